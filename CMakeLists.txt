@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(walferry VERSION 0.1.0 LANGUAGES CXX)
+
+option(WALFERRY_TESTS "Build the unit tests" ON)
+option(WALFERRY_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+include(cmake/Stage.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+foreach(stage base model destination config postgres clickhouse pipeline observe cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${stage}/CMakeLists.txt)
+    add_subdirectory(src/${stage})
+  endif()
+endforeach()

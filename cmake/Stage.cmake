@@ -1,0 +1,39 @@
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # A base directory lets checkouts in different folders share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+
+add_library(walferry_options INTERFACE)
+target_include_directories(walferry_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(walferry_options INTERFACE
+  -Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers
+  # GCC 12 reports overlaps inside std::string that cannot happen.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+  $<$<BOOL:${WALFERRY_WERROR}>:-Werror>)
+
+if(WALFERRY_TESTS)
+  find_package(GTest REQUIRED)
+  enable_testing()
+  add_custom_target(unit_tests)
+endif()
+
+# Makes the library walferry_<name> from the current folder's sources, and the program
+# <name>_test from tests/unit/<name>. The further arguments are what the library links to.
+function(walferry_stage name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(walferry_${name} STATIC ${sources})
+  target_link_libraries(walferry_${name} PUBLIC walferry_options ${ARGN})
+
+  file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/unit/${name}/*.cpp)
+  if(WALFERRY_TESTS AND tests)
+    add_executable(${name}_test EXCLUDE_FROM_ALL ${tests})
+    target_link_libraries(${name}_test PRIVATE walferry_${name} GTest::gmock GTest::gtest_main)
+    set_target_properties(${name}_test PROPERTIES
+      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    add_test(NAME ${name} COMMAND ${name}_test)
+    add_dependencies(unit_tests ${name}_test)
+  endif()
+endfunction()

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace walferry {
+
+// Who has to act. Each connector decides this where the fault is first seen.
+enum class Fault : std::uint8_t {
+  kConfig,     // The user: a setting, a credential or a server's setup is wrong.
+  kTransient,  // Nobody: a server is away or overloaded, and the same call can succeed later.
+  kRejected,   // The owner of one table: the server is well but refuses this statement or row.
+};
+
+// The message names the place, the cause and the fix, and never holds a secret.
+class Error : public std::runtime_error {
+ public:
+  Error(Fault fault, const std::string& message) : std::runtime_error(message), fault_(fault) {}
+  [[nodiscard]] Fault fault() const { return fault_; }
+
+ private:
+  Fault fault_;
+};
+
+template <typename... Args>
+[[noreturn]] void fail(Fault fault, fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(fault, fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace walferry

@@ -1,0 +1,183 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "config/pattern.h"
+#include "model/schema.h"
+
+// The checked configuration. Members are named as their keys, and hold the defaults.
+namespace walferry {
+
+constexpr std::size_t kMiB = std::size_t{1} << 20;
+
+enum class Mode : std::uint8_t { kLoadAndStream, kStreamOnly, kLoadOnly };
+enum class OnGap : std::uint8_t { kStop, kReload };
+enum class OnTruncate : std::uint8_t { kApply, kIgnore };
+
+// [table."pattern"] or [sources.NAME.table."pattern"]. Columns go by their source names.
+struct TableConfig {
+  std::optional<std::string> name;      // A template, as SourceConfig::table_name.
+  std::optional<std::string> database;  // A template, as SourceConfig::database.
+  std::optional<std::vector<std::string>> key;
+  std::optional<std::vector<std::string>> order_by;
+  std::optional<std::string> partition_by;
+  std::optional<std::vector<std::string>> exclude_columns;
+  std::map<std::string, std::string> column_types;
+  std::map<std::string, std::string> column_names;
+  std::optional<OnTruncate> truncate;
+  std::optional<std::chrono::seconds> max_staleness;
+
+  bool operator==(const TableConfig&) const = default;
+};
+
+struct TableRule {
+  TablePattern pattern;
+  TableConfig settings;
+  // Written under this source, and not at the top of the file for all of them.
+  bool own = false;
+
+  bool operator==(const TableRule&) const = default;
+};
+
+// [sources.NAME]
+struct SourceConfig {
+  std::string name;
+  std::string url;                   // Holds secrets.
+  std::vector<TablePattern> tables;  // Empty means every table, or all that `publication` has.
+  std::vector<TablePattern> exclude_tables;
+  std::string publication;  // Empty means that walferry keeps its own.
+  // Templates over {source}, {schema} and {table}. An empty table_name turns public.t into t and
+  // app.t into app_t.
+  std::string database = "{source}";
+  std::string table_name;
+  Mode mode = Mode::kLoadAndStream;
+  OnGap on_gap = OnGap::kStop;
+  OnTruncate truncate = OnTruncate::kApply;
+  // Past this much retained WAL the slot is given up; 0 means never.
+  std::uint64_t max_retained_wal = 0;
+  // From the least specific to the most.
+  std::vector<TableRule> table_rules;
+
+  bool operator==(const SourceConfig&) const = default;
+};
+
+enum class UnifiedKind : std::uint8_t { kTable, kView };
+
+// [unified."database.table"]
+struct UnifiedConfig {
+  // With `*` as the table, every matching source table is unified under its usual name.
+  TableName name;
+  // `table` or `tables.SOURCE`, for each source that takes part. A wildcard in the schema makes
+  // each schema a member of its own.
+  std::map<std::string, TablePattern> members;
+  // Whether `sources` or `tables` listed them, so that each must have the table.
+  bool members_are_listed = false;
+  UnifiedKind kind = UnifiedKind::kTable;
+  bool keep_source_tables = true;
+  std::string hash_key;
+  // A template. Empty means {source}, or {source}.{schema} where the schema has a wildcard.
+  std::string record_source;
+  // Values of record_source whose rows are to be removed.
+  std::vector<std::string> evict;
+  std::optional<std::vector<std::string>> order_by;
+  std::optional<std::string> partition_by;
+
+  bool operator==(const UnifiedConfig&) const = default;
+};
+
+struct ClickHouseConfig {
+  // [destination] cluster, cluster_urls, replicated, insert_quorum, ca_file
+  std::string cluster;
+  // Every server's HTTP address, for DDL where ON CLUSTER is not available. Holds secrets.
+  std::vector<std::string> cluster_urls;
+  std::optional<bool> replicated;  // Unset means: if some shard has more than one replica.
+  std::string insert_quorum = "auto";
+  std::string ca_file;
+  std::optional<bool> compress;  // Unset means: unless the server is on loopback.
+
+  bool operator==(const ClickHouseConfig&) const = default;
+};
+
+struct BigQueryConfig {
+  // [destination] location, credentials_file, rest_endpoint, storage_endpoint, token_endpoint
+  std::string location;
+  std::string credentials_file;
+  std::string rest_endpoint;
+  std::string storage_endpoint;
+  std::string token_endpoint;
+  std::chrono::seconds max_staleness{0};
+
+  bool operator==(const BigQueryConfig&) const = default;
+};
+
+// [local]: the ClickHouse that `run` starts when there is no destination URL.
+struct LocalConfig {
+  std::string data = "walferry-data";
+  std::uint16_t http_port = 0;  // 0 means the usual port, or the next free one.
+  std::uint16_t tcp_port = 0;
+
+  bool operator==(const LocalConfig&) const = default;
+};
+
+// [destination]
+struct DestinationConfig {
+  std::string url;  // Holds secrets. Empty means a local ClickHouse.
+  std::optional<std::chrono::milliseconds> sync_interval;  // Unset is "auto".
+  std::size_t batch_rows = 200'000;
+  std::optional<double> inserts_per_second;  // Unset means the destination's own default.
+  std::string state_database = "walferry";
+  std::chrono::milliseconds timeout{60'000};  // How long a request may make no progress.
+  bool native_arrays = false;
+  bool clickpipes_columns = false;
+  // How long delete markers are kept. `true` is one hour; unset or `false` is for ever.
+  std::optional<std::chrono::seconds> purge_deleted_rows;
+  ClickHouseConfig clickhouse;
+  BigQueryConfig bigquery;
+
+  bool operator==(const DestinationConfig&) const = default;
+};
+
+// [load]
+struct LoadConfig {
+  std::size_t threads = 4;
+  std::size_t rows_per_range = 100'000;
+  std::size_t tables_at_once = 4;  // For each source.
+
+  bool operator==(const LoadConfig&) const = default;
+};
+
+// [stream]
+struct StreamConfig {
+  std::size_t buffer = 64 * kMiB;  // Changes waiting for the destination, over all sources.
+  std::size_t spool_memory =
+      16 * kMiB;                // Open transactions, over all sources; the rest is on disk.
+  std::string spool_directory;  // Empty means $TMPDIR, or else /var/tmp.
+  std::size_t max_row_size = 256 * kMiB;
+  std::chrono::milliseconds checkpoint_interval{5'000};
+  std::chrono::milliseconds catalog_interval{1'000};
+  std::chrono::milliseconds timeout{60'000};  // How long a source may stay silent.
+
+  bool operator==(const StreamConfig&) const = default;
+};
+
+struct Config {
+  std::string name = "main";
+  std::string listen = "127.0.0.1:9470";
+  log::Level log_level = log::Level::kInfo;
+  log::Format log_format = log::Format::kText;
+  DestinationConfig destination;
+  LocalConfig local;
+  LoadConfig load;
+  StreamConfig stream;
+  std::vector<SourceConfig> sources;
+  std::vector<UnifiedConfig> unified;
+};
+
+}  // namespace walferry

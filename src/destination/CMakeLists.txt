@@ -1,0 +1,2 @@
+add_library(walferry_destination INTERFACE)
+target_link_libraries(walferry_destination INTERFACE walferry_model)

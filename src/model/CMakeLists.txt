@@ -1,0 +1,1 @@
+walferry_stage(model walferry_base nlohmann_json::nlohmann_json)

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/schema.h"
+#include "model/version.h"
+
+namespace walferry {
+
+// A value's text; none is NULL.
+using Cell = std::optional<std::string_view>;
+
+// Rows of text values in one buffer, so that adding a value allocates nothing. A row is
+// `add_row` followed by one `add` per column. It holds less than 2 GiB of text.
+class RowBatch {
+ public:
+  explicit RowBatch(std::size_t width) : width_(width) {}
+
+  void add_row(Version version, bool deleted) {
+    versions_.push_back(version);
+    deleted_.push_back(deleted ? 1 : 0);
+  }
+  void add(Cell cell) {
+    if (cell) text_.append(*cell);
+    const auto end = static_cast<std::uint32_t>(text_.size());
+    ends_.push_back(cell ? end : end | kNull);
+  }
+  void reserve(std::size_t rows, std::size_t text_bytes);
+  // Keeps the memory.
+  void clear();
+
+  [[nodiscard]] std::size_t width() const { return width_; }
+  [[nodiscard]] std::size_t rows() const { return versions_.size(); }
+  [[nodiscard]] bool empty() const { return versions_.empty(); }
+  [[nodiscard]] std::size_t text_bytes() const { return text_.size(); }
+  // Memory in use, and memory taken.
+  [[nodiscard]] std::size_t bytes() const {
+    return text_.size() + (ends_.size() * sizeof(std::uint32_t)) + (rows() * kRowBytes);
+  }
+  [[nodiscard]] std::size_t capacity_bytes() const;
+
+  [[nodiscard]] Version version(std::size_t row) const { return versions_[row]; }
+  // A delete marker has values only in the columns that locate the row. The rest are NULL, even
+  // where the column is not nullable.
+  [[nodiscard]] bool deleted(std::size_t row) const { return deleted_[row] != 0; }
+  [[nodiscard]] Cell cell(std::size_t row, std::size_t column) const {
+    const std::size_t index = (row * width_) + column;
+    const std::uint32_t end = ends_[index];
+    if ((end & kNull) != 0) return std::nullopt;
+    const std::uint32_t begin = index == 0 ? 0 : ends_[index - 1] & ~kNull;
+    return std::string_view(text_.data() + begin, end - begin);
+  }
+
+ private:
+  static constexpr std::uint32_t kNull = 1U << 31;
+  static constexpr std::size_t kRowBytes = sizeof(Version) + 1;
+
+  std::size_t width_;
+  std::string text_;
+  std::vector<std::uint32_t> ends_;
+  std::vector<Version> versions_;
+  std::vector<std::uint8_t> deleted_;
+};
+
+// A row's key for messages, as in "(id, region)=(7, eu)". Long values are cut short.
+[[nodiscard]] std::string describe_key(const TableSpec& spec, const RowBatch& rows,
+                                       std::size_t row);
+
+}  // namespace walferry

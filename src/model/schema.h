@@ -1,0 +1,104 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace walferry {
+
+// What a value's text means. A domain has its base type's kind. Values are PostgreSQL's text
+// output under DateStyle=ISO, TimeZone=UTC, IntervalStyle=postgres, extra_float_digits=3,
+// bytea_output=hex, lc_monetary=C and UTF-8 (a SQL_ASCII database's bytes pass unchanged).
+enum class Kind : std::uint8_t {
+  kBool,
+  kInt16,
+  kInt32,
+  kInt64,
+  kUInt32,  // oid, xid, cid
+  kUInt64,  // xid8
+  kFloat32,
+  kFloat64,
+  kNumeric,
+  kMoney,  // -$1,234.56
+  kText,   // text, varchar, char(n), name
+  kBytes,
+  kUuid,
+  kDate,
+  kTime,
+  kTimestamp,
+  kTimestampTz,
+  kJson,  // json, jsonb
+  kEnum,
+  kOther,  // Known only by its text: interval, timetz, ranges, composites, extension types.
+};
+
+struct Type {
+  Kind kind = Kind::kOther;
+  // A comma-delimited array whose elements have `kind`.
+  bool array = false;
+  // For kNumeric. Precision 0 is unbounded; the scale may be negative or exceed the precision.
+  int precision = 0;
+  int scale = 0;
+  // As PostgreSQL prints it, for messages.
+  std::string name;
+
+  bool operator==(const Type&) const = default;
+};
+
+// The source's column number, which a rename does not change.
+using ColumnId = std::int16_t;
+
+struct Column {
+  ColumnId id = 0;
+  std::string name;  // As the user wants it in the destination.
+  Type type;
+  bool nullable = true;
+  // A type in the destination's own words that replaces the default one, or empty.
+  std::string type_override;
+  // The value of rows that were written before the column was added; none means NULL.
+  std::optional<std::string> backfill;
+  // Part of the key, the sort order or the partitioning. Delete markers carry these columns.
+  bool locates = false;
+
+  bool operator==(const Column&) const = default;
+};
+
+// A schema and table in the source; a database (or dataset) and table in the destination.
+struct TableName {
+  std::string space;
+  std::string table;
+
+  // For messages, not for statements.
+  [[nodiscard]] std::string text() const { return space + "." + table; }
+  auto operator<=>(const TableName&) const = default;
+};
+
+// What one source table should look like in the destination.
+struct TableSpec {
+  TableName name;
+  // Who writes these rows: "<config name>/<source>". It marks a table as ours.
+  std::string owner;
+  std::vector<Column> columns;
+  // Positions in `columns`.
+  std::vector<std::size_t> key;
+  // Positions in `columns`, covering the key; empty means the key.
+  std::vector<std::size_t> order_by;
+  // An expression in the destination's SQL over columns that have `locates`, or empty.
+  std::string partition_by;
+  // Set for a unified table, where other specs share `name` under other values.
+  std::optional<std::string> record_source;
+  // The name of a unified table's hash key column, or empty.
+  std::string hash_key;
+  // Arrays become the destination's arrays instead of text.
+  bool native_arrays = false;
+  bool clickpipes_columns = false;
+  // BigQuery's max_staleness; 0 leaves it unset.
+  std::int64_t max_staleness_seconds = 0;
+
+  bool operator==(const TableSpec&) const = default;
+};
+
+}  // namespace walferry

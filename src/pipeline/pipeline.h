@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "config/config.h"
+#include "destination/destination.h"
+#include "pipeline/status.h"
+
+namespace walferry {
+
+// Every source of one configuration, flowing into one destination. Thread-safe.
+class Pipeline {
+ public:
+  // With `once`, each source stops when it has caught up with the present.
+  Pipeline(Config config, Destination& destination, bool once);
+  // Stops, and waits for every thread however long that takes.
+  ~Pipeline();
+
+  // Checks both sides before it creates anything, and throws Error if they are not fit. Then
+  // starts the threads.
+  void start();
+  // Asks every source to flush and confirm what it has received, and to end.
+  void stop();
+  // True once every source has ended: asked to, caught up, or unable to go on.
+  [[nodiscard]] bool wait(std::chrono::milliseconds timeout);
+  // After `wait`: whether every source ended well. The log has the reasons where not.
+  [[nodiscard]] bool succeeded() const;
+
+  [[nodiscard]] PipelineStatus status() const;
+
+  // Takes up the sources and unified tables of `config`; sources that it leaves as they were keep
+  // flowing. Throws Error, and changes nothing, if it is not fit.
+  void reconfigure(const Config& config);
+  // These throw kConfig for a source or table that is not there.
+  void set_paused(const std::string& source, bool paused);
+  // Reloads the copies of one source table. With none, reloads all and so mends a gap.
+  void resync(const std::string& source, const std::optional<TableName>& table);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace walferry

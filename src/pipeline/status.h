@@ -1,0 +1,113 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/schema.h"
+#include "model/version.h"
+
+// What a running pipeline shows of itself. Counters start at zero with the process.
+namespace walferry {
+
+enum class TableState : std::uint8_t {
+  kWaiting,    // For its turn to load, or for open transactions to end.
+  kLoading,    // For the first time.
+  kReloading,  // Readers have a complete table meanwhile.
+  kStreaming,
+  kLoaded,   // In load-only mode.
+  kFailing,  // See `error`; it is tried again.
+  kSkipped,  // A pattern matched it, but it has no usable key; see `error`.
+  kDropped,  // Gone from the source or from the configuration; its rows are kept.
+};
+
+struct TableStatus {
+  TableName source_table;
+  TableName destination_table;
+  std::optional<std::string> record_source;
+  TableState state = TableState::kWaiting;
+  std::string error;
+  std::uint64_t rows_pulled = 0;  // Changes read from the stream.
+  std::uint64_t rows_pushed = 0;  // Rows and delete markers stored, from stream and load.
+  std::uint64_t rows_loaded = 0;
+  std::uint64_t batches = 0;
+  std::uint64_t retries = 0;
+  std::uint64_t altered_values = 0;
+  std::uint64_t loads = 0;  // Begun.
+  // Of the load that is under way.
+  std::uint64_t pages_done = 0;
+  std::uint64_t pages_total = 0;
+};
+
+// From pg_replication_slots.
+struct SlotStatus {
+  bool exists = false;
+  bool active = false;
+  Lsn server_position = 0;
+  Lsn confirmed = 0;
+  std::uint64_t bytes_behind = 0;
+  std::uint64_t retained_bytes = 0;
+  std::string wal_status;
+  std::optional<std::int64_t> safe_wal_size;
+  // At the recent rate at which safe_wal_size shrinks.
+  std::optional<double> seconds_until_lost;
+};
+
+// From commit at the source to stored in the destination.
+struct LagHistogram {
+  static constexpr std::array kBounds = {0.01, 0.025, 0.05, 0.1,  0.25, 0.5,   1.0,
+                                         2.5,  5.0,   10.0, 30.0, 60.0, 300.0, 3600.0};
+  // Rows in each bucket alone; the last is for those past every bound.
+  std::array<std::uint64_t, kBounds.size() + 1> counts{};
+  double sum_seconds = 0;
+};
+
+enum class SourceState : std::uint8_t {
+  kConnecting,
+  kStandby,  // Another process holds this source.
+  kRunning,
+  kPaused,
+  kFailing,  // See `error`; it is tried again.
+  kStopped,  // See `error`; a person must act.
+  kDone,
+};
+
+struct SourceStatus {
+  std::string name;
+  SourceState state = SourceState::kConnecting;
+  std::string error;
+  // The age of the oldest commit that is received and not yet stored; 0 if there is none.
+  double lag_seconds = 0;
+  Lsn received = 0;
+  Lsn stored = 0;  // Every commit below this is in the destination.
+  Lsn checkpoint = 0;
+  std::optional<SlotStatus> slot;  // None while the source cannot be asked.
+  LagHistogram lag;
+  std::vector<TableStatus> tables;
+};
+
+struct BatchRecord {
+  std::chrono::system_clock::time_point at;
+  TableName destination_table;
+  std::uint64_t rows_pulled = 0;
+  std::uint64_t rows_pushed = 0;
+  std::uint64_t bytes = 0;
+  double write_seconds = 0;
+  double lag_seconds = 0;
+};
+
+struct PipelineStatus {
+  std::string name;
+  std::string destination;
+  std::string destination_error;  // Empty while it answers.
+  std::size_t active_parts = 0;
+  std::size_t buffered_bytes = 0;
+  std::vector<SourceStatus> sources;
+  std::vector<BatchRecord> recent_batches;  // Newest last.
+};
+
+}  // namespace walferry
