@@ -1,0 +1,9 @@
+find_package(CLI11 REQUIRED)
+walferry_stage(cli walferry_base)
+target_link_libraries(walferry_cli PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
+set_source_files_properties(command_line.cpp PROPERTIES
+  COMPILE_DEFINITIONS WALFERRY_VERSION="${PROJECT_VERSION}")
+
+add_executable(walferry main.cpp)
+target_link_libraries(walferry PRIVATE walferry_cli)
+set_target_properties(walferry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

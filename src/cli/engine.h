@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+// ClickHouse's engine, which its makers publish as the library libchdb.so.
+namespace walferry::cli {
+
+// Throws kConfig, saying how to get it, if it is not installed.
+[[nodiscard]] std::filesystem::path find_engine();
+
+// Loads the engine and runs clickhouse-local with these arguments until its queries end.
+void run_engine(const std::filesystem::path& library, std::vector<std::string> arguments);
+
+}  // namespace walferry::cli

@@ -1,0 +1,126 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <exception>
+#include <filesystem>
+#include <thread>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/data_folder.h"
+#include "cli/engine.h"
+#include "cli/system.h"
+
+namespace walferry::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+// The engine waits for its clients' open connections. Stored data is safe without that.
+constexpr auto kShutdownGrace = 1s;
+
+class LocalClickHouseCommand final : public Command {
+ public:
+  [[nodiscard]] Help help() const override {
+    return {"local-clickhouse",
+            "Run a ClickHouse server on loopback, with its data in a folder",
+            {"walferry local-clickhouse --data walferry-data",
+             "walferry local-clickhouse --data /srv/ch --http-port 18123 --tcp-port 19000"}};
+  }
+
+  void declare(Arguments& arguments) override {
+    arguments.text({"--data", "DIR", "Where the data is kept (walferry-data)"}, data_);
+    arguments.port({"--http-port", "N", "The port for HTTP (8123)"}, http_port_);
+    arguments.port({"--tcp-port", "N", "The port for clickhouse-client (9000)"}, tcp_port_);
+    arguments.text({"--config-file", "FILE", "A ClickHouse configuration, for users or clusters"},
+                   config_file_);
+  }
+
+  int run() override {
+    const Signals signals{SIGTERM, SIGINT, SIGHUP};
+    const fs::path library = find_engine();
+    const Descriptor lock = lock_data_folder(data_);
+    check_arguments();
+
+    // The engine serves for as long as its last query runs, and that query reads this pipe.
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+      fail(Fault::kTransient, "cannot make a pipe: {}", last_system_error());
+    }
+    std::thread([this, signals, end = ends[1]] { watch(signals, end); }).detach();
+
+    // The engine's static destructors are not safe to run beside its threads.
+    try {
+      run_engine(library, engine_arguments(ends[0]));
+    } catch (const Error& error) {
+      log::error("{}", error.what());
+      std::_Exit(error.fault() == Fault::kConfig ? kExitUsage : kExitFailed);
+    }
+    std::_Exit(kExitDone);
+  }
+
+ private:
+  void check_arguments() const {
+    if (!config_file_.empty() && !fs::is_regular_file(config_file_)) {
+      fail(Fault::kConfig, "--config-file: there is no file {}", config_file_);
+    }
+    if (http_port_ == tcp_port_) {
+      fail(Fault::kConfig, "--http-port and --tcp-port are both {}; they must differ", tcp_port_);
+    }
+    for (const auto& [option, port] :
+         {std::pair("--http-port", http_port_), std::pair("--tcp-port", tcp_port_)}) {
+      if (!loopback_port_is_free(port)) {
+        fail(Fault::kConfig, "cannot listen on 127.0.0.1:{}: {}; choose another with {}", port,
+             last_system_error(), option);
+      }
+    }
+  }
+
+  [[nodiscard]] std::vector<std::string> engine_arguments(int pipe) const {
+    std::vector<std::string> arguments = {
+        "--path=" + fs::absolute(data_).string(),
+        "--listen_host=127.0.0.1",
+        fmt::format("--http_port={}", http_port_),
+        fmt::format("--tcp_port={}", tcp_port_),
+        // HTTP comes last, so that its answering means that both do.
+        fmt::format("--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
+                    "SELECT * FROM file('/dev/fd/{}', RawBLOB) FORMAT Null",
+                    pipe),
+    };
+    if (!config_file_.empty()) {
+      arguments.push_back("--config-file=" + fs::absolute(config_file_).string());
+    }
+    return arguments;
+  }
+
+  [[noreturn]] void watch(const Signals& signals, int pipe) const {
+    while (!loopback_port_answers(http_port_)) {
+      if (signals.wait(20ms)) std::_Exit(kExitDone);
+    }
+    log::info("ClickHouse is at http://127.0.0.1:{} (native port {}), with its data in {}",
+              http_port_, tcp_port_, data_);
+    while (!signals.wait(24h)) {
+    }
+    close(pipe);
+    std::this_thread::sleep_for(kShutdownGrace);
+    std::_Exit(kExitDone);
+  }
+
+  std::string data_ = "walferry-data";
+  std::uint16_t http_port_ = 8123;
+  std::uint16_t tcp_port_ = 9000;
+  std::string config_file_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_local_clickhouse_command() {
+  return std::make_unique<LocalClickHouseCommand>();
+}
+
+}  // namespace walferry::cli

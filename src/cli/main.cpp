@@ -1,0 +1,9 @@
+#include <csignal>
+
+#include "cli/command_line.h"
+
+int main(int argc, char** argv) {
+  // A peer that hangs up is an error on that one connection, not the end of the process.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  return walferry::cli::run_command_line(argc, argv);
+}

@@ -1,0 +1,68 @@
+#include "cli/system.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cerrno>
+#include <system_error>
+
+namespace walferry::cli {
+namespace {
+
+sockaddr loopback_address(std::uint16_t port) {
+  sockaddr_in address{};
+  address.sin_family = AF_INET;
+  address.sin_port = htons(port);
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  return std::bit_cast<sockaddr>(address);
+}
+
+Descriptor tcp_socket() {
+  return Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+Signals::Signals(std::initializer_list<int> numbers) {
+  sigemptyset(&set_);
+  for (const int number : numbers) sigaddset(&set_, number);
+  pthread_sigmask(SIG_BLOCK, &set_, nullptr);
+}
+
+std::optional<int> Signals::wait(std::chrono::milliseconds timeout) const {
+  const timespec span{.tv_sec = timeout.count() / 1000,
+                      .tv_nsec = timeout.count() % 1000 * 1'000'000};
+  const int number = sigtimedwait(&set_, nullptr, &span);
+  return number > 0 ? std::optional(number) : std::nullopt;
+}
+
+std::string last_system_error() {
+  return std::generic_category().message(errno);
+}
+
+std::filesystem::path own_program() {
+  return std::filesystem::read_symlink("/proc/self/exe");
+}
+
+bool loopback_port_is_free(std::uint16_t port) {
+  const Descriptor probe = tcp_socket();
+  // As a server would, so that the closed connections of an earlier run do not count.
+  const int reuse = 1;
+  setsockopt(probe.number(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
+  const sockaddr address = loopback_address(port);
+  return bind(probe.number(), &address, sizeof address) == 0;
+}
+
+bool loopback_port_answers(std::uint16_t port) {
+  const Descriptor probe = tcp_socket();
+  const sockaddr address = loopback_address(port);
+  return connect(probe.number(), &address, sizeof address) == 0;
+}
+
+}  // namespace walferry::cli

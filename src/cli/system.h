@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <csignal>
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <utility>
+
+// The few things that the commands ask of the operating system.
+namespace walferry::cli {
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  [[nodiscard]] int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// Holds signals back until they are asked for. Make it before any thread, as they inherit this.
+class Signals {
+ public:
+  Signals(std::initializer_list<int> numbers);
+
+  [[nodiscard]] std::optional<int> wait(std::chrono::milliseconds timeout) const;
+
+ private:
+  sigset_t set_{};
+};
+
+// The text for the present errno.
+[[nodiscard]] std::string last_system_error();
+[[nodiscard]] std::filesystem::path own_program();
+
+[[nodiscard]] bool loopback_port_is_free(std::uint16_t port);
+[[nodiscard]] bool loopback_port_answers(std::uint16_t port);
+
+}  // namespace walferry::cli
