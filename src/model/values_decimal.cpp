@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <cstddef>
+
+#include "model/values.h"
+
+namespace walferry::values {
+namespace {
+
+__extension__ using UInt128 = unsigned __int128;
+
+void multiply_add(Int256& number, std::uint64_t factor, std::uint64_t addend) {
+  for (std::uint64_t& word : number) {
+    const UInt128 product = (UInt128{word} * factor) + addend;
+    word = static_cast<std::uint64_t>(product);
+    addend = static_cast<std::uint64_t>(product >> 64);
+  }
+}
+
+// Gives the remainder.
+std::uint64_t divide(Int256& number, std::uint64_t divisor) {
+  UInt128 rest = 0;
+  for (std::size_t word = number.size(); word-- > 0;) {
+    rest = (rest << 64) | number[word];
+    number[word] = static_cast<std::uint64_t>(rest / divisor);
+    rest %= divisor;
+  }
+  return static_cast<std::uint64_t>(rest);
+}
+
+void negate(Int256& number) {
+  for (std::uint64_t& word : number) word = ~word;
+  multiply_add(number, 1, 1);
+}
+
+// Gathers digits in one machine word, so that only long numbers pay for wide arithmetic.
+class Digits {
+ public:
+  void push(unsigned digit) {
+    constexpr std::uint64_t kFull = 10'000'000'000'000'000'000U;
+    if (count_ == 0 && digit == 0) return;
+    if (factor_ == kFull) spill();
+    pending_ = (pending_ * 10) + digit;
+    factor_ *= 10;
+    all_nines_ = all_nines_ && digit == 9;
+    ++count_;
+  }
+
+  // Whether the number, or the one after it, has more digits than `precision`.
+  [[nodiscard]] bool exceeds(int precision, bool round_up) const {
+    const auto most = static_cast<std::size_t>(precision);
+    return count_ > most || (round_up && all_nines_ && count_ == most);
+  }
+
+  [[nodiscard]] Int256 finish(bool round_up, bool negative) {
+    pending_ += round_up ? 1 : 0;
+    if (spilled_) {
+      spill();
+    } else {
+      number_[0] = pending_;
+    }
+    if (negative) negate(number_);
+    return number_;
+  }
+
+ private:
+  void spill() {
+    multiply_add(number_, factor_, pending_);
+    pending_ = 0;
+    factor_ = 1;
+    spilled_ = true;
+  }
+
+  Int256 number_{};
+  std::uint64_t pending_ = 0;
+  std::uint64_t factor_ = 1;
+  std::size_t count_ = 0;
+  bool all_nines_ = true;
+  bool spilled_ = false;
+};
+
+Decimal saturate(int precision, bool negative, DecimalFit fit) {
+  Digits digits;
+  for (int count = 0; count < precision; ++count) digits.push(9);
+  return {digits.finish(false, negative), fit};
+}
+
+bool is_digit(char c) {
+  return c >= '0' && c <= '9';
+}
+
+// Takes the digits before the point, and the point. Money has a sign and separators among them.
+bool take_whole_part(std::string_view& text, Digits& digits) {
+  const bool money = text.starts_with('$');
+  if (money) text.remove_prefix(1);
+  if (text.empty() || !is_digit(text[0])) return false;
+  std::size_t at = 0;
+  for (; at < text.size() && text[at] != '.'; ++at) {
+    if (is_digit(text[at])) {
+      digits.push(text[at] - '0');
+    } else if (!money || text[at] != ',') {
+      return false;
+    }
+  }
+  text.remove_prefix(std::min(at + 1, text.size()));
+  return true;
+}
+
+}  // namespace
+
+std::optional<Decimal> parse_decimal(std::string_view text, int precision, int scale) {
+  if (text == "NaN") return Decimal{{}, DecimalFit::kNaN};
+  const bool negative = text.starts_with('-');
+  if (negative) text.remove_prefix(1);
+  if (text == "Infinity") return saturate(precision, negative, DecimalFit::kInfinite);
+
+  Digits digits;
+  if (!take_whole_part(text, digits) || !std::ranges::all_of(text, is_digit)) return std::nullopt;
+  const auto kept = static_cast<std::size_t>(scale);
+  for (std::size_t at = 0; at < kept; ++at) digits.push(at < text.size() ? text[at] - '0' : 0);
+
+  const bool rounded = text.size() > kept && text.find_first_not_of('0', kept) < text.size();
+  const bool round_up = rounded && text[kept] >= '5';
+  if (digits.exceeds(precision, round_up)) {
+    return saturate(precision, negative, DecimalFit::kOverflow);
+  }
+  return Decimal{digits.finish(round_up, negative),
+                 rounded ? DecimalFit::kRounded : DecimalFit::kExact};
+}
+
+std::string format_decimal(const Int256& scaled, int scale) {
+  Int256 rest = scaled;
+  const bool negative = (rest.back() >> 63) != 0;
+  if (negative) negate(rest);
+  std::string text;
+  for (int place = 0; place <= scale || rest != Int256{}; ++place) {
+    if (place == scale && scale > 0) text += '.';
+    text += static_cast<char>('0' + divide(rest, 10));
+  }
+  if (negative) text += '-';
+  std::ranges::reverse(text);
+  return text;
+}
+
+}  // namespace walferry::values
