@@ -1,0 +1,124 @@
+"""Fixtures for every test that drives the real program. docs/testing.md describes them."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pytest
+
+from tests.support.clickhouse import ClickHouse
+from tests.support.destination import Destination
+from tests.support.ferry import Ferry
+from tests.support.postgres import Database, Postgres, default_bin
+from tests.support.proxy import HttpProxy, TcpProxy
+
+# tests/NAME/plugin.py adds a destination, by defining the fixture NAME_destination.
+PLUGGED_IN = sorted(path.parent.name for path in Path(__file__).parent.glob("*/plugin.py"))
+pytest_plugins = [f"tests.{name}.plugin" for name in PLUGGED_IN]
+
+# The tests kill processes, never the machine, so nothing needs to reach the disk.
+QUICK_POSTGRES = {"fsync": "off", "full_page_writes": "off", "jit": "off"}
+FERRY = pytest.StashKey[Ferry]()
+
+
+def pytest_report_header() -> str:
+    return f"PostgreSQL: {default_bin()}"
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if metafunc.definition.get_closest_marker("every_destination"):
+        metafunc.parametrize("destination", ["clickhouse", *PLUGGED_IN], indirect=True)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    if report.failed and report.when != "teardown" and FERRY in item.stash:
+        for process in item.stash[FERRY].processes[-4:]:
+            report.sections.append((process.log_file.name, process.log[-6000:]))
+
+
+@pytest.fixture
+def cleanup() -> Iterator[ExitStack]:
+    """Unwinds after `ferry` has ended its processes."""
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def folder(cleanup: ExitStack) -> Path:
+    return Path(cleanup.enter_context(TemporaryDirectory(prefix="walferry-test-")))
+
+
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[Postgres]:
+    """Shared. A test may restart it, but takes `new_postgres` for other settings."""
+    with Postgres(QUICK_POSTGRES) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def clickhouse() -> Iterator[ClickHouse]:
+    """Shared. A test that kills it starts it again."""
+    with ClickHouse() as server:
+        yield server
+
+
+@pytest.fixture
+def new_postgres(cleanup: ExitStack) -> Callable[..., Postgres]:
+    """Makes servers for this test alone, from the arguments of `Postgres`."""
+    return lambda settings=None, **options: cleanup.enter_context(
+        Postgres({**QUICK_POSTGRES, **(settings or {})}, **options))
+
+
+@pytest.fixture
+def new_clickhouse(cleanup: ExitStack) -> Callable[..., ClickHouse]:
+    """Makes servers for this test alone, from the arguments of `ClickHouse`."""
+    return lambda *config, **options: cleanup.enter_context(ClickHouse(*config, **options))
+
+
+@pytest.fixture
+def clickhouse_destination(clickhouse: ClickHouse) -> Destination:
+    if not clickhouse.process.running:
+        clickhouse.start()
+    return clickhouse
+
+
+@pytest.fixture
+def destination(request: pytest.FixtureRequest) -> Any:
+    """ClickHouse, or each destination in turn for a test marked `every_destination`."""
+    return request.getfixturevalue(f"{getattr(request, 'param', 'clickhouse')}_destination")
+
+
+@pytest.fixture
+def ferry(request: pytest.FixtureRequest, postgres: Postgres, destination: Destination,
+          folder: Path) -> Iterator[Ferry]:
+    if not postgres.process:
+        postgres.start()
+    made = request.node.stash[FERRY] = Ferry(postgres, destination, folder)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def source(ferry: Ferry) -> Database:
+    """An empty database, as the source `src` of `ferry`."""
+    return ferry.add_source("src")
+
+
+@pytest.fixture
+def source_proxy(ferry: Ferry, source: Database) -> Iterator[TcpProxy]:
+    """Stands between walferry and `source`."""
+    with TcpProxy(source.server.port) as proxy:
+        ferry.configure(url=source.server.url(source.name, port=proxy.port))
+        yield proxy
+
+
+@pytest.fixture
+def clickhouse_proxy(ferry: Ferry, clickhouse: ClickHouse) -> Iterator[HttpProxy]:
+    """Stands between walferry and ClickHouse."""
+    with HttpProxy(clickhouse.http_port) as proxy:
+        ferry.config["destination"]["url"] = proxy.url
+        yield proxy

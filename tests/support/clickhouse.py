@@ -1,0 +1,173 @@
+"""A ClickHouse server of one's own, in a temporary folder."""
+
+import http.client
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from tests.support import row_binary
+from tests.support.destination import Destination, Rows, TableName
+from tests.support.system import LOOPBACK, PATIENCE, NotYet, Process, free_port, wait_for
+from tests.support.walferry import clean_environment, program
+
+
+class ClickHouseError(RuntimeError):
+    pass
+
+
+def quote(*names: str) -> str:
+    """One identifier, or a dotted path of them."""
+    return ".".join("`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`" for name in names)
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def users_xml(passwords: Mapping[str, str]) -> str:
+    """For `ClickHouse(config=...)`: these users, beside a `default` that has no password."""
+    users = "".join(
+        f"<{name}><password><![CDATA[{password}]]></password><profile>default</profile>"
+        f"<quota>default</quota><networks><ip>{LOOPBACK}</ip></networks></{name}>"
+        for name, password in {"default": "", **passwords}.items())
+    return f"<users>{users}</users><profiles><default/></profiles><quotas><default/></quotas>"
+
+
+def cluster_xml(name: str, tcp_ports: list[int]) -> str:
+    """For `ClickHouse(config=...)`: a cluster with one shard on each of these ports."""
+    shards = "".join(f"<shard><replica><host>{LOOPBACK}</host><port>{port}</port></replica></shard>"
+                     for port in tcp_ports)
+    return f"<remote_servers><{name}>{shards}</{name}></remote_servers>"
+
+
+class ClickHouse(Destination):
+    """Running once made. `close`, or the end of a `with`, leaves nothing behind.
+
+    `config` is the XML inside a configuration's <clickhouse> element.
+    """
+
+    def __init__(self, config: str = "", *, tcp_port: int | None = None,
+                 env: Mapping[str, str] | None = None) -> None:
+        self.http_port = free_port()
+        self.tcp_port = tcp_port or free_port()
+        self._command: list[str | Path] = [
+            program(), "local-clickhouse", "--data", "data",
+            "--http-port", str(self.http_port), "--tcp-port", str(self.tcp_port)]
+        self._env = clean_environment(env)
+        self.folder = Path(tempfile.mkdtemp(prefix="walferry-clickhouse-"))
+        if config:
+            (self.folder / "settings.xml").write_text(f"<clickhouse>{config}</clickhouse>")
+            self._command += ["--config-file", "settings.xml"]
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self) -> None:
+        self.process = Process(self._command, self.folder / "clickhouse.log", env=self._env)
+
+        def answers() -> bool:
+            self.process.check_running()
+            try:
+                return bool(self.value("SELECT 1"))
+            except ConnectionError:
+                return False
+
+        wait_for(answers, "ClickHouse to start")
+
+    def kill(self) -> None:
+        self.process.kill()
+
+    def restart(self) -> None:
+        self.kill()
+        self.start()
+
+    def close(self) -> None:
+        if hasattr(self, "process"):
+            self.kill()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.http_port}"
+
+    def query(self, sql: str, timeout: float = PATIENCE) -> Rows:
+        with closing(http.client.HTTPConnection(LOOPBACK, self.http_port, timeout)) as connection:
+            connection.request(
+                "POST", "/?default_format=RowBinaryWithNamesAndTypes&wait_end_of_query=1",
+                sql.encode(errors="surrogateescape"))
+            reply = connection.getresponse()
+            body = reply.read()
+        if reply.status != 200:
+            raise ClickHouseError(f"{body.decode(errors='replace').strip()}\nin: {sql[:500]}")
+        return Rows(*row_binary.decode(body))
+
+    def run(self, *statements: str) -> None:
+        for statement in statements:
+            self.query(statement)
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.query(sql).rows
+
+    def value(self, sql: str) -> Any:
+        [(value,)] = self.rows(sql)
+        return value
+
+    def column_types(self, table: TableName) -> dict[str, str]:
+        return dict((name, type_name) for name, type_name, *_ in
+                    self.rows(f"DESCRIBE {quote(*table)}"))
+
+    def _select(self, columns: str, table: TableName) -> Rows:
+        view = quote(table.database, f"{table.table}_current")
+        try:
+            return self.query(f"SELECT {columns} FROM {view}")
+        except ClickHouseError as error:
+            raise NotYet(str(error)) from None
+
+    def settings(self) -> dict[str, Any]:
+        return {"url": self.url}
+
+    def read(self, table: TableName) -> Rows:
+        return self._select("*", table)
+
+    def count(self, table: TableName) -> int:
+        return int(self._select("count()", table).rows[0][0])
+
+    def databases(self) -> set[str]:
+        return {name for name, in self.rows("SHOW DATABASES")}
+
+    def tables(self, database: str) -> set[str]:
+        return {name for name, in self.rows(
+            f"SELECT name FROM system.tables WHERE database = {literal(database)}")}
+
+    def drop_database(self, database: str) -> None:
+        self.run(f"DROP DATABASE IF EXISTS {quote(database)} SYNC")
+
+    def create_foreign_table(self, table: TableName) -> None:
+        self.run(f"CREATE DATABASE IF NOT EXISTS {quote(table.database)}",
+                 f"CREATE TABLE {quote(*table)} (id Int32) ENGINE = MergeTree ORDER BY id",
+                 f"INSERT INTO {quote(*table)} SELECT 1")
+
+    @contextmanager
+    def refusing(self, table: TableName) -> Iterator[None]:
+        self.run(f"ALTER TABLE {quote(*table)} ADD CONSTRAINT refusal CHECK id < 0")
+        yield
+        self.run(f"ALTER TABLE {quote(*table)} DROP CONSTRAINT refusal")
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        self.process.freeze()
+        try:
+            yield
+        finally:
+            self.process.thaw()

@@ -1,0 +1,128 @@
+"""Ports, child processes and waiting."""
+
+import os
+import random
+import re
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+ROOT = Path(__file__).resolve().parents[2]
+LOOPBACK = "127.0.0.1"
+# Seconds. It bounds a wait that has already failed; nothing that passes takes this long.
+PATIENCE = float(os.environ.get("WALFERRY_TEST_PATIENCE", "60"))
+
+# The kernel kills a child when the thread that started it ends, so one lasting thread starts all.
+_STARTER = ThreadPoolExecutor(max_workers=1)
+
+
+class NotYet(AssertionError):
+    """Raised by a probe of `wait_for`, to say what is still wrong."""
+
+
+def wait_for(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
+    """Returns the first true result of `probe`."""
+    deadline = time.monotonic() + timeout
+    pause = 0.01
+    while True:
+        reason = ""
+        try:
+            if result := probe():
+                return result
+        except NotYet as error:
+            reason = f"\n{error}"
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout:g} s for {what}{reason}")
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.5)
+
+
+def free_port() -> int:
+    """A port below those of outgoing connections, so none takes it while its server restarts."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 32_000)
+        with socket.socket() as probe:
+            try:
+                probe.bind((LOOPBACK, port))
+            except OSError:
+                continue
+        return port
+
+
+class Process:
+    """A child that appends its output to a file, and cannot outlive this program."""
+
+    def __init__(self, command: Sequence[str | Path], log_file: Path, *,
+                 env: Mapping[str, str] | None = None, user: str | None = None) -> None:
+        wrapper = ["setpriv", "--pdeathsig=KILL"]
+        if user:
+            wrapper += [f"--reuid={user}", f"--regid={user}", "--init-groups"]
+        self.name = Path(command[0]).name
+        self.log_file = log_file
+        with log_file.open("ab") as output:
+            self._log_start = output.tell()
+            self._child = _STARTER.submit(lambda: subprocess.Popen(
+                [*wrapper, *command], stdin=subprocess.DEVNULL, stdout=output, stderr=output,
+                env=env, cwd=log_file.parent, start_new_session=True)).result()
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    @property
+    def log(self) -> str:
+        """Standard output and standard error so far."""
+        return self.log_file.read_bytes()[self._log_start:].decode(errors="replace")
+
+    def check_running(self) -> None:
+        if not self.running:
+            raise AssertionError(
+                f"{self.name} ended with status {self._child.returncode}:\n{self.log[-4000:]}")
+
+    def wait_for_log(self, pattern: str, timeout: float = PATIENCE) -> re.Match[str]:
+        def probe() -> re.Match[str] | None:
+            was_running = self.running
+            found = re.search(pattern, self.log)
+            if not found and not was_running:
+                self.check_running()
+            return found
+
+        return wait_for(probe, f"{self.name} to log {pattern!r}", timeout)
+
+    def peak_memory(self) -> int:
+        """The most resident bytes so far."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+    def signal(self, number: int) -> None:
+        self._child.send_signal(number)
+
+    def wait(self, timeout: float = PATIENCE) -> int:
+        """Returns the exit status."""
+        wait_for(lambda: not self.running, f"{self.name} to end", timeout)
+        return self._child.returncode
+
+    def terminate(self) -> int:
+        self.signal(signal.SIGTERM)
+        return self.wait()
+
+    def kill(self) -> None:
+        self.signal(signal.SIGKILL)
+        self._child.wait()
+
+    def freeze(self) -> None:
+        self.signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self.signal(signal.SIGCONT)
