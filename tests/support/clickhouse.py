@@ -13,6 +13,8 @@ from tests.support.destination import Destination, Rows, TableName
 from tests.support.system import LOOPBACK, PATIENCE, NotYet, Process, free_port, wait_for
 from tests.support.walferry import clean_environment, program
 
+_CONFIG_FILE = "settings.xml"
+
 
 class ClickHouseError(RuntimeError):
     pass
@@ -33,7 +35,8 @@ def users_xml(passwords: Mapping[str, str]) -> str:
         f"<{name}><password><![CDATA[{password}]]></password><profile>default</profile>"
         f"<quota>default</quota><networks><ip>{LOOPBACK}</ip></networks></{name}>"
         for name, password in {"default": "", **passwords}.items())
-    return f"<users>{users}</users><profiles><default/></profiles><quotas><default/></quotas>"
+    return (f"<users_config>{_CONFIG_FILE}</users_config><users>{users}</users>"
+            "<profiles><default/></profiles><quotas><default/></quotas>")
 
 
 def cluster_xml(name: str, tcp_ports: list[int]) -> str:
@@ -59,8 +62,8 @@ class ClickHouse(Destination):
         self._env = clean_environment(env)
         self.folder = Path(tempfile.mkdtemp(prefix="walferry-clickhouse-"))
         if config:
-            (self.folder / "settings.xml").write_text(f"<clickhouse>{config}</clickhouse>")
-            self._command += ["--config-file", "settings.xml"]
+            (self.folder / _CONFIG_FILE).write_text(f"<clickhouse>{config}</clickhouse>")
+            self._command += ["--config-file", _CONFIG_FILE]
         try:
             self.start()
         except BaseException:

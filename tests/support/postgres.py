@@ -55,7 +55,7 @@ class Postgres:
     def __init__(self, settings: Mapping[str, object] | None = None, *, tls: bool = False,
                  bin_folder: Path | None = None, env: Mapping[str, str] | None = None,
                  copy_of: "Postgres | None" = None, standby: bool = False) -> None:
-        self.bin = bin_folder or default_bin()
+        self.bin: Path = bin_folder or (copy_of.bin if copy_of else default_bin())
         if not (self.bin / "postgres").exists():
             raise FileNotFoundError(f"no PostgreSQL in {self.bin}: run scripts/install test, or "
                                     "name another bin folder in WALFERRY_TEST_PG_BIN")
@@ -97,9 +97,8 @@ class Postgres:
         else:
             self.tool("initdb", "-D", self.data, "-U", SUPERUSER, "--pwfile=password", "--no-sync",
                       "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C")
-        if tls:
-            (self.data / "pg_hba.conf").write_text(
-                f"hostssl all,replication all {LOOPBACK}/32 scram-sha-256\n")
+        (self.data / "pg_hba.conf").write_text(
+            f"{'hostssl' if tls else 'host'} all,replication all {LOOPBACK}/32 scram-sha-256\n")
 
     def tool(self, program: str, *arguments: str | Path) -> str:
         """Runs one of this version's programs as the server's user, and returns its output."""

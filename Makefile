@@ -1,0 +1,51 @@
+# Each target first installs what it lacks. INSTALL=true turns that off.
+INSTALL ?= scripts/install
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+export PYTHON
+
+.DEFAULT_GOAL := build
+.PHONY: build configure test unit-test sanitizer-test integration-test lint format clean help
+# The steps are parallel inside, and two installers would fight over one lock.
+.NOTPARALLEL:
+
+build: configure ## Build build/release/walferry
+	cmake --build --preset release --parallel $(JOBS)
+
+configure:
+	@$(INSTALL) build engine
+	@test -f build/release/build.ninja || cmake --preset release
+
+test: unit-test sanitizer-test integration-test ## Run every test
+
+unit-test: configure ## Run the unit tests
+	cmake --build --preset release --parallel $(JOBS) --target unit_tests
+	ctest --preset release --parallel $(JOBS)
+
+sanitizer-test: ## Run the unit tests under ASan and UBSan
+	@$(INSTALL) build
+	@test -f build/sanitize/build.ninja || cmake --preset sanitize
+	cmake --build --preset sanitize --parallel $(JOBS)
+	ctest --preset sanitize --parallel $(JOBS)
+
+# These tests mostly wait, so there are more of them at once than there are processors.
+integration-test: build ## Run the program against real servers; TESTS goes to pytest
+	@$(INSTALL) servers test
+	$(PYTHON) -m pytest --numprocesses $$(($(JOBS) < 4 ? $(JOBS) + 1 : 4)) $(TESTS)
+
+# The build makes headers that clang-tidy reads.
+lint: $(if $(FILES),configure,build) ## Check format and style, of FILES or of everything
+	@$(INSTALL) lint
+	scripts/lint $(FILES)
+
+format: ## Format the C++ of FILES, or all of it
+	@$(INSTALL) lint
+	scripts/lint --format $(FILES)
+
+clean: ## Remove what was built
+	rm -rf build
+
+help: ## List the targets
+	@sed -nE 's/^([a-z-]+):.*## (.*)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 18
+
+include $(wildcard mk/*.mk)
