@@ -156,8 +156,8 @@ struct LoadConfig {
 // [stream]
 struct StreamConfig {
   std::size_t buffer = 64 * kMiB;  // Changes waiting for the destination, over all sources.
-  std::size_t spool_memory =
-      16 * kMiB;                // Open transactions, over all sources; the rest is on disk.
+  // Open transactions, over all sources; the rest is on disk.
+  std::size_t spool_memory = 16 * kMiB;
   std::string spool_directory;  // Empty means $TMPDIR, or else /var/tmp.
   std::size_t max_row_size = 256 * kMiB;
   std::chrono::milliseconds checkpoint_interval{5'000};
@@ -167,15 +167,27 @@ struct StreamConfig {
   bool operator==(const StreamConfig&) const = default;
 };
 
+// [dogstatsd]
+struct DogStatsdConfig {
+  std::string url;  // udp://host:port or unix:///path. Empty means that nothing is sent.
+  std::chrono::milliseconds interval{10'000};
+  std::vector<std::string> tags;
+
+  bool operator==(const DogStatsdConfig&) const = default;
+};
+
 struct Config {
   std::string name = "main";
-  std::string listen = "127.0.0.1:9470";
+  std::string listen = "127.0.0.1:9470";  // Empty is "off".
+  bool listen_is_default = true;
+  std::string token;  // A secret. Empty means none.
   log::Level log_level = log::Level::kInfo;
   log::Format log_format = log::Format::kText;
   DestinationConfig destination;
   LocalConfig local;
   LoadConfig load;
   StreamConfig stream;
+  DogStatsdConfig dogstatsd;
   std::vector<SourceConfig> sources;
   std::vector<UnifiedConfig> unified;
 };

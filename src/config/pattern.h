@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -9,15 +10,25 @@ namespace walferry {
 
 // Picks source tables: `app.orders`, `app.*`, `"eu-1"."line.items"`, or `orders` for
 // `public.orders`. Case matters. Outside double quotes, `*` is any run of characters.
+// A lone `*` is every table of every schema.
 class TablePattern {
  public:
   // Throws kConfig.
   [[nodiscard]] static TablePattern parse(std::string_view text);
+  // The pattern that matches this table alone.
+  [[nodiscard]] static TablePattern of(const TableName& name);
 
   [[nodiscard]] bool matches(const TableName& name) const;
   // Whether it names one table, with no wildcard.
   [[nodiscard]] bool exact() const;
   [[nodiscard]] bool schema_is_exact() const;
+  [[nodiscard]] bool table_is_exact() const;
+  // Whether a schema was written, and not `public` implied.
+  [[nodiscard]] bool qualified() const { return qualified_; }
+  // Both parts without their quotes, and with `*` for a wildcard.
+  [[nodiscard]] TableName name() const;
+  // Higher for a pattern that says more about its tables.
+  [[nodiscard]] std::size_t specificity() const;
   // As the user wrote it.
   [[nodiscard]] const std::string& text() const { return text_; }
 
@@ -28,6 +39,7 @@ class TablePattern {
   // A NUL, which no name can hold, stands for the wildcard.
   std::string schema_;
   std::string table_;
+  bool qualified_ = true;
 };
 
 }  // namespace walferry

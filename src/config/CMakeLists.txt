@@ -1,0 +1,5 @@
+find_package(PkgConfig REQUIRED)
+find_package(PostgreSQL REQUIRED)
+pkg_check_modules(TOMLPLUSPLUS REQUIRED IMPORTED_TARGET tomlplusplus)
+walferry_stage(config walferry_base walferry_model)
+target_link_libraries(walferry_config PRIVATE PkgConfig::TOMLPLUSPLUS PostgreSQL::PostgreSQL)

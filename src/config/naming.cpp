@@ -1,0 +1,87 @@
+#include "config/naming.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "config/words.h"
+
+namespace walferry {
+namespace {
+
+constexpr std::size_t kMaxSlotName = 63;
+
+// FNV-1a. Slots outlive releases, so this can never change.
+std::uint32_t stable_hash(std::string_view text) {
+  std::uint32_t hash = 2166136261U;
+  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 16777619U;
+  return hash;
+}
+
+template <typename Value>
+void override_with(std::optional<Value>& into, const std::optional<Value>& value) {
+  if (value) into = value;
+}
+
+void apply_rule(TableConfig& into, const TableConfig& rule) {
+  override_with(into.name, rule.name);
+  override_with(into.database, rule.database);
+  override_with(into.key, rule.key);
+  override_with(into.order_by, rule.order_by);
+  override_with(into.partition_by, rule.partition_by);
+  override_with(into.exclude_columns, rule.exclude_columns);
+  override_with(into.truncate, rule.truncate);
+  override_with(into.max_staleness, rule.max_staleness);
+  for (const auto& [column, type] : rule.column_types) into.column_types[column] = type;
+  for (const auto& [column, name] : rule.column_names) into.column_names[column] = name;
+}
+
+}  // namespace
+
+std::string slot_name(std::string_view config_name, std::string_view source) {
+  const std::string wanted = fmt::format("walferry_{}_{}", config_name, source);
+  std::string legal = lower_case(wanted);
+  std::ranges::replace_if(legal, [](char c) { return !is_letter(c) && !is_digit(c); }, '_');
+  if (legal == wanted && legal.size() <= kMaxSlotName) return legal;
+  const std::string suffix =
+      fmt::format("_{:08x}", stable_hash(fmt::format("{}/{}", config_name, source)));
+  return legal.substr(0, kMaxSlotName - suffix.size()) + suffix;
+}
+
+TableConfig table_settings(const SourceConfig& source, const TableName& table) {
+  TableConfig settings;
+  for (const TableRule& rule : source.table_rules) {
+    if (rule.pattern.matches(table)) apply_rule(settings, rule.settings);
+  }
+  return settings;
+}
+
+std::string expand_template(std::string_view text, std::string_view source,
+                            const TableName& table) {
+  using Field = std::pair<std::string_view, std::string_view>;
+  const std::array<Field, 3> fields = {
+      {{"{source}", source}, {"{schema}", table.space}, {"{table}", table.table}}};
+  // One pass, so that a name which itself reads "{table}" stays as it is.
+  std::string result;
+  while (!text.empty()) {
+    const auto* const field =
+        std::ranges::find_if(fields, [&](const Field& f) { return text.starts_with(f.first); });
+    result += field == fields.end() ? text.substr(0, 1) : field->second;
+    text.remove_prefix(field == fields.end() ? 1 : field->first.size());
+  }
+  return result;
+}
+
+TableName destination_name(const SourceConfig& source, const TableName& table) {
+  const TableConfig settings = table_settings(source, table);
+  std::string name = settings.name.value_or(source.table_name);
+  if (name.empty()) name = table.space == "public" ? "{table}" : "{schema}_{table}";
+  return {expand_template(settings.database.value_or(source.database), source.name, table),
+          expand_template(name, source.name, table)};
+}
+
+}  // namespace walferry

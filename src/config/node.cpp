@@ -1,0 +1,143 @@
+#include "config/node.h"
+
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "config/words.h"
+
+namespace walferry {
+namespace {
+
+constexpr std::size_t kMaxDepth = 8;
+// toml++ recurses once for each part of a dotted key, so this also bounds its stack.
+constexpr std::size_t kMaxLineBytes = std::size_t{16} << 10;
+
+std::string child_path(const std::string& parent, std::string_view key) {
+  const bool bare =
+      !key.empty() && key.size() < 64 &&
+      std::ranges::all_of(
+          key, [](char c) { return is_letter(c) || is_digit(c) || c == '_' || c == '-'; });
+  return (parent.empty() ? "" : parent + ".") + (bare ? std::string(key) : shown(key));
+}
+
+class Converter {
+ public:
+  explicit Converter(std::string file_name) : file_name_(std::move(file_name)) {}
+
+  [[nodiscard]] Node convert(const toml::node& from, std::string path, std::size_t depth) const {
+    Node node{.place = fmt::format("{}:{}", file_name_, from.source().begin.line),
+              .path = std::move(path)};
+    if (depth > kMaxDepth) node.refuse("no setting is nested this deeply");
+    if (const toml::table* table = from.as_table()) {
+      add_entries(node, *table, depth);
+    } else if (const toml::array* array = from.as_array()) {
+      node.kind = Node::Kind::kList;
+      for (const toml::node& item : *array) {
+        node.children.push_back(convert(item, node.path, depth + 1));
+      }
+    } else {
+      set_value(node, from);
+    }
+    return node;
+  }
+
+ private:
+  void add_entries(Node& node, const toml::table& table, std::size_t depth) const {
+    std::vector<std::pair<std::string_view, const toml::node*>> entries;
+    for (const auto& [key, value] : table) entries.emplace_back(key.str(), &value);
+    std::ranges::stable_sort(entries, {},
+                             [](const auto& e) { return e.second->source().begin.line; });
+    for (const auto& [key, value] : entries) {
+      node.children.push_back(convert(*value, child_path(node.path, key), depth + 1));
+      node.children.back().key = key;
+    }
+  }
+
+  static void set_value(Node& node, const toml::node& from) {
+    node.kind = Node::Kind::kNumber;
+    if (const auto* text = from.as_string()) {
+      node.kind = Node::Kind::kText;
+      node.text = text->get();
+    } else if (const auto* integer = from.as_integer()) {
+      node.text = fmt::format("{}", integer->get());
+    } else if (const auto* real = from.as_floating_point()) {
+      node.text = fmt::format("{}", real->get());
+    } else if (const auto* boolean = from.as_boolean()) {
+      node.kind = Node::Kind::kBool;
+      node.text = boolean->get() ? "true" : "false";
+    } else {
+      node.kind = Node::Kind::kDate;
+    }
+  }
+
+  std::string file_name_;
+};
+
+// toml++ quotes the text at fault, which can be part of a password.
+std::string safe_description(std::string_view description) {
+  if (contains(description, "cannot redefine")) {
+    return "this key or section is given twice; keep one";
+  }
+  if (contains(description, "escape sequence") || contains(description, "unicode")) {
+    return R"(a backslash starts no known escape; write \\, or use 'single quotes')";
+  }
+  if (contains(lower_case(description), "utf-8"))
+    return "this is not UTF-8; save the file as UTF-8";
+  if (contains(description, "parsing string")) return "a quoted text is not closed on its line";
+  if (contains(description, "table header")) {
+    return R"(a section is written as [sources.jp] or [table."app.orders"])";
+  }
+  if (contains(description, "parsing array")) return R"(a list is written as ["a", "b"])";
+  return R"(write key = value, with text in straight double quotes, as in sync_interval = "10s")";
+}
+
+// Ends every line with LF alone, and refuses those that are too long.
+std::string normalize_lines(std::string_view text, const std::string& file_name) {
+  std::string result;
+  for (std::size_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    if (line.size() > kMaxLineBytes) {
+      fail(Fault::kConfig, "{}:{}: the line is longer than 16 KiB; a list may take several lines",
+           file_name, number);
+    }
+    result.append(line).push_back('\n');
+    text.remove_prefix(line.size());
+    if (text.starts_with('\r')) text.remove_prefix(1);
+    if (text.starts_with('\n')) text.remove_prefix(1);
+  }
+  return result;
+}
+
+}  // namespace
+
+const Node* Node::find(std::string_view child_key) const {
+  const auto found = std::ranges::find(children, child_key, &Node::key);
+  return found == children.end() ? nullptr : &*found;
+}
+
+void Node::refuse(std::string_view problem) const {
+  fail(Fault::kConfig, "{}: {}{}{}", place, path, path.empty() ? "" : ": ", problem);
+}
+
+Node parse_toml(std::string_view text, const std::string& file_name) {
+  if (text.size() > kMaxConfigBytes) {
+    fail(Fault::kConfig, "{}: a configuration may be at most 1 MiB; is this the right file?",
+         file_name);
+  }
+  if (text.find('\0') != std::string_view::npos) {
+    fail(Fault::kConfig, "{}: this is UTF-16 or not text at all; save it as UTF-8", file_name);
+  }
+  try {
+    Node root = Converter(file_name).convert(toml::parse(normalize_lines(text, file_name)), "", 0);
+    root.place = file_name;
+    return root;
+  } catch (const toml::parse_error& error) {
+    fail(Fault::kConfig, "{}:{}:{}: not valid TOML: {}", file_name, error.source().begin.line,
+         error.source().begin.column, safe_description(error.description()));
+  }
+}
+
+}  // namespace walferry

@@ -1,0 +1,186 @@
+#include "config/values.h"
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <optional>
+#include <set>
+
+#include "config/naming.h"
+#include "config/units.h"
+#include "config/variables.h"
+
+namespace walferry {
+namespace {
+
+using std::chrono::milliseconds;
+
+bool is_single(const Node& node) {
+  return node.kind == Node::Kind::kText || node.kind == Node::Kind::kNumber ||
+         node.kind == Node::Kind::kBool;
+}
+
+// The value is shown as written, since what a variable holds may be a secret.
+[[noreturn]] void refuse_value(const Node& node, std::string_view wanted) {
+  std::string given = node.kind == Node::Kind::kText ? shown(node.text) : node.text;
+  if (node.kind == Node::Kind::kTable) given = "a section";
+  if (node.kind == Node::Kind::kList) given = "a list";
+  if (node.kind == Node::Kind::kDate) given = "a date or time";
+  node.refuse(fmt::format("it must be {}, not {}", wanted, given));
+}
+
+// Any single value as text; empty for the other kinds.
+std::string single_value(const Node& node) {
+  if (!is_single(node)) return "";
+  return at_place(node, [&] { return expand_variables(node.text); });
+}
+
+std::string checked_text(const Node& node, std::string (*expand)(std::string_view)) {
+  if (node.kind != Node::Kind::kText) refuse_value(node, "text in quotes");
+  std::string text = at_place(node, [&] { return expand(node.text); });
+  if (trim(text).empty()) node.refuse("it is empty; give a value, or leave it out");
+  if (text.find('\0') != std::string::npos) node.refuse("it holds a NUL; remove that");
+  return text;
+}
+
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+std::string word_of(const Node& node) {
+  std::string word = lower_case(trim(single_value(node)));
+  std::ranges::replace(word, '-', '_');
+  return word;
+}
+
+std::string format_duration(milliseconds duration) {
+  return format_seconds(std::chrono::duration<double>(duration).count());
+}
+
+}  // namespace
+
+std::string as_text(const Node& node) {
+  return checked_text(node, expand_variables);
+}
+
+std::string as_url(const Node& node) {
+  return std::string(trim(checked_text(node, expand_url_variables)));
+}
+
+std::string as_template(const Node& node) {
+  std::string text = as_text(node);
+  if (expand_template(text, "", {}).find_first_of("{}") != std::string::npos) {
+    node.refuse(shown(node.text) + " may have only {source}, {schema} and {table} in braces");
+  }
+  return text;
+}
+
+std::string as_file(const Node& node) {
+  std::string path = as_text(node);
+  std::error_code error;
+  if (!std::filesystem::exists(path, error) || std::filesystem::is_directory(path, error)) {
+    refuse_value(node, "the path of a file that exists");
+  }
+  return path;
+}
+
+std::string as_folder(const Node& node) {
+  std::string path = as_text(node);
+  std::error_code error;
+  if (!std::filesystem::is_directory(path, error)) {
+    refuse_value(node, "the path of a folder that exists");
+  }
+  return path;
+}
+
+bool as_bool(const Node& node) {
+  const std::string word = word_of(node);
+  if (word != "true" && word != "false") refuse_value(node, "true or false");
+  return word == "true";
+}
+
+std::uint64_t as_integer(const Node& node, std::uint64_t least, std::uint64_t most) {
+  const auto number = parse_number<std::uint64_t>(trim(single_value(node)));
+  if (!number || *number < least || *number > most) {
+    refuse_value(node, fmt::format("a whole number from {} to {}", least, most));
+  }
+  return *number;
+}
+
+double as_real(const Node& node, double least, double most) {
+  const auto number = parse_number<double>(trim(single_value(node)));
+  if (number && *number >= least && *number <= most) return *number;
+  refuse_value(node, fmt::format("a number from {} to {}", least, most));
+}
+
+std::uint64_t as_size(const Node& node, std::uint64_t least, std::uint64_t most) {
+  const auto size = parse_size(single_value(node));
+  if (!size) refuse_value(node, R"(a size with its unit, such as "64MiB" or "10GiB")");
+  if (*size < least || *size > most) {
+    refuse_value(node, fmt::format("from {} to {}", format_size(least), format_size(most)));
+  }
+  return *size;
+}
+
+milliseconds as_duration(const Node& node, milliseconds least, milliseconds most) {
+  const auto duration = parse_duration(single_value(node));
+  if (!duration) refuse_value(node, R"(a duration with its unit, such as "500ms", "10s" or "5m")");
+  if (*duration < least || *duration > most) {
+    refuse_value(node, fmt::format("from {} to {}", format_duration(least), format_duration(most)));
+  }
+  return *duration;
+}
+
+std::chrono::seconds as_seconds(const Node& node, std::chrono::seconds most) {
+  const milliseconds duration = as_duration(node, milliseconds(0), most);
+  if (duration.count() % 1000 != 0) refuse_value(node, "a whole number of seconds");
+  return std::chrono::duration_cast<std::chrono::seconds>(duration);
+}
+
+TablePattern as_pattern(const Node& node) {
+  const std::string text = as_text(node);
+  return at_place(node, [&] { return TablePattern::parse(text); });
+}
+
+std::vector<const Node*> as_list(const Node& node) {
+  if (is_single(node)) return {&node};
+  if (node.kind != Node::Kind::kList) refuse_value(node, R"(a list, such as ["a", "b"])");
+  std::vector<const Node*> items;
+  items.reserve(node.children.size());
+  for (const Node& item : node.children) items.push_back(&item);
+  return items;
+}
+
+std::vector<std::string> as_texts(const Node& node) {
+  std::vector<std::string> texts;
+  std::set<std::string> seen;
+  for (const Node* item : as_list(node)) {
+    texts.push_back(as_text(*item));
+    if (!seen.insert(texts.back()).second) {
+      item->refuse(shown(item->text) + " is listed twice; keep one");
+    }
+  }
+  return texts;
+}
+
+const std::vector<Node>& as_entries(const Node& node) {
+  if (node.kind != Node::Kind::kTable) {
+    node.refuse(fmt::format("it must be a section; write [{}] and its keys below it", node.path));
+  }
+  return node.children;
+}
+
+bool is_word(const Node& node, std::string_view word) {
+  return word_of(node) == word;
+}
+
+std::size_t as_word(const Node& node, Words words) {
+  const auto found = std::ranges::find(words, word_of(node));
+  if (found == words.end()) refuse_value(node, join_words(words, "or"));
+  return static_cast<std::size_t>(found - words.begin());
+}
+
+}  // namespace walferry

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "config/node.h"
+#include "config/pattern.h"
+#include "config/words.h"
+
+// What a setting's value means. Each function fills in variables, and refuses the node if its
+// value is not of that form.
+namespace walferry {
+
+// Calls `action`, and puts the node's place before the message of any Error from it.
+template <typename Action>
+auto at_place(const Node& node, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    node.refuse(error.what());
+  }
+}
+
+// Not empty.
+[[nodiscard]] std::string as_text(const Node& node);
+[[nodiscard]] std::string as_url(const Node& node);
+[[nodiscard]] std::string as_template(const Node& node);
+// The path of a file or folder that exists.
+[[nodiscard]] std::string as_file(const Node& node);
+[[nodiscard]] std::string as_folder(const Node& node);
+[[nodiscard]] bool as_bool(const Node& node);
+[[nodiscard]] std::uint64_t as_integer(const Node& node, std::uint64_t least, std::uint64_t most);
+[[nodiscard]] double as_real(const Node& node, double least, double most);
+[[nodiscard]] std::uint64_t as_size(const Node& node, std::uint64_t least, std::uint64_t most);
+[[nodiscard]] std::chrono::milliseconds as_duration(const Node& node,
+                                                    std::chrono::milliseconds least,
+                                                    std::chrono::milliseconds most);
+[[nodiscard]] std::chrono::seconds as_seconds(const Node& node, std::chrono::seconds most);
+[[nodiscard]] TablePattern as_pattern(const Node& node);
+
+// A single value counts as a list of one.
+[[nodiscard]] std::vector<const Node*> as_list(const Node& node);
+// With no repeats.
+[[nodiscard]] std::vector<std::string> as_texts(const Node& node);
+[[nodiscard]] const std::vector<Node>& as_entries(const Node& node);
+
+// Whether the value is this word, for settings that take a word or a quantity.
+[[nodiscard]] bool is_word(const Node& node, std::string_view word);
+[[nodiscard]] std::size_t as_word(const Node& node, Words words);
+
+template <typename Value>
+[[nodiscard]] Value as_choice(const Node& node,
+                              std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  std::vector<std::string_view> words;
+  for (const auto& choice : choices) words.push_back(choice.first);
+  return std::data(choices)[as_word(node, words)].second;
+}
+
+}  // namespace walferry
