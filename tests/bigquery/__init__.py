@@ -1,0 +1,1 @@
+"""The BigQuery stand-in, and the clients that tests reach it or a real project with."""

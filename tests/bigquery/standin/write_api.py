@@ -1,0 +1,248 @@
+"""The gRPC side: AppendRows on the default stream."""
+
+import concurrent.futures
+import queue
+import re
+import threading
+import time
+import urllib.parse
+
+import grpc
+
+from . import definitions, values
+from .decoder import Decoder, ExtraFields, SchemaError
+
+_STREAM = re.compile(r"projects/([^/]+)/datasets/([^/]+)/tables/([^/]+)/streams/_default")
+_REQUEST_LIMIT = 20_000_000
+_LISTED_ROW_ERRORS = 10
+Code = grpc.StatusCode
+
+
+class _Failure(Exception):
+    """Fails one request, or the whole call."""
+
+    def __init__(self, code, text, ends_call=False, storage_code=None, rows=()):
+        super().__init__(text)
+        self.code, self.ends_call, self.storage_code, self.rows = (
+            code, ends_call, storage_code, rows)
+
+    def response(self):
+        response = definitions.AppendRowsResponse()
+        response.error.code = self.code.value[0]
+        response.error.message = str(self)
+        if self.storage_code:
+            detail = definitions.StorageError(code=self.storage_code, error_message=str(self))
+            response.error.details.add(
+                type_url=f"type.googleapis.com/{detail.DESCRIPTOR.full_name}",
+                value=detail.SerializeToString())
+        for index, text in self.rows[:_LISTED_ROW_ERRORS]:
+            response.row_errors.add(index=index, code="FIELDS_ERROR", message=text)
+        return response
+
+    def end(self, context):
+        if self.code != Code.OK:
+            status = self.response().error.SerializeToString()
+            context.set_trailing_metadata([("grpc-status-details-bin", status)])
+            context.abort(self.code, str(self))
+
+
+def _find_table(store, stream):
+    match = _STREAM.fullmatch(stream)
+    if not match:
+        raise _Failure(Code.INVALID_ARGUMENT, f"Not a default stream: {stream!r}", True)
+    table = store.find(match.groups())
+    if table is None or time.monotonic() < table.visible_at:
+        raise _Failure(Code.NOT_FOUND, f"Requested entity was not found. Entity: {stream}", True,
+                       "TABLE_NOT_FOUND")
+    if table.query is not None:
+        raise _Failure(Code.INVALID_ARGUMENT, "A view cannot be written to", True)
+    return table
+
+
+def _describe(columns, table_schema):
+    for column in columns:
+        field = values.field_resource(*column)
+        scalar = values.element_type(column.type) or column.type
+        table_schema.fields.add(name=column.name, mode=field["mode"],
+                                type="DOUBLE" if scalar == "FLOAT64" else scalar)
+
+
+class _Call:
+    """One thread stores requests as they come, and another answers each when its reply is due."""
+
+    def __init__(self, service, context):
+        self._store, self._auth, self._control = service.store, service.auth, service.control
+        self._context = context
+        self._headers = dict(context.invocation_metadata())
+        self._replies = queue.SimpleQueue()
+        self._stream = self._table = self._descriptor = self._decoder = None
+        # The columns as of the first request: a call never learns of later ones.
+        self._columns = self._announced = None
+        self._received = self._answered = 0
+
+    def run(self, requests):
+        self._control.count("calls")
+        threading.Thread(target=self._receive, args=(requests,), daemon=True).start()
+        while True:
+            try:
+                due, reply, watched = self._replies.get(timeout=self._control.settings.idle_timeout)
+            except queue.Empty:
+                self._control.count("idle_calls")
+                self._context.abort(Code.ABORTED, "Closing the stream because it is inactive")
+            time.sleep(max(0, due - time.monotonic()))
+            if isinstance(reply, _Failure):
+                reply.end(self._context)
+                return
+            self._answered += 1
+            if watched:
+                self._control.acknowledgements.append((time.time(), self._table.path[1], watched))
+            yield reply
+
+    def _receive(self, requests):
+        ending = _Failure(Code.INTERNAL, "The stand-in failed; see its output")
+        try:
+            for request in requests:
+                self._received += 1
+                self._control.peak("most_in_flight", self._received - self._answered)
+                self._reply(*self._answer(request))
+            ending = _Failure(Code.OK, "")
+        except _Failure as failure:
+            ending = failure
+        except grpc.RpcError:
+            ending = _Failure(Code.OK, "")
+        finally:
+            self._reply(ending, None)
+
+    def _reply(self, reply, watched):
+        self._replies.put((time.monotonic() + self._control.settings.reply_delay, reply, watched))
+
+    def _answer(self, request):
+        try:
+            self._admit(request)
+            watched = self._append_or_fail(request)
+        except _Failure as failure:
+            if failure.ends_call:
+                raise
+            return failure.response(), None
+        response = definitions.AppendRowsResponse(write_stream=self._stream)
+        response.append_result.SetInParent()
+        known = self._table.columns_known_to_appends()
+        if known != self._announced:
+            self._announced = known
+            _describe(known, response.updated_schema)
+        return response, watched
+
+    def _admit(self, request):
+        if not self._auth.accepts(self._headers):
+            raise _Failure(Code.UNAUTHENTICATED, "Invalid authentication credentials", True)
+        if request.ByteSize() >= _REQUEST_LIMIT:
+            raise _Failure(Code.INVALID_ARGUMENT, "The request is too large", True)
+        if self._stream is None:
+            self._open(request)
+        elif request.write_stream not in ("", self._stream):
+            raise _Failure(Code.INVALID_ARGUMENT, "The stand-in takes one table per call", True)
+        if _find_table(self._store, self._stream) is not self._table:
+            raise _Failure(Code.NOT_FOUND, f"Table is re-created. Entity: {self._stream}", True)
+        if request.HasField("offset"):
+            raise _Failure(Code.INVALID_ARGUMENT, "The default stream takes no offset")
+        if not request.proto_rows.rows.serialized_rows:
+            raise _Failure(Code.INVALID_ARGUMENT, "Rows must be specified, as protocol buffers")
+
+    def _open(self, request):
+        self._stream = request.write_stream
+        routing = urllib.parse.parse_qs(self._headers.get("x-goog-request-params", ""))
+        if routing.get("write_stream") != [self._stream]:
+            raise _Failure(Code.PERMISSION_DENIED, "The call has no routing header", True)
+        if not request.proto_rows.HasField("writer_schema"):
+            raise _Failure(Code.INVALID_ARGUMENT, "The first request has no schema", True)
+        self._table = _find_table(self._store, self._stream)
+        self._columns = self._announced = self._table.columns_known_to_appends()
+        self._descriptor = request.proto_rows.writer_schema.proto_descriptor
+
+    def _append_or_fail(self, request):
+        fault, cleared = self._control.strike("append", self._stream)
+        if fault is None:
+            return self._append(request)
+        if fault.action.startswith("hold"):
+            cleared.wait()
+        if fault.action == "hold":
+            return self._append(request)
+        if fault.action.startswith("store_and_"):
+            self._append(request)
+        raise _Failure(Code[fault.code], "Injected fault", fault.action.endswith("drop"))
+
+    def _bind(self):
+        try:
+            return Decoder(self._descriptor, self._columns, self._table.key)
+        except ExtraFields as error:
+            self._control.count("schema_mismatches")
+            raise _Failure(Code.INVALID_ARGUMENT, str(error),
+                           storage_code="SCHEMA_MISMATCH_EXTRA_FIELDS") from error
+        except SchemaError as error:
+            raise _Failure(Code.INVALID_ARGUMENT, str(error)) from error
+
+    def _decode(self, rows):
+        changes, errors = [], []
+        decode, refused = self._decoder.decode, self._control.settings.refused_text
+        for index, serialized in enumerate(rows):
+            try:
+                change = decode(serialized)
+                if refused and refused in (change[2] or ()):
+                    raise ValueError("The stand-in was told to refuse this value")
+                changes.append(change)
+            except ValueError as error:
+                errors.append((index, str(error)))
+        if errors:
+            raise _Failure(Code.INVALID_ARGUMENT, "Errors found while processing rows", rows=errors)
+        return changes
+
+    def _append(self, request):
+        """Stores all of the request's rows or none. Returns the values of the watched column."""
+        self._decoder = self._decoder or self._bind()
+        changes = self._decode(request.proto_rows.rows.serialized_rows)
+        table, settings = self._table, self._control.settings
+        with self._store.lock:
+            # The service takes such a mixture, and then applies it in no certain order.
+            sections = {len(change[1]) for change in changes} | {table.sections} - {None}
+            if len(sections) > 1:
+                raise _Failure(Code.INVALID_ARGUMENT, "Sequence numbers of different forms")
+            table.sections, table.under_cdc = sections.pop(), True
+            table.apply(changes, settings.delete_memory)
+        self._control.count("appends")
+        self._control.count("rows", len(changes))
+        self._control.peak("largest_request", request.ByteSize())
+        position = self._decoder.position(settings.watched_column)
+        return None if position is None else [row[position] for _, _, row in changes if row]
+
+
+class WriteService:
+    def __init__(self, store, auth, control):
+        self.store, self.auth, self.control = store, auth, control
+        self._server = grpc.server(
+            concurrent.futures.ThreadPoolExecutor(max_workers=2000),
+            options=[("grpc.max_receive_message_length", 4 * _REQUEST_LIMIT),
+                     ("grpc.so_reuseport", 0)])
+        methods = {
+            "AppendRows": grpc.stream_stream_rpc_method_handler(
+                lambda requests, context: _Call(self, context).run(requests),
+                definitions.AppendRowsRequest.FromString,
+                definitions.AppendRowsResponse.SerializeToString),
+            "GetWriteStream": grpc.unary_unary_rpc_method_handler(
+                self._get_write_stream, definitions.GetWriteStreamRequest.FromString,
+                definitions.WriteStream.SerializeToString),
+        }
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(
+            f"{definitions.PACKAGE}.BigQueryWrite", methods)])
+        self.url = f"http://127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        self._server.start()
+
+    def _get_write_stream(self, request, context):
+        if not self.auth.accepts(dict(context.invocation_metadata())):
+            context.abort(Code.UNAUTHENTICATED, "Invalid authentication credentials")
+        try:
+            table = _find_table(self.store, request.name)
+        except _Failure as failure:
+            failure.end(context)
+        stream = definitions.WriteStream(name=request.name, type="COMMITTED")
+        _describe(table.columns_known_to_appends(), stream.table_schema)
+        return stream

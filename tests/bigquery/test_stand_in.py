@@ -1,0 +1,107 @@
+"""The stand-in must satisfy Google's own clients, and refuse what the service refuses."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.bigquery.client import PROJECT, StandIn
+from tests.bigquery.rest_client import RestError, send
+
+GOOGLE_CLIENT = Path(__file__).parent / "google_client"
+INVALID_ARGUMENT = 3
+ID = {"name": "id", "type": "INT64"}
+
+
+@pytest.fixture(scope="module")
+def service():
+    with StandIn() as made:
+        made.rest.call("POST", "/datasets", {"datasetReference": {"datasetId": "d"}})
+        insert(made, "t", schema={"fields": [ID]})
+        yield made
+
+
+def insert(service, name, **body):
+    reference = {"projectId": PROJECT, "datasetId": "d", "tableId": name}
+    return service.rest.call("POST", "/datasets/d/tables", {"tableReference": reference, **body})
+
+
+def test_googles_clients_write_changes_and_read_them_back():
+    if not (GOOGLE_CLIENT / "node_modules").exists():
+        subprocess.run(["npm", "ci", "--ignore-scripts", "--no-audit", "--loglevel=error"],
+                       cwd=GOOGLE_CLIENT, check=True)
+    with StandIn(page_rows=1, incomplete_polls=1) as service:
+        seen = json.loads(subprocess.check_output(
+            ["node", GOOGLE_CLIENT / "drive.js", PROJECT, service.rest_endpoint,
+             service.storage_endpoint], env={"PATH": os.environ["PATH"], **service.environment()}))
+
+    assert [(reply["code"], reply["rows"]) for reply in seen["replies"]] == [
+        (0, []), (INVALID_ARGUMENT, [1]), (0, []), (0, []), (INVALID_ARGUMENT, [0, 1])]
+    assert seen["extra"] == [{"code": INVALID_ARGUMENT, "rows": []}]
+    assert seen["refusals"] == ["409 duplicate", "404 notFound", "400 invalidQuery"]
+    # Row 1 outranks a later, lower number; row 2 loses a tie; row 3 stays deleted.
+    first, second = seen["rows"]
+    assert first == {
+        "id": 1, "flag": False, "ratio": -1.5, "price": "1.12345679",
+        "wide": "1.23456789012345678901234567890123456785e+37", "größe cm": "naïve",
+        "raw": {"type": "Buffer", "data": [0, 255]}, "day": {"value": "1969-12-31"},
+        "clock": {"value": "23:59:59.000001"}, "local": {"value": "2030-05-06T07:08:09.123000"},
+        "instant": {"value": "2030-05-06T07:08:09.123Z"}, "doc": '{"a":[true],"b":1}',
+        "list": [3, -4]}
+    assert second == {**dict.fromkeys(first), "id": 2, "ratio": 2, "list": []}
+
+
+@pytest.mark.parametrize("name, body, complaint", [
+    ("a.b", {"schema": {"fields": [ID]}}, "Invalid table ID"),
+    ("x", {"schema": {"fields": [ID, {**ID, "name": "ID"}]}}, "already exists"),
+    ("x", {"schema": {"fields": [{**ID, "name": "_change_type2"}]}}, "Invalid field name"),
+    ("x", {"schema": {"fields": [{**ID, "name": "a$"}]}}, "Invalid field name"),
+    ("x", {"schema": {"fields": [{**ID, "type": "FLOAT"}]},
+           "tableConstraints": {"primaryKey": {"columns": ["id"]}}}, "cannot use the type"),
+    ("x", {"schema": {"fields": [ID]}, "clustering": {"fields": ["id"] * 5}}, "more than 4"),
+    ("x", {"view": {"query": "SELECT 1 AS n"}}, "legacy SQL"),
+    ("x", {"view": {"query": "SELECT id FROM d.t", "useLegacySql": False}}, "qualified"),
+])
+def test_a_bad_table_is_refused(service, name, body, complaint):
+    with pytest.raises(RestError, match=complaint):
+        insert(service, name, **body)
+
+
+@pytest.mark.parametrize("sql, complaint", [
+    ("SELECT nothing FROM d.t", "Unrecognized name"),
+    ("SELECT id AS select FROM d.t", "Syntax error"),
+    ("SELECT 'it''s'", "Syntax error"),
+    ("SELECT id FROM d.t WHERE id = 'one'", "No common supertype"),
+    ("SELECT id, COUNT(*) FROM d.t", "neither grouped nor aggregated"),
+    ("SELECT 1 UNION ALL SELECT 1, 2", "mismatched column count"),
+    ("SELECT id FROM d.t JOIN d.t", "small part of GoogleSQL"),
+])
+def test_a_bad_or_unknown_query_is_refused(service, sql, complaint):
+    with pytest.raises(RestError, match=complaint):
+        service.rest.query(sql)
+
+
+def test_null_follows_three_valued_logic(service):
+    assert service.rest.query(
+        "SELECT NULL = 1 OR TRUE, NULL = 1 AND TRUE, IF(NULL = 1, 'a', '\\x62'), COALESCE(NULL, 2)"
+    ) == [(True, None, "b", 2)]
+
+
+def test_a_patch_only_adds_columns_and_only_five_times_running():
+    with StandIn(rate_window=3600) as service:
+        service.rest.call("POST", "/datasets", {"datasetReference": {"datasetId": "d"}})
+        insert(service, "t", schema={"fields": [ID]})
+        for fields in ([{**ID, "type": "STRING"}], [ID, {**ID, "name": "n", "mode": "REQUIRED"}]):
+            with pytest.raises(RestError, match="does not match"):
+                service.rest.call("PATCH", "/datasets/d/tables/t", {"schema": {"fields": fields}})
+        for _ in range(4):
+            service.rest.call("PATCH", "/datasets/d/tables/t", {"description": "again"})
+        with pytest.raises(RestError, match="rateLimitExceeded"):
+            service.rest.call("PATCH", "/datasets/d/tables/t", {"description": "again"})
+
+
+def test_a_request_without_a_token_is_refused(service):
+    with pytest.raises(RestError, match="HTTP 401"):
+        send("GET", f"{service.rest_endpoint}/bigquery/v2/projects/{PROJECT}/datasets")
