@@ -23,8 +23,16 @@ class Cli11Arguments final : public Arguments {
   void flag(const std::string& names, const std::string& help, bool& into) override {
     app_->add_flag(names, into, help);
   }
-  void text(const Option& option, std::string& into) override { add(option, into); }
-  void list(const Option& option, std::vector<std::string>& into) override { add(option, into); }
+  void text(const Option& option, std::string& into) override {
+    // An empty shell variable must not pass for the default.
+    add(option, into)->check([](const std::string& value) {
+      return value.empty() ? "its value is empty" : "";
+    });
+  }
+  void list(const Option& option, std::vector<std::string>& into) override {
+    // An option takes one value each time, and leaves what follows to the positional arguments.
+    add(option, into)->allow_extra_args(!option.names.starts_with('-'));
+  }
   void port(const Option& option, std::uint16_t& into) override {
     add(option, into)->check(CLI::Range(1, 65535).description(""));
   }

@@ -7,11 +7,20 @@
 
 namespace walferry::cli {
 
+std::unique_ptr<Command> make_run_command();
+std::unique_ptr<Command> make_status_command();
+std::unique_ptr<Command> make_resync_command();
+std::unique_ptr<Command> make_pause_command();
+std::unique_ptr<Command> make_resume_command();
 std::unique_ptr<Command> make_local_clickhouse_command();
 
 // In the order of the help.
 inline constexpr std::array kCommands = {
-    &make_local_clickhouse_command,
+#ifdef WALFERRY_RUN
+    &make_run_command,
+#endif
+    &make_status_command, &make_resync_command,           &make_pause_command,
+    &make_resume_command, &make_local_clickhouse_command,
 };
 
 }  // namespace walferry::cli

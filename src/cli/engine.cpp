@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
 #include <system_error>
 
 #include "base/error.h"
 #include "cli/system.h"
+#include "config/words.h"
 
 namespace walferry::cli {
 namespace {
@@ -21,11 +21,6 @@ constexpr const char* kNpmPackage = "@chdb/lib-linux-arm64-gnu";
 constexpr const char* kNpmPackage = "@chdb/lib-linux-x64-gnu";
 #endif
 
-std::string variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 bool is_file(const fs::path& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
@@ -34,8 +29,9 @@ bool is_file(const fs::path& path) {
 std::vector<fs::path> usual_places() {
   std::vector<fs::path> places = {own_program().parent_path().parent_path() / "lib/walferry"};
   if (places.front() != "/usr/lib/walferry") places.emplace_back("/usr/lib/walferry");
-  fs::path cache = variable("XDG_CACHE_HOME");
-  if (cache.empty() && !variable("HOME").empty()) cache = fs::path(variable("HOME")) / ".cache";
+  fs::path cache = environment("XDG_CACHE_HOME");
+  if (cache.empty() && !environment("HOME").empty())
+    cache = fs::path(environment("HOME")) / ".cache";
   if (!cache.empty()) places.push_back(cache / "walferry" / fmt::format("chdb-{}", kVersion));
   return places;
 }
@@ -53,7 +49,7 @@ Function* symbol(void* handle, const fs::path& library, const char* name) {
 }  // namespace
 
 fs::path find_engine() {
-  if (const fs::path chosen = variable("WALFERRY_CHDB"); !chosen.empty()) {
+  if (const fs::path chosen = environment("WALFERRY_CHDB"); !chosen.empty()) {
     if (is_file(chosen)) return fs::absolute(chosen);
     if (is_file(chosen / kLibrary)) return fs::absolute(chosen / kLibrary);
     fail(Fault::kConfig,

@@ -1,16 +1,16 @@
-#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <array>
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
-#include <exception>
 #include <filesystem>
 #include <thread>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/config_arguments.h"
 #include "cli/data_folder.h"
 #include "cli/engine.h"
 #include "cli/system.h"
@@ -39,24 +39,26 @@ class LocalClickHouseCommand final : public Command {
     arguments.port({"--tcp-port", "N", "The port for clickhouse-client (9000)"}, tcp_port_);
     arguments.text({"--config-file", "FILE", "A ClickHouse configuration, for users or clusters"},
                    config_file_);
+    declare_logging(arguments, flags_);
   }
 
   int run() override {
+    configure_logging(flags_);
     const Signals signals{SIGTERM, SIGINT, SIGHUP};
     const fs::path library = find_engine();
     const Descriptor lock = lock_data_folder(data_);
     check_arguments();
+    announce_url(lock, url());
 
     // The engine serves for as long as its last query runs, and that query reads this pipe.
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) {
-      fail(Fault::kTransient, "cannot make a pipe: {}", last_system_error());
-    }
-    std::thread([this, signals, end = ends[1]] { watch(signals, end); }).detach();
+    Pipe pipe;
+    std::thread([this, signals, end = std::move(pipe.write_end)]() mutable {
+      watch(signals, std::move(end));
+    }).detach();
 
     // The engine's static destructors are not safe to run beside its threads.
     try {
-      run_engine(library, engine_arguments(ends[0]));
+      run_engine(library, engine_arguments(pipe.read_end.number()));
     } catch (const Error& error) {
       log::error("{}", error.what());
       std::_Exit(error.fault() == Fault::kConfig ? kExitUsage : kExitFailed);
@@ -98,15 +100,20 @@ class LocalClickHouseCommand final : public Command {
     return arguments;
   }
 
-  [[noreturn]] void watch(const Signals& signals, int pipe) const {
-    while (!loopback_port_answers(http_port_)) {
-      if (signals.wait(20ms)) std::_Exit(kExitDone);
+  [[nodiscard]] std::string url() const { return fmt::format("http://127.0.0.1:{}", http_port_); }
+
+  [[noreturn]] void watch(const Signals& signals, Descriptor pipe) const {
+    // Once this byte is read, the ports are ours. One that answers might be another server's.
+    int unread = static_cast<int>(write(pipe.number(), "x", 1));
+    while (unread > 0 && ioctl(pipe.number(), FIONREAD, &unread) == 0) {
+      if (signals.wait(10ms)) std::_Exit(kExitDone);
     }
-    log::info("ClickHouse is at http://127.0.0.1:{} (native port {}), with its data in {}",
-              http_port_, tcp_port_, data_);
+    log::info("ClickHouse is serving {}; its native port is {}", data_, tcp_port_);
+    static_cast<void>(std::puts(url().c_str()));
+    static_cast<void>(std::fflush(stdout));
     while (!signals.wait(24h)) {
     }
-    close(pipe);
+    pipe = Descriptor();
     std::this_thread::sleep_for(kShutdownGrace);
     std::_Exit(kExitDone);
   }
@@ -115,6 +122,7 @@ class LocalClickHouseCommand final : public Command {
   std::uint16_t http_port_ = 8123;
   std::uint16_t tcp_port_ = 9000;
   std::string config_file_;
+  ConfigFlags flags_;
 };
 
 }  // namespace

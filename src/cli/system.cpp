@@ -1,12 +1,16 @@
 #include "cli/system.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
 #include <bit>
 #include <cerrno>
 #include <system_error>
+
+#include "base/error.h"
 
 namespace walferry::cli {
 namespace {
@@ -17,10 +21,6 @@ sockaddr loopback_address(std::uint16_t port) {
   address.sin_port = htons(port);
   address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
   return std::bit_cast<sockaddr>(address);
-}
-
-Descriptor tcp_socket() {
-  return Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
 }
 
 }  // namespace
@@ -42,6 +42,15 @@ std::optional<int> Signals::wait(std::chrono::milliseconds timeout) const {
   return number > 0 ? std::optional(number) : std::nullopt;
 }
 
+Pipe::Pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    fail(Fault::kTransient, "cannot make a pipe: {}", last_system_error());
+  }
+  read_end = Descriptor(ends[0]);
+  write_end = Descriptor(ends[1]);
+}
+
 std::string last_system_error() {
   return std::generic_category().message(errno);
 }
@@ -51,18 +60,12 @@ std::filesystem::path own_program() {
 }
 
 bool loopback_port_is_free(std::uint16_t port) {
-  const Descriptor probe = tcp_socket();
+  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   // As a server would, so that the closed connections of an earlier run do not count.
   const int reuse = 1;
   setsockopt(probe.number(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
   const sockaddr address = loopback_address(port);
   return bind(probe.number(), &address, sizeof address) == 0;
-}
-
-bool loopback_port_answers(std::uint16_t port) {
-  const Descriptor probe = tcp_socket();
-  const sockaddr address = loopback_address(port);
-  return connect(probe.number(), &address, sizeof address) == 0;
 }
 
 }  // namespace walferry::cli

@@ -42,11 +42,17 @@ class Signals {
   sigset_t set_{};
 };
 
+struct Pipe {
+  Pipe();
+
+  Descriptor read_end;
+  Descriptor write_end;
+};
+
 // The text for the present errno.
 [[nodiscard]] std::string last_system_error();
 [[nodiscard]] std::filesystem::path own_program();
 
 [[nodiscard]] bool loopback_port_is_free(std::uint16_t port);
-[[nodiscard]] bool loopback_port_answers(std::uint16_t port);
 
 }  // namespace walferry::cli

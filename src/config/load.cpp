@@ -168,6 +168,21 @@ std::string load_token(const ConfigFlags& flags) {
   return read_token(environment("WALFERRY_TOKEN").empty() ? gather(flags) : Node());
 }
 
+std::optional<std::string> load_name(const ConfigFlags& flags) {
+  if (flags.sources.empty() && !find_config_file(flags)) return std::nullopt;
+  const Node root = gather(flags);
+  const Node* name = root.find("name");
+  return name == nullptr ? Config().name : as_text(*name);
+}
+
+void configure_logging(const ConfigFlags& flags) {
+  Node root;
+  apply_overrides(flags, root);
+  Config config;
+  read_logging(root, config);
+  log::configure(config.log_level, config.log_format);
+}
+
 std::vector<std::string_view> changes_needing_restart(const Config& running, const Config& wanted) {
   std::vector<std::string_view> changed;
   const auto compare = [&](std::string_view name, auto Config::* member) {

@@ -42,6 +42,11 @@ struct ConfigFlags {
 // With no file they give the default.
 [[nodiscard]] std::string load_listen(const ConfigFlags& flags);
 [[nodiscard]] std::string load_token(const ConfigFlags& flags);
+// None if neither a file nor a flag says which walferry is meant.
+[[nodiscard]] std::optional<std::string> load_name(const ConfigFlags& flags);
+
+// Applies --log-level and --log-format, so that they hold for mistakes in the file too.
+void configure_logging(const ConfigFlags& flags);
 
 // The keys and sections that differ and that a running process cannot take up.
 [[nodiscard]] std::vector<std::string_view> changes_needing_restart(const Config& running,

@@ -68,6 +68,8 @@ StreamConfig read_stream(const Node& section) {
   return config;
 }
 
+}  // namespace
+
 void read_logging(const Node& root, Config& config) {
   if (const Node* n = root.find("log_level")) {
     config.log_level = as_choice<log::Level>(*n, {{"debug", log::Level::kDebug},
@@ -81,8 +83,6 @@ void read_logging(const Node& root, Config& config) {
         as_choice<log::Format>(*n, {{"text", log::Format::kText}, {"json", log::Format::kJson}});
   }
 }
-
-}  // namespace
 
 std::string read_listen(const Node& node) {
   if (is_word(node, "off") || is_word(node, "false")) return "";

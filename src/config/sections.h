@@ -17,6 +17,7 @@ constexpr std::chrono::days kLongestAge{3650};
                                                       const std::vector<SourceConfig>& sources);
 [[nodiscard]] DogStatsdConfig read_dogstatsd(const Node& section);
 
+void read_logging(const Node& root, Config& config);
 // "host:port", or empty for "off".
 [[nodiscard]] std::string read_listen(const Node& node);
 // From `token`, or else from $WALFERRY_TOKEN.

@@ -1,0 +1,60 @@
+#include <fmt/core.h>
+
+#include "cli/commands.h"
+#include "cli/config_arguments.h"
+#include "cli/running.h"
+#include "observe/printable.h"
+
+namespace walferry::cli {
+namespace {
+
+// Both `pause` and `resume`.
+class PauseCommand final : public Command {
+ public:
+  explicit PauseCommand(bool pause) : pause_(pause) {}
+
+  [[nodiscard]] Help help() const override {
+    if (pause_) {
+      return {"pause",
+              "Stop taking changes; the source keeps its WAL meanwhile",
+              {"walferry pause -c walferry.toml", "walferry pause jp us"}};
+    }
+    return {"resume",
+            "Take changes again after a pause",
+            {"walferry resume -c walferry.toml", "walferry resume jp"}};
+  }
+
+  void declare(Arguments& arguments) override {
+    arguments.list({"SOURCE", "", "The sources' names (all)"}, names_);
+    declare_setup(arguments, flags_);
+    declare_listen(arguments, flags_);
+  }
+
+  int run() override {
+    const Running running = require_running(flags_);
+    const std::string token = load_token(flags_);
+    for (const SourceStatus& source : running.sources(names_)) {
+      running.client.post(help().name, {source.name}, token);
+      fmt::print("{}: {}\n", observe::printable(source.name),
+                 pause_ ? "paused; its WAL is retained until `walferry resume`" : "resumed");
+    }
+    return kExitDone;
+  }
+
+ private:
+  bool pause_;
+  ConfigFlags flags_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_pause_command() {
+  return std::make_unique<PauseCommand>(true);
+}
+
+std::unique_ptr<Command> make_resume_command() {
+  return std::make_unique<PauseCommand>(false);
+}
+
+}  // namespace walferry::cli

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <chrono>
+
+#include "observe/control.h"
+#include "observe/load_progress.h"
+#include "observe/ticker.h"
+
+namespace walferry::cli {
+
+// Shows loads as a bar on a terminal, and as a log line now and then elsewhere.
+class ProgressDisplay {
+ public:
+  explicit ProgressDisplay(const observe::Control& control);
+
+ private:
+  struct FooterRemover {
+    ~FooterRemover();
+  };
+
+  void show(const PipelineStatus& status);
+
+  observe::LoadProgress progress_;
+  std::chrono::steady_clock::time_point next_line_;
+  // In this order, the thread has ended before the bar is removed.
+  FooterRemover remover_;
+  observe::Ticker ticker_;
+};
+
+}  // namespace walferry::cli

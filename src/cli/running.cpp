@@ -1,0 +1,64 @@
+#include "cli/running.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "config/words.h"
+
+namespace walferry::cli {
+
+std::vector<SourceStatus> Running::sources(const std::vector<std::string>& names) const {
+  if (status.sources.empty()) fail(Fault::kTransient, "walferry is still starting; try again");
+  if (names.empty()) return status.sources;
+  std::vector<std::string_view> known;
+  known.reserve(status.sources.size());
+  for (const SourceStatus& source : status.sources) known.emplace_back(source.name);
+  std::vector<SourceStatus> chosen;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(status.sources, name, &SourceStatus::name);
+    if (found == status.sources.end()) {
+      fail(Fault::kConfig, "there is no source {}; choose {}", shown(name),
+           join_words(known, "or"));
+    }
+    chosen.push_back(*found);
+  }
+  return chosen;
+}
+
+std::variant<Running, NotRunning> find_running(const ConfigFlags& flags) {
+  const std::string listen = load_listen(flags);
+  if (listen.empty() || listen.ends_with(":0")) {
+    return NotRunning{"`listen` names no port to ask walferry at; give one there or with --listen"};
+  }
+  const observe::Client client(listen);
+  const std::optional<std::string> json = client.status();
+  if (!json) {
+    return NotRunning{
+        fmt::format("walferry is not running: nothing listens on {}", client.address())};
+  }
+  Running running{client, *json};
+  try {
+    running.status = observe::status_from_json(*json);
+  } catch (const Error& error) {
+    fail(Fault::kConfig, "{}: {}; check `listen`", client.address(), error.what());
+  }
+  // Two setups on one machine share the default address, and only the first gets it.
+  const bool only_by_address = !flags.listen.empty() && flags.file.empty() && flags.sources.empty();
+  if (const auto name = only_by_address ? std::nullopt : load_name(flags);
+      name && *name != running.status.name) {
+    return NotRunning{fmt::format("the walferry on {} is {}, not {}; give each its own `listen`",
+                                  client.address(), shown(running.status.name), shown(*name))};
+  }
+  return running;
+}
+
+Running require_running(const ConfigFlags& flags) {
+  auto found = find_running(flags);
+  if (const auto* absent = std::get_if<NotRunning>(&found)) {
+    fail(Fault::kTransient, "{}", absent->reason);
+  }
+  return std::get<Running>(std::move(found));
+}
+
+}  // namespace walferry::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "config/load.h"
+#include "observe/client.h"
+#include "pipeline/status.h"
+
+namespace walferry::cli {
+
+// A walferry that is at work, as its listener described it.
+struct Running {
+  observe::Client client;
+  std::string status_json;
+  PipelineStatus status;
+
+  // The sources of these names, or all for none. Throws kConfig for a name that is not there.
+  [[nodiscard]] std::vector<SourceStatus> sources(const std::vector<std::string>& names) const;
+};
+
+struct NotRunning {
+  std::string reason;
+};
+
+// Asks at the address that the flags or the file give.
+[[nodiscard]] std::variant<Running, NotRunning> find_running(const ConfigFlags& flags);
+// Throws kTransient if there is none.
+[[nodiscard]] Running require_running(const ConfigFlags& flags);
+
+}  // namespace walferry::cli

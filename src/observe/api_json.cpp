@@ -1,0 +1,224 @@
+#include "observe/api_json.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "observe/health.h"
+
+namespace walferry::observe {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json or_null(const std::string& error) {
+  return error.empty() ? Json() : Json(error);
+}
+
+template <typename Value>
+std::optional<Value> optional_at(const Json& json, const char* key) {
+  return json.at(key).is_null() ? std::nullopt : std::optional(json.at(key).get<Value>());
+}
+
+template <typename State, typename Names>
+State state_at(const Json& json, const Names& names) {
+  const auto found = std::ranges::find(names, json.at("state").get<std::string>());
+  if (found == names.end()) fail(Fault::kTransient, "its answer is from another version");
+  return static_cast<State>(found - names.begin());
+}
+
+Lsn lsn_at(const Json& json, const char* key) {
+  return parse_lsn(json.at(key).get<std::string>()).value_or(0);
+}
+
+template <typename Item>
+Json write_all(const std::vector<Item>& items, Json (*write)(const Item&)) {
+  Json list = Json::array();
+  for (const Item& item : items) list.push_back(write(item));
+  return list;
+}
+
+Json write_slot(const SlotStatus& slot) {
+  return {{"exists", slot.exists},
+          {"active", slot.active},
+          {"server_position", format_lsn(slot.server_position)},
+          {"confirmed", format_lsn(slot.confirmed)},
+          {"bytes_behind", slot.bytes_behind},
+          {"retained_bytes", slot.retained_bytes},
+          {"wal_status", slot.wal_status},
+          {"safe_wal_size", or_null(slot.safe_wal_size)},
+          {"seconds_until_lost", or_null(slot.seconds_until_lost)}};
+}
+
+SlotStatus read_slot(const Json& json) {
+  return {.exists = json.at("exists"),
+          .active = json.at("active"),
+          .server_position = lsn_at(json, "server_position"),
+          .confirmed = lsn_at(json, "confirmed"),
+          .bytes_behind = json.at("bytes_behind"),
+          .retained_bytes = json.at("retained_bytes"),
+          .wal_status = json.at("wal_status"),
+          .safe_wal_size = optional_at<std::int64_t>(json, "safe_wal_size"),
+          .seconds_until_lost = optional_at<double>(json, "seconds_until_lost")};
+}
+
+Json write_table(const TableStatus& table) {
+  return {{"schema", table.source_table.space},
+          {"table", table.source_table.table},
+          {"destination_database", table.destination_table.space},
+          {"destination_table", table.destination_table.table},
+          {"record_source", or_null(table.record_source)},
+          {"state", state_name(table.state)},
+          {"error", or_null(table.error)},
+          {"rows_pulled", table.rows_pulled},
+          {"rows_pushed", table.rows_pushed},
+          {"rows_loaded", table.rows_loaded},
+          {"batches", table.batches},
+          {"retries", table.retries},
+          {"altered_values", table.altered_values},
+          {"loads", table.loads},
+          {"pages_done", table.pages_done},
+          {"pages_total", table.pages_total},
+          {"load_progress", load_fraction(table)}};
+}
+
+TableStatus read_table(const Json& json) {
+  TableStatus table;
+  json.at("schema").get_to(table.source_table.space);
+  json.at("table").get_to(table.source_table.table);
+  json.at("destination_database").get_to(table.destination_table.space);
+  json.at("destination_table").get_to(table.destination_table.table);
+  table.record_source = optional_at<std::string>(json, "record_source");
+  table.state = state_at<TableState>(json, kTableStates);
+  table.error = optional_at<std::string>(json, "error").value_or("");
+  table.rows_pulled = json.at("rows_pulled");
+  table.rows_pushed = json.at("rows_pushed");
+  table.rows_loaded = json.at("rows_loaded");
+  table.batches = json.at("batches");
+  table.retries = json.at("retries");
+  table.altered_values = json.at("altered_values");
+  table.loads = json.at("loads");
+  table.pages_done = json.at("pages_done");
+  table.pages_total = json.at("pages_total");
+  return table;
+}
+
+Json write_source(const SourceStatus& source) {
+  return {{"name", source.name},
+          {"state", state_name(source.state)},
+          {"error", or_null(source.error)},
+          {"lag_seconds", source.lag_seconds},
+          {"received", format_lsn(source.received)},
+          {"stored", format_lsn(source.stored)},
+          {"checkpoint", format_lsn(source.checkpoint)},
+          {"slot", source.slot ? write_slot(*source.slot) : Json()},
+          {"tables", write_all(source.tables, write_table)}};
+}
+
+SourceStatus read_source(const Json& json) {
+  SourceStatus source;
+  json.at("name").get_to(source.name);
+  source.state = state_at<SourceState>(json, kSourceStates);
+  source.error = optional_at<std::string>(json, "error").value_or("");
+  source.lag_seconds = json.at("lag_seconds");
+  source.received = lsn_at(json, "received");
+  source.stored = lsn_at(json, "stored");
+  source.checkpoint = lsn_at(json, "checkpoint");
+  if (!json.at("slot").is_null()) source.slot = read_slot(json.at("slot"));
+  for (const Json& table : json.at("tables")) source.tables.push_back(read_table(table));
+  return source;
+}
+
+Json write_batch(const BatchRecord& batch) {
+  return {{"time", std::chrono::duration<double>(batch.at.time_since_epoch()).count()},
+          {"destination_database", batch.destination_table.space},
+          {"destination_table", batch.destination_table.table},
+          {"rows_pulled", batch.rows_pulled},
+          {"rows_pushed", batch.rows_pushed},
+          {"bytes", batch.bytes},
+          {"write_seconds", batch.write_seconds},
+          {"lag_seconds", batch.lag_seconds}};
+}
+
+}  // namespace
+
+std::string status_to_json(const PipelineStatus& status, bool running) {
+  return dump({{"name", status.name},
+               {"running", running},
+               {"ready", running && reasons_not_ready(status).empty()},
+               {"destination",
+                {{"address", status.destination},
+                 {"error", or_null(status.destination_error)},
+                 {"active_parts", status.active_parts},
+                 {"buffered_bytes", status.buffered_bytes}}},
+               {"sources", write_all(status.sources, write_source)},
+               {"recent_batches", write_all(status.recent_batches, write_batch)}});
+}
+
+PipelineStatus status_from_json(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    const Json& destination = json.at("destination");
+    PipelineStatus status;
+    json.at("name").get_to(status.name);
+    destination.at("address").get_to(status.destination);
+    status.destination_error = optional_at<std::string>(destination, "error").value_or("");
+    status.active_parts = destination.at("active_parts");
+    status.buffered_bytes = destination.at("buffered_bytes");
+    for (const Json& source : json.at("sources")) status.sources.push_back(read_source(source));
+    return status;
+  } catch (const Json::exception&) {
+    fail(Fault::kTransient, "its answer is not walferry's status");
+  }
+}
+
+std::string history_to_json(const std::vector<History::Point>& points) {
+  Json list = Json::array();
+  for (const History::Point& point : points) {
+    list.push_back({{"time", point.time},
+                    {"lag_seconds", point.lag_seconds},
+                    {"pulled_per_second", point.pulled_per_second},
+                    {"pushed_per_second", point.pushed_per_second},
+                    {"retained_bytes", or_null(point.retained_bytes)},
+                    {"bytes_behind", or_null(point.bytes_behind)}});
+  }
+  return dump(list);
+}
+
+std::string subject_to_json(const Subject& subject) {
+  Json json = {{"source", subject.source}};
+  if (subject.table) {
+    json["schema"] = subject.table->space;
+    json["table"] = subject.table->table;
+  }
+  return dump(json);
+}
+
+Subject subject_from_json(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    Subject subject;
+    json.at("source").get_to(subject.source);
+    // Any further key must be these two: a misspelled one would otherwise reload every table.
+    if (json.size() > 1) {
+      subject.table.emplace();
+      json.at("schema").get_to(subject.table->space);
+      json.at("table").get_to(subject.table->table);
+    }
+    return subject;
+  } catch (const Json::exception&) {
+    fail(Fault::kConfig,
+         R"(send {{"source": "jp"}}, or {{"source": "jp", "schema": "app", "table": "orders"}})");
+  }
+}
+
+}  // namespace walferry::observe

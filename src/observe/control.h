@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "pipeline/status.h"
+
+namespace walferry::observe {
+
+// What operators can see of a pipeline and ask of it. Thread-safe. A source or table that is not
+// there is kConfig.
+class Control {
+ public:
+  virtual ~Control() = default;
+
+  [[nodiscard]] virtual PipelineStatus status() const = 0;
+  virtual void set_paused(const std::string& source, bool paused) = 0;
+  // With no table, the whole source.
+  virtual void resync(const std::string& source, const std::optional<TableName>& table) = 0;
+};
+
+}  // namespace walferry::observe

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "observe/metrics.h"
+
+namespace walferry::observe {
+
+// Turns successive readings into DogStatsD lines: gauges as they are, counts as their increase.
+class DogStatsdFormat {
+ public:
+  explicit DogStatsdFormat(const std::vector<std::string>& tags);
+
+  [[nodiscard]] std::vector<std::string> lines(const PipelineStatus& status);
+
+ private:
+  std::string common_tags_;
+  std::map<std::string, double> counts_;
+};
+
+// Joins lines into datagrams of at most `limit` bytes. A longer line goes alone.
+[[nodiscard]] std::vector<std::string> pack_datagrams(const std::vector<std::string>& lines,
+                                                      std::size_t limit);
+
+}  // namespace walferry::observe

@@ -1,0 +1,44 @@
+#include "observe/health.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace walferry::observe {
+
+static_assert(kSourceStates.size() == static_cast<std::size_t>(SourceState::kDone) + 1);
+static_assert(kTableStates.size() == static_cast<std::size_t>(TableState::kDropped) + 1);
+
+std::string_view state_name(SourceState state) {
+  return kSourceStates.at(static_cast<std::size_t>(state));
+}
+
+std::string_view state_name(TableState state) {
+  return kTableStates.at(static_cast<std::size_t>(state));
+}
+
+bool is_loading(const TableStatus& table) {
+  return table.state == TableState::kLoading || table.state == TableState::kReloading;
+}
+
+double load_fraction(const TableStatus& table) {
+  if (table.state == TableState::kStreaming || table.state == TableState::kLoaded) return 1;
+  if (table.pages_total == 0) return 0;
+  return std::min(1.0,
+                  static_cast<double>(table.pages_done) / static_cast<double>(table.pages_total));
+}
+
+std::vector<std::string> reasons_not_ready(const PipelineStatus& status) {
+  std::vector<std::string> reasons;
+  if (status.sources.empty()) reasons.emplace_back("walferry is starting");
+  if (!status.destination_error.empty()) reasons.emplace_back("the destination does not answer");
+  for (const SourceStatus& source : status.sources) {
+    if (source.state == SourceState::kConnecting || source.state == SourceState::kFailing ||
+        source.state == SourceState::kStopped) {
+      reasons.push_back(fmt::format("source {} is {}", source.name, state_name(source.state)));
+    }
+  }
+  return reasons;
+}
+
+}  // namespace walferry::observe

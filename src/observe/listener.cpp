@@ -1,0 +1,194 @@
+#include "observe/listener.h"
+
+#include <httplib.h>
+
+#include <atomic>
+#include <cerrno>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "base/error.h"
+#include "config/url.h"
+#include "observe/access.h"
+#include "observe/api_json.h"
+#include "observe/health.h"
+#include "observe/metrics.h"
+#include "observe/printable.h"
+#include "observe/ticker.h"
+
+namespace walferry::observe {
+namespace {
+
+using httplib::Request;
+using httplib::Response;
+using Handled = httplib::Server::HandlerResponse;
+
+constexpr std::size_t kThreads = 8;
+constexpr std::size_t kMaxBodyBytes = 4096;
+// With the charset, httplib does not spend time on compressing it.
+constexpr const char* kJson = "application/json; charset=utf-8";
+
+void reply(Response& response, int status, const std::string& text) {
+  response.status = status;
+  response.set_content(text + "\n", "text/plain; charset=utf-8");
+}
+
+void reply_with_error(const Request& /*request*/, Response& response, std::exception_ptr thrown) {
+  try {
+    std::rethrow_exception(std::move(thrown));
+  } catch (const Error& error) {
+    reply(response, error.fault() == Fault::kConfig ? 400 : 503, error.what());
+  } catch (const std::exception& error) {
+    reply(response, 500, error.what());
+  }
+}
+
+Caller caller_of(const Request& request) {
+  return {.changes_state = request.method != "GET" && request.method != "HEAD",
+          .host = request.get_header_value("Host"),
+          .origin = request.get_header_value("Origin"),
+          .fetch_site = request.get_header_value("Sec-Fetch-Site"),
+          .content_type = request.get_header_value("Content-Type"),
+          .authorization = request.get_header_value("Authorization")};
+}
+
+// httplib holds to its size limit only for a plain body of stated length.
+bool body_is_unbounded(const Request& request) {
+  return !request.has_header("Content-Length") || request.has_header("Transfer-Encoding") ||
+         request.has_header("Content-Encoding");
+}
+
+}  // namespace
+
+class Listener::Server {
+ public:
+  Server(HostPort address, std::string token, Control& control)
+      : address_(std::move(address)),
+        rules_{is_loopback(address_.host), std::move(token)},
+        control_(&control) {
+    configure();
+    add_reading_routes();
+    add_changing_routes();
+    bind();
+    thread_ = std::jthread([this] {
+      http_.listen_after_bind();
+      ended_ = true;
+    });
+  }
+
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
+  ~Server() {
+    // `stop` does nothing until the thread has begun to listen.
+    while (!http_.is_running() && !ended_)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    http_.stop();
+  }
+
+  [[nodiscard]] const HostPort& address() const { return address_; }
+
+ private:
+  void configure() {
+    http_.new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
+    // An idle connection holds a thread, so none is kept.
+    http_.set_keep_alive_max_count(1).set_keep_alive_timeout(1).set_read_timeout(2);
+    http_.set_payload_max_length(kMaxBodyBytes).set_tcp_nodelay(true);
+    // The default, SO_REUSEPORT, would let two processes share the port unnoticed.
+    http_.set_socket_options([](int socket) {
+      const int on = 1;
+      setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    });
+    http_.set_default_headers(
+        {{"Content-Security-Policy", "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"},
+         {"Cross-Origin-Resource-Policy", "same-origin"},
+         {"X-Content-Type-Options", "nosniff"},
+         {"Cache-Control", "no-store"}});
+    http_.set_exception_handler(reply_with_error);
+    http_.set_pre_routing_handler([this](const Request& request, Response& response) {
+      const Caller caller = caller_of(request);
+      std::optional<Refusal> refusal = rules_.check(caller);
+      if (!refusal && caller.changes_state && body_is_unbounded(request)) {
+        refusal = Refusal{411, "send a plain body with its Content-Length"};
+      }
+      if (refusal) reply(response, refusal->status, refusal->reason);
+      return refusal ? Handled::Handled : Handled::Unhandled;
+    });
+  }
+
+  void add_reading_routes() {
+    http_.Get("/healthz", [](const Request&, Response& response) { reply(response, 200, "ok"); });
+    http_.Get("/readyz", [this](const Request&, Response& response) {
+      std::string text;
+      for (const std::string& reason : reasons_not_ready(control_->status())) {
+        text += (text.empty() ? "" : "\n") + printable(reason);
+      }
+      reply(response, text.empty() ? 200 : 503, text.empty() ? "ready" : text);
+    });
+    http_.Get("/metrics", [this](const Request&, Response& response) {
+      response.set_content(prometheus_text(collect_metrics(control_->status())),
+                           "text/plain; version=0.0.4; charset=utf-8");
+    });
+    http_.Get("/api/status", [this](const Request&, Response& response) {
+      response.set_content(status_to_json(control_->status()), kJson);
+    });
+    http_.Get("/api/history", [this](const Request&, Response& response) {
+      response.set_content(history_to_json(history_.points()), kJson);
+    });
+  }
+
+  void add_changing_routes() {
+    http_.Post("/api/(pause|resume)", [this](const Request& request, Response& response) {
+      const Subject subject = subject_from_json(request.body);
+      if (subject.table) fail(Fault::kConfig, "a source pauses as a whole; leave the table out");
+      control_->set_paused(subject.source, request.path == "/api/pause");
+      reply(response, 200, "ok");
+    });
+    http_.Post("/api/resync", [this](const Request& request, Response& response) {
+      const Subject subject = subject_from_json(request.body);
+      control_->resync(subject.source, subject.table);
+      reply(response, 200, "ok");
+    });
+  }
+
+  void bind() {
+    errno = 0;
+    int port = address_.port.value();
+    if (port == 0) {
+      port = http_.bind_to_any_port(address_.host);
+    } else if (!http_.bind_to_port(address_.host, port)) {
+      port = -1;
+    }
+    if (port < 0) {
+      const bool from_bind = errno == EADDRINUSE || errno == EADDRNOTAVAIL || errno == EACCES;
+      const std::string cause =
+          from_bind ? std::generic_category().message(errno) : "the host is not known";
+      fail(Fault::kConfig, R"(cannot listen on {}: {}; set `listen` to another address, or "off")",
+           address_.text(), cause);
+    }
+    address_.port = static_cast<std::uint16_t>(port);
+  }
+
+  HostPort address_;
+  AccessRules rules_;
+  Control* control_;
+  History history_;
+  httplib::Server http_;
+  std::atomic<bool> ended_ = false;
+  Ticker ticker_{History::kInterval,
+                 [this] { history_.record(std::chrono::system_clock::now(), control_->status()); }};
+  std::jthread thread_;
+};
+
+Listener::Listener(const std::string& address, std::string token, Control& control)
+    : server_(
+          std::make_unique<Server>(HostPort::parse(address).value(), std::move(token), control)) {}
+
+Listener::~Listener() = default;
+
+std::string Listener::address() const {
+  return server_->address().text();
+}
+
+}  // namespace walferry::observe
