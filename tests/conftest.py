@@ -11,7 +11,7 @@ import pytest
 from tests.support.clickhouse import ClickHouse
 from tests.support.destination import Destination
 from tests.support.ferry import Ferry
-from tests.support.postgres import Database, Postgres, default_bin
+from tests.support.postgres import Database, Postgres, default_bin, major_version
 from tests.support.proxy import HttpProxy, TcpProxy
 
 # tests/NAME/plugin.py adds a destination, by defining the fixture NAME_destination.
@@ -30,6 +30,15 @@ def pytest_report_header() -> str:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if metafunc.definition.get_closest_marker("every_destination"):
         metafunc.parametrize("destination", ["clickhouse", *PLUGGED_IN], indirect=True)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Leaves out the tests of features that this version of PostgreSQL does not have."""
+    version = major_version(default_bin())
+    too_new = [item for item in items if any(
+        marker.args[0] > version for marker in item.iter_markers("postgres_at_least"))]
+    config.hook.pytest_deselected(items=too_new)
+    items[:] = [item for item in items if item not in too_new]
 
 
 @pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]

@@ -92,7 +92,10 @@ class Ferry:
     def follow(self) -> Walferry:
         """Starts, and returns once the load is over: later changes can only arrive by stream."""
         self.once()
-        return self.start()
+        process = self.start()
+        for name in self.sources:
+            self._wait_for_slot("active", "be read", name)
+        return process
 
     @property
     def process(self) -> Walferry:
@@ -113,18 +116,22 @@ class Ferry:
         if self._started:
             self._started.check_running()
 
-    def sync(self, source: str | None = None) -> None:
+    def _wait_for_slot(self, condition: str, what: str, source: str | None,
+                       timeout: float = PATIENCE) -> None:
+        def holds() -> Any:
+            self._check_running()
+            return self.sources[self._source_name(source)].value(
+                f"SELECT bool_and({condition}) FROM pg_replication_slots "
+                "WHERE database = current_database()")
+
+        wait_for(holds, f"the slot to {what}", timeout)
+
+    def sync(self, source: str | None = None, *, timeout: float = PATIENCE) -> None:
         """Waits until the slot has confirmed everything that is committed by now."""
         database = self.sources[self._source_name(source)]
         position = database.value("SELECT pg_current_wal_flush_lsn()::text")
-
-        def confirmed() -> Any:
-            self._check_running()
-            return database.value(
-                "SELECT bool_and(confirmed_flush_lsn >= %s::pg_lsn) FROM pg_replication_slots "
-                "WHERE database = current_database()", position)
-
-        wait_for(confirmed, f"the slot to confirm {position}")
+        self._wait_for_slot(f"confirmed_flush_lsn >= '{position}'", f"confirm {position}", source,
+                            timeout)
 
     def rows(self, table: str, source: str | None = None) -> list[tuple[Any, ...]]:
         """The live rows of a destination table, ordered by the first column."""

@@ -1,6 +1,7 @@
 """A PostgreSQL server of one's own, in a temporary folder."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -46,6 +47,14 @@ def default_bin() -> Path:
     return Path(os.environ.get("WALFERRY_TEST_PG_BIN", "/usr/lib/postgresql/15/bin"))
 
 
+def major_version(bin_folder: Path) -> int:
+    if not (bin_folder / "postgres").exists():
+        raise FileNotFoundError(f"no PostgreSQL in {bin_folder}: run `scripts/install servers`, or "
+                                "name another bin folder in WALFERRY_TEST_PG_BIN")
+    version = subprocess.check_output([bin_folder / "postgres", "--version"], text=True)
+    return int(re.findall(r"\d+", version)[0])
+
+
 class Postgres:
     """Running once made. `close`, or the end of a `with`, leaves nothing behind.
 
@@ -56,9 +65,7 @@ class Postgres:
                  bin_folder: Path | None = None, env: Mapping[str, str] | None = None,
                  copy_of: "Postgres | None" = None, standby: bool = False) -> None:
         self.bin: Path = bin_folder or (copy_of.bin if copy_of else default_bin())
-        if not (self.bin / "postgres").exists():
-            raise FileNotFoundError(f"no PostgreSQL in {self.bin}: run scripts/install test, or "
-                                    "name another bin folder in WALFERRY_TEST_PG_BIN")
+        self.major_version = major_version(self.bin)
         self.port = free_port()
         # Takes effect at the next start.
         self.settings: dict[str, object] = {**_SETTINGS, **(settings or {})}
@@ -150,10 +157,6 @@ class Postgres:
 
     def admin(self, *statements: str) -> None:
         Database(self, "postgres").admin(*statements)
-
-    @property
-    def major_version(self) -> int:
-        return int((self.data / "PG_VERSION").read_text())
 
     def create_role(self, name: str, options: str = "REPLICATION") -> None:
         self.admin(f"CREATE ROLE {quote(name)} LOGIN {options} PASSWORD {literal(PASSWORD)}")

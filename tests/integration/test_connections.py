@@ -1,0 +1,111 @@
+"""Roles, passwords and TLS, on both sides."""
+
+import pytest
+
+from tests.integration.helpers import assert_refused, create_numbers
+from tests.support.certificates import make_certificate
+from tests.support.clickhouse import users_xml
+from tests.support.ferry import Ferry
+from tests.support.postgres import OWNER, PASSWORD
+from tests.support.system import LOOPBACK, Process, free_port
+
+
+def assert_replicates(ferry, source):
+    ferry.once()
+    source.run("UPDATE t SET v = 5 WHERE id = 1")
+    ferry.once()
+    assert ferry.rows("t") == [(1, 5), (2, 0), (3, 0)]
+
+
+def use_reader(ferry, source, options="REPLICATION"):
+    """Makes walferry connect as a role that may read the tables and owns nothing."""
+    role = f"{ferry.name}_reader"
+    source.server.create_role(role, options)
+    source.run(f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}")
+    ferry.configure(url=source.server.url(source.name, user=role))
+
+
+def test_a_role_that_only_reads_can_use_a_given_publication(ferry, source):
+    create_numbers(source)
+    create_numbers(source, "unpublished")
+    source.run("CREATE PUBLICATION given FOR TABLE t")
+    use_reader(ferry, source)
+    ferry.configure(publication="given")
+    assert_replicates(ferry, source)
+    assert source.rows("SELECT pubname FROM pg_publication") == [("given",)]
+    assert ferry.destination.tables(source.name) == {"t", "t_current"}
+
+
+def test_a_role_that_cannot_publish_is_told_the_sql_for_the_owner(ferry, source):
+    create_numbers(source)
+    use_reader(ferry, source)
+    assert_refused(ferry, "CREATE PUBLICATION")
+
+
+def test_a_role_that_cannot_replicate_is_told_so(ferry, source):
+    create_numbers(source)
+    source.run("CREATE PUBLICATION given FOR TABLE t")
+    use_reader(ferry, source, "NOREPLICATION")
+    ferry.configure(publication="given")
+    assert_refused(ferry, "ALTER ROLE", "REPLICATION")
+
+
+def test_pg_variables_fill_in_the_address(ferry, source):
+    create_numbers(source)
+    ferry.configure(url=f"dbname={source.name}")
+    ferry.env |= {"PGHOST": LOOPBACK, "PGPORT": str(source.server.port), "PGUSER": OWNER,
+                  "PGPASSWORD": PASSWORD}
+    assert_replicates(ferry, source)
+
+
+def test_the_password_can_come_from_a_pgpass_file(ferry, source, folder):
+    create_numbers(source)
+    passwords = folder / "pgpass"
+    passwords.write_text(f"{LOOPBACK}:{source.server.port}:{source.name}:{OWNER}:{PASSWORD}\n")
+    passwords.chmod(0o600)
+    ferry.env["PGPASSFILE"] = str(passwords)
+    ferry.configure(url=source.server.url(source.name, password=""))
+    assert_replicates(ferry, source)
+
+
+def test_the_password_can_come_from_a_variable_in_the_file(ferry, source):
+    create_numbers(source)
+    ferry.env["SHOP_PASSWORD"] = PASSWORD
+    ferry.configure(url=source.server.url(source.name, password="${SHOP_PASSWORD}"))
+    assert_replicates(ferry, source)
+
+
+def test_the_sources_certificate_is_checked(ferry, new_postgres, folder):
+    server = new_postgres(tls=True)
+    source = ferry.add_source("src", server=server)
+    create_numbers(source)
+    url = f"{source.url}?sslmode=verify-full&sslrootcert="
+    ferry.configure(url=f"{url}{make_certificate(folder, 'stranger').file}")
+    assert_refused(ferry, "src", "certificate")
+    ferry.configure(url=f"{url}{server.certificate.file}")
+    assert_replicates(ferry, source)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_clickhouse_over_https_with_a_password(postgres, new_clickhouse, folder, cleanup, compress):
+    clickhouse = new_clickhouse(users_xml({"loader": "ch/s3cret@"}))
+    certificate, port = make_certificate(folder), free_port()
+    (folder / "stunnel.conf").write_text(
+        f"foreground = yes\npid =\n[https]\naccept = {LOOPBACK}:{port}\ncert = {certificate.file}\n"
+        f"key = {certificate.key}\nconnect = {LOOPBACK}:{clickhouse.http_port}\n")
+    tunnel = Process(["stunnel4", "stunnel.conf"], folder / "stunnel.log")
+    cleanup.callback(tunnel.kill)
+    tunnel.wait_for_log("Configuration successful")
+    ferry = Ferry(postgres, clickhouse, folder)
+    cleanup.callback(ferry.close)
+    source = ferry.add_source("src")
+    create_numbers(source)
+
+    settings = ferry.config["destination"]
+    settings |= {"url": f"https://loader:ch%2Fs3cret%40@{LOOPBACK}:{port}", "compress": compress}
+    assert_refused(ferry, "certificate")
+    settings["ca_file"] = certificate.file
+    assert_replicates(ferry, source)
+    settings["url"] = settings["url"].replace("%40", "")
+    assert "password" in ferry.once(status=2)
+    assert not any("s3cret" in process.log for process in ferry.processes)

@@ -1,0 +1,100 @@
+"""When changes are written, and what happens while the destination is slow."""
+
+import time
+
+import pytest
+
+from tests.integration.helpers import INSERT_INTO, WALSENDER, create_numbers, scaled
+from tests.support.system import wait_for
+
+
+def test_a_fixed_interval_gathers_changes_into_one_insert(ferry, source, clickhouse_proxy):
+    create_numbers(source)
+    ferry.once()
+    source.run(*(f"INSERT INTO t VALUES ({key})" for key in range(10, 40)))
+    ferry.config["destination"]["sync_interval"] = "1s"
+    inserts = clickhouse_proxy.count(INSERT_INTO.format(ferry.table("t")))
+    ferry.start()
+    ferry.wait_until_equal("t")
+    assert inserts.seen == 1
+
+
+def test_a_full_batch_does_not_wait_for_the_interval(ferry, source):
+    create_numbers(source)
+    ferry.config["destination"] |= {"sync_interval": "1h", "batch_rows": 100}
+    ferry.follow()
+    source.run("INSERT INTO t SELECT generate_series(101, 200)")
+    ferry.wait_until_equal("t")
+
+
+def test_many_small_commits_share_inserts(ferry, source, clickhouse_proxy):
+    create_numbers(source)
+    ferry.config["destination"]["inserts_per_second"] = 1
+    ferry.follow()
+    inserts = clickhouse_proxy.count(INSERT_INTO.format(ferry.table("t")))
+    for key in range(10, 310):
+        source.run(f"INSERT INTO t VALUES ({key})", "SELECT pg_sleep(0.005)")
+    ferry.wait_until_equal("t")
+    assert inserts.seen <= 30
+
+
+def test_inserts_are_on_disk_before_they_are_confirmed(ferry, source, clickhouse):
+    create_numbers(source)
+    ferry.once()
+    engines = clickhouse.rows("SELECT engine_full FROM system.tables WHERE engine != 'View' "
+                              f"AND startsWith(database, '{ferry.name}')")
+    assert len(engines) >= 2
+    for engine, in engines:
+        assert "fsync_after_insert = 1" in engine and "fsync_part_directory = 1" in engine
+
+
+@pytest.mark.every_destination
+def test_a_stalled_destination_holds_the_slot_and_keeps_the_connection(ferry, source, destination):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, pad text)")
+    source.admin(f"ALTER DATABASE {source.name} SET wal_sender_timeout = '2s'")
+    ferry.config["stream"]["buffer"] = "4MiB"
+    ferry.follow()
+    source.run("INSERT INTO t VALUES (0)")
+    ferry.sync()
+    sender = source.value(f"SELECT pid {WALSENDER}")
+    with destination.stalled():
+        rows = scaled(20_000, 5_000_000)
+        source.run(f"INSERT INTO t SELECT generate_series(1, {rows}), repeat('x', 1000)")
+        committed = source.value("SELECT pg_current_wal_flush_lsn()::text")
+        source.run("DELETE FROM t WHERE id > 10")
+        # The server's timeout is the subject here, so it has to pass.
+        time.sleep(scaled(4, 30))
+        assert source.rows(f"SELECT pid, confirmed_flush_lsn < %s::pg_lsn {WALSENDER}",
+                           committed) == [(sender, True)]
+    ferry.sync(timeout=scaled(60, 1200))
+    ferry.wait_until_equal("t")
+    assert source.value(f"SELECT pid {WALSENDER}") == sender
+
+
+def test_an_insert_that_lands_late_brings_nothing_back(ferry, source, clickhouse_proxy):
+    create_numbers(source)
+    create_numbers(source, "emptied")
+    ferry.config["destination"]["timeout"] = "1s"
+    ferry.follow()
+    late = [clickhouse_proxy.hold(INSERT_INTO.format(ferry.table(name)), times=1)
+            for name in ("t", "emptied")]
+    source.run("INSERT INTO t VALUES (4), (5); INSERT INTO emptied VALUES (4)")
+    for insert in late:
+        insert.wait()
+    source.run("DELETE FROM t WHERE id = 4; UPDATE t SET v = 1; TRUNCATE emptied")
+    ferry.sync()
+    for insert in late:
+        insert.release()
+    wait_for(lambda: clickhouse_proxy.lost_replies == 2, "the late inserts")
+    assert ferry.rows("t") == [(1, 1), (2, 1), (3, 1), (5, 1)]
+    assert ferry.rows("emptied") == []
+
+
+def test_an_insert_whose_reply_is_lost_is_repeated_harmlessly(ferry, source, clickhouse_proxy):
+    create_numbers(source)
+    ferry.follow()
+    lost = clickhouse_proxy.drop_reply(INSERT_INTO.format(ferry.table("t")), times=2)
+    source.run("INSERT INTO t VALUES (4); DELETE FROM t WHERE id = 1")
+    ferry.sync()
+    assert lost.seen == 3
+    ferry.wait_until_equal("t")

@@ -1,0 +1,109 @@
+"""Which tables have a usable key, and that publishing never makes the application's writes fail."""
+
+import pytest
+
+from tests.integration.helpers import assert_refused, assert_said, create_numbers, line_with
+from tests.support.system import wait_for
+
+UNUSABLE = {
+    "no key": "CREATE TABLE odd (id int, v int)",
+    "no key, full identity":
+        "CREATE TABLE odd (id int, v int); ALTER TABLE odd REPLICA IDENTITY FULL",
+    "deferrable key": "CREATE TABLE odd (id int PRIMARY KEY DEFERRABLE, v int)",
+    "deferrable key, full identity": """
+        CREATE TABLE odd (id int PRIMARY KEY DEFERRABLE, v int);
+        ALTER TABLE odd REPLICA IDENTITY FULL""",
+    "identity nothing": """
+        CREATE TABLE odd (id int PRIMARY KEY, v int); ALTER TABLE odd REPLICA IDENTITY NOTHING""",
+    "unique index outside the identity": "CREATE TABLE odd (id int NOT NULL UNIQUE, v int)",
+    "nullable unique index": """
+        CREATE TABLE odd (id int UNIQUE, v int); ALTER TABLE odd REPLICA IDENTITY FULL""",
+    "partial unique index": """
+        CREATE TABLE odd (id int NOT NULL, v int); CREATE UNIQUE INDEX ON odd (id) WHERE id > 0;
+        ALTER TABLE odd REPLICA IDENTITY FULL""",
+    "partition without identity": """
+        CREATE TABLE odd (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
+        CREATE TABLE odd_1 PARTITION OF odd DEFAULT; ALTER TABLE odd_1 REPLICA IDENTITY NOTHING""",
+    "unlogged": "CREATE UNLOGGED TABLE odd (id int PRIMARY KEY, v int)",
+}
+
+
+@pytest.mark.parametrize("definition", UNUSABLE.values(), ids=UNUSABLE)
+def test_a_table_without_a_usable_key_is_refused_if_named_and_else_skipped(
+        ferry, source, definition):
+    create_numbers(source)
+    source.run(definition, "INSERT INTO odd VALUES (1, 1)")
+    ferry.configure(tables=["t", "odd"])
+    assert_refused(ferry, "public.odd")
+
+    ferry.configure(tables=["public.*"])
+    assert_said(ferry.once(), "public.odd", "skip")
+    assert source.published() == {"public.t"}
+    assert ferry.destination.tables(source.name) == {"t", "t_current"}
+    source.run("UPDATE odd SET v = 2", "DELETE FROM odd")
+
+
+def test_a_skipped_table_is_picked_up_once_it_has_a_key(ferry, source):
+    create_numbers(source)
+    source.run("CREATE TABLE late (id int, v int)", "INSERT INTO late VALUES (1, 1)")
+    ferry.follow()
+    source.run("ALTER TABLE late ADD PRIMARY KEY (id)")
+    ferry.wait_until_equal("late")
+
+
+def test_a_table_that_loses_its_key_is_unpublished_until_it_has_one_again(ferry, source):
+    create_numbers(source)
+    process = ferry.follow()
+    source.run("ALTER TABLE t DROP CONSTRAINT t_pkey")
+    wait_for(lambda: not source.published(), "the table to be unpublished")
+    process.wait_for_log(line_with("public.t", "primary key"))
+    source.run("UPDATE t SET v = 1", "DELETE FROM t WHERE id = 1",
+               "ALTER TABLE t ADD PRIMARY KEY (id)")
+    ferry.wait_until_equal("t")
+
+
+def test_an_inheriting_table_is_not_published_with_its_parent(ferry, source):
+    create_numbers(source)
+    source.run("CREATE TABLE child () INHERITS (t)", "INSERT INTO child VALUES (1, 9)")
+    ferry.follow()
+    source.run("UPDATE t SET v = v + 1")
+    ferry.wait_until_equal("t", "SELECT * FROM ONLY t")
+
+
+@pytest.mark.every_destination
+@pytest.mark.parametrize("identity", ["FULL", "USING INDEX codes_code_key"])
+def test_a_unique_index_serves_as_the_key(ferry, source, identity):
+    source.run("CREATE TABLE codes (code text NOT NULL UNIQUE, n int NOT NULL UNIQUE, v int)",
+               f"ALTER TABLE codes REPLICA IDENTITY {identity}",
+               "INSERT INTO codes VALUES ('a', 1, 0), ('b', 2, 0), ('c', 3, 0)")
+    ferry.configure_table("codes", key=["code"])
+    ferry.follow()
+    source.run("UPDATE codes SET code = 'z' WHERE code = 'a'", "UPDATE codes SET n = n + 10",
+               "DELETE FROM codes WHERE code = 'b'")
+    ferry.wait_until_equal("codes")
+
+
+def test_an_identity_index_other_than_the_primary_key(ferry, source):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, code text NOT NULL UNIQUE)",
+               "ALTER TABLE t REPLICA IDENTITY USING INDEX t_code_key",
+               "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+    ferry.follow()
+    source.run("UPDATE t SET id = 9 WHERE id = 1", "UPDATE t SET code = 'z' WHERE id = 2",
+               "DELETE FROM t WHERE id = 3")
+    ferry.wait_until_equal("t")
+
+
+def test_a_configured_key_that_is_not_unique_is_refused(ferry, source):
+    create_numbers(source)
+    ferry.configure_table("t", key=["v"])
+    assert_refused(ferry, "public.t", "unique index")
+
+
+def test_excluding_a_column_under_full_identity_leaves_updates_working(ferry, source):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, v int, secret text, "
+               "twice int GENERATED ALWAYS AS (v * 2) STORED)",
+               "ALTER TABLE t REPLICA IDENTITY FULL", "INSERT INTO t VALUES (1, 1, 'x')")
+    ferry.configure_table("t", exclude_columns=["secret", "twice"])
+    ferry.follow()
+    source.run("UPDATE t SET v = 2")
+    ferry.wait_until_equal("t", "SELECT id, v FROM t")

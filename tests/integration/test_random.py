@@ -1,0 +1,100 @@
+"""Whatever happens, the destination ends up equal to the source.
+
+WALFERRY_TEST_SEEDS is a seed or a range of them, as in 7 or 100-399. A failure shows the seed in
+the test's name, and every statement. The timing of kills differs from run to run.
+"""
+
+import os
+import random
+
+import pytest
+
+from tests.integration.helpers import scaled
+from tests.integration.workload import Workload
+from tests.support.destination import TableName
+
+
+def seeds():
+    first, _, last = os.environ.get("WALFERRY_TEST_SEEDS", scaled("1-4", "1-200")).partition("-")
+    return range(int(first), int(last or first) + 1)
+
+
+pytestmark = [pytest.mark.every_destination,
+              pytest.mark.parametrize("seed", seeds(), ids="seed{}".format)]
+
+
+def play(ferry, pick, transact, compare):
+    """Rounds of transactions, with walferry running, stopped or killed, and checks between."""
+    ferry.config["load"]["rows_per_range"] = pick.choice([100, 100_000])
+    ferry.config["destination"]["batch_rows"] = pick.choice([100, 200_000])
+    ferry.start()
+    for _ in range(scaled(8, 25)):
+        event = pick.choice(["compare", "compare", "kill", "kill", "down", "restart the source"])
+        print(f"-- {event}")
+        if event == "down":
+            ferry.sync()
+            ferry.stop()
+        for _ in range(pick.randint(1, 8)):
+            transact()
+        if event == "compare":
+            compare()
+        elif event == "restart the source":
+            ferry.postgres.restart(pick.choice(["fast", "immediate"]))
+        else:
+            if event == "kill":
+                ferry.kill()
+            ferry.start()
+    compare()
+    # A copy that was equal only in passing would show here.
+    ferry.stop()
+    ferry.once()
+    compare()
+
+
+def test_one_source(ferry, source, seed):
+    pick = random.Random(seed)
+    workload = Workload(source, pick)
+    tables = ["t1", "t2", "t3"]
+    ferry.configure(tables=["public.t*"])
+    for table in tables:
+        workload.create_table(table)
+    steps = workload.row_steps() | {workload.alter_columns: 9, workload.alter_table: 3}
+
+    def transact():
+        if workload.chance(0.02):
+            tables.append(f"t{len(tables) + 1}")
+            workload.create_table(tables[-1])
+        workload.transaction(tables, steps)
+
+    def compare():
+        for table in tables:
+            ferry.wait_until_equal(table)
+
+    play(ferry, pick, transact, compare)
+
+
+def test_a_table_unified_over_two_sources(ferry, seed):
+    pick = random.Random(seed)
+    workloads = [Workload(ferry.add_source(name, tables=["t"]), random.Random(seed))
+                 for name in ("jp", "us")]
+    # With one seed they make the same table, and rows with the same keys. Then they part ways.
+    for workload in workloads:
+        workload.create_table("t")
+        workload.random = pick
+    unified = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(unified): {"table": "t"}}
+    later_columns = [f"c{100 + number} {workloads[0].any_type()}" for number in range(4)]
+
+    def add_column(table):
+        return f"ALTER TABLE {table} ADD IF NOT EXISTS {pick.choice(later_columns)}"
+
+    def transact():
+        workload = pick.choice(workloads)
+        workload.transaction(["t"], workload.row_steps() | {add_column: 4})
+
+    def compare():
+        ferry.wait_until_unified(unified, {name: "TABLE t" for name in ferry.sources})
+        for name in ferry.sources:
+            ferry.wait_until_equal("t", source=name)
+
+    play(ferry, pick, transact, compare)

@@ -1,0 +1,172 @@
+"""Random schemas, values, transactions and DDL. The source itself is the record of what is right.
+
+It reads the catalog before each step, so it has no state for a rollback to invalidate.
+"""
+
+import psycopg
+
+from tests.integration.helpers import BIG
+from tests.integration.samples import USER_TYPES, samples_for, sql_value
+
+KEYS = 60
+PARTITION_SIZE = 20
+KEY_TYPES = ["integer", "bigint", "text", "numeric(9,3)"]
+# A random step may break a constraint, or not apply to the table as it is by then.
+REFUSALS = (psycopg.IntegrityError, psycopg.DataError, psycopg.errors.InvalidObjectDefinition)
+
+
+class Workload:
+    """Tables have the key (id) or (id, part); their other columns are c1, c2 and so on."""
+
+    def __init__(self, source, random):
+        self.source = source
+        self.random = random
+        self.samples = samples_for(source.server)
+        self.names_used = 0
+        source.run(USER_TYPES)
+        # Most transactions of more than a few rows are then streamed while they are open.
+        source.admin(f"ALTER DATABASE {source.name} SET logical_decoding_work_mem = '64kB'")
+
+    def run(self, statement):
+        print(f"{self.source.name}: {statement[:300]}")
+        self.source.run(statement)
+
+    def attempt(self, statement):
+        try:
+            with self.source.session.transaction():
+                self.run(statement)
+        except REFUSALS as error:
+            print(f"  refused: {error.sqlstate}")
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def new_name(self, prefix="c"):
+        self.names_used += 1
+        return f"{prefix}{self.names_used}"
+
+    def any_type(self):
+        return "text" if self.chance(0.25) else self.random.choice(list(self.samples))
+
+    def value(self, type_name):
+        if self.chance(0.15):
+            return "NULL"
+        if type_name == "text" and self.chance(0.5):
+            return f"{self.random.randrange(1000)} || {BIG}"
+        return self.constant(type_name)
+
+    def constant(self, type_name):
+        pick = self.random
+        invented = {
+            "bigint": lambda: str(pick.randrange(-2**63, 2**63)),
+            "double precision": lambda: repr(pick.uniform(-1, 1) * 10.0 ** pick.randint(-300, 300)),
+            "numeric(38,10)": lambda: f"{pick.randrange(-10**37, 10**37)}e-{pick.randint(10, 40)}",
+            "bytea": lambda: "\\x" + pick.randbytes(pick.randrange(40)).hex(),
+            "date": lambda: f"J{pick.randint(2415021, 2561117)}",
+            "text": lambda: "".join(chr(pick.randint(1, pick.choice([0x7F, 0xD7FF])))
+                                    for _ in range(pick.randrange(20))),
+        }.get(type_name)
+        text = invented() if invented and self.chance(0.7) else pick.choice(self.samples[type_name])
+        return f"{sql_value(text)}::{type_name}"
+
+    def columns(self, table):
+        return dict(self.source.rows(
+            "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute "
+            "WHERE attrelid = %s::regclass AND attname ~ '^c[0-9]' ORDER BY attnum", table))
+
+    def partitions(self, table):
+        return [name for name, in self.source.rows(
+            "SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = %s::regclass "
+            "ORDER BY inhrelid", table)]
+
+    def create_table(self, table):
+        columns = "".join(f", {self.new_name()} {self.any_type()}"
+                          for _ in range(self.random.randint(0, 6)))
+        partitioned = self.chance(0.35)
+        self.run(f"CREATE TABLE {table} (id int, part {self.random.choice(KEY_TYPES)} DEFAULT 1 "
+                 f"NOT NULL{columns}, PRIMARY KEY ({self.random.choice(['id', 'id, part'])}))"
+                 + (" PARTITION BY RANGE (id)" if partitioned else ""))
+        if partitioned:
+            for first in range(0, KEYS, PARTITION_SIZE):
+                self.run(f"CREATE TABLE {self.new_name('p')} PARTITION OF {table} "
+                         f"FOR VALUES FROM ({first}) TO ({first + PARTITION_SIZE})")
+        elif self.chance(0.3):
+            self.run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+        for _ in range(4):
+            self.attempt(self.insert(table))
+
+    def some_rows(self):
+        first = self.random.randrange(KEYS)
+        return f"id BETWEEN {first} AND {first + self.random.choice([0, 3, 20])}"
+
+    def insert(self, table):
+        columns = self.columns(table)
+        values = "".join(f", {self.value(type_name)}" for type_name in columns.values())
+        return (f"INSERT INTO {table} ({', '.join(['id', *columns])}) SELECT id{values} "
+                f"FROM generate_series(0, {KEYS - 1}) id WHERE {self.some_rows()} "
+                "ON CONFLICT DO NOTHING")
+
+    def update(self, table):
+        settings = [f"{name} = {self.value(type_name)}"
+                    for name, type_name in self.columns(table).items() if self.chance(0.4)]
+        if self.chance(0.3):
+            settings.append(f"id = (id + {self.random.randrange(KEYS)}) % {KEYS}")
+        if not settings or self.chance(0.2):
+            settings.append(f"part = {self.random.randrange(3)}")
+        return f"UPDATE {table} SET {', '.join(settings)} WHERE {self.some_rows()}"
+
+    def delete(self, table):
+        return f"DELETE FROM {table} WHERE {self.some_rows()}"
+
+    def truncate(self, table):
+        return f"TRUNCATE {self.random.choice([table, *self.partitions(table)])}"
+
+    def alter_columns(self, table):
+        columns = self.columns(table)
+        fresh, type_name = self.new_name(), self.any_type()
+        choices = [f"ADD {fresh} {type_name}",
+                   f"ADD {fresh} {type_name} DEFAULT {self.constant(type_name)}",
+                   f"ADD {fresh} double precision DEFAULT random()"]
+        if columns:
+            old = self.random.choice(list(columns))
+            retype = f"ALTER {old} DROP DEFAULT, ALTER {old} TYPE"
+            choices += [f"DROP {old}", f"DROP {old}, ADD {old} {type_name}",
+                        f"RENAME {old} TO {fresh}", f"{retype} text",
+                        f"{retype} {columns[old]} USING {self.constant(columns[old])}",
+                        f"ALTER {old} SET NOT NULL", f"ALTER {old} DROP NOT NULL"]
+        return f"ALTER TABLE {table} {self.random.choice(choices)}"
+
+    def alter_table(self, table):
+        if partitions := self.partitions(table):
+            return self.replace_partition(table, self.random.choice(partitions))
+        return self.random.choice([
+            f"ALTER TABLE {table} REPLICA IDENTITY {self.random.choice(['FULL', 'DEFAULT'])}",
+            f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey, "
+            f"ADD PRIMARY KEY ({self.random.choice(['id', 'id, part', 'part, id'])})",
+            f"CLUSTER {table} USING {table}_pkey"])
+
+    def replace_partition(self, table, partition):
+        bounds = self.source.value("SELECT pg_get_expr(relpartbound, oid) FROM pg_class "
+                                   "WHERE oid = %s::regclass", partition)
+        return self.random.choice([
+            f"DROP TABLE {partition}; CREATE TABLE {partition} PARTITION OF {table} {bounds}",
+            f"ALTER TABLE {table} DETACH PARTITION {partition}; {self.delete(partition)}; "
+            f"ALTER TABLE {table} ATTACH PARTITION {partition} {bounds}"])
+
+    def transaction(self, tables, steps, depth=0):
+        """`steps` maps the methods that make statements to their weights."""
+        with self.source.session.transaction():
+            print("  " * depth + "begin")
+            for _ in range(self.random.randint(1, 5)):
+                if depth < 2 and self.chance(0.15):
+                    self.transaction(tables, steps, depth + 1)
+                else:
+                    [step] = self.random.choices(list(steps), list(steps.values()))
+                    self.attempt(step(self.random.choice(tables)))
+            if self.chance(0.3 if depth else 0.1):
+                print("  " * depth + "rollback")
+                raise psycopg.Rollback
+            print("  " * depth + "commit")
+
+    def row_steps(self):
+        return {self.insert: 35, self.update: 40, self.delete: 12, self.truncate: 2}
