@@ -16,7 +16,7 @@ TABLE = f"""
 
 
 class Change(NamedTuple):
-    """`ddl` is transactions, separated by |. `plain` ones must not cause a reload."""
+    """`ddl` is transactions, separated by " | ". `plain` ones must not cause a reload."""
 
     ddl: str
     plain: bool = False
@@ -98,7 +98,7 @@ def create_tables(source):
 def apply(source, change):
     source.run("UPDATE busy SET m = -1 WHERE id = 1")
     for table in TABLES:
-        source.run(*change.ddl.format(t=table).split("|"))
+        source.run(*change.ddl.format(t=table).split(" | "))
     key = change.key
     source.run(f"UPDATE busy SET {key} = -{key} WHERE {key} IN (2, 20)",
                f"DELETE FROM busy WHERE {key} IN (3, 30)")
