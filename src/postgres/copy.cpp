@@ -1,0 +1,181 @@
+#include "postgres/copy.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "postgres/server.h"
+#include "postgres/sql.h"
+
+namespace walferry::postgres {
+namespace {
+
+constexpr std::size_t kBatchBytes = std::size_t{16} << 20;
+
+// A role may be allowed to read a partitioned table and not its partitions. Reading through the
+// parent is slower, since the range is then scanned in every partition.
+constexpr const char* kReadable = R"(
+  SELECT CASE WHEN $1::oid = $2::oid
+      OR has_table_privilege($2::oid, 'SELECT') AND NOT row_security_active($2::oid)
+      AND has_schema_privilege(relnamespace, 'USAGE')
+    THEN 'ONLY ' || $2::oid::regclass ELSE $1::oid::regclass::text END
+  FROM pg_class WHERE oid = $2::oid)";
+
+char unescape(char c) {
+  switch (c) {
+    case 'b': return '\b';
+    case 'f': return '\f';
+    case 'n': return '\n';
+    case 'r': return '\r';
+    case 't': return '\t';
+    case 'v': return '\v';
+    default: return c;
+  }
+}
+
+Cell read_escaped(std::string_view field, std::string& scratch) {
+  if (field == "\\N") return std::nullopt;
+  scratch.clear();
+  for (std::size_t slash = field.find('\\');
+       slash != std::string_view::npos && slash + 1 < field.size(); slash = field.find('\\')) {
+    scratch.append(field.substr(0, slash));
+    scratch += unescape(field[slash + 1]);
+    field.remove_prefix(slash + 2);
+  }
+  return scratch.append(field);
+}
+
+std::string row_filter(Connection& connection, const CopyRequest& request) {
+  if (request.filtered_by == 0) return "true";
+  const Result result = connection.query(
+      "SELECT coalesce(pg_get_expr(prqual, prrelid), 'true') FROM pg_publication_rel "
+      "WHERE prpubid = $1 AND prrelid = $2",
+      {std::to_string(request.filtered_by), std::to_string(request.table)});
+  if (result.empty()) fail(Fault::kRejected, "the table has left its publication");
+  return result.front().text(0);
+}
+
+std::string copy_sql(Connection& connection, const CopyRequest& request, const Extent& extent,
+                     std::uint64_t index, const std::string& from) {
+  std::string columns;
+  for (const std::string& column : request.columns) {
+    columns += (columns.empty() ? "" : ", ") + quote_name(column);
+  }
+  const std::uint64_t first = index * extent.pages_per_range;
+  const std::string leaf =
+      from.starts_with("ONLY ") ? "" : fmt::format(" AND tableoid = {}", extent.leaf);
+  return fmt::format(
+      "COPY (SELECT {} FROM {} WHERE ctid >= '({},0)' AND ctid < '({},0)'{} AND ({})) TO STDOUT",
+      columns, from, first, std::min(first + extent.pages_per_range, extent.pages), leaf,
+      row_filter(connection, request));
+}
+
+}  // namespace
+
+std::optional<Extent> measure(Connection& connection, Oid leaf, std::size_t rows_per_range) {
+  const Result result = connection.query(
+      "SELECT pg_relation_size(oid) / size, pg_relation_filenode(oid),"
+      "  CASE WHEN reltuples > 0 AND relpages > 0 THEN ceil(reltuples / relpages)"
+      "    ELSE (SELECT size / (28 + sum(CASE WHEN attlen > 0 THEN attlen ELSE 16 END))"
+      "          FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0) END::int8,"
+      "  coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0), size "
+      "FROM pg_class c, CAST(current_setting('block_size') AS int8) size WHERE oid = $1",
+      {std::to_string(leaf)});
+  if (result.empty() || !result.front().cell(0)) return std::nullopt;
+  const Row& row = result.front();
+  const auto number = [&](int column) { return static_cast<std::uint64_t>(row.integer(column)); };
+  Extent extent{leaf, row.oid(1), number(0), 1};
+  const std::uint64_t by_rows = rows_per_range / std::max<std::uint64_t>(number(2), 1);
+  // Wide rows make for shorter ranges, so that a range's transaction stays short.
+  const std::uint64_t page_bytes =
+      number(4) + (number(3) / std::max<std::uint64_t>(extent.pages, 1));
+  extent.pages_per_range =
+      std::max<std::uint64_t>(std::min(by_rows, 4 * kBatchBytes / page_bytes), 1);
+  return extent;
+}
+
+std::string large_row(std::size_t size, std::size_t limit) {
+  return fmt::format(
+      "a row of {} bytes is past the limit of {}; raise stream.max_row_size, or leave the large "
+      "column out with exclude_columns",
+      size, limit);
+}
+
+void add_copy_line(std::string_view line, Version version, RowBatch& rows, std::string& scratch) {
+  if (line.ends_with('\n')) line.remove_suffix(1);
+  const bool escapes = line.find('\\') != std::string_view::npos;
+  rows.add_row(version, false);
+  for (std::size_t column = 0; column < rows.width(); ++column) {
+    const std::size_t end = line.find('\t');
+    if ((end == std::string_view::npos) != (column + 1 == rows.width())) {
+      fail(Fault::kRejected, "COPY sent a row that does not have {} columns", rows.width());
+    }
+    const std::string_view field = line.substr(0, end);
+    const bool escaped = escapes && field.find('\\') != std::string_view::npos;
+    rows.add(escaped ? read_escaped(field, scratch) : field);
+    line.remove_prefix(std::min(field.size() + 1, line.size()));
+  }
+}
+
+std::string export_snapshot(Connection& connection) {
+  return connection
+      .query(
+          "SET idle_in_transaction_session_timeout = 0;"
+          "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_export_snapshot()")
+      .front()
+      .text(0);
+}
+
+bool copy_range(Connection& connection, const CopyRequest& request, const Extent& extent,
+                std::uint64_t index, SpoolSpace& spool_space,
+                const std::function<void(const RowBatch&, Lsn)>& store) {
+  RowBatch rows(request.columns.size());
+  Spool overflow(spool_space);
+  std::string scratch;
+
+  Transaction transaction(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+  if (!request.snapshot.empty()) {
+    connection.query("SET TRANSACTION SNAPSHOT " + quote_literal(request.snapshot));
+  }
+  // The planner would read a small table whole for each of its ranges.
+  connection.query("SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0");
+  const Result readable =
+      connection.query(kReadable, {std::to_string(request.table), std::to_string(extent.leaf)});
+  if (readable.empty()) return false;
+  const std::string from = readable.front().text(0);
+  connection.start_copy(copy_sql(connection, request, extent, index, from));
+  connection.drain_copy([&](std::string_view line) {
+    if (line.size() > request.max_row_size) {
+      throw Error(Fault::kRejected, large_row(line.size(), request.max_row_size));
+    }
+    if (rows.bytes() < kBatchBytes) {
+      add_copy_line(line, request.version, rows, scratch);
+    } else {
+      overflow.append(0, line);
+    }
+  });
+  // Asked while the COPY's lock is held: a rewrite hides every row from an older snapshot, and
+  // the name may have passed to another table before the lock was granted.
+  const Result after = connection.query(
+      fmt::format("SELECT pg_relation_filenode($1::oid), to_regclass($2)::oid, {}", kLogEnd),
+      {std::to_string(extent.leaf), from.starts_with("ONLY ") ? from.substr(5) : from});
+  transaction.commit();
+  const Oid read = after.front().oid(1);
+  if (after.front().oid(0) != extent.file || (read != extent.leaf && read != request.table)) {
+    return false;
+  }
+  const Lsn position = after.front().lsn(2);
+  if (rows.empty()) return true;
+
+  make_durable(connection, position);
+  overflow.replay([&](std::uint64_t, std::string_view line) {
+    if (rows.bytes() >= kBatchBytes) {
+      store(rows, position);
+      rows.clear();
+    }
+    add_copy_line(line, request.version, rows, scratch);
+  });
+  store(rows, position);
+  return true;
+}
+
+}  // namespace walferry::postgres

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "model/row_batch.h"
+#include "postgres/connection.h"
+
+namespace walferry::postgres {
+
+// Columns go by number, so that a rename since the change does no harm.
+struct LookupRequest {
+  Oid table = 0;
+  bool partitioned = false;
+  std::vector<ColumnId> key;
+  std::vector<ColumnId> columns;
+};
+
+// Reads the present values of the rows that have these keys, in the keys' order. `found` gets a
+// key's place and the values, NULL for a dropped column, and returns whether to go on; stopping
+// closes the connection. Nothing is found in a dropped table.
+void look_up(Connection& connection, const LookupRequest& request, const RowBatch& keys,
+             const std::function<bool(std::size_t, std::span<const Cell>)>& found);
+
+}  // namespace walferry::postgres

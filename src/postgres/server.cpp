@@ -1,0 +1,105 @@
+#include "postgres/server.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "postgres/sql.h"
+
+namespace walferry::postgres {
+namespace {
+
+// The first half of our advisory locks' keys: "WALF".
+constexpr int kLockClass = 0x57414C46;
+
+std::string lock_key(const std::string& name) {
+  // Not hashtext, whose values may differ between server versions.
+  return fmt::format(
+      "('x' || left(encode(sha256(convert_to({}, 'UTF8')), 'hex'), 7))::bit(28)::int",
+      quote_literal(name));
+}
+
+Lsn commit_marker(Connection& connection) {
+  return connection.query("SELECT pg_logical_emit_message(true, 'walferry', '')").front().lsn(0);
+}
+
+}  // namespace
+
+ServerInfo read_server_info(Connection& connection) {
+  const Result result = connection.query(
+      "SELECT current_user, current_database(), current_setting('wal_level'), pg_is_in_recovery(),"
+      "  has_database_privilege(current_database(), 'CREATE'),"
+      "  current_setting('max_replication_slots')::int"
+      "    - (SELECT count(*) FROM pg_replication_slots)");
+  const Row& row = result.front();
+  return {row.text(0), row.text(1), row.text(2),
+          row.flag(3), row.flag(4), static_cast<int>(row.integer(5))};
+}
+
+Lsn log_end(Connection& connection) {
+  return connection.query(fmt::format("SELECT {}", kLogEnd)).front().lsn(0);
+}
+
+Lsn durable_position(Connection& connection, Lsn above) {
+  const Result result =
+      connection.query(fmt::format("SELECT {}, {}, pg_is_in_recovery()", kLogEnd, kLogFlushed));
+  const Row& row = result.front();
+  const Lsn flushed = row.lsn(1);
+  if (row.flag(2) || (flushed == row.lsn(0) && flushed > above)) return flushed;
+  return commit_marker(connection);
+}
+
+void make_durable(Connection& connection, Lsn position) {
+  if (connection.query(fmt::format("SELECT {}", kLogFlushed)).front().lsn(0) < position) {
+    commit_marker(connection);
+  }
+}
+
+bool are_visible(Connection& connection, std::span<const Xid> xids) {
+  const Result result = connection.query(
+      "SELECT pg_snapshot_xmax(s), running FROM pg_current_snapshot() s "
+      "LEFT JOIN LATERAL pg_snapshot_xip(s) running ON true");
+  // The stream gives only the low 32 bits of a transaction's number.
+  const auto next = static_cast<Xid>(result.front().integer(0));
+  std::set<Xid> running;
+  for (const Row& row : result) running.insert(static_cast<Xid>(row.integer(1)));
+  return std::ranges::all_of(xids, [&](Xid xid) {
+    return static_cast<std::int32_t>(xid - next) < 0 && !running.contains(xid);
+  });
+}
+
+Writers open_writers(Connection& connection) {
+  // Locks are released only after the commit is visible. Vacuum and index builds take weaker
+  // ones, and write no rows.
+  const Result result = connection.query(R"(
+    WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
+    SELECT t.relation, t.virtualtransaction, x.transactionid
+    FROM locks t
+    LEFT JOIN locks x ON x.virtualtransaction = t.virtualtransaction
+      AND x.locktype = 'transactionid' AND x.mode = 'ExclusiveLock'
+    WHERE t.locktype = 'relation' AND t.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
+      AND t.database = (SELECT oid FROM pg_database WHERE datname = current_database()))");
+  Writers writers;
+  for (const Row& row : result) {
+    writers[row.oid(0)].insert(row.text(1));
+    if (row.cell(2)) writers[row.oid(0)].insert(row.text(2));
+  }
+  return writers;
+}
+
+bool try_lock(Connection& connection, const std::string& name) {
+  return connection
+      .query(fmt::format("SELECT pg_try_advisory_lock({}, {})", kLockClass, lock_key(name)))
+      .front()
+      .flag(0);
+}
+
+bool holds_lock(Connection& connection, int pid, const std::string& name) {
+  return !connection
+              .query(fmt::format("SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted"
+                                 " AND pid = {} AND classid = {} AND objid::int8 = {}",
+                                 pid, kLockClass, lock_key(name)))
+              .empty();
+}
+
+}  // namespace walferry::postgres

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+
+#include "postgres/connection.h"
+
+// Questions about a server as a whole.
+namespace walferry::postgres {
+
+struct ServerInfo {
+  std::string user;
+  std::string database;
+  std::string wal_level;
+  bool standby = false;
+  bool may_create_publication = false;
+  int free_slots = 0;
+};
+
+[[nodiscard]] ServerInfo read_server_info(Connection& connection);
+
+// SQL for the end of the log, flushed or not; on a standby, for what it has replayed.
+constexpr const char* kLogEnd =
+    "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
+    "ELSE pg_current_wal_insert_lsn() END";
+// SQL for how far the log is on disk, and can be decoded.
+constexpr const char* kLogFlushed =
+    "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
+    "ELSE pg_current_wal_flush_lsn() END";
+
+[[nodiscard]] Lsn log_end(Connection& connection);
+// A position past every commit so far, which no crash can take back. On a primary it is also
+// above `above`. Where the log must move or be flushed for that, commits an empty logical message.
+[[nodiscard]] Lsn durable_position(Connection& connection, Lsn above = 0);
+// Sees to it that no crash erases a commit below `position`. An asynchronous commit is visible
+// before it is on disk, so rows that were read must wait for this before they are stored.
+void make_durable(Connection& connection, Lsn position);
+
+// Whether new snapshots see all of these committed transactions. The stream can be first: a
+// commit is in the log before it is visible, and may wait for a synchronous standby in between.
+[[nodiscard]] bool are_visible(Connection& connection, std::span<const Xid> xids);
+
+// For each table, the open transactions that may have written to it. One transaction may go by
+// several names, since being prepared changes one of them.
+using Writers = std::map<Oid, std::set<std::string>>;
+[[nodiscard]] Writers open_writers(Connection& connection);
+
+// Takes the lock that makes this the one active process for `name`, until the connection ends.
+[[nodiscard]] bool try_lock(Connection& connection, const std::string& name);
+[[nodiscard]] bool holds_lock(Connection& connection, int pid, const std::string& name);
+
+}  // namespace walferry::postgres
