@@ -1,0 +1,1 @@
+walferry_stage(pipeline walferry_postgres walferry_config walferry_destination)

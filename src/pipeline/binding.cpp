@@ -1,0 +1,144 @@
+#include "pipeline/binding.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace walferry {
+namespace {
+
+using postgres::Field;
+using postgres::Relation;
+using postgres::RowChange;
+
+constexpr const char* kUnknownColumns = "it had columns that walferry did not get to see";
+constexpr const char* kWeakIdentity = "its replica identity did not cover its key for a while";
+
+bool describes(const Layout& layout, const Relation& relation) {
+  return std::ranges::equal(layout.attributes, relation.attributes,
+                            [](const Layout::Attribute& known, const Relation::Attribute& sent) {
+                              return known.name == sent.name && known.type == sent.type &&
+                                     known.modifier == sent.modifier;
+                            });
+}
+
+bool has_text(const std::vector<Field>& tuple, std::size_t field) {
+  return !tuple.empty() && tuple[field].state == Field::State::kText;
+}
+
+}  // namespace
+
+Binding::Binding(RoutePtr route, const Relation& relation)
+    : route_(std::move(route)), width_(relation.attributes.size()) {
+  // Among these layouts a name stands for one column, so any that matches will do.
+  const auto& earlier = route_->earlier_layouts;
+  const auto match = std::find_if(earlier.rbegin(), earlier.rend(), [&](const Layout& layout) {
+    return describes(layout, relation);
+  });
+  if (describes(route_->shape.layout, relation)) {
+    bind(route_->shape.layout);
+  } else if (match != earlier.rend()) {
+    bind(*match);
+    until_ = match->until;
+  } else {
+    problem_ = kUnknownColumns;
+    return;
+  }
+  // A partitioned table's own identity is not the one that counts.
+  if (!route_->shape.partitioned && !identity_suffices(relation)) problem_ = kWeakIdentity;
+}
+
+void Binding::bind(const Layout& layout) {
+  std::vector<ColumnId> ids;
+  for (const Column& column : route_->spec.columns) {
+    const auto sent = std::ranges::find(layout.attributes, column.id, &Layout::Attribute::id);
+    if (sent == layout.attributes.end()) continue;
+    Place place{static_cast<std::size_t>(sent - layout.attributes.begin()), &column, {}};
+    if (const auto known = route_->shape.labels.find(column.id);
+        known != route_->shape.labels.end()) {
+      auto& labels = place.labels.emplace();
+      for (const auto& [oid, label] : known->second) labels.emplace_back(label);
+      std::ranges::sort(labels);
+    }
+    if (column.locates) locating_names_.push_back(sent->name);
+    places_.push_back(std::move(place));
+    ids.push_back(column.id);
+  }
+  columns_ = std::make_shared<const std::vector<ColumnId>>(std::move(ids));
+}
+
+bool Binding::identity_suffices(const Relation& relation) const {
+  return std::ranges::all_of(locating_names_, [&](const std::string& name) {
+    const auto sent = std::ranges::find(relation.attributes, name, &Relation::Attribute::name);
+    return sent != relation.attributes.end() && sent->identity;
+  });
+}
+
+std::optional<std::string> Binding::misfit(Lsn commit, const RowChange& change,
+                                           const Relation* partition) const {
+  if (problem_) return problem_;
+  if (commit >= until_) return kUnknownColumns;
+  const bool deletes = change.operation == RowChange::Operation::kDelete;
+  if ((deletes ? change.before : change.after).size() != width_ ||
+      (!change.before.empty() && change.before.size() != width_)) {
+    return kUnknownColumns;
+  }
+  if (partition != nullptr && route_->shape.partitioned) {
+    if (!route_->shape.leaves.contains(partition->oid)) return "a partition came and went";
+    if (!identity_suffices(*partition)) return kWeakIdentity;
+  }
+  for (const Place& place : places_) {
+    const Column& column = *place.column;
+    if (column.locates && !change.before.empty() && !has_text(change.before, place.field)) {
+      return kWeakIdentity;
+    }
+    if (deletes) continue;
+    const Field& field = change.after[place.field];
+    if (field.state == Field::State::kText) {
+      if (place.labels && !std::ranges::binary_search(*place.labels, field.text)) {
+        return fmt::format("an enum label of {} was renamed", column.name);
+      }
+    } else if (field.state == Field::State::kNull) {
+      if (!column.nullable) return fmt::format("{} was nullable for a while", column.name);
+    } else if (column.locates && change.before.empty()) {
+      return "a large key value was left out of the stream";
+    }
+  }
+  return std::nullopt;
+}
+
+bool Binding::moved(const RowChange& change) const {
+  return !change.before.empty() && std::ranges::any_of(places_, [&](const Place& place) {
+    return place.column->locates && has_text(change.after, place.field) &&
+           change.after[place.field].text != change.before[place.field].text;
+  });
+}
+
+void Binding::add(Version version, const RowChange& change, Chunk& chunk) const {
+  RowBatch& rows = chunk.rows;
+  const bool deletes = change.operation == RowChange::Operation::kDelete;
+  if (deletes || moved(change)) {
+    // Keys that differ here can be equal in the destination, as 0 and -0 are. One less is still
+    // above every earlier change, and lets the new row win.
+    rows.add_row({version.commit, deletes ? version.change : version.change - 1}, true);
+    for (const Place& place : places_) {
+      rows.add(place.column->locates ? Cell(change.before[place.field].text) : Cell());
+    }
+    if (deletes) return;
+  }
+  rows.add_row(version, false);
+  for (std::size_t at = 0; at < places_.size(); ++at) {
+    const std::size_t field = places_[at].field;
+    const Field::State state = change.after[field].state;
+    if (state == Field::State::kText) {
+      rows.add(change.after[field].text);
+    } else if (state == Field::State::kUnchanged && has_text(change.before, field)) {
+      rows.add(change.before[field].text);
+    } else {
+      if (state == Field::State::kUnchanged) chunk.unknown.push_back({rows.rows() - 1, at});
+      rows.add(std::nullopt);
+    }
+  }
+}
+
+}  // namespace walferry

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/guarded.h"
+#include "base/timing.h"
+#include "pipeline/ledger.h"
+#include "pipeline/state.h"
+#include "pipeline/status.h"
+#include "pipeline/wanted.h"
+
+namespace walferry {
+
+using TableBoard = Guarded<TableStatus>;
+
+// As in "jp: app.orders", for the log. A unified table's member also says where it goes.
+[[nodiscard]] std::string label_of(const std::string& source, const TableStatus& table);
+
+// A copy's line on the board. Two tables that both want one destination have a line each.
+using BoardKey = std::pair<ReplicaKey, TableName>;
+
+// What one source shows and is told. It outlives the source's sessions, and no lock on it is held
+// during I/O, so it answers however stuck they are.
+struct SourceBoard {
+  // The parts that are not kept below.
+  Guarded<SourceStatus> status;
+  Guarded<std::map<BoardKey, std::shared_ptr<TableBoard>>> tables;
+  Guarded<std::shared_ptr<const Ledger>> ledger;
+
+  // What was asked for and is not yet taken up; `pause` is unset where there is no news.
+  struct Orders {
+    std::optional<bool> pause;
+    bool resync_all = false;
+    std::set<TableName> resync_tables;
+  };
+  Guarded<Orders> orders;
+  Bell bell;
+
+  [[nodiscard]] std::shared_ptr<TableBoard> table(const BoardKey& key);
+  void set_state(SourceState state, const std::string& error = "");
+  [[nodiscard]] SourceStatus snapshot() const;
+};
+
+}  // namespace walferry

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/timing.h"
+#include "destination/destination.h"
+#include "pipeline/board.h"
+#include "pipeline/ledger.h"
+#include "postgres/pool.h"
+
+namespace walferry {
+
+// What writers and loaders need of a session. They may still hold it after the session has ended.
+struct Link {
+  Link(std::string source_name, const postgres::Endpoint& endpoint,
+       std::shared_ptr<SourceBoard> source_board)
+      : source(std::move(source_name)), pool(endpoint), board(std::move(source_board)) {}
+
+  // Notes that what was read from a table may reflect the log up to `position`.
+  void has_read(Lsn position);
+
+  const std::string source;
+  postgres::Pool pool;
+  const std::shared_ptr<SourceBoard> board;
+  const std::shared_ptr<Ledger> ledger = std::make_shared<Ledger>();
+  std::atomic<Lsn> read_horizon{0};
+  // Write without waiting for the flush policy.
+  std::atomic<bool> hurry{false};
+};
+
+struct Trouble {
+  Fault fault = Fault::kTransient;
+  std::string message;
+  Clock::time_point since;
+};
+
+// The way from one source table into one physical table. A reload gets a new one, and cancels the
+// old with all that waits in it. Thread-safe.
+class Feed {
+ public:
+  // Keeps DDL away from the target while rows are written to it.
+  class Pass {
+   public:
+    Pass(std::shared_ptr<Feed> feed, TargetPtr target)
+        : feed_(std::move(feed)), target_(std::move(target)) {}
+    ~Pass();
+    Pass(const Pass&) = delete;
+    Pass& operator=(const Pass&) = delete;
+
+    [[nodiscard]] Feed& feed() const { return *feed_; }
+    [[nodiscard]] const Target& target() const { return *target_; }
+
+   private:
+    std::shared_ptr<Feed> feed_;
+    TargetPtr target_;
+  };
+
+  // It is closed until it is given a target.
+  Feed(std::shared_ptr<Link> source_link, std::shared_ptr<TableBoard> table_board,
+       const ReplicaState& state);
+
+  // Null while it is closed.
+  [[nodiscard]] static std::unique_ptr<Pass> enter(const std::shared_ptr<Feed>& feed);
+  // Lets no more writers in. Returns whether all have left; if not, the last one rings the bell.
+  bool close();
+  void open(TargetPtr target);
+  [[nodiscard]] bool is_open() const;
+
+  // Returns whether this is news.
+  bool failed(const Error& error);
+  // Returns whether it had been failing.
+  bool succeeded();
+  [[nodiscard]] std::optional<Trouble> trouble() const;
+
+  // Counts a write that succeeded, and logs the values that it altered.
+  void stored(std::size_t rows, const std::vector<Alteration>& alterations) const;
+  // As in "jp: app.orders", for the log.
+  [[nodiscard]] std::string label() const;
+
+  const std::shared_ptr<Link> link;
+  const postgres::Oid table;
+  const bool partitioned;
+  // Feeds with the same one can share a write.
+  const std::string target_id;
+
+  Guarded<std::shared_ptr<TableBoard>> board;
+  std::atomic<bool> cancelled{false};
+  // As Link::hurry.
+  std::atomic<bool> hurry{false};
+  std::atomic<std::size_t> buffered_bytes{0};
+
+ private:
+  mutable std::mutex mutex_;
+  TargetPtr target_;
+  std::size_t inside_ = 0;
+  std::optional<Trouble> trouble_;
+};
+
+// A run of one table's changes, all with the same columns.
+struct Chunk {
+  // A large value that the stream left out because it did not change. It reads as NULL for now.
+  struct Unknown {
+    std::size_t row = 0;
+    std::size_t column = 0;
+  };
+
+  std::shared_ptr<Feed> feed;
+  // Those of the rows, which DDL may since have made different from the target's.
+  std::shared_ptr<const std::vector<ColumnId>> columns;
+  RowBatch rows;
+  Ledger::Hold hold = 0;
+  std::chrono::system_clock::time_point first_commit;
+  std::size_t changes = 0;
+  std::vector<Unknown> unknown;
+  // The transactions of the rows with unknown values.
+  std::vector<postgres::Xid> xids;
+
+  [[nodiscard]] std::size_t bytes() const {
+    return sizeof(Chunk) + rows.capacity_bytes() + (unknown.capacity() * sizeof(Unknown));
+  }
+};
+
+}  // namespace walferry

@@ -1,0 +1,69 @@
+#include "pipeline/ledger.h"
+
+#include <algorithm>
+
+namespace walferry {
+
+void Ledger::reset(const Position& stored) {
+  const std::lock_guard lock(mutex_);
+  received_ = stored;
+  open_.reset();
+  holds_.clear();
+}
+
+void Ledger::begin(const postgres::Commit& commit) {
+  const std::lock_guard lock(mutex_);
+  open_ = commit;
+  received_.lsn = std::max(received_.lsn, commit.lsn);
+}
+
+Ledger::Hold Ledger::hold(const void* owner) {
+  const std::lock_guard lock(mutex_);
+  holds_.emplace_hint(holds_.end(), next_, Held{received_, open_.value(), owner});
+  return next_++;
+}
+
+void Ledger::commit(Lsn end, bool changed_tables) {
+  const std::lock_guard lock(mutex_);
+  if (changed_tables) received_.last_commit = open_;
+  received_.lsn = std::max(received_.lsn, end);
+  open_.reset();
+}
+
+void Ledger::keepalive(Lsn lsn) {
+  const std::lock_guard lock(mutex_);
+  // After a crash the slot is further back, and the server reports old positions for a while.
+  if (!open_) received_.lsn = std::max(received_.lsn, lsn);
+}
+
+void Ledger::release(Hold hold) {
+  const std::lock_guard lock(mutex_);
+  holds_.erase(hold);
+}
+
+Position Ledger::received() const {
+  const std::lock_guard lock(mutex_);
+  return received_;
+}
+
+Position Ledger::stored() const {
+  const std::lock_guard lock(mutex_);
+  return holds_.empty() ? received_ : holds_.begin()->second.before;
+}
+
+Lsn Ledger::stored_for(const void* owner) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [hold, held] : holds_) {
+    if (held.owner == owner) return held.before.lsn;
+  }
+  return received_.lsn;
+}
+
+std::optional<std::chrono::system_clock::time_point> Ledger::oldest_unstored() const {
+  const std::lock_guard lock(mutex_);
+  if (!holds_.empty()) return holds_.begin()->second.commit.wall_time();
+  if (open_) return open_->wall_time();
+  return std::nullopt;
+}
+
+}  // namespace walferry

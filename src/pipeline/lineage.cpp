@@ -1,0 +1,59 @@
+#include "pipeline/lineage.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "pipeline/gap.h"
+
+namespace walferry {
+
+void check_history(const Checkpoint& checkpoint, const postgres::Identity& server,
+                   const HistoryQuestions& ask) {
+  if (server.system != checkpoint.system) {
+    throw Gap(Gap::Kind::kForked,
+              fmt::format("the source is another PostgreSQL cluster than before (system identifier "
+                          "{}, not {})",
+                          server.system, checkpoint.system));
+  }
+  const Lsn known = std::max(checkpoint.position.lsn, checkpoint.read_horizon);
+  if (server.timeline != checkpoint.timeline) {
+    const std::optional<Lsn> fork = ask.fork_point();
+    if (!fork || *fork < known || *fork < ask.newest_stored()) {
+      throw Gap(Gap::Kind::kForked,
+                fmt::format("the source is on timeline {}, which lacks commits of timeline {} that "
+                            "may have been replicated, as after a restore or a lossy failover",
+                            server.timeline, checkpoint.timeline));
+    }
+  }
+  if (server.position < known) {
+    throw Gap(Gap::Kind::kForked,
+              fmt::format("the source's log ends at {}, but was replicated up to {}; it may have "
+                          "been restored from a backup or a disk snapshot",
+                          format_lsn(server.position), format_lsn(known)));
+  }
+}
+
+void check_slot(const std::optional<Checkpoint>& checkpoint, const std::string& name,
+                const std::optional<postgres::Slot>& slot) {
+  const auto missed = [&](const std::string& what) {
+    return Gap(Gap::Kind::kMissed, fmt::format("the replication slot {} {}", name, what));
+  };
+  if (!checkpoint) {
+    if (!slot) return;
+    throw missed(
+        "exists, but the destination has no record of it: the destination was wiped, or the slot "
+        "feeds another one and this configuration needs a name of its own");
+  }
+  if (checkpoint->position.lsn == 0) return;
+  if (!slot) throw missed("is gone");
+  if (slot->invalidated) throw missed("was invalidated by the server");
+  if (slot->confirmed > checkpoint->position.lsn) {
+    throw missed(
+        fmt::format("is at {}, past the stored position {}: it was made again, or read by "
+                    "something else",
+                    format_lsn(slot->confirmed), format_lsn(checkpoint->position.lsn)));
+  }
+}
+
+}  // namespace walferry

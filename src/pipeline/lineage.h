@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "pipeline/state.h"
+#include "postgres/slot.h"
+
+// Whether a server can continue from a checkpoint. Each check throws Gap where not. No I/O.
+namespace walferry {
+
+// These are asked only after a change of timeline.
+struct HistoryQuestions {
+  // Where the server's history left the checkpoint's timeline.
+  std::function<std::optional<Lsn>()> fork_point;
+  // The highest commit that is in the destination, which may be past the checkpoint.
+  std::function<Lsn()> newest_stored;
+};
+
+void check_history(const Checkpoint& checkpoint, const postgres::Identity& server,
+                   const HistoryQuestions& ask);
+void check_slot(const std::optional<Checkpoint>& checkpoint, const std::string& name,
+                const std::optional<postgres::Slot>& slot);
+
+}  // namespace walferry

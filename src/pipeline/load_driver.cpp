@@ -1,0 +1,67 @@
+#include "pipeline/load_driver.h"
+
+#include "base/log.h"
+
+namespace walferry {
+
+bool LoadDriver::writers_have_ended(Turn& turn, const LoadState& state) {
+  if (state.extents || !context_.setup.streams() || (awaited_ && awaited_->empty())) return true;
+  if (!turn.writers) turn.writers = postgres::open_writers(context_.source);
+  std::set<std::string> open;
+  const auto add_writers_of = [&](postgres::Oid table) {
+    const auto found = turn.writers->find(table);
+    if (found != turn.writers->end()) open.insert(found->second.begin(), found->second.end());
+  };
+  add_writers_of(feed_->table);
+  for (const postgres::Oid leaf : state.leaves) add_writers_of(leaf);
+
+  if (!awaited_) awaited_ = open;
+  std::erase_if(*awaited_, [&](const std::string& name) { return !open.contains(name); });
+  if (awaited_->empty()) return true;
+  const bool long_wait = turn.now - began_ > std::chrono::seconds(2);
+  turn.again_soon = turn.again_soon || !long_wait;
+  if (long_wait && !std::exchange(told_of_wait_, true)) {
+    log::info("{}: the load waits for open or prepared transactions that write to it; see pg_locks",
+              feed_->label());
+  }
+  return false;
+}
+
+LoadDriver::Step LoadDriver::advance(Turn& turn, const Wanted& wanted, LoadState& state,
+                                     bool& changed) {
+  if (copied_) return Step::kCopied;
+  if (!attempt_) {
+    if (!writers_have_ended(turn, state) || turn.load_slots == 0) return Step::kWaiting;
+    --turn.load_slots;
+    postgres::CopyRequest request{feed_->table,       wanted.source_columns,
+                                  wanted.filtered_by, "",
+                                  state.version,      context_.services.stream.max_row_size};
+    attempt_ = TableLoad::start(context_.services, feed_, std::move(request), state,
+                                !context_.setup.streams());
+    return Step::kCopying;
+  }
+
+  const TableLoad::Progress progress = attempt_->progress();
+  // Ranges from one snapshot cannot be mixed with those from the next.
+  if (context_.setup.streams() && progress.state.done != state.done) {
+    state = progress.state;
+    changed = true;
+  }
+  feed_->board.get()->with([&](TableStatus& status) {
+    status.pages_done = progress.pages_done;
+    status.pages_total = progress.pages_total;
+  });
+  if (!progress.ended) return Step::kCopying;
+
+  attempt_.reset();
+  rows_ += progress.rows;
+  turn.again_soon = true;
+  if (progress.outdated || (progress.failure && !context_.setup.streams() && progress.rows > 0)) {
+    return Step::kOutdated;
+  }
+  if (progress.failure) throw Error(*progress.failure);
+  copied_ = true;
+  return Step::kCopied;
+}
+
+}  // namespace walferry

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "pipeline/state.h"
+#include "pipeline/table_load.h"
+#include "pipeline/turn.h"
+#include "pipeline/wanted.h"
+
+namespace walferry {
+
+// Takes one load from its position to its end: waits for the transactions that were open then,
+// has the ranges copied, and reports progress.
+//
+// The stream has every commit from the position on. A commit below it may not be visible yet, and
+// a transaction older than the table's publication may never be sent; once both kinds have ended,
+// any later snapshot has them. A row that changes after that comes by the stream with a higher
+// version, so it does not matter which ranges see it.
+class LoadDriver {
+ public:
+  enum class Step : std::uint8_t { kWaiting, kCopying, kCopied, kOutdated };
+
+  LoadDriver(Context& context, std::shared_ptr<Feed> feed)
+      : context_(context), feed_(std::move(feed)) {}
+
+  // Sets `changed` if `state` has progressed. Throws what stopped an attempt; the next call
+  // starts another.
+  Step advance(Turn& turn, const Wanted& wanted, LoadState& state, bool& changed);
+  [[nodiscard]] bool copying() const { return attempt_ != nullptr; }
+  [[nodiscard]] std::uint64_t rows() const { return rows_; }
+  [[nodiscard]] Clock::time_point began() const { return began_; }
+
+ private:
+  [[nodiscard]] bool writers_have_ended(Turn& turn, const LoadState& state);
+
+  Context& context_;
+  const std::shared_ptr<Feed> feed_;
+  const Clock::time_point began_ = Clock::now();
+  std::optional<std::set<std::string>> awaited_;
+  bool told_of_wait_ = false;
+  std::shared_ptr<TableLoad> attempt_;
+  bool copied_ = false;
+  std::uint64_t rows_ = 0;
+};
+
+}  // namespace walferry

@@ -1,0 +1,207 @@
+#include "pipeline/pipeline.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "base/log.h"
+#include "pipeline/preflight.h"
+#include "pipeline/source.h"
+
+namespace walferry {
+namespace {
+
+constexpr std::chrono::seconds kPartsInterval{5};
+
+}  // namespace
+
+class Pipeline::Impl {
+ public:
+  using Sources = std::map<std::string, std::shared_ptr<Source>>;
+
+  Impl(Config first, Destination& destination, bool once)
+      : config(std::move(first)), services(config, destination, once) {}
+
+  // Only the sources and unified tables of `next` count.
+  void take_up(const Config& next) {
+    const std::lock_guard lock(changing);
+    Config merged = config;
+    merged.sources = next.sources;
+    merged.unified = next.unified;
+    const Preflight result = preflight(merged, &services.destination);
+    check_evictions(merged, result);
+    require_fit(result);
+
+    std::map<std::string, std::shared_ptr<SourceBoard>> boards = end_changed_sources(result);
+    services.several_sources = result.sources.size() > 1;
+    for (const Survey& survey : result.sources) {
+      const std::string& name = survey.setup.source.name;
+      sources.with([&](Sources& all) {
+        if (all.contains(name) || stopping) return;
+        if (!boards[name]) boards[name] = std::make_shared<SourceBoard>();
+        all[name] = std::make_shared<Source>(survey.setup, services, boards[name], ended);
+      });
+    }
+    for (const UnifiedConfig& unified : merged.unified) {
+      for (const std::string& member : unified.evict)
+        services.destination.evict(unified.name, member);
+    }
+  }
+
+  void watch_destination(const std::stop_token& stop) {
+    Bell bell;
+    const std::stop_callback wake(stop, [&] { bell.ring(); });
+    for (bell.wait_for(std::chrono::seconds(1)); !stop.stop_requested();
+         bell.wait_for(kPartsInterval)) {
+      try {
+        active_parts = services.destination.active_parts();
+        services.writer.set_active_parts(active_parts);
+        if (services.writer.buffered_bytes() == 0) services.health.exchange("");
+      } catch (const Error& error) {
+        if (error.fault() != Fault::kRejected) services.health.exchange(error.what());
+      }
+    }
+  }
+
+  // One that this process can give orders to.
+  std::shared_ptr<SourceBoard> active_board(const std::string& name) const {
+    const Sources all = sources.get();
+    if (!all.contains(name)) fail(Fault::kConfig, "there is no source named \"{}\"", name);
+    const std::shared_ptr<SourceBoard> board = all.at(name)->board();
+    if (board->status.get().state == SourceState::kStandby) {
+      fail(Fault::kConfig, "this process only stands by for {}; ask the active one", name);
+    }
+    return board;
+  }
+
+  const Config config;
+  Services services;
+  Bell ended;
+  std::mutex changing;
+  std::atomic<bool> stopping{false};
+  std::atomic<std::size_t> active_parts{0};
+  Guarded<Sources> sources;
+  std::jthread destination_watch;
+
+ private:
+  static void check_evictions(const Config& merged, const Preflight& result) {
+    for (const UnifiedConfig& unified : merged.unified) {
+      for (const std::string& member : unified.evict) {
+        const auto is_member = [&](const auto& entry) {
+          return entry.first == ReplicaKey{unified.name, member} ||
+                 std::ranges::any_of(entry.second.views, [&](const ViewMembership& view) {
+                   return view.view == unified.name && view.record_source == member;
+                 });
+        };
+        for (const Survey& survey : result.sources) {
+          if (std::ranges::none_of(survey.selection.wanted, is_member)) continue;
+          fail(Fault::kConfig,
+               "unified {}: \"{}\" is to be evicted, but is still a member; take it out of "
+               "`sources` or of `evict`",
+               unified.name.text(), member);
+        }
+      }
+    }
+  }
+
+  // Returns their boards, so that counters go on.
+  std::map<std::string, std::shared_ptr<SourceBoard>> end_changed_sources(const Preflight& result) {
+    std::map<std::string, std::shared_ptr<SourceBoard>> boards;
+    for (const auto& [name, source] : sources.get()) {
+      const auto next = std::ranges::find(
+          result.sources, name, [](const Survey& survey) { return survey.setup.source.name; });
+      if (next != result.sources.end() && next->setup == source->setup()) continue;
+      if (next == result.sources.end() && source->setup().streams()) {
+        log::warn(
+            "{}: no longer configured; its slot {} retains WAL until it is dropped, as "
+            "`walferry remove` does",
+            name, source->setup().slot());
+      }
+      boards[name] = source->board();
+      source->stop();
+    }
+    for (const auto& [name, board] : boards) {
+      const std::shared_ptr<Source> source = sources.with(
+          [&, &key = name](Sources& all) { return std::move(all.extract(key).mapped()); });
+      source->join();
+    }
+    return boards;
+  }
+};
+
+Pipeline::Pipeline(Config config, Destination& destination, bool once)
+    : impl_(std::make_unique<Impl>(std::move(config), destination, once)) {}
+
+Pipeline::~Pipeline() {
+  stop();
+}
+
+void Pipeline::start() {
+  impl_->services.destination.connect();
+  impl_->take_up(impl_->config);
+  impl_->destination_watch = std::jthread(
+      [impl = impl_.get()](const std::stop_token& stop) { impl->watch_destination(stop); });
+}
+
+void Pipeline::reconfigure(const Config& config) {
+  impl_->take_up(config);
+}
+
+void Pipeline::stop() {
+  impl_->stopping = true;
+  for (const auto& [name, source] : impl_->sources.get()) source->stop();
+}
+
+bool Pipeline::wait(std::chrono::milliseconds timeout) {
+  const auto all_rest = [this] {
+    const std::unique_lock lock(impl_->changing, std::try_to_lock);
+    return lock.owns_lock() && std::ranges::all_of(impl_->sources.get(), [](const auto& entry) {
+             return entry.second->resting();
+           });
+  };
+  if (all_rest()) return true;
+  impl_->ended.wait_for(timeout);
+  return all_rest();
+}
+
+bool Pipeline::succeeded() const {
+  return std::ranges::none_of(impl_->sources.get(),
+                              [](const auto& entry) { return entry.second->failed(); });
+}
+
+PipelineStatus Pipeline::status() const {
+  const Services& services = impl_->services;
+  PipelineStatus status{impl_->config.name,
+                        services.destination.describe(),
+                        services.health.get(),
+                        impl_->active_parts,
+                        services.writer.buffered_bytes(),
+                        {},
+                        services.writer.recent_batches()};
+  for (const auto& [name, source] : impl_->sources.get()) {
+    status.sources.push_back(source->board()->snapshot());
+  }
+  return status;
+}
+
+void Pipeline::set_paused(const std::string& source, bool paused) {
+  const std::shared_ptr<SourceBoard> board = impl_->active_board(source);
+  board->orders.with([&](SourceBoard::Orders& orders) { orders.pause = paused; });
+  board->bell.ring();
+}
+
+void Pipeline::resync(const std::string& source, const std::optional<TableName>& table) {
+  const std::shared_ptr<SourceBoard> board = impl_->active_board(source);
+  if (table && std::ranges::none_of(board->tables.get(), [&](const auto& entry) {
+        return entry.first.second == *table;
+      })) {
+    fail(Fault::kConfig, "the source {} does not replicate a table {}", source, table->text());
+  }
+  board->orders.with([&](SourceBoard::Orders& orders) {
+    if (table) orders.resync_tables.insert(*table);
+    orders.resync_all = orders.resync_all || !table;
+  });
+  board->bell.ring();
+}
+
+}  // namespace walferry

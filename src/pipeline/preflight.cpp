@@ -1,0 +1,270 @@
+#include "pipeline/preflight.h"
+
+#include <algorithm>
+#include <future>
+
+#include "base/log.h"
+#include "pipeline/state_store.h"
+#include "postgres/publication.h"
+#include "postgres/slot.h"
+#include "postgres/sql.h"
+
+namespace walferry {
+namespace {
+
+using Severity = Finding::Severity;
+
+void add(Survey& survey, Severity severity, std::string text, bool repeated = false) {
+  survey.findings.push_back(
+      {severity, Fault::kConfig, survey.setup.source.name, std::move(text), repeated});
+}
+
+Severity fatal_if(bool condition) {
+  return condition ? Severity::kFatal : Severity::kProblem;
+}
+
+void add_error(Survey& survey, const Error& error) {
+  const bool waits = survey.has_run() && error.fault() == Fault::kTransient;
+  survey.findings.push_back(
+      {fatal_if(!waits), error.fault(), survey.setup.source.name, error.what(), true});
+}
+
+void check_streaming(Survey& survey, postgres::Connection& source) {
+  const postgres::ServerInfo& server = *survey.server;
+  if (server.wal_level != "logical") {
+    add(survey, Severity::kFatal,
+        fmt::format("wal_level is {}, and must be logical; run ALTER SYSTEM SET wal_level = "
+                    "logical and restart PostgreSQL",
+                    server.wal_level));
+    return;
+  }
+  if (server.free_slots <= 0 && !postgres::read_slot(source, survey.setup.slot())) {
+    add(survey, Severity::kFatal,
+        "every replication slot is taken; drop one that is unused, or raise max_replication_slots "
+        "and restart PostgreSQL");
+  }
+  try {
+    const postgres::Connection replication(source.endpoint(),
+                                           postgres::Connection::Purpose::kReplication);
+  } catch (const Error& error) {
+    add_error(survey, error);
+  }
+}
+
+void check_publication(Survey& survey) {
+  const SourceSetup& setup = survey.setup;
+  const postgres::Publication& publication = survey.catalog.publication;
+  if (setup.publication().empty()) return;
+  if (!setup.keeps_publication() || publication.oid != 0)
+    require_all_row_changes(setup, publication);
+  if (!setup.keeps_publication()) return;
+
+  std::set<TableName> missing;
+  bool owns_all = true;
+  for (const auto& [key, wanted] : survey.selection.wanted) {
+    if (wanted.published) continue;
+    missing.insert(wanted.source_table);
+    owns_all = owns_all && survey.catalog.entries.at(wanted.shape.oid).owned;
+  }
+  const bool creates = publication.oid == 0;
+  const bool allowed = creates ? survey.server->may_create_publication : publication.owned;
+  if ((missing.empty() && !creates) || (owns_all && allowed && !survey.server->standby)) return;
+  const std::vector<TableName> tables(missing.begin(), missing.end());
+  std::string cause =
+      "the source is a standby, where nothing can be published; on the primary, run";
+  if (!survey.server->standby) {
+    cause = fmt::format("the role {} may not publish the tables, since {}; have their owner run",
+                        survey.server->user,
+                        !owns_all ? "it does not own them all"
+                        : creates ? "it lacks CREATE on the database"
+                                  : "it does not own the publication");
+  }
+  add(survey, fatal_if(!survey.has_run()),
+      fmt::format("{}: {};", cause,
+                  creates ? postgres::create_publication_sql(setup.publication(),
+                                                             survey.catalog.server_version, tables)
+                          : postgres::publish_sql(setup.publication(), tables)),
+      true);
+}
+
+void check_tables(Survey& survey) {
+  for (const std::string& mistake : survey.selection.mistakes)
+    add(survey, Severity::kFatal, mistake);
+  for (const std::string& notice : survey.selection.notices)
+    add(survey, Severity::kNotice, notice, true);
+  for (const Refusal& refusal : survey.selection.refused) {
+    const bool new_request = refusal.named && !survey.record.replicas.contains(refusal.key);
+    add(survey, refusal.skipped ? Severity::kNotice : fatal_if(!survey.has_run() || new_request),
+        describe(refusal), true);
+  }
+  for (const auto& [oid, table] : survey.catalog.tables) {
+    if (table.readable) continue;
+    add(survey, Severity::kProblem,
+        fmt::format(
+            "{} cannot be loaded; run GRANT USAGE ON SCHEMA {} TO {}; GRANT SELECT ON {} TO {}",
+            table.entry.name.text(), postgres::quote_name(table.entry.name.space),
+            postgres::quote_name(survey.server->user), postgres::quote_name(table.entry.name),
+            postgres::quote_name(survey.server->user)));
+  }
+  if (survey.selection.wanted.empty() && survey.selection.mistakes.empty()) {
+    add(survey, Severity::kNotice, "there is no table to replicate yet");
+  }
+}
+
+void survey_source(Survey& survey, std::chrono::milliseconds timeout) {
+  const SourceSetup& setup = survey.setup;
+  try {
+    postgres::Connection source({setup.source.url, timeout, {}});
+    survey.server = postgres::read_server_info(source);
+    if (setup.streams()) check_streaming(survey, source);
+    survey.catalog = postgres::read_catalog(source, setup.publication(), [&](const auto& catalog) {
+      return choose_tables(setup, catalog);
+    });
+    KnownReplicas known;
+    for (const auto& [key, replica] : survey.record.replicas) known[key] = &replica;
+    survey.selection = select(setup, survey.catalog, known);
+    check_publication(survey);
+    check_tables(survey);
+  } catch (const Error& error) {
+    add_error(survey, error);
+  }
+}
+
+// Within one source, the selection has seen to it that keys differ.
+void check_names(std::vector<Survey>& surveys) {
+  struct Claim {
+    const Survey* survey;
+    const Wanted* wanted;
+  };
+  std::map<TableName, std::vector<Claim>> claims;
+  for (const Survey& survey : surveys) {
+    for (const auto& [key, wanted] : survey.selection.wanted)
+      claims[key.name].push_back({&survey, &wanted});
+  }
+  for (Survey& survey : surveys) {
+    for (const auto& [key, wanted] : survey.selection.wanted) {
+      const auto clash = [&, &own = wanted](const Claim& other, const std::string& what) {
+        add(survey,
+            fatal_if(!survey.has_run() && !survey.record.replicas.contains(key_of(own.spec))),
+            fmt::format("{} and {} of source {} would both need the name {}; give one of them "
+                        "another name or database, or make them a [unified] table",
+                        own.source_table.text(), other.wanted->source_table.text(),
+                        other.survey->setup.source.name, what));
+      };
+      for (const Claim& other : claims[key.name]) {
+        if (other.wanted == &wanted) break;
+        const auto& theirs = other.wanted->spec.record_source;
+        if (!key.record_source || !theirs || key.record_source == theirs)
+          clash(other, key.name.text());
+      }
+      const auto view = claims.find({key.name.space, key.name.table + "_current"});
+      if (view != claims.end()) clash(view->second.front(), view->first.text());
+    }
+  }
+}
+
+void plan_tables(std::vector<Survey>& surveys, Destination& destination) {
+  std::map<TableName, std::vector<TableSpec>> members;
+  for (Survey& survey : surveys) {
+    for (const auto& [key, wanted] : survey.selection.wanted) {
+      std::vector<TableSpec>& peers = members[key.name];
+      const auto known = survey.record.replicas.find(key);
+      if (known == survey.record.replicas.end() || known->second.stale) {
+        try {
+          TablePlan plan = destination.plan(wanted.spec, peers);
+          std::ranges::move(plan.statements, std::back_inserter(survey.statements));
+          for (const std::string& notice : plan.notices) {
+            add(survey, Severity::kNotice, wanted.source_table.text() + ": " + notice);
+          }
+        } catch (const Error& error) {
+          if (error.fault() == Fault::kTransient) throw;
+          add(survey, fatal_if(!survey.has_run()), wanted.source_table.text() + ": " + error.what(),
+              true);
+          continue;
+        }
+      }
+      if (key.record_source) peers.push_back(wanted.spec);
+    }
+  }
+}
+
+// Patterns that stand for all sources need to match in only one of them.
+void check_shared_patterns(const Config& config, Preflight& result) {
+  if (!std::ranges::all_of(result.sources, [](const Survey& s) { return s.server.has_value(); }))
+    return;
+  std::map<std::string, bool> matched;
+  for (const Survey& survey : result.sources) {
+    const auto note = [&](const std::string& setting, const TablePattern& pattern) {
+      bool& found = matched[fmt::format("{} \"{}\"", setting, pattern.text())];
+      for (const auto& [oid, entry] : survey.catalog.entries)
+        found = found || pattern.matches(entry.name);
+      for (const auto& [key, replica] : survey.record.replicas) {
+        found = found || pattern.matches(replica.source_table);
+      }
+    };
+    for (const TableRule& rule : survey.setup.source.table_rules) {
+      if (!rule.own) note("the settings for table", rule.pattern);
+    }
+    for (const UnifiedConfig& unified : config.unified) {
+      const auto member = unified.members.find(survey.setup.source.name);
+      if (member == unified.members.end() || unified.members_are_listed) continue;
+      note("unified " + unified.name.text() + ": table", member->second);
+    }
+  }
+  for (const auto& [what, found] : matched) {
+    if (found) continue;
+    result.findings.push_back(
+        {Severity::kFatal, Fault::kConfig, "",
+         what + " matches no table in any source; check the spelling and the case"});
+  }
+}
+
+}  // namespace
+
+Preflight preflight(const Config& config, Destination* destination) {
+  Preflight result;
+  for (const SourceConfig& source : config.sources) {
+    Survey& survey = result.sources.emplace_back(Survey{SourceSetup::of(config, source)});
+    if (destination == nullptr) continue;
+    StateWriter writer(*destination);
+    survey.record = std::move(StateStore(writer, survey.setup.slot()).record());
+  }
+  {
+    // At once, so that a source that does not answer costs the others nothing more.
+    std::vector<std::future<void>> surveys;
+    surveys.reserve(result.sources.size());
+    for (Survey& survey : result.sources) {
+      surveys.push_back(
+          std::async(std::launch::async, survey_source, std::ref(survey), config.stream.timeout));
+    }
+    for (std::future<void>& survey : surveys) survey.get();
+  }
+  check_names(result.sources);
+  if (destination != nullptr) plan_tables(result.sources, *destination);
+  for (const Survey& survey : result.sources) {
+    result.findings.insert(result.findings.end(), survey.findings.begin(), survey.findings.end());
+  }
+  check_shared_patterns(config, result);
+  return result;
+}
+
+void require_fit(const Preflight& result) {
+  const auto line = [](const Finding& finding) {
+    return finding.source.empty() ? finding.text : "source " + finding.source + ": " + finding.text;
+  };
+  std::string message;
+  Fault fault = Fault::kTransient;
+  for (const Finding& finding : result.findings) {
+    if (finding.severity != Severity::kFatal) continue;
+    message += (message.empty() ? "" : "\n") + line(finding);
+    if (finding.fault == Fault::kConfig) fault = Fault::kConfig;
+  }
+  if (!message.empty()) throw Error(fault, message);
+  for (const Finding& finding : result.findings) {
+    if (finding.repeated) continue;
+    log::write(finding.severity == Severity::kNotice ? log::Level::kInfo : log::Level::kWarn,
+               line(finding));
+  }
+}
+
+}  // namespace walferry

@@ -1,0 +1,410 @@
+#include "pipeline/replica.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "pipeline/schema_diff.h"
+
+namespace walferry {
+namespace {
+
+// How long a table's refused rows may hold back the slot. After that they are given up, and the
+// table is loaded again.
+constexpr std::chrono::seconds kLongestHold{30};
+
+}  // namespace
+
+Replica::Replica(Context& context, ReplicaState state)
+    : context_(context),
+      state_(std::move(state)),
+      // Storing it again in this term outranks what an earlier process may yet write.
+      dirty_(!state_.target_id.empty()),
+      board_(context.link->board->table({key_of(state_.spec), state_.source_table})),
+      apply_truncate_(context.setup.source.truncate == OnTruncate::kApply),
+      upkeep_(context) {
+  if (state_.stale) return;
+  make_feed();
+  route();
+}
+
+Replica::~Replica() {
+  drop_feed();
+}
+
+std::string Replica::label() const {
+  return label_of(context_.link->source, board_->get());
+}
+
+void Replica::want(const Wanted& wanted, Lsn position, const std::string& obstacle) {
+  wanted_ = wanted;
+  apply_truncate_ = wanted.apply_truncate;
+  obstacle_ = obstacle;
+  retire_at_.reset();
+  board_ = context_.link->board->table({key_of(wanted.spec), wanted.source_table});
+  if (state_.stale) return;
+  feed_->board.exchange(board_);
+  if (const auto reason = reason_to_reload(state_, wanted)) {
+    invalidate(*reason);
+  } else if (!state_.loaded && !state_.load && context_.setup.source.mode != Mode::kStreamOnly) {
+    invalidate("its older rows were never loaded");
+  } else {
+    dirty_ = adopt(state_, wanted, position) || dirty_;
+    // Rows in the new shape must wait for the DDL.
+    if (state_.altering_from) feed_->close();
+    route();
+  }
+}
+
+void Replica::retire(const std::string& reason, Lsn position) {
+  if (retire_at_) return;
+  if (!state_.stale)
+    log::warn("{}: {}; {} keeps its rows", label(), reason, state_.spec.name.text());
+  wanted_.reset();
+  obstacle_ = reason;
+  retire_at_ = position;
+  failure_.reset();
+  if (state_.load) invalidate("");
+}
+
+void Replica::refuse(const std::string& reason) {
+  wanted_.reset();
+  retire_at_.reset();
+  obstacle_ = reason;
+  invalidate("");
+}
+
+void Replica::invalidate(const std::string& reason) {
+  if (state_.stale) return;
+  if (wanted_ && !reason.empty()) log::info("{}: reloading, because {}", label(), reason);
+  drop_feed();
+  state_.go_stale();
+  dirty_ = true;
+}
+
+void Replica::truncate(Version version) {
+  if (version <= state_.floor) return;
+  log::info("{}: truncated", label());
+  state_.floor = version;
+  state_.unexposed = state_.unswept = dirty_ = true;
+  route();
+}
+
+void Replica::forget_layouts(Lsn checkpoint) {
+  const auto passed = [&](const Layout& layout) { return layout.until <= checkpoint; };
+  if (std::erase_if(state_.earlier_layouts, passed) == 0) return;
+  dirty_ = true;
+  if (feed_) route();
+}
+
+bool Replica::check_target() {
+  if (!target_ || state_.altering_from ||
+      context_.services.destination.open(state_.spec, state_.target_id)) {
+    return true;
+  }
+  log::warn("{}: {} has vanished from the destination", label(), state_.spec.name.text());
+  invalidate("its destination table is gone");
+  return false;
+}
+
+void Replica::advance(Turn& turn) {
+  try {
+    watch_feed(turn);
+    if (turn.now >= backoff_.next() && !turn.destination_away) {
+      step(turn);
+      // A load that is tried again has not recovered until it ends.
+      if (settled()) {
+        if (failure_) log::info("{}: recovered", label());
+        failure_.reset();
+        backoff_.succeeded();
+      }
+    }
+  } catch (const Error& error) {
+    if (context_.source.broken()) throw;
+    note_failure(error, turn);
+  }
+  show();
+}
+
+void Replica::note_failure(const Error& error, Turn& turn) {
+  if (!failure_ || failure_->message != error.what()) {
+    log::error("{}: {}; trying again", label(), error.what());
+  }
+  const bool same_kind = failure_ && failure_->fault == error.fault();
+  failure_ = Trouble{error.fault(), error.what(), same_kind ? failure_->since : turn.now};
+  board_->with([](TableStatus& status) { ++status.retries; });
+  backoff_.failed(Clock::now());
+  turn.destination_away = error.fault() == Fault::kTransient;
+}
+
+void Replica::watch_feed(Turn& turn) {
+  if (!feed_) return;
+  if (retire_at_ && (!context_.setup.streams() || has_stored(turn, *retire_at_))) {
+    invalidate("");
+    return;
+  }
+  const std::optional<Trouble> trouble = feed_->trouble();
+  if (!trouble || trouble->fault == Fault::kTransient) return;
+  const Writer& writer = context_.services.writer;
+  const bool crowds_others = writer.buffered_bytes() >= writer.budget() * 3 / 4 &&
+                             feed_->buffered_bytes >= writer.budget() / 16;
+  if (crowds_others || turn.now - trouble->since > kLongestHold) {
+    failure_ = trouble;
+    invalidate("its changes could not be written, and must not hold up the other tables'");
+  } else if (!turn.destination_away && turn.now - trouble->since < std::chrono::seconds(1)) {
+    check_target();
+  }
+}
+
+void Replica::step(Turn& turn) {
+  if (state_.stale) {
+    if (!wanted_ || !obstacle_.empty()) return;
+    begin_load(turn);
+  }
+  if (state_.stale || !attach()) return;
+  if (!state_.load && !state_.unloaded_leaves.empty() && wanted_) {
+    state_.load = new_load(turn, state_.unloaded_leaves);
+    state_.load->whole = false;
+    state_.unloaded_leaves.clear();
+    dirty_ = true;
+  }
+  if (state_.load && wanted_) drive_load(turn);
+  if (state_.stale || (state_.load && state_.load->whole)) return;
+  if (state_.unexposed) expose();
+  if (state_.unexposed) return;
+  join_views();
+  const Lsn above_floor = state_.floor.commit_lsn() + (state_.floor.change == 0 ? 0 : 1);
+  if (state_.unswept && has_stored(turn, above_floor) && upkeep_.sweep(target_, state_.floor)) {
+    state_.unswept = false;
+    dirty_ = true;
+  }
+  if (!state_.load && context_.setup.streams()) {
+    upkeep_.purge_if_due(target_, Version::at(state_.epoch, turn.checkpoint), turn.now);
+  }
+}
+
+void Replica::begin_load(Turn& turn) {
+  const bool first = state_.target_id.empty();
+  const bool loads = !first || context_.setup.source.mode != Mode::kStreamOnly;
+  if (loads && turn.load_slots == 0) return;
+  if (!first) context_.save();
+
+  TableSpec spec = wanted_->spec;
+  for (Column& column : spec.columns) column.backfill.reset();
+  Destination& destination = context_.services.destination;
+  const TargetPtr target = destination.create(spec);
+  const Lsn before = postgres::durable_position(context_.source);
+  settle_epoch(*target, before);
+
+  state_.source_table = wanted_->source_table;
+  state_.spec = std::move(spec);
+  state_.shape = wanted_->shape;
+  state_.earlier_layouts.clear();
+  state_.target_id = target->id();
+  state_.stale = false;
+  dirty_ = true;
+  make_feed();
+  use_target(target);
+  if (!loads) {
+    state_.unexposed = true;
+    route();
+    return;
+  }
+  // The route comes first, so that no commit from the load's position on can have passed by.
+  state_.load = LoadState{Version::at(state_.epoch, before)};
+  route();
+  std::vector<postgres::Oid> leaves;
+  for (const auto& [oid, leaf] : state_.shape.leaves) leaves.push_back(oid);
+  try {
+    state_.load = new_load(turn, std::move(leaves));
+  } catch (const Error&) {
+    invalidate("");
+    throw;
+  }
+  state_.load->reload = state_.unswept;
+  route();
+  log::info("{}: loading into {}", label(), state_.spec.name.text());
+}
+
+// A load must outrank all that is there, even rows from a server whose log had got further.
+void Replica::settle_epoch(const Target& target, Lsn position) {
+  Version newest = state_.floor;
+  if (state_.versions_unknown) {
+    newest = std::max(newest, context_.services.destination.newest_version(target));
+  }
+  state_.epoch = std::max(state_.epoch, newest.epoch());
+  if (newest > Version::at(state_.epoch, position)) ++state_.epoch;
+  if (state_.epoch > Version::kLastEpoch) {
+    fail(Fault::kConfig,
+         "the source's log has gone back more than {} times; drop the destination table and run "
+         "`walferry remove` to start afresh",
+         Version::kLastEpoch);
+  }
+  state_.unswept = newest != Version{} || !state_.target_id.empty();
+  state_.versions_unknown = false;
+}
+
+LoadState Replica::new_load(Turn& turn, std::vector<postgres::Oid> leaves) {
+  // An earlier load, whose rows the new floor must hide, may have had this very position.
+  const Lsn above = state_.unswept ? postgres::log_end(context_.source) : 0;
+  const Lsn position = postgres::durable_position(context_.source, above);
+  context_.link->has_read(position);
+  turn.writers.reset();
+  board_->with([](TableStatus& status) {
+    ++status.loads;
+    status.pages_done = status.pages_total = 0;
+  });
+  LoadState load;
+  load.version = Version::at(state_.epoch, position);
+  load.leaves = std::move(leaves);
+  return load;
+}
+
+void Replica::drive_load(Turn& turn) {
+  if (!load_) load_ = std::make_unique<LoadDriver>(context_, feed_);
+  const LoadDriver::Step step = load_->advance(turn, *wanted_, *state_.load, dirty_);
+  if (step == LoadDriver::Step::kOutdated) invalidate("it changed while it was being loaded");
+  if (step != LoadDriver::Step::kCopied) return;
+  if (context_.setup.streams() && (state_.load->reload || context_.services.once)) {
+    if (!copied_at_) copied_at_ = postgres::durable_position(context_.source);
+    if (!has_stored(turn, *copied_at_)) return;
+  }
+  if (state_.load->whole) {
+    log::info("{}: loaded {} rows in {:.1f} s", label(), load_->rows(),
+              std::chrono::duration<double>(Clock::now() - load_->began()).count());
+    state_.floor = std::max(state_.floor, state_.load->version);
+    state_.loaded = state_.unexposed = true;
+  }
+  state_.load.reset();
+  load_.reset();
+  copied_at_.reset();
+  dirty_ = true;
+}
+
+// Finds the target after a restart, and carries out plain DDL. Returns whether rows can flow.
+bool Replica::attach() {
+  if (target_ && !state_.altering_from) return true;
+  if (!feed_->close()) return false;
+  Destination& destination = context_.services.destination;
+  const bool alters = state_.altering_from.has_value();
+  if (alters) context_.save();
+  TargetPtr target;
+  std::string reason =
+      alters ? "the destination cannot make this change in place" : "its destination table is gone";
+  try {
+    target = alters ? destination.alter(*state_.altering_from, state_.spec, state_.target_id,
+                                        state_.floor)
+                    : destination.open(state_.spec, state_.target_id);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kTransient) throw;
+    reason = error.what();
+  }
+  if (!target) {
+    invalidate(reason);
+    context_.link->board->bell.ring();
+    return false;
+  }
+  if (alters) log::info("{}: changed {} to match", label(), state_.spec.name.text());
+  state_.altering_from.reset();
+  dirty_ = dirty_ || alters;
+  use_target(target);
+  return true;
+}
+
+void Replica::expose() {
+  if (!feed_->close()) return;
+  try {
+    context_.save();
+    use_target(context_.services.destination.expose(*target_, state_.floor));
+  } catch (const Error&) {
+    // A swap may have half happened, so the table is looked for again.
+    target_.reset();
+    throw;
+  }
+  state_.unexposed = false;
+  dirty_ = true;
+}
+
+void Replica::join_views() {
+  if (!wanted_ || wanted_->views == joined_) return;
+  for (const ViewMembership& member : wanted_->views) {
+    context_.services.destination.join_view(member.view, member.hash_key, member.record_source,
+                                            *target_);
+  }
+  joined_ = wanted_->views;
+}
+
+// Whether this table's commits below `position` are stored. Hurries them once they are here.
+bool Replica::has_stored(Turn& turn, Lsn position) {
+  if (!context_.setup.streams()) return true;
+  const Ledger& ledger = *context_.link->ledger;
+  const bool stored = ledger.stored_for(feed_.get()) >= position;
+  const bool hurry = !stored && ledger.received().lsn >= position;
+  if (feed_->hurry.exchange(hurry) != hurry) context_.services.writer.reconsider();
+  turn.again_soon = turn.again_soon || (!stored && !feed_->trouble());
+  return stored;
+}
+
+void Replica::make_feed() {
+  feed_ = std::make_shared<Feed>(context_.link, board_, state_);
+}
+
+void Replica::use_target(TargetPtr target) {
+  target_ = std::move(target);
+  joined_.clear();
+  feed_->open(target_);
+  context_.services.writer.reconsider();
+}
+
+void Replica::route() {
+  Version lowest = state_.floor;
+  if (state_.load && state_.load->whole) lowest = std::max(lowest, state_.load->version);
+  context_.routes.set(std::make_shared<const Route>(
+      Route{feed_, state_.epoch, lowest.epoch() == state_.epoch ? lowest.commit_lsn() : 0,
+            state_.spec, state_.shape, state_.earlier_layouts, apply_truncate_}));
+}
+
+void Replica::drop_feed() {
+  load_.reset();
+  copied_at_.reset();
+  target_.reset();
+  if (!feed_) return;
+  context_.routes.remove(*feed_);
+  feed_->cancelled = true;
+  feed_.reset();
+  context_.services.writer.reconsider();
+}
+
+bool Replica::settled() const {
+  if (state_.stale) return !wanted_;
+  return wanted_ && target_ && !state_.load && state_.unloaded_leaves.empty() &&
+         !state_.altering_from && !state_.unexposed && !state_.unswept && wanted_->views == joined_;
+}
+
+std::optional<Trouble> Replica::trouble() const {
+  if (retire_at_ && !feed_) return std::nullopt;
+  if (!retire_at_ && !obstacle_.empty()) return Trouble{Fault::kConfig, obstacle_, {}};
+  if (failure_ || !feed_) return failure_;
+  return feed_->trouble();
+}
+
+void Replica::show() {
+  TableState shown = context_.setup.streams() ? TableState::kStreaming : TableState::kLoaded;
+  std::string error;
+  if (const std::optional<Trouble> problem = trouble()) {
+    shown = TableState::kFailing;
+    error = problem->message;
+  } else if (retire_at_) {
+    shown = TableState::kDropped;
+    error = obstacle_;
+  } else if (state_.stale || (state_.load && !copying() && !copied_at_)) {
+    shown = TableState::kWaiting;
+  } else if (state_.load) {
+    shown = state_.load->reload ? TableState::kReloading : TableState::kLoading;
+  }
+  board_->with([&](TableStatus& status) {
+    status.state = shown;
+    status.error = error;
+  });
+}
+
+}  // namespace walferry

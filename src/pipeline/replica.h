@@ -1,0 +1,98 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pipeline/load_driver.h"
+#include "pipeline/state.h"
+#include "pipeline/turn.h"
+#include "pipeline/upkeep.h"
+#include "pipeline/wanted.h"
+
+namespace walferry {
+
+// The life of one copy of one source table.
+//
+//   stale --begin_load--> loading --copied, caught up--> flowing --plain DDL, TRUNCATE--> flowing
+//     ^                      |                              |
+//     +---- unexplained change, lasting failure, resync ----+
+//
+// Decisions only change the state in memory, and `advance` then does what the state says is left
+// to do. The session stores a changed state no later than its next checkpoint, so after a crash
+// either the decision is there or the changes that led to it come again.
+class Replica {
+ public:
+  Replica(Context& context, ReplicaState state);
+  ~Replica();
+  Replica(const Replica&) = delete;
+  Replica& operator=(const Replica&) = delete;
+
+  // `position` is above every change that the catalog showed. `obstacle` is why the table is not
+  // published yet, if it is not.
+  void want(const Wanted& wanted, Lsn position, const std::string& obstacle);
+  // The table is gone or no longer selected. Its changes below `position` still arrive.
+  void retire(const std::string& reason, Lsn position);
+  // It cannot be copied as things are.
+  void refuse(const std::string& reason);
+  void invalidate(const std::string& reason);
+  void truncate(Version version);
+  // Only right after a look at the catalog.
+  void forget_layouts(Lsn checkpoint);
+  // Whether the destination table is still there; if not, it is loaded again.
+  bool check_target();
+
+  void advance(Turn& turn);
+
+  [[nodiscard]] const ReplicaState& state() const { return state_; }
+  [[nodiscard]] bool dirty() const { return dirty_; }
+  void saved() { dirty_ = false; }
+  [[nodiscard]] const Feed* feed() const { return feed_.get(); }
+  [[nodiscard]] bool copying() const { return load_ && load_->copying(); }
+  // Nothing is left to do but stream.
+  [[nodiscard]] bool settled() const;
+  [[nodiscard]] std::optional<Trouble> trouble() const;
+
+ private:
+  void step(Turn& turn);
+  void watch_feed(Turn& turn);
+  void begin_load(Turn& turn);
+  void settle_epoch(const Target& target, Lsn position);
+  [[nodiscard]] LoadState new_load(Turn& turn, std::vector<postgres::Oid> leaves);
+  void drive_load(Turn& turn);
+  [[nodiscard]] bool attach();
+  void expose();
+  void join_views();
+  [[nodiscard]] bool has_stored(Turn& turn, Lsn position);
+
+  void make_feed();
+  void use_target(TargetPtr target);
+  void route();
+  void drop_feed();
+  void note_failure(const Error& error, Turn& turn);
+  void show();
+  [[nodiscard]] std::string label() const;
+
+  Context& context_;
+  ReplicaState state_;
+  bool dirty_;
+  std::shared_ptr<TableBoard> board_;
+  std::optional<Wanted> wanted_;
+  // Why it is not wanted, or not published.
+  std::string obstacle_;
+  std::optional<Lsn> retire_at_;
+  bool apply_truncate_;
+
+  std::shared_ptr<Feed> feed_;
+  TargetPtr target_;
+  std::unique_ptr<LoadDriver> load_;
+  // Readers keep the old rows until the stream has brought what the copy missed, up to here.
+  std::optional<Lsn> copied_at_;
+  std::vector<ViewMembership> joined_;
+  Upkeep upkeep_;
+  std::optional<Trouble> failure_;
+  Backoff backoff_{std::chrono::seconds(5)};
+};
+
+}  // namespace walferry

@@ -1,0 +1,219 @@
+#include "pipeline/replica_set.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "pipeline/gap.h"
+#include "pipeline/publishing.h"
+#include "pipeline/schema_diff.h"
+#include "pipeline/state_format.h"
+
+namespace walferry {
+namespace {
+
+// A table that is dropped in the destination shows itself only when it is written to, so they are
+// also looked at in turn.
+constexpr std::chrono::seconds kCheckInterval{10};
+
+}  // namespace
+
+ReplicaSet::ReplicaSet(Context& context, std::map<ReplicaKey, ReplicaState> stored,
+                       postgres::Oid publication)
+    : context_(context), publication_(publication) {
+  for (auto& [key, state] : stored) {
+    replicas_[key] = std::make_unique<Replica>(context, std::move(state));
+  }
+}
+
+void ReplicaSet::look_at_catalog(Lsn checkpoint) {
+  if (catalog_.stamp.empty() || retry_due(Clock::now()) ||
+      postgres::catalog_stamp(context_.source, catalog_) != catalog_.stamp) {
+    reconcile();
+  }
+  for_each([&](Replica& replica) { replica.forget_layouts(checkpoint); });
+}
+
+void ReplicaSet::read_catalog() {
+  const SourceSetup& setup = context_.setup;
+  catalog_ = postgres::read_catalog(context_.source, setup.publication(), [&](const auto& catalog) {
+    return choose_tables(setup, catalog);
+  });
+  if (!setup.streams()) return;
+  if (catalog_.publication.oid != publication_) {
+    throw Gap(Gap::Kind::kMissed,
+              fmt::format("the publication {} was dropped", setup.publication()));
+  }
+  require_all_row_changes(setup, catalog_.publication);
+}
+
+void ReplicaSet::reconcile() {
+  KnownReplicas known;
+  for (const auto& [key, replica] : replicas_) {
+    if (!replica->state().target_id.empty()) known[key] = &replica->state();
+  }
+  read_catalog();
+  Selection selection = select(context_.setup, catalog_, known);
+  PublishingResult publishing;
+  if (context_.setup.keeps_publication()) {
+    publishing = update_publication(context_.source, context_.setup, catalog_, selection);
+    if (publishing.changed) {
+      read_catalog();
+      selection = select(context_.setup, catalog_, known);
+      // This look may show more to publish or unpublish, so the next must not be skipped.
+      catalog_.stamp.clear();
+    }
+  }
+  if (publishing.failures.empty()) {
+    publishing_backoff_.succeeded();
+  } else {
+    publishing_backoff_.failed(Clock::now());
+  }
+
+  told_before_ = std::exchange(told_, {});
+  for (const auto& [table, failure] : publishing.failures) {
+    tell_once(log::Level::kError, table.text() + ": " + failure);
+  }
+  follow_renames(selection);
+  apply(selection, publishing.failures);
+  show(selection);
+}
+
+// A table that has only changed its name keeps its rows. Where names have been swapped or reused,
+// each destination name simply follows the table that has it now.
+void ReplicaSet::follow_renames(const Selection& selection) {
+  std::map<postgres::Oid, ReplicaKey> orphans;
+  for (const auto& [key, replica] : replicas_) {
+    const ReplicaState& state = replica->state();
+    if (!selection.wanted.contains(key) && !key.record_source && !state.stale && !state.load &&
+        !state.altering_from) {
+      orphans[state.shape.oid] = key;
+    }
+  }
+  for (const auto& [key, wanted] : selection.wanted) {
+    const auto orphan = orphans.find(wanted.shape.oid);
+    if (orphan == orphans.end() || key.record_source || replicas_.contains(key) ||
+        reason_to_reload(replicas_.at(orphan->second)->state(), wanted)) {
+      continue;
+    }
+    replicas_[key] = std::move(replicas_.extract(orphan->second).mapped());
+    erased_.push_back(orphan->second);
+  }
+}
+
+void ReplicaSet::apply(const Selection& selection,
+                       const std::map<TableName, std::string>& unpublished) {
+  for (const auto& [key, wanted] : selection.wanted) {
+    std::unique_ptr<Replica>& replica = replicas_[key];
+    if (!replica) {
+      replica = std::make_unique<Replica>(context_, ReplicaState{wanted.source_table, wanted.spec});
+      std::erase(erased_, key);
+    }
+    std::string obstacle;
+    if (context_.setup.streams() && !wanted.published) {
+      const auto failure = unpublished.find(wanted.source_table);
+      obstacle = failure == unpublished.end() ? "it is not published yet" : failure->second;
+    }
+    replica->want(wanted, catalog_.position, obstacle);
+  }
+  std::erase_if(replicas_, [&](const auto& entry) {
+    return !selection.wanted.contains(entry.first) && entry.second->state().target_id.empty();
+  });
+  for (const auto& [key, replica] : replicas_) {
+    if (selection.wanted.contains(key)) continue;
+    const auto refusal = std::ranges::find(selection.refused, key, &Refusal::key);
+    if (refusal != selection.refused.end() && !refusal->skipped) {
+      replica->refuse(refusal->reason);
+    } else {
+      const bool exists = catalog_.entries.contains(replica->state().shape.oid);
+      replica->retire(
+          exists ? "it was renamed, or is no longer selected" : "it was dropped at the source",
+          catalog_.position);
+    }
+  }
+}
+
+void ReplicaSet::show(const Selection& selection) {
+  for (const std::string& notice : selection.notices) tell_once(log::Level::kWarn, notice);
+  std::set<BoardKey> shown;
+  for (const auto& [key, replica] : replicas_) {
+    const auto wanted = selection.wanted.find(key);
+    shown.emplace(key, wanted == selection.wanted.end() ? replica->state().source_table
+                                                        : wanted->second.source_table);
+  }
+  refusals_.clear();
+  for (const Refusal& refusal : selection.refused) {
+    const std::string message = describe(refusal);
+    tell_once(refusal.skipped ? log::Level::kWarn : log::Level::kError, message);
+    if (!refusal.skipped) refusals_.push_back(message);
+    if (!shown.emplace(refusal.key, refusal.table).second) continue;
+    context_.link->board->table({refusal.key, refusal.table})->with([&](TableStatus& status) {
+      status.state = refusal.skipped ? TableState::kSkipped : TableState::kFailing;
+      status.error = refusal.reason;
+    });
+  }
+  context_.link->board->tables.with([&](auto& boards) {
+    std::erase_if(boards, [&](const auto& board) { return !shown.contains(board.first); });
+  });
+}
+
+void ReplicaSet::tell_once(log::Level level, const std::string& message) {
+  if (told_.insert(message).second && !told_before_.contains(message)) {
+    log::write(level, context_.link->source + ": " + message);
+  }
+}
+
+void ReplicaSet::advance(Turn& turn) {
+  for_each([&](const Replica& replica) {
+    if (replica.copying() && turn.load_slots > 0) --turn.load_slots;
+  });
+  for_each([&](Replica& replica) { replica.advance(turn); });
+  if (turn.now - last_check_ > kCheckInterval && !replicas_.empty() && !turn.destination_away) {
+    check_a_target(turn);
+  }
+}
+
+void ReplicaSet::check_a_target(Turn& turn) {
+  last_check_ = turn.now;
+  next_to_check_ = (next_to_check_ + 1) % replicas_.size();
+  try {
+    const auto next = std::next(replicas_.begin(), static_cast<std::ptrdiff_t>(next_to_check_));
+    if (next->second->check_target()) return;
+    // Where one is gone, all may be.
+    for_each([](Replica& replica) { replica.check_target(); });
+    turn.again_soon = true;
+  } catch (const Error& error) {
+    log::debug("{}: cannot look at the destination's tables: {}", context_.link->source,
+               error.what());
+  }
+}
+
+Replica* ReplicaSet::with_feed(const Feed& feed) const {
+  const auto found = std::ranges::find_if(
+      replicas_, [&](const auto& entry) { return entry.second->feed() == &feed; });
+  return found == replicas_.end() ? nullptr : found->second.get();
+}
+
+void ReplicaSet::for_each(const std::function<void(Replica&)>& visit) const {
+  for (const auto& [key, replica] : replicas_) visit(*replica);
+}
+
+bool ReplicaSet::dirty() const {
+  return std::ranges::any_of(replicas_, [](const auto& entry) { return entry.second->dirty(); });
+}
+
+std::vector<StateEntry> ReplicaSet::changed_entries() const {
+  const std::string slot = context_.setup.slot();
+  std::vector<StateEntry> entries;
+  for_each([&](const Replica& replica) {
+    if (replica.dirty()) entries.push_back(encode_state(slot, replica.state()));
+  });
+  for (const ReplicaKey& key : erased_) entries.push_back(erase_state(slot, key));
+  return entries;
+}
+
+void ReplicaSet::saved() {
+  for_each([](Replica& replica) { replica.saved(); });
+  erased_.clear();
+}
+
+}  // namespace walferry

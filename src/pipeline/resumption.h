@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+
+#include "pipeline/selection.h"
+#include "pipeline/state_store.h"
+#include "postgres/connection.h"
+
+namespace walferry {
+
+struct Resumption {
+  Lsn slot_position = 0;
+  // The slot is new, and every table is stale.
+  bool afresh = false;
+};
+
+// Brings the slot, the publication and the stored record to where streaming can start, and leaves
+// the record with a checkpoint. At a gap it starts afresh if that is allowed, and otherwise
+// records the gap and throws it. `patience` is called while the new slot waits for transactions.
+[[nodiscard]] Resumption resume(const SourceSetup& setup, postgres::Connection& source,
+                                postgres::Connection& replication, StateStore& store,
+                                Destination& destination, const std::function<void()>& patience);
+
+// Does what it can to make the gap known to later runs.
+void record_gap(const SourceSetup& setup, StateStore& store, const Gap& gap);
+
+}  // namespace walferry

@@ -1,0 +1,152 @@
+#include "pipeline/router.h"
+
+#include "postgres/copy.h"
+
+namespace walferry {
+namespace {
+
+using postgres::Commit;
+using postgres::Relation;
+using postgres::RowChange;
+
+constexpr std::size_t kOpenBytes = std::size_t{1} << 20;
+constexpr std::chrono::milliseconds kSlice{50};
+
+std::size_t text_size(const RowChange& change) {
+  std::size_t size = 0;
+  for (const postgres::Field& field : change.after) size += field.text.size();
+  return size;
+}
+
+}  // namespace
+
+Router::Router(Link& link, RouteTable& routes, Inbox& inbox, Writer& writer, Limits limits,
+               std::function<void()> patience)
+    : link_(link),
+      routes_(routes),
+      inbox_(inbox),
+      writer_(writer),
+      limits_(limits),
+      patience_(std::move(patience)) {}
+
+void Router::relation(Relation relation) {
+  const postgres::Oid oid = relation.oid;
+  announced_ = {announced_.second, oid};
+  tables_[oid] = {std::move(relation), 0, {}};
+}
+
+void Router::bind(Table& table) {
+  if (table.generation == routes_.generation()) return;
+  table.generation = routes_.generation();
+  table.bindings.clear();
+  for (const RoutePtr& route : routes_.find(table.relation.oid)) {
+    table.bindings.emplace_back(route, table.relation);
+  }
+}
+
+void Router::row(const Commit& commit, Lsn lsn, const RowChange& change) {
+  const auto found = tables_.find(change.relation);
+  if (found == tables_.end()) postgres::WireReader::malformed();
+  Table& table = found->second;
+  const bool in_partition =
+      announced_.first == change.relation && announced_.second != change.relation;
+  const Relation* partition = in_partition ? &tables_.at(announced_.second).relation : nullptr;
+  announced_ = {};
+
+  settle_doubts(table, commit, change, partition);
+  bool chunk_full = false;
+  for (const Binding& binding : table.bindings) {
+    if (commit.lsn < binding.route().accept_from) continue;
+    Chunk& chunk = chunk_for(binding, commit);
+    const std::size_t bytes = chunk.rows.bytes();
+    const std::size_t unknown = chunk.unknown.size();
+    binding.add(Version::at(binding.route().epoch, commit.lsn, lsn), change, chunk);
+    ++chunk.changes;
+    if (chunk.unknown.size() > unknown && (chunk.xids.empty() || chunk.xids.back() != commit.xid)) {
+      chunk.xids.push_back(commit.xid);
+    }
+    open_bytes_ += chunk.rows.bytes() - bytes;
+    chunk_full = chunk_full || chunk.rows.rows() >= limits_.chunk_rows;
+  }
+  if (chunk_full || open_bytes_ >= kOpenBytes) {
+    flush();
+    wait_for_room();
+  }
+}
+
+// Returns once every route that takes the change explains it. A reload takes the route away, and
+// its successor starts above this commit.
+void Router::settle_doubts(Table& table, const Commit& commit, const RowChange& change,
+                           const Relation* partition) {
+  bool catalog_is_fresh = false;
+  while (true) {
+    bind(table);
+    std::optional<Doubt> doubt;
+    for (const Binding& binding : table.bindings) {
+      if (commit.lsn < binding.route().accept_from) continue;
+      if (const std::size_t size = text_size(change); size > limits_.row_bytes) {
+        doubt = {binding.route().feed, commit.xid, postgres::large_row(size, limits_.row_bytes),
+                 true};
+      } else if (auto reason = binding.misfit(commit.lsn, change, partition)) {
+        doubt = {binding.route().feed, commit.xid, std::move(*reason), catalog_is_fresh};
+      }
+    }
+    if (!doubt) return;
+    ask(std::move(*doubt));
+    catalog_is_fresh = true;
+  }
+}
+
+void Router::ask(Doubt doubt) {
+  flush();
+  const std::future<void> answer = doubt.answered.get_future();
+  inbox_.doubts.with([&](std::vector<Doubt>& doubts) { doubts.push_back(std::move(doubt)); });
+  link_.board->bell.ring();
+  while (answer.wait_for(kSlice) != std::future_status::ready) patience_();
+}
+
+void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres::Oid>& tables) {
+  announced_ = {};
+  for (const postgres::Oid table : tables) {
+    for (const RoutePtr& route : routes_.find(table)) {
+      if (!route->apply_truncate || commit.lsn < route->accept_from) continue;
+      const Truncation truncation{route->feed, Version::at(route->epoch, commit.lsn, lsn),
+                                  link_.ledger->hold(route->feed.get())};
+      inbox_.truncations.with([&](std::vector<Truncation>& all) { all.push_back(truncation); });
+    }
+  }
+  link_.board->bell.ring();
+}
+
+Chunk& Router::chunk_for(const Binding& binding, const Commit& commit) {
+  const std::shared_ptr<Feed>& feed = binding.route().feed;
+  const auto found = open_.find(feed.get());
+  if (found != open_.end()) {
+    Chunk& chunk = found->second;
+    if (chunk.columns != binding.columns() && *chunk.columns == *binding.columns()) {
+      chunk.columns = binding.columns();
+    }
+    if (chunk.columns == binding.columns()) return chunk;
+    hand_over(std::move(open_.extract(found).mapped()));
+  }
+  Chunk chunk{feed, binding.columns(), RowBatch(binding.columns()->size()),
+              link_.ledger->hold(feed.get()), commit.wall_time()};
+  return open_.emplace(feed.get(), std::move(chunk)).first->second;
+}
+
+void Router::hand_over(Chunk chunk) {
+  chunk.feed->board.get()->with([&](TableStatus& status) { status.rows_pulled += chunk.changes; });
+  writer_.submit(std::move(chunk));
+}
+
+void Router::flush() {
+  for (auto& [feed, chunk] : open_) hand_over(std::move(chunk));
+  open_.clear();
+  open_bytes_ = 0;
+}
+
+void Router::wait_for_room() {
+  while (!writer_.wait_for_room(kSlice)) patience_();
+}
+
+}  // namespace walferry

@@ -1,0 +1,159 @@
+#include "pipeline/schema_diff.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace walferry {
+namespace {
+
+using Reason = std::optional<std::string>;
+
+template <typename Items>
+const Items::value_type* with_id(const Items& items, ColumnId id) {
+  const auto found = std::ranges::find_if(items, [&](const auto& item) { return item.id == id; });
+  return found == items.end() ? nullptr : &*found;
+}
+
+template <typename Value>
+Value entry_or_empty(const std::map<ColumnId, Value>& map, ColumnId id) {
+  const auto found = map.find(id);
+  return found == map.end() ? Value{} : found->second;
+}
+
+std::vector<ColumnId> ids_at(const TableSpec& spec, const std::vector<std::size_t>& places) {
+  std::vector<ColumnId> ids;
+  ids.reserve(places.size());
+  for (const std::size_t place : places) ids.push_back(spec.columns[place].id);
+  return ids;
+}
+
+Reason table_change(const ReplicaState& state, const Wanted& wanted) {
+  const TableSpec& from = state.spec;
+  const TableSpec& to = wanted.spec;
+  if (state.shape.oid != wanted.shape.oid) return "another table has taken its name";
+  if (state.shape.membership != wanted.shape.membership) return "its publication changed";
+  if (state.shape.key_stamp != wanted.shape.key_stamp ||
+      ids_at(from, from.key) != ids_at(to, to.key)) {
+    return "its key changed";
+  }
+  if (ids_at(from, from.order_by) != ids_at(to, to.order_by) ||
+      from.partition_by != to.partition_by || from.hash_key != to.hash_key ||
+      from.native_arrays != to.native_arrays || from.clickpipes_columns != to.clickpipes_columns ||
+      from.max_staleness_seconds != to.max_staleness_seconds) {
+    return "its settings changed";
+  }
+  return std::nullopt;
+}
+
+Reason storage_change(const Shape& from, const Wanted& wanted) {
+  for (const auto& [oid, leaf] : from.leaves) {
+    const auto now = wanted.shape.leaves.find(oid);
+    if (now == wanted.shape.leaves.end() || now->second.link != leaf.link) {
+      return "a partition was detached or dropped";
+    }
+    if (now->second.file == leaf.file) continue;
+    // With its columns untouched, only TRUNCATE and the likes of VACUUM FULL give it a new file.
+    if (from.column_stamp != wanted.shape.column_stamp) return "its rows were rewritten";
+    if (wanted.apply_truncate && !wanted.truncates_arrive) {
+      return "it or a partition was truncated or rewritten";
+    }
+  }
+  return std::nullopt;
+}
+
+// The stream tells columns apart by name alone.
+Reason reused_name(const ReplicaState& state, const Wanted& wanted) {
+  const auto reuses = [](const auto& earlier, const auto& now) -> Reason {
+    for (const auto& column : now) {
+      for (const auto& old : earlier) {
+        if (old.name == column.name && old.id != column.id) {
+          return fmt::format("the name {} passed to another column", column.name);
+        }
+      }
+    }
+    return std::nullopt;
+  };
+  const auto& attributes = wanted.shape.layout.attributes;
+  for (const Layout& layout : state.earlier_layouts) {
+    if (Reason reason = reuses(layout.attributes, attributes)) return reason;
+  }
+  if (Reason reason = reuses(state.shape.layout.attributes, attributes)) return reason;
+  return reuses(state.spec.columns, wanted.spec.columns);
+}
+
+Reason column_change(const ReplicaState& state, const Wanted& wanted, const Column& column) {
+  const Column* old = with_id(state.spec.columns, column.id);
+  if (old == nullptr) {
+    if (column.id > state.shape.last_column && !wanted.uncertain_backfills.contains(column.id)) {
+      return std::nullopt;
+    }
+    return fmt::format("the column {} came with values of its own", column.name);
+  }
+  const Layout::Attribute& before = *with_id(state.shape.layout.attributes, column.id);
+  const Layout::Attribute& after = *with_id(wanted.shape.layout.attributes, column.id);
+  const auto is_text = [](const Type& type) { return type.kind == Kind::kText && !type.array; };
+  const bool same_type = before.type == after.type && before.modifier == after.modifier;
+  if (!(same_type || (is_text(old->type) && is_text(column.type))) ||
+      old->type_override != column.type_override ||
+      entry_or_empty(state.shape.inner_types, column.id) !=
+          entry_or_empty(wanted.shape.inner_types, column.id)) {
+    return fmt::format("the type of {} changed", column.name);
+  }
+  if (!std::ranges::includes(entry_or_empty(wanted.shape.labels, column.id),
+                             entry_or_empty(state.shape.labels, column.id))) {
+    return fmt::format("an enum label of {} was renamed", column.name);
+  }
+  return std::nullopt;
+}
+
+// The spec that plain DDL leads to. Rows that are there, or still in the stream, may hold NULL
+// where the source no longer does, and a backfill never changes.
+TableSpec spec_after_ddl(const TableSpec& from, TableSpec to) {
+  for (Column& column : to.columns) {
+    if (const Column* old = with_id(from.columns, column.id)) {
+      column.nullable = column.nullable || old->nullable;
+      column.backfill = old->backfill;
+    } else {
+      column.nullable = column.nullable || !column.backfill;
+    }
+  }
+  return to;
+}
+
+}  // namespace
+
+std::optional<std::string> reason_to_reload(const ReplicaState& state, const Wanted& wanted) {
+  if (Reason reason = table_change(state, wanted)) return reason;
+  if (Reason reason = storage_change(state.shape, wanted)) return reason;
+  if (Reason reason = reused_name(state, wanted)) return reason;
+  for (const Column& column : wanted.spec.columns) {
+    if (Reason reason = column_change(state, wanted, column)) return reason;
+  }
+  if ((state.load || state.altering_from) &&
+      spec_after_ddl(state.spec, wanted.spec) != state.spec) {
+    return "its columns changed while it was being loaded or altered";
+  }
+  return std::nullopt;
+}
+
+bool adopt(ReplicaState& state, const Wanted& wanted, Lsn position) {
+  TableSpec spec = spec_after_ddl(state.spec, wanted.spec);
+  if (spec == state.spec && wanted.shape == state.shape &&
+      wanted.source_table == state.source_table) {
+    return false;
+  }
+  if (wanted.shape.layout != state.shape.layout) {
+    state.earlier_layouts.push_back({state.shape.layout.attributes, position});
+  }
+  for (const auto& [oid, leaf] : wanted.shape.leaves) {
+    if (!state.shape.leaves.contains(oid)) state.unloaded_leaves.push_back(oid);
+  }
+  if (spec != state.spec) state.altering_from = std::exchange(state.spec, std::move(spec));
+  state.shape = wanted.shape;
+  state.source_table = wanted.source_table;
+  return true;
+}
+
+}  // namespace walferry

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "pipeline/state.h"
+#include "pipeline/wanted.h"
+
+// What it takes to get from a table's stored state to what is wanted now. No I/O.
+namespace walferry {
+
+// Why only a reload can do it; none if every change is certain to have left the rows as they are,
+// or to have come by the stream.
+[[nodiscard]] std::optional<std::string> reason_to_reload(const ReplicaState& state,
+                                                          const Wanted& wanted);
+
+// Takes the state to what is wanted where there is no reason to reload, noting the DDL and the
+// loads of new partitions that are left to do. `position` is above the changes. Returns whether
+// the state changed.
+bool adopt(ReplicaState& state, const Wanted& wanted, Lsn position);
+
+}  // namespace walferry

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "pipeline/state.h"
+#include "pipeline/wanted.h"
+#include "postgres/catalog.h"
+
+// From the configuration and a source's catalog to the copies that should exist. No I/O.
+namespace walferry {
+
+// One source's part of the configuration. Sessions are started again when it changes.
+struct SourceSetup {
+  std::string config_name;
+  SourceConfig source;
+  DestinationConfig destination;
+  // Those that this source takes part in, with no other member.
+  std::vector<UnifiedConfig> unified;
+
+  [[nodiscard]] static SourceSetup of(const Config& config, const SourceConfig& source);
+  [[nodiscard]] std::string slot() const;
+  [[nodiscard]] std::string publication() const;
+  [[nodiscard]] bool streams() const { return source.mode != Mode::kLoadOnly; }
+  [[nodiscard]] bool keeps_publication() const { return streams() && source.publication.empty(); }
+
+  bool operator==(const SourceSetup&) const = default;
+};
+
+// A selected table that is not copied.
+struct Refusal {
+  TableName table;
+  ReplicaKey key;
+  std::string reason;
+  // A pattern matched it and it cannot be published, which is worth a notice and no more.
+  bool skipped = false;
+  // The configuration asks for this very table.
+  bool named = false;
+};
+
+[[nodiscard]] std::string describe(const Refusal& refusal);
+
+struct Selection {
+  std::map<ReplicaKey, Wanted> wanted;
+  std::vector<Refusal> refused;
+  std::vector<std::string> notices;
+  // Patterns and column names that match nothing, and never did.
+  std::vector<std::string> mistakes;
+};
+
+// The stored state of each copy, which must outlive the call.
+using KnownReplicas = std::map<ReplicaKey, const ReplicaState*>;
+
+// Throws kConfig for a publication that is missing, or leaves out some kind of row change.
+void require_all_row_changes(const SourceSetup& setup, const postgres::Publication& publication);
+
+// For postgres::read_catalog.
+[[nodiscard]] std::set<postgres::Oid> choose_tables(const SourceSetup& setup,
+                                                    const postgres::Catalog& catalog);
+[[nodiscard]] Selection select(const SourceSetup& setup, const postgres::Catalog& catalog,
+                               const KnownReplicas& known);
+
+}  // namespace walferry

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "base/thread_pool.h"
+#include "config/config.h"
+#include "destination/destination.h"
+#include "pipeline/state_store.h"
+#include "pipeline/writer.h"
+#include "postgres/spool.h"
+
+namespace walferry {
+
+// What all of a process's sources share.
+struct Services {
+  Services(const Config& config, Destination& target, bool catch_up_and_end);
+
+  const LoadConfig load;
+  const StreamConfig stream;
+  const bool once;
+  Destination& destination;
+  DestinationHealth health;
+  postgres::SpoolSpace spool_space;
+  StateWriter state_writer;
+  // Checkpoints are worth a moment's wait for one another.
+  std::atomic<bool> several_sources{false};
+
+  // Last, so that their threads end first.
+  Writer writer;
+  ThreadPool loaders;
+  // For slow clean-ups in the destination that nothing waits for.
+  ThreadPool chores{1};
+};
+
+}  // namespace walferry

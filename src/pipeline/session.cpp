@@ -1,0 +1,342 @@
+#include "pipeline/session.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/log.h"
+#include "pipeline/resumption.h"
+#include "pipeline/state_format.h"
+
+namespace walferry {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr milliseconds kSoon{10};
+constexpr milliseconds kIdle{250};
+// A load's progress is stored no more often than this.
+constexpr milliseconds kBetweenSaves{250};
+// With --once, how long a table may be refused before that is the result.
+constexpr seconds kOncePatience{3};
+constexpr seconds kLongestWindDown{25};
+
+postgres::Endpoint endpoint_of(const Session::Ties& ties) {
+  return {ties.setup.source.url, ties.services.stream.timeout, ties.abort.get_token()};
+}
+
+// On multiples of the interval, so that all sources' checkpoints can share a write.
+Clock::time_point next_multiple(Clock::duration interval) {
+  return Clock::time_point(((Clock::now().time_since_epoch() / interval) + 1) * interval);
+}
+
+}  // namespace
+
+Session::Session(Ties ties)
+    : ties_(std::move(ties)),
+      slot_(ties_.setup.slot()),
+      link_(std::make_shared<Link>(ties_.setup.source.name, endpoint_of(ties_), ties_.board)),
+      source_(endpoint_of(ties_)),
+      context_{ties_.services, ties_.setup, link_, routes_, source_, [this] { save(false); }} {}
+
+Session::~Session() {
+  ties_.abort.request_stop();
+  if (streamer_ && streamer_->continuous()) ties_.last_seen = link_->ledger->received().last_commit;
+  streamer_.reset();
+}
+
+Session::End Session::run() {
+  if (!become_active()) return End::kStopped;
+  store_.emplace(ties_.services.state_writer, slot_);
+  stored_requests_ = store_->record().requests;
+  if (!wait_while_paused()) return End::kStopped;
+  start();
+  try {
+    return follow();
+  } catch (const Gap& gap) {
+    record_gap(ties_.setup, *store_, gap);
+    if (ties_.setup.source.on_gap == OnGap::kStop) throw;
+    fail(Fault::kTransient, "{}", gap.what());
+  }
+}
+
+bool Session::become_active() {
+  holder_ = std::make_unique<postgres::Connection>(
+      endpoint_of(ties_), ties_.setup.streams() ? postgres::Connection::Purpose::kReplication
+                                                : postgres::Connection::Purpose::kQueries);
+  holder_pid_ = static_cast<int>(holder_->query("SELECT pg_backend_pid()").front().integer(0));
+  const auto began = Clock::now();
+  bool told = false;
+  while (!postgres::try_lock(*holder_, slot_)) {
+    // The lock of a process that has just ended lingers for a moment.
+    const auto waited = Clock::now() - began;
+    if (waited > seconds(5) && (ties_.services.once || !ties_.setup.streams())) {
+      fail(Fault::kConfig, "another walferry is replicating this source; stop it first");
+    }
+    if (waited > milliseconds(500) && !std::exchange(told, true)) {
+      log::info("{}: another walferry is active; standing by", link_->source);
+      ties_.board->set_state(SourceState::kStandby);
+    }
+    if (ties_.stop.stop_requested()) return false;
+    ties_.board->bell.wait_for(told ? kIdle : 5 * kSoon);
+  }
+  return true;
+}
+
+bool Session::wait_while_paused() {
+  for (bool told = false;; ties_.board->bell.wait_for(seconds(1))) {
+    take_orders();
+    const Requests& requests = store_->record().requests;
+    if (requests != stored_requests_) store_->write({encode_state(slot_, requests)});
+    stored_requests_ = requests;
+    if (!requests.paused) return true;
+    if (ties_.services.once) fail(Fault::kConfig, "it is paused; run `walferry resume`");
+    if (!std::exchange(told, true)) {
+      log::warn("{}: paused; its slot retains WAL until `walferry resume`", link_->source);
+      ties_.board->set_state(SourceState::kPaused);
+    }
+    if (ties_.stop.stop_requested()) return false;
+    // Fails if the lock has gone with its connection.
+    holder_->query("SELECT");
+  }
+}
+
+void Session::start() {
+  SourceRecord& record = store_->record();
+  Resumption resumption;
+  if (ties_.setup.streams()) {
+    resumption =
+        resume(ties_.setup, source_, *holder_, *store_, ties_.services.destination, [this] {
+          if (ties_.stop.stop_requested()) ties_.abort.request_stop();
+        });
+  } else {
+    // Each run takes a new copy, and the server need not be the one it was.
+    for (auto& [key, replica] : record.replicas) {
+      replica.go_stale();
+      replica.versions_unknown = true;
+    }
+  }
+  if (resumption.afresh) ties_.last_seen.reset();
+  const Checkpoint checkpoint = record.checkpoint.value_or(Checkpoint{});
+  link_->ledger->reset(checkpoint.position);
+  link_->read_horizon = checkpoint.read_horizon;
+  ties_.board->ledger.exchange(link_->ledger);
+  if (ties_.services.once && ties_.setup.streams()) goal_ = postgres::durable_position(source_);
+
+  replicas_.emplace(context_, std::move(record.replicas), checkpoint.publication_oid);
+  work_a_turn(true);
+  if (!ties_.setup.streams()) return;
+  streamer_ = std::make_unique<Streamer>(
+      std::move(holder_),
+      Streamer::Start{slot_, ties_.setup.publication(), checkpoint.position,
+                      ReplayCheck(checkpoint.position, resumption.slot_position, ties_.last_seen),
+                      ties_.setup.destination.batch_rows},
+      ties_.services, *link_, routes_, inbox_);
+}
+
+Session::End Session::follow() {
+  bool running = false;
+  while (true) {
+    if (!running && (!streamer_ || streamer_->continuous())) {
+      running = true;
+      ties_.board->set_state(SourceState::kRunning);
+      if (streamer_) {
+        log::info("{}: streaming from {}", link_->source,
+                  format_lsn(store_->record().checkpoint->position.lsn));
+      }
+    }
+    work_a_turn(true);
+    std::optional<End> end;
+    if (ties_.services.once || !streamer_) end = end_of_once();
+    if (store_->record().requests.paused) end = End::kAgain;
+    if (ties_.stop.stop_requested()) end = End::kStopped;
+    if (end) {
+      wind_down();
+      return *end;
+    }
+    const auto until = std::min(next_look_, next_checkpoint_) - Clock::now();
+    ties_.board->bell.wait_for(
+        again_soon_ || !running ? kSoon : std::clamp<Clock::duration>(until, kSoon, kIdle));
+  }
+}
+
+void Session::work_a_turn(bool may_load) {
+  if (streamer_) streamer_->check();
+  take_news();
+  take_orders();
+  Turn turn;
+  turn.load_slots = may_load ? ties_.services.load.tables_at_once : 0;
+  if (const auto& checkpoint = store_->record().checkpoint)
+    turn.checkpoint = checkpoint->position.lsn;
+  replicas_->advance(turn);
+  again_soon_ = turn.again_soon;
+  save_if_due();
+  link_->pool.close_idle();
+}
+
+void Session::take_orders() {
+  Requests& requests = store_->record().requests;
+  SourceBoard::Orders orders = ties_.board->orders.exchange({});
+  requests.paused = orders.pause.value_or(requests.paused);
+  requests.resync_all = requests.resync_all || orders.resync_all;
+  requests.resync_tables.merge(orders.resync_tables);
+  if (!replicas_ || (!requests.resync_all && requests.resync_tables.empty())) return;
+  replicas_->for_each([&](Replica& replica) {
+    if (requests.resync_all || requests.resync_tables.contains(replica.state().source_table)) {
+      replica.invalidate("that was asked for");
+    }
+  });
+  requests.resync_all = false;
+  requests.resync_tables.clear();
+}
+
+void Session::take_news() {
+  for (const Truncation& truncation : inbox_.truncations.exchange({})) {
+    if (Replica* replica = replicas_->with_feed(*truncation.feed))
+      replica->truncate(truncation.version);
+    link_->ledger->release(truncation.hold);
+  }
+  std::vector<Doubt> doubts = inbox_.doubts.exchange({});
+  // The transaction's DDL shows only once it is visible. Not waiting longer costs a reload at most.
+  const auto deadline = Clock::now() + seconds(1);
+  while (!doubts.empty() && !postgres::are_visible(source_, {&doubts[0].xid, 1}) &&
+         Clock::now() < deadline) {
+    std::this_thread::sleep_for(milliseconds(2));
+  }
+  const auto began = Clock::now();
+  if (!doubts.empty() || began >= next_look_ || replicas_->retry_due(began)) {
+    const auto& checkpoint = store_->record().checkpoint;
+    replicas_->look_at_catalog(checkpoint ? checkpoint->position.lsn : 0);
+    next_look_ = Clock::now() + ties_.services.stream.catalog_interval;
+  }
+  for (Doubt& doubt : doubts) {
+    Replica* replica = doubt.reload ? replicas_->with_feed(*doubt.feed) : nullptr;
+    if (replica != nullptr) replica->invalidate(doubt.reason);
+    doubt.answered.set_value();
+  }
+}
+
+void Session::save_if_due() {
+  const auto now = Clock::now();
+  const bool checkpoint_due = now >= next_checkpoint_;
+  const bool changed = replicas_->dirty() || store_->record().requests != stored_requests_;
+  if (now < save_backoff_.next() || !(checkpoint_due || save_backoff_.failing() ||
+                                      (changed && now - last_save_ >= kBetweenSaves))) {
+    return;
+  }
+  try {
+    save(checkpoint_due && !changed && ties_.services.several_sources);
+    if (save_backoff_.failing()) {
+      log::info("{}: storing progress again", link_->source);
+      ties_.board->set_state(SourceState::kRunning);
+    }
+    save_backoff_.succeeded();
+  } catch (const Error& error) {
+    if (source_.broken() || ties_.abort.stop_requested()) throw;
+    const std::string message = fmt::format("cannot store progress: {}", error.what());
+    if (!save_backoff_.failing()) {
+      log::error("{}: {}; trying again", link_->source, message);
+      saves_failing_since_ = now;
+    }
+    ties_.board->set_state(SourceState::kFailing, message);
+    save_backoff_.failed(Clock::now());
+  }
+  if (checkpoint_due) next_checkpoint_ = next_multiple(ties_.services.stream.checkpoint_interval);
+}
+
+void Session::save(bool linger) {
+  SourceRecord& record = store_->record();
+  // The position is taken first and written last: the states then cover all that it passes over.
+  std::optional<Checkpoint> checkpoint = record.checkpoint;
+  if (checkpoint && ties_.setup.streams()) {
+    if (streamer_ && streamer_->continuous()) checkpoint->position = link_->ledger->stored();
+    checkpoint->read_horizon = link_->read_horizon;
+  }
+  std::vector<StateEntry> entries = replicas_->changed_entries();
+  if (record.requests != stored_requests_) entries.push_back(encode_state(slot_, record.requests));
+  const bool first_of_term = last_save_ == Clock::time_point{};
+  if (checkpoint && (checkpoint != record.checkpoint || first_of_term)) {
+    entries.push_back(encode_state(slot_, *checkpoint));
+  }
+  if (!postgres::holds_lock(source_, holder_pid_, slot_)) {
+    ties_.abort.request_stop();
+    if (streamer_) streamer_->check();
+    fail(Fault::kTransient, "lost the connection that makes this the active process");
+  }
+  store_->write(std::move(entries), linger);
+  replicas_->saved();
+  stored_requests_ = record.requests;
+  record.checkpoint = checkpoint;
+  last_save_ = Clock::now();
+  if (!checkpoint) return;
+  if (streamer_) streamer_->confirm(checkpoint->position.lsn);
+  ties_.board->status.with(
+      [&](SourceStatus& status) { status.checkpoint = checkpoint->position.lsn; });
+}
+
+std::optional<Session::End> Session::end_of_once() {
+  const auto now = Clock::now();
+  const auto timeout = ties_.services.stream.timeout;
+  if (save_backoff_.failing() && now - saves_failing_since_ > timeout) return End::kFellShort;
+  const bool received =
+      !streamer_ || (streamer_->continuous() && link_->ledger->received().lsn >= goal_);
+  const auto verdict = [&]() -> std::optional<End> {
+    bool settled = true;
+    bool stored = true;
+    bool fell_short = !replicas_->refusals().empty();
+    replicas_->for_each([&](const Replica& replica) {
+      const std::optional<Trouble> trouble = replica.trouble();
+      if (trouble &&
+          now - trouble->since > (trouble->fault == Fault::kTransient ? timeout : kOncePatience)) {
+        fell_short = true;
+        return;
+      }
+      settled = settled && replica.settled();
+      stored = stored &&
+               (replica.feed() == nullptr || link_->ledger->stored_for(replica.feed()) >= goal_);
+    });
+    if (link_->hurry.exchange(received && settled) != (received && settled)) {
+      ties_.services.writer.reconsider();
+    }
+    if (!received || !settled || !stored) return std::nullopt;
+    return fell_short ? End::kFellShort : End::kCaughtUp;
+  };
+  again_soon_ = true;
+  if (!verdict()) return std::nullopt;
+  next_look_ = {};
+  take_news();
+  return verdict();
+}
+
+// A table whose rows are refused is not waited for. The slot keeps them for the next start.
+bool Session::flushed() const {
+  bool all = !streamer_ || !streamer_->reading();
+  replicas_->for_each([&](const Replica& replica) {
+    const Feed* feed = replica.feed();
+    if (feed == nullptr) return;
+    const std::optional<Trouble> trouble = replica.trouble();
+    const bool refused = trouble && trouble->fault != Fault::kTransient;
+    const bool ddl_left = replica.state().unexposed && !replica.state().load;
+    all = all && (refused || (feed->buffered_bytes == 0 && !ddl_left));
+  });
+  return all;
+}
+
+void Session::wind_down() {
+  if (streamer_) streamer_->stop_reading();
+  link_->hurry = true;
+  ties_.services.writer.reconsider();
+  const auto deadline = Clock::now() + kLongestWindDown;
+  // The second look is for what the stream posted just before it stopped.
+  for (int looks = 0; looks < 2; looks = flushed() ? looks + 1 : 0) {
+    if (Clock::now() > deadline) {
+      fail(Fault::kTransient, "the destination did not take the last changes; the slot keeps them");
+    }
+    if (looks == 0) ties_.board->bell.wait_for(kSoon);
+    work_a_turn(false);
+  }
+  save(false);
+  streamer_.reset();
+}
+
+}  // namespace walferry

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "model/schema.h"
+#include "postgres/connection.h"
+
+namespace walferry {
+
+// The columns that the stream carries for a table, in order. A Relation message has names but no
+// numbers; matching it to a layout says which column each value belongs to.
+struct Layout {
+  struct Attribute {
+    ColumnId id = 0;
+    std::string name;
+    postgres::Oid type = 0;
+    std::int32_t modifier = -1;
+
+    bool operator==(const Attribute&) const = default;
+  };
+
+  std::vector<Attribute> attributes;
+  // For a layout that DDL has replaced: no commit from here on has it.
+  Lsn until = 0;
+
+  bool operator==(const Layout&) const = default;
+};
+
+// A fingerprint of a source table. It changes with everything that can change the table's rows
+// without a word in the stream.
+struct Shape {
+  struct Leaf {
+    postgres::Oid file = 0;
+    std::string link;
+
+    bool operator==(const Leaf&) const = default;
+  };
+
+  postgres::Oid oid = 0;
+  bool partitioned = false;
+  Layout layout;
+  // For the columns that are replicated and have any: see postgres::SourceColumn.
+  std::map<ColumnId, std::map<postgres::Oid, std::string>> labels;
+  std::map<ColumnId, std::string> inner_types;
+  // The names under which columns were excluded, so that a rename does not let one out.
+  std::map<ColumnId, std::string> excluded;
+  ColumnId last_column = 0;
+  std::string column_stamp;
+  postgres::Oid key_stamp = 0;
+  std::string membership;
+  std::map<postgres::Oid, Leaf> leaves;
+
+  bool operator==(const Shape&) const = default;
+};
+
+}  // namespace walferry

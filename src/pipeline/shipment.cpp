@@ -1,0 +1,120 @@
+#include "pipeline/shipment.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "pipeline/completion.h"
+
+namespace walferry {
+namespace {
+
+constexpr std::size_t kOwnedBytes = std::size_t{8} << 20;
+
+bool fits(const std::vector<ColumnId>& columns, const TableSpec& spec) {
+  return std::ranges::equal(columns, spec.columns, {}, {}, &Column::id);
+}
+
+class Shipment {
+ public:
+  Shipment(Destination& destination, DestinationHealth& health)
+      : destination_(destination), health_(health) {}
+
+  void add(const Parcel& parcel) {
+    const Feed::Pass& pass = *parcel.pass;
+    std::map<std::vector<ColumnId>, std::vector<const Chunk*>> incomplete;
+    for (const Chunk& chunk : parcel.chunks) {
+      if (!chunk.unknown.empty()) {
+        incomplete[*chunk.columns].push_back(&chunk);
+      } else if (fits(*chunk.columns, pass.target().spec())) {
+        deliver(pass, chunk.rows);
+      } else {
+        adopt(pass, reshape(chunk.rows, *chunk.columns, pass.target().spec()));
+      }
+    }
+    for (const auto& group : incomplete) {
+      const TableSpec& spec = pass.target().spec();
+      complete_rows(group.second, spec, [&](RowBatch rows) {
+        adopt(pass, fits(group.first, spec) ? std::move(rows) : reshape(rows, group.first, spec));
+      });
+    }
+  }
+
+  std::size_t send() {
+    if (!deliveries_.empty()) write_rows(destination_, deliveries_, health_);
+    for (std::size_t at = 0; at < deliveries_.size(); ++at) {
+      feeds_[at]->stored(deliveries_[at].rows->rows(), deliveries_[at].alterations);
+      rows_ += deliveries_[at].rows->rows();
+    }
+    deliveries_.clear();
+    feeds_.clear();
+    owned_.clear();
+    owned_bytes_ = 0;
+    return rows_;
+  }
+
+ private:
+  void deliver(const Feed::Pass& pass, const RowBatch& rows) {
+    if (rows.empty()) return;
+    deliveries_.push_back({&pass.target(), &rows, {}});
+    feeds_.push_back(&pass.feed());
+  }
+
+  void adopt(const Feed::Pass& pass, RowBatch rows) {
+    owned_bytes_ += rows.bytes();
+    deliver(pass, owned_.emplace_back(std::move(rows)));
+    if (owned_bytes_ >= kOwnedBytes) send();
+  }
+
+  Destination& destination_;
+  DestinationHealth& health_;
+  std::vector<Delivery> deliveries_;
+  std::vector<const Feed*> feeds_;
+  std::deque<RowBatch> owned_;
+  std::size_t owned_bytes_ = 0;
+  std::size_t rows_ = 0;
+};
+
+}  // namespace
+
+void write_rows(Destination& destination, std::span<Delivery> deliveries,
+                DestinationHealth& health) {
+  try {
+    destination.write(deliveries);
+    health.exchange("");
+  } catch (const Error& error) {
+    health.exchange(error.fault() == Fault::kRejected ? "" : error.what());
+    throw;
+  }
+}
+
+std::size_t ship(const std::vector<Parcel>& parcels, Destination& destination,
+                 DestinationHealth& health) {
+  Shipment shipment(destination, health);
+  for (const Parcel& parcel : parcels) shipment.add(parcel);
+  return shipment.send();
+}
+
+RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,
+                 const TableSpec& spec) {
+  std::vector<std::size_t> places;
+  places.reserve(spec.columns.size());
+  for (const Column& column : spec.columns) {
+    places.push_back(
+        static_cast<std::size_t>(std::ranges::find(columns, column.id) - columns.begin()));
+  }
+  RowBatch shaped(spec.columns.size());
+  for (std::size_t row = 0; row < rows.rows(); ++row) {
+    shaped.add_row(rows.version(row), rows.deleted(row));
+    for (std::size_t at = 0; at < places.size(); ++at) {
+      if (places[at] < columns.size()) {
+        shaped.add(rows.cell(row, places[at]));
+      } else {
+        shaped.add(rows.deleted(row) ? Cell() : Cell(spec.columns[at].backfill));
+      }
+    }
+  }
+  return shaped;
+}
+
+}  // namespace walferry

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/guarded.h"
+#include "destination/destination.h"
+#include "pipeline/feed.h"
+
+namespace walferry {
+
+// One feed's part of a write.
+struct Parcel {
+  std::unique_ptr<Feed::Pass> pass;
+  std::vector<Chunk> chunks;
+};
+
+// The destination's last error, or empty while it answers.
+using DestinationHealth = Guarded<std::string>;
+
+// Writes, and keeps `health` up to date.
+void write_rows(Destination& destination, std::span<Delivery> deliveries,
+                DestinationHealth& health);
+
+// Brings the chunks into their targets' present shape and writes them, in one request unless
+// values must be read from the source. Returns how many rows that made.
+std::size_t ship(const std::vector<Parcel>& parcels, Destination& destination,
+                 DestinationHealth& health);
+
+// The rows under the spec's columns. One that was added since gets its backfill.
+[[nodiscard]] RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,
+                               const TableSpec& spec);
+
+}  // namespace walferry

@@ -1,0 +1,105 @@
+#include "pipeline/slot_watch.h"
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace walferry {
+namespace {
+
+constexpr std::chrono::seconds kInterval{1};
+constexpr std::size_t kHeadroomSamples = 60;
+
+std::uint64_t distance(Lsn from, Lsn to) {
+  return from != 0 && to > from ? to - from : 0;
+}
+
+}  // namespace
+
+SlotStatus status_of(const std::optional<postgres::Slot>& slot) {
+  if (!slot) return {};
+  return {true,
+          slot->active,
+          slot->server_position,
+          slot->confirmed,
+          distance(slot->confirmed, slot->server_position),
+          distance(slot->restart, slot->server_position),
+          slot->wal_status,
+          slot->safe_wal_size,
+          std::nullopt};
+}
+
+SlotWatch::SlotWatch(const SourceSetup& setup, std::chrono::milliseconds timeout,
+                     SourceBoard& board, std::function<void(Clock::time_point)> break_session)
+    : setup_(setup),
+      timeout_(timeout),
+      board_(board),
+      break_session_(std::move(break_session)),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void SlotWatch::run(const std::stop_token& stop) {
+  Bell bell;
+  const std::stop_callback wake(stop, [&] { bell.ring(); });
+  std::optional<postgres::Connection> connection;
+  Clock::time_point last_answer;
+  while (!stop.stop_requested()) {
+    try {
+      if (!connection) connection.emplace(postgres::Endpoint{setup_.source.url, timeout_, stop});
+      look(*connection);
+      last_answer = Clock::now();
+    } catch (const Error& error) {
+      log::debug("{}: cannot watch the slot: {}", setup_.source.name, error.what());
+      board_.status.with([](SourceStatus& status) { status.slot.reset(); });
+      // A server that shuts down waits for a stream that is not being read.
+      if (connection && connection->broken() && !stop.stop_requested()) break_session_(last_answer);
+      connection.reset();
+    }
+    bell.wait_for(kInterval);
+  }
+}
+
+void SlotWatch::look(postgres::Connection& connection) {
+  const std::optional<postgres::Slot> slot = postgres::read_slot(connection, setup_.slot());
+  SlotStatus shown = status_of(slot);
+  if (slot) shown.seconds_until_lost = seconds_until_lost(*slot);
+  const SourceState state = board_.status.with([&](SourceStatus& status) {
+    status.slot = shown;
+    return status.state;
+  });
+  const std::uint64_t limit = setup_.source.max_retained_wal;
+  // A long transaction pins the WAL of a slot that keeps up, and would pin a new slot's too.
+  if (limit != 0 && shown.retained_bytes > limit && shown.bytes_behind > limit / 2 &&
+      state != SourceState::kStandby) {
+    give_up_slot(connection, shown.retained_bytes);
+  }
+}
+
+std::optional<double> SlotWatch::seconds_until_lost(const postgres::Slot& slot) {
+  if (!slot.safe_wal_size ||
+      (!headroom_.empty() && *slot.safe_wal_size > headroom_.back().second)) {
+    headroom_.clear();
+  }
+  if (!slot.safe_wal_size) return std::nullopt;
+  if (headroom_.size() == kHeadroomSamples) headroom_.pop_front();
+  headroom_.emplace_back(Clock::now(), *slot.safe_wal_size);
+  const auto used = static_cast<double>(headroom_.front().second - headroom_.back().second);
+  if (used <= 0) return std::nullopt;
+  const std::chrono::duration<double> span = headroom_.back().first - headroom_.front().first;
+  return std::max(static_cast<double>(*slot.safe_wal_size), 0.0) * span.count() / used;
+}
+
+void SlotWatch::give_up_slot(postgres::Connection& connection, std::uint64_t retained) {
+  break_session_(Clock::now());
+  // The stream takes a moment to let go of the slot. If it has not, the next look tries again.
+  for (int tries = 0; tries < 20; ++tries) {
+    const std::optional<postgres::Slot> slot = postgres::read_slot(connection, setup_.slot());
+    if (!slot || !slot->active) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  postgres::drop_slot(connection, setup_.slot());
+  log::error(
+      "{}: gave up the replication slot to protect the source: it retained {} MiB of WAL, past "
+      "max_retained_wal. Every table is loaded again once the destination takes writes",
+      setup_.source.name, retained / kMiB);
+}
+
+}  // namespace walferry

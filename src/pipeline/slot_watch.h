@@ -1,0 +1,40 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "pipeline/board.h"
+#include "pipeline/selection.h"
+#include "postgres/slot.h"
+
+namespace walferry {
+
+// Watches a source's slot on a connection and a thread of its own, which keep working when the
+// stream and the destination are stuck.
+class SlotWatch {
+ public:
+  // `break_session` closes the connections of a session that began before the given time.
+  SlotWatch(const SourceSetup& setup, std::chrono::milliseconds timeout, SourceBoard& board,
+            std::function<void(Clock::time_point)> break_session);
+
+ private:
+  void run(const std::stop_token& stop);
+  void look(postgres::Connection& connection);
+  [[nodiscard]] std::optional<double> seconds_until_lost(const postgres::Slot& slot);
+  void give_up_slot(postgres::Connection& connection, std::uint64_t retained);
+
+  const SourceSetup& setup_;
+  const std::chrono::milliseconds timeout_;
+  SourceBoard& board_;
+  const std::function<void(Clock::time_point)> break_session_;
+  // Recent values of safe_wal_size.
+  std::deque<std::pair<Clock::time_point, std::int64_t>> headroom_;
+  std::jthread thread_;
+};
+
+[[nodiscard]] SlotStatus status_of(const std::optional<postgres::Slot>& slot);
+
+}  // namespace walferry

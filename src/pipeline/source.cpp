@@ -1,0 +1,107 @@
+#include "pipeline/source.h"
+
+#include "base/log.h"
+#include "pipeline/session.h"
+
+namespace walferry {
+
+Source::Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoard> board,
+               Bell& ended)
+    : setup_(std::move(setup)), services_(services), board_(std::move(board)), ended_(ended) {
+  board_->status.with([&](SourceStatus& status) { status.name = setup_.source.name; });
+  board_->set_state(SourceState::kConnecting);
+  if (setup_.streams()) {
+    slot_watch_.emplace(setup_, services.stream.timeout, *board_, [this](Clock::time_point before) {
+      running_.with([&](Running& running) {
+        if (running.began < before) running.abort.request_stop();
+      });
+    });
+  }
+  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+}
+
+Source::~Source() {
+  stop();
+}
+
+void Source::stop() {
+  thread_.request_stop();
+  board_->bell.ring();
+}
+
+void Source::run(const std::stop_token& stop) {
+  for (bool again = true; again && !stop.stop_requested();) {
+    try {
+      again = run_session(stop);
+    } catch (const Gap& gap) {
+      again = after_gap(gap, stop);
+    } catch (const Error& error) {
+      again = after_failure(error, stop);
+    } catch (const std::exception& error) {
+      again = after_failure(Error(Fault::kRejected, error.what()), stop);
+    }
+  }
+  if (!failed_) board_->set_state(SourceState::kDone);
+  resting_ = true;
+  ended_.ring();
+}
+
+bool Source::run_session(const std::stop_token& stop) {
+  const Running running{Clock::now(), {}};
+  running_.exchange(running);
+  const Session::End end =
+      Session({services_, setup_, board_, stop, running.abort, last_seen_}).run();
+  if (end == Session::End::kCaughtUp) {
+    log::info("{}: {}", setup_.source.name, setup_.streams() ? "caught up" : "loaded");
+  } else if (end == Session::End::kFellShort) {
+    failed_ = true;
+    log::error("{}: not every table is up to date; the reasons are above", setup_.source.name);
+    board_->set_state(SourceState::kStopped, "not every table is up to date");
+  }
+  return end == Session::End::kAgain;
+}
+
+bool Source::after_gap(const Gap& gap, const std::stop_token& stop) {
+  const std::string message = fmt::format(
+      "stopped, because changes may be missing: {}. To load every table again, run `walferry "
+      "resync --all`, or set on_gap = \"reload\"",
+      gap.what());
+  log::error("{}: {}", setup_.source.name, message);
+  board_->set_state(SourceState::kStopped, message);
+  failed_ = resting_ = true;
+  ended_.ring();
+  while (!board_->orders.get().resync_all) {
+    if (stop.stop_requested() || ends_by_itself()) return false;
+    board_->bell.wait_for(std::chrono::seconds(1));
+  }
+  failed_ = resting_ = false;
+  board_->set_state(SourceState::kConnecting);
+  return true;
+}
+
+bool Source::after_failure(const Error& error, const std::stop_token& stop) {
+  const auto now = Clock::now();
+  const SourceState before = board_->status.get().state;
+  // A session that lasted is not part of a run of failures.
+  if (now - running_.get().began > std::chrono::seconds(10) && before == SourceState::kRunning) {
+    backoff_.succeeded();
+  }
+  if (!backoff_.failing()) failing_since_ = now;
+  const bool hopeless =
+      error.fault() == Fault::kConfig || now - failing_since_ > services_.stream.timeout;
+  const bool again = !stop.stop_requested() && !(ends_by_itself() && hopeless);
+  if (!again || before == SourceState::kRunning || last_error_ != error.what()) {
+    log::error("{}: {}{}", setup_.source.name, error.what(), again ? "; trying again" : "");
+  }
+  last_error_ = error.what();
+  board_->set_state(again ? SourceState::kFailing : SourceState::kStopped, last_error_);
+  // A stop that breaks off a session which had not begun to stream leaves nothing undone.
+  failed_ = !again && (!stop.stop_requested() || before != SourceState::kConnecting);
+  backoff_.failed(now);
+  while (again && !stop.stop_requested() && Clock::now() < backoff_.next()) {
+    board_->bell.wait_for(backoff_.next() - Clock::now());
+  }
+  return again;
+}
+
+}  // namespace walferry

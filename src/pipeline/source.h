@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <thread>
+
+#include "pipeline/board.h"
+#include "pipeline/selection.h"
+#include "pipeline/services.h"
+#include "pipeline/slot_watch.h"
+
+namespace walferry {
+
+// Keeps one source going: runs a session, and another when that one fails.
+class Source {
+ public:
+  // Rings `ended` whenever `resting` may have become true.
+  Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoard> board, Bell& ended);
+  // Stops, and waits for that.
+  ~Source();
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+
+  void stop();
+  void join() { thread_.join(); }
+  // It has ended, or waits for a person.
+  [[nodiscard]] bool resting() const { return resting_; }
+  [[nodiscard]] bool failed() const { return failed_; }
+  [[nodiscard]] const SourceSetup& setup() const { return setup_; }
+  [[nodiscard]] const std::shared_ptr<SourceBoard>& board() const { return board_; }
+
+ private:
+  struct Running {
+    Clock::time_point began;
+    std::stop_source abort;
+  };
+
+  void run(const std::stop_token& stop);
+  // Each returns whether another session should follow.
+  [[nodiscard]] bool run_session(const std::stop_token& stop);
+  [[nodiscard]] bool after_gap(const Gap& gap, const std::stop_token& stop);
+  [[nodiscard]] bool after_failure(const Error& error, const std::stop_token& stop);
+  [[nodiscard]] bool ends_by_itself() const { return services_.once || !setup_.streams(); }
+
+  const SourceSetup setup_;
+  Services& services_;
+  const std::shared_ptr<SourceBoard> board_;
+  Bell& ended_;
+  Guarded<Running> running_;
+  std::optional<postgres::Commit> last_seen_;
+  Backoff backoff_{std::chrono::seconds(1)};
+  Clock::time_point failing_since_;
+  std::string last_error_;
+  std::atomic<bool> resting_{false};
+  std::atomic<bool> failed_{false};
+  std::optional<SlotWatch> slot_watch_;
+  std::jthread thread_;
+};
+
+}  // namespace walferry

@@ -1,0 +1,159 @@
+#include "pipeline/state_format.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "model/schema_json.h"
+
+namespace walferry {
+
+using nlohmann::json;
+
+namespace postgres {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Commit, lsn, xid, time)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, leaf, file, pages, pages_per_range)
+}  // namespace postgres
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Attribute, id, name, type, modifier)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, attributes, until)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape::Leaf, file, link)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, oid, partitioned, layout, labels, inner_types, excluded,
+                                   last_column, column_stamp, key_stamp, membership, leaves)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RangeSet, all_below, others)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Requests, paused, resync_all, resync_tables)
+
+namespace {
+
+// Each document's fields are listed once, for both directions.
+struct FieldWriter {
+  json& object;
+
+  template <typename T>
+  void operator()(const char* name, const T& value) const {
+    object[name] = value;
+  }
+  template <typename T>
+  void operator()(const char* name, const std::optional<T>& value) const {
+    if (value) object[name] = *value;
+  }
+};
+
+struct FieldReader {
+  const json& object;
+
+  template <typename T>
+  void operator()(const char* name, T& value) const {
+    object.at(name).get_to(value);
+  }
+  template <typename T>
+  void operator()(const char* name, std::optional<T>& value) const {
+    if (object.contains(name)) object.at(name).get_to(value.emplace());
+  }
+};
+
+void checkpoint_fields(const auto& field, auto& checkpoint) {
+  field("system", checkpoint.system);
+  field("timeline", checkpoint.timeline);
+  field("position", checkpoint.position.lsn);
+  field("last_commit", checkpoint.position.last_commit);
+  field("read_horizon", checkpoint.read_horizon);
+  field("publication", checkpoint.publication);
+  field("publication_oid", checkpoint.publication_oid);
+  field("gap", checkpoint.gap);
+  field("gap_kind", checkpoint.gap_kind);
+}
+
+void load_fields(const auto& field, auto& load) {
+  field("version", load.version);
+  field("whole", load.whole);
+  field("reload", load.reload);
+  field("leaves", load.leaves);
+  field("extents", load.extents);
+  field("done", load.done);
+}
+
+void replica_fields(const auto& field, auto& replica) {
+  field("source_table", replica.source_table);
+  field("spec", replica.spec);
+  field("shape", replica.shape);
+  field("earlier_layouts", replica.earlier_layouts);
+  field("target_id", replica.target_id);
+  field("epoch", replica.epoch);
+  field("floor", replica.floor);
+  field("stale", replica.stale);
+  field("versions_unknown", replica.versions_unknown);
+  field("loaded", replica.loaded);
+  field("unloaded_leaves", replica.unloaded_leaves);
+  field("altering_from", replica.altering_from);
+  field("unexposed", replica.unexposed);
+  field("unswept", replica.unswept);
+}
+
+std::string dump(const json& value) {
+  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+StateEntry entry_of(std::string key, json document) {
+  document["format"] = kStateFormat;
+  return {std::move(key), dump(document), 0};
+}
+
+std::string replica_key(const std::string& slot, const ReplicaKey& replica) {
+  json name = replica.name;
+  if (replica.record_source) name.push_back(*replica.record_source);
+  return slot + "/table/" + dump(name);
+}
+
+}  // namespace
+
+StateEntry encode_state(const std::string& slot, const Checkpoint& checkpoint) {
+  json document;
+  checkpoint_fields(FieldWriter{document}, checkpoint);
+  return entry_of(slot + "/checkpoint", std::move(document));
+}
+
+StateEntry encode_state(const std::string& slot, const ReplicaState& replica) {
+  json document;
+  replica_fields(FieldWriter{document}, replica);
+  if (replica.load) load_fields(FieldWriter{document["load"]}, *replica.load);
+  return entry_of(replica_key(slot, key_of(replica.spec)), std::move(document));
+}
+
+StateEntry encode_state(const std::string& slot, const Requests& requests) {
+  return entry_of(slot + "/requests", requests);
+}
+
+StateEntry erase_state(const std::string& slot, const ReplicaKey& replica) {
+  return {replica_key(slot, replica), "", 0};
+}
+
+void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord& record) {
+  try {
+    const json document = json::parse(entry.value);
+    if (const int format = document.at("format"); format > kStateFormat) {
+      fail(Fault::kConfig,
+           "the stored state {} has format {}, and this walferry reads up to {}; use a newer one",
+           entry.key, format, kStateFormat);
+    }
+    if (entry.key == slot + "/checkpoint") {
+      checkpoint_fields(FieldReader{document}, record.checkpoint.emplace());
+    } else if (entry.key == slot + "/requests") {
+      document.get_to(record.requests);
+    } else if (entry.key.starts_with(slot + "/table/")) {
+      ReplicaState replica;
+      replica_fields(FieldReader{document}, replica);
+      if (document.contains("load")) {
+        load_fields(FieldReader{document.at("load")}, replica.load.emplace());
+      }
+      const ReplicaKey key = key_of(replica.spec);
+      record.replicas[key] = std::move(replica);
+    }
+  } catch (const json::exception& error) {
+    fail(Fault::kConfig,
+         "the stored state {} is damaged ({}); delete that key from the destination's state "
+         "table, and what it describes is loaded again",
+         entry.key, error.what());
+  }
+}
+
+}  // namespace walferry

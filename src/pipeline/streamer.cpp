@@ -1,0 +1,214 @@
+#include "pipeline/streamer.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "postgres/replication.h"
+
+namespace walferry {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kSlice{100};
+// How long changes may sit in the router while more keep coming.
+constexpr milliseconds kGathering{20};
+constexpr milliseconds kLastWords{500};
+// The server sends each message on its own, and waking a reader for each costs it more than
+// decoding does. So past this many messages in one pause, they are left to pile up first.
+constexpr milliseconds kPause{5};
+constexpr std::size_t kBusyMessages = 50;
+
+// The server must drop a frozen reader, and must hear from a live one well before that.
+Clock::duration settle_heartbeat(postgres::Connection& connection) {
+  milliseconds timeout(
+      connection.query("SELECT setting FROM pg_settings WHERE name = 'wal_sender_timeout'")
+          .front()
+          .integer(0));
+  if (timeout == milliseconds::zero() || timeout > connection.endpoint().timeout) {
+    timeout = connection.endpoint().timeout;
+    connection.query(fmt::format("SET wal_sender_timeout = {}", timeout.count()));
+  }
+  return std::min(timeout / 4, milliseconds(2000));
+}
+
+}  // namespace
+
+Streamer::Streamer(std::unique_ptr<postgres::Connection> connection, Start start,
+                   Services& services, Link& link, RouteTable& routes, Inbox& inbox)
+    : connection_(std::move(connection)),
+      start_(std::move(start)),
+      link_(link),
+      router_(link, routes, inbox, services.writer,
+              {start_.chunk_rows, services.stream.max_row_size}, [this] { still_working(); }),
+      reader_(*this, services.spool_space),
+      confirmed_(start_.checkpoint.lsn),
+      thread_([this](const std::stop_token& close) { run(close); }) {}
+
+Streamer::~Streamer() {
+  stop_reading_ = true;
+}
+
+void Streamer::check() const {
+  if (const std::exception_ptr failure = failure_.get()) std::rethrow_exception(failure);
+}
+
+void Streamer::run(const std::stop_token& close) {
+  try {
+    heartbeat_ = settle_heartbeat(*connection_);
+    postgres::start_stream(*connection_, start_.slot, start_.publication);
+    reached(0);
+    try {
+      read(close);
+    } catch (const Stopped&) {
+      log::debug("{}: stopped within a transaction, which will be sent again", link_.source);
+    }
+    router_.flush();
+    reading_ = false;
+    link_.board->bell.ring();
+    while (!close.stop_requested()) {
+      tend();
+      std::this_thread::sleep_for(milliseconds(5));
+    }
+    say_goodbye();
+  } catch (...) {
+    failure_.exchange(std::current_exception());
+  }
+  connection_.reset();
+  link_.board->bell.ring();
+}
+
+void Streamer::read(const std::stop_token& close) {
+  last_heard_ = Clock::now();
+  std::optional<Clock::time_point> deadline;
+  while (!close.stop_requested()) {
+    if (const auto message = postgres::read_stream(*connection_)) {
+      if (!message->change.empty()) {
+        ++messages_since_pause_;
+        reader_.read(message->lsn, message->change);
+        continue;
+      }
+      if (!commit_) reached(message->lsn);
+      link_.ledger->keepalive(message->lsn);
+      if (message->reply_requested) tend(true);
+      continue;
+    }
+    // This is reached after every read from the socket.
+    const auto now = Clock::now();
+    tend();
+    const bool more = connection_->wait_readable(milliseconds::zero());
+    if (stop_reading_) {
+      if (!deadline) deadline = now + kLastWords;
+      if ((!more && !commit_) || now > *deadline) return;
+    }
+    if (router_.has_open_chunks() && !commit_ && (!more || now - last_flush_ > kGathering)) {
+      router_.flush();
+      router_.wait_for_room();
+      last_flush_ = now;
+    }
+    if (more) {
+      last_heard_ = now;
+    } else {
+      idle();
+    }
+  }
+}
+
+void Streamer::idle() {
+  if (messages_since_pause_ >= kBusyMessages) {
+    std::this_thread::sleep_for(kPause);
+    messages_since_pause_ = 0;
+    last_pause_ = Clock::now();
+  } else if (Clock::now() - last_pause_ > 2 * kPause) {
+    messages_since_pause_ = 0;
+    last_pause_ = Clock::now();
+  }
+  if (connection_->wait_readable(kSlice)) {
+    last_heard_ = Clock::now();
+  } else if (Clock::now() - last_heard_ > connection_->endpoint().timeout) {
+    fail(Fault::kTransient, "the replication connection has been silent for {} ms",
+         connection_->endpoint().timeout.count());
+  }
+}
+
+void Streamer::tend(bool reply_requested) {
+  if (connection_->endpoint().abort.stop_requested()) {
+    fail(Fault::kTransient, "the replication connection was closed");
+  }
+  const auto now = Clock::now();
+  const Lsn confirmed = continuous_ ? confirmed_.load() : 0;
+  if (!reply_requested && confirmed == reported_ && now - last_told_ < heartbeat_) return;
+  if (confirmed != reported_ || !reply_requested) {
+    postgres::send_feedback(*connection_, received_, confirmed, now - last_heard_ > heartbeat_);
+  }
+  // A server that shuts down waits until all it sent is flushed, or, where nothing is said of
+  // flushing, written. The slot does not move for that.
+  if (reply_requested) {
+    postgres::send_feedback(*connection_, received_, confirmed >= received_ ? confirmed : 0, false);
+  }
+  reported_ = confirmed;
+  last_told_ = now;
+}
+
+// Waits for the server's answer, which shows that it has taken the last position.
+void Streamer::say_goodbye() {
+  tend();
+  connection_->end_copy();
+  const auto deadline = Clock::now() + 4 * kLastWords;
+  std::string_view ignored;
+  while (Clock::now() < deadline) {
+    const postgres::Connection::Copy step = connection_->read_copy(ignored);
+    if (step == postgres::Connection::Copy::kEnded) return;
+    if (step == postgres::Connection::Copy::kNothingYet) connection_->wait_readable(kSlice);
+  }
+}
+
+void Streamer::reached(Lsn lsn) {
+  received_ = std::max(received_, lsn);
+  if (continuous_) return;
+  start_.replay_check.reached(lsn);
+  continuous_ = start_.replay_check.passed();
+}
+
+void Streamer::begin(const postgres::Commit& commit) {
+  reached(commit.lsn);
+  commit_ = commit;
+  commit_changed_tables_ = false;
+  link_.ledger->begin(commit);
+}
+
+// Returns whether the change is new. A commit's LSN can equal the end of the one before, so only
+// those strictly below the checkpoint are not.
+bool Streamer::note_change() {
+  if (!commit_changed_tables_ && !continuous_) start_.replay_check.saw(*commit_);
+  commit_changed_tables_ = true;
+  if (commit_->lsn >= start_.checkpoint.lsn) return true;
+  router_.skip();
+  return false;
+}
+
+void Streamer::relation(postgres::Relation relation) {
+  router_.relation(std::move(relation));
+}
+
+void Streamer::row(Lsn lsn, const postgres::RowChange& change) {
+  if (note_change()) router_.row(*commit_, lsn, change);
+}
+
+void Streamer::truncate(Lsn lsn, const std::vector<postgres::Oid>& relations) {
+  if (note_change()) router_.truncate(*commit_, lsn, relations);
+}
+
+void Streamer::commit(Lsn end) {
+  reached(end);
+  link_.ledger->commit(end, commit_changed_tables_ && commit_->lsn >= start_.checkpoint.lsn);
+  commit_.reset();
+}
+
+void Streamer::still_working() {
+  if (stop_reading_) throw Stopped{};
+  last_heard_ = Clock::now();
+  tend();
+}
+
+}  // namespace walferry

@@ -1,0 +1,145 @@
+#include "pipeline/table_load.h"
+
+#include <algorithm>
+#include <thread>
+
+namespace walferry {
+
+std::uint64_t TableLoad::Range::pages() const {
+  return std::min(extent.pages_per_range, extent.pages - (index * extent.pages_per_range));
+}
+
+TableLoad::TableLoad(Services& services, std::shared_ptr<Feed> feed, postgres::CopyRequest request,
+                     LoadState state)
+    : services_(services), feed_(std::move(feed)), request_(std::move(request)) {
+  progress_.state = std::move(state);
+}
+
+std::shared_ptr<TableLoad> TableLoad::start(Services& services, std::shared_ptr<Feed> feed,
+                                            postgres::CopyRequest request, LoadState state,
+                                            bool one_snapshot) {
+  auto load =
+      std::make_shared<TableLoad>(services, std::move(feed), std::move(request), std::move(state));
+  load->submit(one_snapshot ? &TableLoad::hold_snapshot : &TableLoad::prepare);
+  return load;
+}
+
+TableLoad::Progress TableLoad::progress() const {
+  const std::lock_guard lock(mutex_);
+  return progress_;
+}
+
+void TableLoad::submit(void (TableLoad::*step)()) {
+  {
+    const std::lock_guard lock(mutex_);
+    ++tasks_;
+  }
+  services_.loaders.submit([self = shared_from_this(), step] {
+    std::optional<Error> failure;
+    try {
+      if (!self->feed_->cancelled) ((*self).*step)();
+    } catch (const Error& error) {
+      failure = error;
+    } catch (const std::exception& error) {
+      failure = Error(Fault::kRejected, error.what());
+    }
+    const std::lock_guard lock(self->mutex_);
+    if (!self->progress_.failure) self->progress_.failure = failure;
+    self->progress_.ended = --self->tasks_ == 0;
+    if (self->progress_.ended) self->snapshot_holder_.reset();
+    self->feed_->link->board->bell.ring();
+  });
+}
+
+void TableLoad::hold_snapshot() {
+  snapshot_holder_ = std::make_unique<postgres::Connection>(feed_->link->pool.endpoint());
+  request_.snapshot = postgres::export_snapshot(*snapshot_holder_);
+  prepare();
+}
+
+void TableLoad::prepare() {
+  LoadState state = progress().state;
+  if (!state.extents) {
+    std::vector<postgres::Extent>& extents = state.extents.emplace();
+    feed_->link->pool.use([&](postgres::Connection& source) {
+      for (const postgres::Oid leaf : state.leaves) {
+        // A leaf that is gone shows in the catalog, which starts the load again.
+        if (auto extent = postgres::measure(source, leaf, services_.load.rows_per_range)) {
+          extents.push_back(*extent);
+        }
+      }
+    });
+  }
+  std::size_t tasks = 0;
+  {
+    const std::lock_guard lock(mutex_);
+    std::uint64_t number = 0;
+    for (const postgres::Extent& extent : *state.extents) {
+      progress_.pages_total += extent.pages;
+      for (std::uint64_t index = 0; index < extent.ranges(); ++index) {
+        const Range range{number++, extent, index};
+        if (state.done.contains(range.number)) {
+          progress_.pages_done += range.pages();
+        } else {
+          left_.push_back(range);
+        }
+      }
+    }
+    std::ranges::reverse(left_);
+    progress_.state = std::move(state);
+    tasks = std::min(left_.size(), services_.loaders.size());
+  }
+  for (; tasks > 0; --tasks) submit(&TableLoad::copy_next);
+}
+
+std::optional<TableLoad::Range> TableLoad::claim() {
+  const std::lock_guard lock(mutex_);
+  if (left_.empty() || progress_.failure || progress_.outdated) return std::nullopt;
+  const Range range = left_.back();
+  left_.pop_back();
+  return range;
+}
+
+// One range a task, so that tables take turns on the threads.
+void TableLoad::copy_next() {
+  const std::optional<Range> range = claim();
+  if (!range) return;
+  bool current = false;
+  feed_->link->pool.use([&](postgres::Connection& source) {
+    current =
+        postgres::copy_range(source, request_, range->extent, range->index, services_.spool_space,
+                             [this](const RowBatch& rows, Lsn read_at) {
+                               feed_->link->has_read(read_at);
+                               store(rows);
+                             });
+  });
+  {
+    const std::lock_guard lock(mutex_);
+    progress_.outdated = progress_.outdated || !current;
+    if (!current) return;
+    progress_.state.done.add(range->number);
+    progress_.pages_done += range->pages();
+  }
+  submit(&TableLoad::copy_next);
+}
+
+void TableLoad::store(const RowBatch& rows) {
+  std::unique_ptr<Feed::Pass> pass;
+  while (true) {
+    if (feed_->cancelled) fail(Fault::kTransient, "the load was called off");
+    pass = Feed::enter(feed_);
+    if (pass) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  Delivery delivery{&pass->target(), &rows, {}};
+  write_rows(services_.destination, {&delivery, 1}, services_.health);
+  feed_->stored(rows.rows(), delivery.alterations);
+  feed_->board.get()->with([&](TableStatus& status) {
+    status.rows_loaded += rows.rows();
+    ++status.batches;
+  });
+  const std::lock_guard lock(mutex_);
+  progress_.rows += rows.rows();
+}
+
+}  // namespace walferry

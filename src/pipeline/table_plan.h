@@ -1,0 +1,31 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "pipeline/wanted.h"
+#include "postgres/catalog.h"
+
+namespace walferry {
+
+// The table has no key that the stream would carry, or publishing it would make the
+// application's updates fail.
+class Unpublishable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Chooses a table's columns and key, and checks its settings. Fills in all of Wanted but where the
+// rows go. `known` is the shape that was last replicated, or null. Throws Unpublishable, or
+// kConfig for settings that would not give an exact copy.
+[[nodiscard]] Wanted plan_table(const postgres::Catalog& catalog,
+                                const postgres::SourceTable& table, const SourceConfig& source,
+                                const TableConfig& settings, const Shape* known,
+                                std::vector<std::string>& notices);
+
+// The names that an SQL expression uses, other than those of functions.
+[[nodiscard]] std::vector<std::string> names_in(std::string_view expression);
+
+}  // namespace walferry

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "pipeline/feed.h"
+#include "pipeline/routes.h"
+#include "pipeline/selection.h"
+#include "pipeline/services.h"
+#include "postgres/server.h"
+
+namespace walferry {
+
+// What a session lends to its tables. Only its control thread uses it.
+struct Context {
+  Services& services;
+  const SourceSetup& setup;
+  std::shared_ptr<Link> link;
+  RouteTable& routes;
+  postgres::Connection& source;
+  // Stores every changed state, having made sure that this is still the active process.
+  std::function<void()> save;
+};
+
+// One round of the control thread over its tables.
+struct Turn {
+  Clock::time_point now = Clock::now();
+  Lsn checkpoint = 0;
+  // How many more loads may begin.
+  std::size_t load_slots = 0;
+  // Read at most once for all tables, and again after a load has chosen its position.
+  std::optional<postgres::Writers> writers;
+
+  // Some table waits for a thing that rings no bell.
+  bool again_soon = false;
+  bool destination_away = false;
+};
+
+}  // namespace walferry

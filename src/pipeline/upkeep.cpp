@@ -1,0 +1,57 @@
+#include "pipeline/upkeep.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace walferry {
+namespace {
+
+using std::chrono::seconds;
+
+bool pending(const std::future<void>& task) {
+  return task.valid() && task.wait_for(seconds(0)) != std::future_status::ready;
+}
+
+std::future<void> start(Context& context, std::function<void()> work) {
+  const auto task = std::make_shared<std::packaged_task<void()>>(std::move(work));
+  std::future<void> result = task->get_future();
+  context.services.chores.submit([task, board = context.link->board] {
+    (*task)();
+    board->bell.ring();
+  });
+  return result;
+}
+
+}  // namespace
+
+bool Upkeep::sweep(const TargetPtr& target, Version floor) {
+  if (pending(sweep_)) return false;
+  if (sweep_.valid()) {
+    sweep_.get();
+    if (sweeping_ == floor) return true;
+  }
+  sweeping_ = floor;
+  sweep_ = start(context_, [&destination = context_.services.destination, target, floor] {
+    destination.sweep(*target, floor);
+  });
+  return false;
+}
+
+void Upkeep::purge_if_due(const TargetPtr& target, Version horizon, Clock::time_point now) {
+  const std::optional<seconds> age = context_.setup.destination.purge_deleted_rows;
+  if (!age || pending(purge_)) return;
+  const bool first = !purge_.valid();
+  if (!first && now - last_purge_ < std::clamp(*age / 2, seconds(1), seconds(3600))) return;
+  last_purge_ = now;
+  purge_ = start(context_, [&destination = context_.services.destination, target, horizon, age] {
+    try {
+      destination.purge(*target, horizon, *age);
+    } catch (const Error& error) {
+      log::warn("cannot purge the delete markers of {}: {}", target->spec().name.text(),
+                error.what());
+    }
+  });
+}
+
+}  // namespace walferry

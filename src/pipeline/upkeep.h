@@ -1,0 +1,30 @@
+#pragma once
+
+#include <future>
+#include <optional>
+
+#include "pipeline/state.h"
+#include "pipeline/turn.h"
+
+namespace walferry {
+
+// Removes from one table what readers no longer see: rows below the floor, and old delete markers.
+// Both can be slow, so they run beside the control thread.
+class Upkeep {
+ public:
+  explicit Upkeep(Context& context) : context_(context) {}
+
+  // Returns whether the rows below `floor` are gone. Throws what the last try failed with.
+  [[nodiscard]] bool sweep(const TargetPtr& target, Version floor);
+  // Nothing below `horizon` can be sent again.
+  void purge_if_due(const TargetPtr& target, Version horizon, Clock::time_point now);
+
+ private:
+  Context& context_;
+  std::future<void> sweep_;
+  Version sweeping_;
+  std::future<void> purge_;
+  Clock::time_point last_purge_;
+};
+
+}  // namespace walferry

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/schema.h"
+#include "pipeline/shape.h"
+
+namespace walferry {
+
+// Names one copy of a source table by where its rows go.
+struct ReplicaKey {
+  TableName name;
+  std::optional<std::string> record_source;
+
+  auto operator<=>(const ReplicaKey&) const = default;
+};
+
+[[nodiscard]] inline ReplicaKey key_of(const TableSpec& spec) {
+  return {spec.name, spec.record_source};
+}
+
+struct ViewMembership {
+  TableName view;
+  std::string hash_key;
+  std::string record_source;
+
+  bool operator==(const ViewMembership&) const = default;
+};
+
+// One copy of a source table, as the configuration and the catalog call for it now.
+struct Wanted {
+  TableName source_table;
+  TableSpec spec;
+  Shape shape;
+  // The source's names for the spec's columns.
+  std::vector<std::string> source_columns;
+  // Columns for which the spec's backfill may not be every old row's value.
+  std::set<ColumnId> uncertain_backfills;
+  std::vector<ViewMembership> views;
+  bool published = false;
+  // The publication whose row filter applies, or 0.
+  postgres::Oid filtered_by = 0;
+  bool apply_truncate = true;
+  // Whether the table can be emptied only by a TRUNCATE that the stream reports.
+  bool truncates_arrive = false;
+};
+
+}  // namespace walferry

@@ -1,0 +1,266 @@
+#include "pipeline/writer.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace walferry {
+namespace {
+
+constexpr std::size_t kRecentBatches = 50;
+constexpr std::chrono::milliseconds kQuietAfterFailure{200};
+
+FlushPolicy::Settings flush_settings(const Config& config, const Destination& destination) {
+  return {config.destination.sync_interval, config.destination.batch_rows,
+          std::min(16 * kMiB, config.stream.buffer / 3),
+          config.destination.inserts_per_second.value_or(destination.traits().writes_per_second)};
+}
+
+double seconds_since(std::chrono::system_clock::time_point then) {
+  return std::max(std::chrono::duration<double>(std::chrono::system_clock::now() - then).count(),
+                  0.0);
+}
+
+}  // namespace
+
+Writer::Writer(Destination& destination, DestinationHealth& health, const Config& config)
+    : destination_(destination),
+      health_(health),
+      budget_(config.stream.buffer),
+      policy_(flush_settings(config, destination)) {
+  for (std::size_t count = 0; count < destination.traits().concurrent_writes; ++count) {
+    threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  }
+}
+
+void Writer::submit(Chunk chunk) {
+  const bool apart = !chunk.unknown.empty() || chunk.feed->trouble().has_value();
+  const std::lock_guard lock(mutex_);
+  buffered_ += chunk.bytes();
+  chunk.feed->buffered_bytes += chunk.bytes();
+  enqueue(std::move(chunk), apart, false);
+}
+
+void Writer::enqueue(Chunk chunk, bool apart, bool front) {
+  const Feed& feed = *chunk.feed;
+  const LaneKey own{feed.target_id, &feed};
+  // While a feed has a lane of its own, all its rows go there and so stay together.
+  Lane& lane = lanes_[apart || lanes_.contains(own) ? own : LaneKey{feed.target_id, nullptr}];
+  Queue& queue = lane.queues[chunk.feed];
+  const bool was_empty = queue.chunks.empty();
+  if (was_empty) queue.since = Clock::now();
+  if (front) queue.since = {};
+  queue.rows += chunk.rows.rows();
+  queue.bytes += chunk.bytes();
+  queue.chunks.insert(front ? queue.chunks.begin() : queue.chunks.end(), std::move(chunk));
+  if (was_empty || feed.cancelled || under_pressure() || policy_.full(queue.rows, queue.bytes)) {
+    ++news_;
+    has_work_.notify_one();
+  }
+}
+
+bool Writer::wait_for_room(Clock::duration limit) {
+  if (buffered_ < budget_) return true;
+  std::unique_lock lock(mutex_);
+  return has_room_.wait_for(lock, limit, [this] { return buffered_ < budget_; });
+}
+
+void Writer::reconsider() {
+  const std::lock_guard lock(mutex_);
+  ++news_;
+  has_work_.notify_one();
+}
+
+void Writer::set_active_parts(std::size_t parts) {
+  const std::lock_guard lock(mutex_);
+  policy_.set_active_parts(parts);
+}
+
+void Writer::release(const Chunk& chunk) {
+  buffered_ -= chunk.bytes();
+  chunk.feed->buffered_bytes -= chunk.bytes();
+  chunk.feed->link->ledger->release(chunk.hold);
+  has_room_.notify_all();
+}
+
+void Writer::work(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    auto wake_at = Clock::now() + std::chrono::hours(1);
+    if (std::optional<Job> job = next_job(wake_at)) {
+      // Another thread must now watch for what is due next.
+      ++news_;
+      has_work_.notify_one();
+      lock.unlock();
+      run(*job);
+      job.reset();
+      lock.lock();
+    } else {
+      has_work_.wait_until(lock, stop, wake_at, [this, seen = news_] { return news_ != seen; });
+    }
+  }
+}
+
+Writer::Readiness Writer::readiness(const Lane& lane) const {
+  Readiness ready;
+  std::size_t rows = 0;
+  bool hurry = false;
+  auto since = Clock::time_point::max();
+  for (const auto& [feed, queue] : lane.queues) {
+    if (!feed->is_open()) continue;
+    rows += queue.rows;
+    ready.bytes += queue.bytes;
+    since = std::min(since, queue.since);
+    hurry = hurry || feed->hurry || feed->link->hurry;
+  }
+  const bool full = policy_.full(rows, ready.bytes);
+  if (rows == 0 || (lane.in_flight > 0 && (!full || lane.backoff.failing()))) return ready;
+  ready.paced = !full && !hurry && !under_pressure() && !lane.backoff.failing();
+  ready.due =
+      std::max({ready.paced ? policy_.due(since) : since, lane.backoff.next(), quiet_until_});
+  return ready;
+}
+
+std::optional<Writer::Job> Writer::next_job(Clock::time_point& wake_at) {
+  for (auto& [key, lane] : lanes_) {
+    std::erase_if(lane.queues, [this](const auto& entry) {
+      const auto& [feed, queue] = entry;
+      if (!feed->cancelled) return queue.chunks.empty();
+      for (const Chunk& chunk : queue.chunks) release(chunk);
+      return true;
+    });
+  }
+  std::erase_if(lanes_, [](const auto& entry) {
+    return entry.second.queues.empty() && entry.second.in_flight == 0;
+  });
+
+  // Short of memory, the largest goes first. Otherwise the one that has waited longest does.
+  const auto now = Clock::now();
+  const auto oldest = [](const Lane& lane) {
+    auto since = Clock::time_point::max();
+    for (const auto& [feed, queue] : lane.queues) since = std::min(since, queue.since);
+    return since;
+  };
+  auto best = lanes_.end();
+  Readiness best_ready;
+  for (auto lane = lanes_.begin(); lane != lanes_.end(); ++lane) {
+    const Readiness ready = readiness(lane->second);
+    if (ready.due > now) {
+      wake_at = std::min(wake_at, ready.due);
+    } else if (best == lanes_.end() ||
+               (under_pressure() ? ready.bytes > best_ready.bytes
+                                 : oldest(lane->second) < oldest(best->second))) {
+      best = lane;
+      best_ready = ready;
+    }
+  }
+  if (best == lanes_.end()) return std::nullopt;
+  if (best_ready.paced) policy_.wrote(now);
+  ++best->second.in_flight;
+  return Job{best->first, take(best->second)};
+}
+
+std::vector<Parcel> Writer::take(Lane& lane) {
+  std::vector<Parcel> parcels;
+  std::size_t rows = 0;
+  std::size_t bytes = 0;
+  for (auto& [feed, queue] : lane.queues) {
+    Parcel parcel{Feed::enter(feed), {}};
+    // A write may be full before a busy member's turn ends, but every member gets in.
+    while (parcel.pass && !queue.chunks.empty() &&
+           (parcel.chunks.empty() || !policy_.full(rows, bytes))) {
+      const Chunk& chunk = parcel.chunks.emplace_back(std::move(queue.chunks.front()));
+      queue.chunks.pop_front();
+      queue.rows -= chunk.rows.rows();
+      queue.bytes -= chunk.bytes();
+      rows += chunk.rows.rows();
+      bytes += chunk.bytes();
+    }
+    if (!parcel.chunks.empty()) parcels.push_back(std::move(parcel));
+  }
+  in_flight_bytes_ += bytes;
+  return parcels;
+}
+
+void Writer::run(Job& job) {
+  const auto started = Clock::now();
+  std::optional<Error> failure;
+  try {
+    const std::size_t rows = ship(job.parcels, destination_, health_);
+    if (!job.parcels.empty()) record(job, rows, Clock::now() - started);
+  } catch (const Error& error) {
+    failure = error;
+  } catch (const std::exception& error) {
+    failure = Error(Fault::kRejected, error.what());
+  }
+
+  const std::lock_guard lock(mutex_);
+  Lane& lane = lanes_.at(job.lane);
+  --lane.in_flight;
+  for (const Parcel& parcel : job.parcels) {
+    for (const Chunk& chunk : parcel.chunks) {
+      in_flight_bytes_ -= chunk.bytes();
+      if (!failure) release(chunk);
+    }
+  }
+  if (failure) {
+    put_back(job, *failure);
+  } else {
+    lane.backoff.succeeded();
+  }
+}
+
+void Writer::put_back(Job& job, const Error& error) {
+  const auto now = Clock::now();
+  const bool rejected = error.fault() == Fault::kRejected;
+  // Which member's row was refused shows once each is tried alone.
+  const bool blame_unknown = rejected && job.parcels.size() > 1;
+  const bool apart = rejected || job.lane.second != nullptr;
+  if (!health_.get().empty()) quiet_until_ = now + kQuietAfterFailure;
+  if (!apart) lanes_.at(job.lane).backoff.failed(now);
+
+  for (Parcel& parcel : job.parcels) {
+    Feed& feed = parcel.pass->feed();
+    if (!blame_unknown && !feed.cancelled && feed.failed(error)) {
+      log::error("{}: {}; trying again", feed.label(), error.what());
+      feed.link->board->bell.ring();
+    }
+    for (auto chunk = parcel.chunks.rbegin(); chunk != parcel.chunks.rend(); ++chunk) {
+      enqueue(std::move(*chunk), apart, true);
+    }
+    if (apart && !blame_unknown) lanes_.at({feed.target_id, &feed}).backoff.failed(now);
+  }
+}
+
+void Writer::record(const Job& job, std::size_t rows_pushed, Clock::duration took) {
+  BatchRecord batch{std::chrono::system_clock::now(), job.parcels[0].pass->target().spec().name};
+  batch.rows_pushed = rows_pushed;
+  batch.write_seconds = std::chrono::duration<double>(took).count();
+  for (const Parcel& parcel : job.parcels) {
+    Feed& feed = parcel.pass->feed();
+    // Rows that were waiting elsewhere when a write was refused prove nothing about that one.
+    const std::optional<Trouble> trouble = feed.trouble();
+    const bool retried =
+        trouble && (trouble->fault != Fault::kRejected || job.lane.second != nullptr);
+    if (retried && feed.succeeded()) log::info("{}: writing again", feed.label());
+    feed.board.get()->with([](TableStatus& status) { ++status.batches; });
+    feed.link->board->status.with([&](SourceStatus& status) {
+      for (const Chunk& chunk : parcel.chunks) {
+        const double lag = seconds_since(chunk.first_commit);
+        const auto* bound = std::ranges::lower_bound(LagHistogram::kBounds, lag);
+        status.lag.counts.at(static_cast<std::size_t>(bound - LagHistogram::kBounds.begin())) +=
+            chunk.changes;
+        status.lag.sum_seconds += lag * static_cast<double>(chunk.changes);
+        batch.lag_seconds = std::max(batch.lag_seconds, lag);
+        batch.rows_pulled += chunk.changes;
+        batch.bytes += chunk.rows.text_bytes();
+      }
+    });
+  }
+  recent_.with([&](std::vector<BatchRecord>& recent) {
+    if (recent.size() == kRecentBatches) recent.erase(recent.begin());
+    recent.push_back(batch);
+  });
+}
+
+}  // namespace walferry

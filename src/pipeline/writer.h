@@ -1,0 +1,95 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/timing.h"
+#include "config/config.h"
+#include "pipeline/feed.h"
+#include "pipeline/flush_policy.h"
+#include "pipeline/shipment.h"
+#include "pipeline/status.h"
+
+namespace walferry {
+
+// Holds the changes of all sources within one memory budget, and writes them when the flush policy
+// says so. A chunk is tried until it is stored, which releases its hold, or its feed is cancelled.
+// Thread-safe.
+class Writer {
+ public:
+  Writer(Destination& destination, DestinationHealth& health, const Config& config);
+
+  // Never waits, so the budget can be passed by what a stream had in hand.
+  void submit(Chunk chunk);
+  // Whether the budget has room, after waiting up to `limit` for it.
+  [[nodiscard]] bool wait_for_room(Clock::duration limit);
+  // After a feed is opened, cancelled or hurried.
+  void reconsider();
+  void set_active_parts(std::size_t parts);
+
+  [[nodiscard]] std::size_t buffered_bytes() const { return buffered_; }
+  [[nodiscard]] std::size_t budget() const { return budget_; }
+  [[nodiscard]] std::vector<BatchRecord> recent_batches() const { return recent_.get(); }
+
+ private:
+  struct Queue {
+    std::deque<Chunk> chunks;
+    std::size_t rows = 0;
+    std::size_t bytes = 0;
+    Clock::time_point since;
+  };
+  // What can go into one write: a target's rows, from all its feeds or from one that is kept apart
+  // because it fails or must ask its source for values.
+  using LaneKey = std::pair<std::string, const Feed*>;
+  struct Lane {
+    std::map<std::shared_ptr<Feed>, Queue> queues;
+    std::size_t in_flight = 0;
+    Backoff backoff{std::chrono::seconds(2)};
+  };
+  struct Readiness {
+    Clock::time_point due = Clock::time_point::max();
+    std::size_t bytes = 0;
+    bool paced = false;
+  };
+  struct Job {
+    LaneKey lane;
+    std::vector<Parcel> parcels;
+  };
+
+  void work(const std::stop_token& stop);
+  [[nodiscard]] std::optional<Job> next_job(Clock::time_point& wake_at);
+  [[nodiscard]] Readiness readiness(const Lane& lane) const;
+  [[nodiscard]] std::vector<Parcel> take(Lane& lane);
+  void run(Job& job);
+  void record(const Job& job, std::size_t rows_pushed, Clock::duration took);
+  void put_back(Job& job, const Error& error);
+  void enqueue(Chunk chunk, bool apart, bool front);
+  void release(const Chunk& chunk);
+  [[nodiscard]] bool under_pressure() const { return buffered_ - in_flight_bytes_ >= budget_ / 2; }
+
+  Destination& destination_;
+  DestinationHealth& health_;
+  const std::size_t budget_;
+  Guarded<std::vector<BatchRecord>> recent_;
+
+  std::mutex mutex_;
+  std::condition_variable_any has_work_;
+  std::condition_variable has_room_;
+  std::uint64_t news_ = 0;
+  FlushPolicy policy_;
+  std::map<LaneKey, Lane> lanes_;
+  std::atomic<std::size_t> buffered_{0};
+  std::size_t in_flight_bytes_ = 0;
+  // An outage fails every table's writes, and they must not all knock at once.
+  Clock::time_point quiet_until_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace walferry
