@@ -36,12 +36,16 @@ bool shift_in_hex(std::string_view digits, std::uint64_t& value) {
 }  // namespace
 
 bool parse_bytes(std::string_view text, std::string& out) {
-  if (!text.starts_with("\\x") || text.size() % 2 != 0) return false;
+  return text.starts_with("\\x") && parse_hex(text.substr(2), out);
+}
+
+bool parse_hex(std::string_view text, std::string& out) {
+  if (text.size() % 2 != 0) return false;
   const std::size_t start = out.size();
-  out.resize(start + (text.size() / 2) - 1);
+  out.resize(start + (text.size() / 2));
   char* next = out.data() + start;
   unsigned seen = 0;
-  for (std::size_t at = 2; at < text.size(); at += 2) {
+  for (std::size_t at = 0; at < text.size(); at += 2) {
     const unsigned high = hex_value(text[at]);
     const unsigned low = hex_value(text[at + 1]);
     seen |= high | low;

@@ -62,6 +62,8 @@ struct Decimal {
 
 // Appends the bytes of a bytea to `out`. On false, `out` is as it was.
 [[nodiscard]] bool parse_bytes(std::string_view text, std::string& out);
+// The same for bare pairs of digits, so that a large value can be read in pieces.
+[[nodiscard]] bool parse_hex(std::string_view text, std::string& out);
 [[nodiscard]] std::string format_bytes(std::string_view bytes);
 
 // The halves in the order that they are written.

@@ -1,0 +1,79 @@
+#include "clickhouse/catalog.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "clickhouse/sql.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+Objects read_objects(Server& server, const std::string& condition) {
+  Objects objects;
+  for (const Row& row : server.select(
+           "SELECT database, name, comment, engine_full, sorting_key, partition_key, "
+           "arrayStringConcat(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, "
+           "dependencies_table), ', ') FROM system.tables WHERE " +
+           condition)) {
+    objects.all.push_back({.name = {row.at(0), row.at(1)},
+                           .marker = parse_marker(row.at(2)),
+                           .engine = row.at(3),
+                           .sorting_key = row.at(4),
+                           .partition_key = row.at(5),
+                           .dependents = row.at(6)});
+  }
+  return objects;
+}
+
+}  // namespace
+
+const Object* Objects::find(const TableName& name) const {
+  const auto found = std::ranges::find(all, name, &Object::name);
+  return found == all.end() ? nullptr : &*found;
+}
+
+Objects look_up(Server& server, const std::vector<TableName>& names, std::string_view prefix) {
+  std::vector<std::string> tests;
+  tests.reserve(names.size() + 1);
+  for (const TableName& name : names) tests.push_back("name = " + literal(name.table));
+  if (!prefix.empty()) tests.push_back("startsWith(name, " + literal(prefix) + ")");
+  return read_objects(server, fmt::format("database = {} AND ({})", literal(names.front().space),
+                                          join(tests, " OR ")));
+}
+
+std::optional<Object> search(Server& server, const std::string& id) {
+  const std::vector<Row> names = server.select(
+      "SELECT database, name FROM system.tables WHERE endsWith(engine, 'MergeTree') AND "
+      "position(comment, " +
+      literal(id) + ") > 0");
+  for (const Row& name : names) {
+    for (Object& object : look_up(server, {{name.at(0), name.at(1)}}).all) {
+      if (object.marker.id == id) return std::move(object);
+    }
+  }
+  return std::nullopt;
+}
+
+StoredColumns read_columns(Server& server, const TableName& table) {
+  StoredColumns columns;
+  for (const Row& row : server.select("DESCRIBE TABLE " + identifier(table),
+                                      {{"describe_compact_output", "0"},
+                                       {"describe_include_subcolumns", "0"},
+                                       {"describe_include_virtual_columns", "0"},
+                                       {"print_pretty_type_names", "0"}})) {
+    const std::string fill = row.at(2).empty() ? "" : row.at(2) + " " + row.at(3);
+    columns.push_back({row.at(0), row.at(1), fill, row.at(4)});
+  }
+  return columns;
+}
+
+bool has_database(Server& server, const std::string& database) {
+  return server.finds("SELECT name FROM system.databases WHERE name = " + literal(database));
+}
+
+bool has_rows(Server& server, const TableName& table) {
+  return server.finds("SELECT '' FROM " + identifier(table) + " LIMIT 1");
+}
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "clickhouse/design.h"
+#include "clickhouse/records.h"
+#include "clickhouse/server.h"
+
+// Reads what a server has. Changes nothing.
+namespace walferry::clickhouse {
+
+// A table or view.
+struct Object {
+  TableName name;
+  Marker marker;
+  std::string engine;  // With its arguments and clauses.
+  std::string sorting_key;
+  std::string partition_key;
+  std::string dependents;  // The materialized views that it feeds, for messages.
+};
+
+struct Objects {
+  std::vector<Object> all;
+
+  [[nodiscard]] const Object* find(const TableName& name) const;
+};
+
+// The objects of one database that have one of `names`, or whose names start with `prefix`.
+[[nodiscard]] Objects look_up(Server& server, const std::vector<TableName>& names,
+                              std::string_view prefix = {});
+// The table that holds the rows of `id`, under whatever name. Reads the whole catalog.
+[[nodiscard]] std::optional<Object> search(Server& server, const std::string& id);
+
+[[nodiscard]] StoredColumns read_columns(Server& server, const TableName& table);
+[[nodiscard]] bool has_database(Server& server, const std::string& database);
+[[nodiscard]] bool has_rows(Server& server, const TableName& table);
+
+}  // namespace walferry::clickhouse

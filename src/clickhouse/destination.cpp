@@ -1,0 +1,126 @@
+#include "clickhouse/destination.h"
+
+#include "base/error.h"
+#include "clickhouse/digest.h"
+#include "clickhouse/native.h"
+#include "clickhouse/own_tables.h"
+#include "clickhouse/sql.h"
+#include "clickhouse/state_table.h"
+#include "clickhouse/storage.h"
+#include "clickhouse/unified_tables.h"
+#include "clickhouse/union_views.h"
+#include "clickhouse/upkeep.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+class ClickHouse final : public Destination {
+ public:
+  explicit ClickHouse(const DestinationConfig& config)
+      : cluster_(config), state_(cluster_, {config.state_database, "state"}) {}
+
+  [[nodiscard]] Traits traits() const override {
+    return {.concurrent_writes = 4, .writes_per_second = 4};
+  }
+  [[nodiscard]] std::string describe() const override { return cluster_.entry().address(); }
+  void connect() override { cluster_.connect(); }
+
+  std::vector<StateEntry> read_state(const std::string& prefix) override {
+    return state_.read(prefix);
+  }
+  void write_state(std::span<const StateEntry> entries) override { state_.write(entries); }
+
+  TablePlan plan(const TableSpec& spec, std::span<const TableSpec> peers) override {
+    return spec.record_source ? unified_.plan(spec, peers) : own_tables::plan(cluster_, spec);
+  }
+  TargetPtr create(const TableSpec& spec) override {
+    return spec.record_source ? unified_.create(spec) : own_tables::create(cluster_, spec);
+  }
+  TargetPtr open(const TableSpec& spec, const std::string& id) override {
+    return open_table(cluster_, spec, id);
+  }
+  TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
+                  Version floor) override {
+    return to.record_source ? unified_.alter(from, to, id, floor)
+                            : own_tables::alter(cluster_, from, to, id, floor);
+  }
+  TargetPtr expose(const Target& target, Version floor) override {
+    const TableTarget& table = TableTarget::of(target);
+    return target.spec().record_source ? unified_.expose(table, floor)
+                                       : own_tables::expose(cluster_, table, floor);
+  }
+
+  void write(std::span<Delivery> deliveries) override {
+    if (deliveries.empty()) return;
+    const TableTarget& target = TableTarget::of(*deliveries.front().target);
+    const TableSpec& spec = target.spec();
+    NativeBody body(
+        fmt::format("INSERT INTO {} ({}) FORMAT Native",
+                    cluster_.insert_target(target.table(), shard_expression(key_names(spec))),
+                    identifiers(inserted_columns(deliveries))),
+        deliveries);
+    Settings settings = cluster_.insert_settings();
+    // Another member may have widened a unified table's column. Elsewhere a type that differs is
+    // someone's change to our table, and converting to it could lose values unnoticed.
+    settings.emplace_back("input_format_native_allow_types_conversion",
+                          spec.record_source ? "1" : "0");
+    cluster_.entry().insert(body, std::move(settings));
+    for (std::size_t at = 0; at < deliveries.size(); ++at) {
+      deliveries[at].alterations = body.alterations()[at];
+    }
+  }
+
+  void sweep(const Target& target, Version floor) override {
+    clickhouse::sweep(cluster_, TableTarget::of(target), floor);
+  }
+  void purge(const Target& target, Version horizon, std::chrono::seconds age) override {
+    clickhouse::purge(cluster_, TableTarget::of(target), horizon, age);
+  }
+  Version newest_version(const Target& target) override {
+    return clickhouse::newest_version(cluster_, TableTarget::of(target));
+  }
+  std::size_t active_parts() override { return clickhouse::active_parts(cluster_); }
+
+  void join_view(const TableName& view, const std::string& hash_key,
+                 const std::string& record_source, const Target& member) override {
+    views_.enrol(view, hash_key, record_source, TableTarget::of(member));
+  }
+  void evict(const TableName& unified, const std::string& record_source) override {
+    const Objects objects =
+        look_up(*cluster_.nodes().front().server, {cluster_.storage(unified), unified});
+    for (const Object& object : objects.all) {
+      if (object.marker.role == Role::kUnified) unified_.evict(unified, object, record_source);
+    }
+    views_.evict(unified, record_source);
+  }
+
+  std::vector<RowDigest> digest(const Target& target, const RowBatch& rows) override {
+    return digest_rows(TableTarget::of(target), rows);
+  }
+  void scan(const Target& target, const std::function<bool(RowDigest)>& visit,
+            const std::function<void(RowDigest, std::vector<std::string>)>& name) override {
+    const TableTarget& table = TableTarget::of(target);
+    RowScanner scanner(table, visit, name);
+    cluster_.entry().stream(scan_query(table),
+                            [&](std::string_view piece) { scanner.feed(piece); });
+    if (!scanner.complete()) {
+      fail(Fault::kTransient, "ClickHouse at {} stopped within a row of {}", describe(),
+           target.spec().name.text());
+    }
+  }
+
+ private:
+  Cluster cluster_;
+  StateTable state_;
+  Roster roster_{cluster_};
+  UnifiedTables unified_{cluster_, roster_};
+  UnionViews views_{cluster_, roster_};
+};
+
+}  // namespace
+
+std::unique_ptr<Destination> make_destination(const DestinationConfig& config) {
+  return std::make_unique<ClickHouse>(config);
+}
+
+}  // namespace walferry::clickhouse

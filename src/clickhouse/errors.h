@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace walferry::clickhouse {
+
+// The server's error codes that some caller acts on.
+constexpr int kIllegalColumn = 44;
+constexpr int kNotImplemented = 48;
+constexpr int kUnknownTable = 60;
+constexpr int kUnknownDatabase = 81;
+
+class ServerError : public Error {
+ public:
+  ServerError(Fault fault, const std::string& message, int code)
+      : Error(fault, message), code_(code) {}
+
+  // ClickHouse's error code; 0 if the answer had none.
+  [[nodiscard]] int code() const { return code_; }
+  // Whether the table or its database is not there.
+  [[nodiscard]] bool missing() const { return code_ == kUnknownTable || code_ == kUnknownDatabase; }
+
+ private:
+  int code_;
+};
+
+// An answer that is no success.
+struct Refusal {
+  long status = 0;
+  int code = 0;  // From the X-ClickHouse-Exception-Code header, if there was one.
+  // The body, or its end where the server failed after it had begun to send results.
+  std::string_view body;
+};
+
+[[nodiscard]] bool holds_exception(std::string_view body);
+
+// The one place where ClickHouse's answers become faults.
+[[nodiscard]] ServerError classify(const Refusal& refusal, std::string_view address);
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,119 @@
+#include "clickhouse/facade.h"
+
+#include "base/error.h"
+#include "clickhouse/names.h"
+#include "clickhouse/sql.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+// Each of these, set otherwise by a reader, could bring back an old row or leave out a live one.
+std::string pinned_settings(const Cluster& cluster) {
+  const bool exact_indexes =
+      cluster.entry().facts().settings.contains("use_skip_indexes_if_final_exact_mode");
+  std::vector<std::string> settings = {
+      exact_indexes ? "use_skip_indexes_if_final_exact_mode = 1" : "use_skip_indexes_if_final = 0",
+      "optimize_move_to_prewhere_if_final = 0", "do_not_merge_across_partitions_select_final = 0"};
+  if (cluster.sharded()) settings.emplace_back("skip_unavailable_shards = 0");
+  return join(settings);
+}
+
+Facade make_view(const Cluster& cluster, const Exposure& exposure) {
+  std::vector<std::string> columns;
+  for (const std::string& name : exposure.shown) {
+    const StoredColumn* column = find_column(exposure.columns, name);
+    if (column == nullptr) {
+      fail(Fault::kRejected, "{}: the column \"{}\" is gone from ClickHouse; resync the table",
+           exposure.name.text(), name);
+    }
+    columns.push_back(identifier(name) + " " + column->type);
+  }
+  const std::string above_floor =
+      exposure.floor.empty() ? "" : fmt::format(" AND {} >= {}", kVersion, exposure.floor);
+  return {current_view(exposure.name), Role::kCurrentView, exposure.id,
+          fmt::format("({})\nAS (SELECT {} FROM {} FINAL\nWHERE {} = 0{}\nSETTINGS {})",
+                      join(columns), identifiers(exposure.shown), identifier(exposure.name),
+                      kIsDeleted, above_floor, pinned_settings(cluster))};
+}
+
+Facade make_distributed(const Cluster& cluster, const Exposure& exposure) {
+  std::vector<std::string> columns;
+  for (const StoredColumn& column : exposure.columns) columns.push_back(column.definition());
+  const TableName local = cluster.storage(exposure.name);
+  return {exposure.name, Role::kDistributed, exposure.id,
+          fmt::format("({})\nENGINE = Distributed({}, {}, {}, {})", join(columns),
+                      literal(cluster.name()), literal(local.space), literal(local.table),
+                      exposure.shard_by)};
+}
+
+void require_role(const Object* object, Role role) {
+  if (object != nullptr && object->marker.role != role) refuse_taken(*object);
+}
+
+std::string describe_holder(const Marker& marker) {
+  switch (marker.role) {
+    case Role::kForeign: break;
+    case Role::kTable: return fmt::format("the table that walferry keeps for \"{}\"", marker.owner);
+    case Role::kUnified: return "a unified table";
+    case Role::kDistributed: return "a table that walferry keeps on a cluster";
+    case Role::kCurrentView: return "the view of another table of walferry's";
+    case Role::kUnionView: return "a union view";
+    case Role::kState: return "a table in which walferry keeps its progress";
+  }
+  return "a table or view that walferry did not make";
+}
+
+}  // namespace
+
+std::string Facade::statement(const TableName& as, const Node& node) const {
+  const Marker marker{.role = role, .id = id, .stamp = fingerprint(definition)};
+  return fmt::format("CREATE OR REPLACE {} {}{} {}\nCOMMENT {}",
+                     role == Role::kDistributed ? "TABLE" : "VIEW", identifier(as), node.on_cluster,
+                     definition, literal(format_marker(marker)));
+}
+
+bool Facade::is(const Object* object) const {
+  return object != nullptr && object->marker.id == id &&
+         object->marker.stamp == fingerprint(definition);
+}
+
+std::vector<Facade> make_facades(const Cluster& cluster, const Exposure& exposure) {
+  if (!cluster.sharded()) return {make_view(cluster, exposure)};
+  return {make_distributed(cluster, exposure), make_view(cluster, exposure)};
+}
+
+std::vector<TableName> names_taken(const Cluster& cluster, const TableName& table) {
+  if (!cluster.sharded()) return {table, current_view(table)};
+  return {cluster.storage(table), table, current_view(table)};
+}
+
+void check_facade_names(const Cluster& cluster, const TableName& table, const Objects& objects) {
+  if (cluster.sharded()) require_role(objects.find(table), Role::kDistributed);
+  require_role(objects.find(current_view(table)), Role::kCurrentView);
+}
+
+bool publish(const Node& node, const std::vector<Facade>& facades, const Objects& objects) {
+  bool replaced = false;
+  for (const Facade& facade : facades) {
+    const Object* present = objects.find(facade.name);
+    require_role(present, facade.role);
+    if (facade.is(present)) continue;
+    node.server->execute(facade.statement(facade.name, node));
+    replaced = true;
+  }
+  return replaced;
+}
+
+void drop(const Node& node, const TableName& name) {
+  node.server->execute("DROP TABLE IF EXISTS " + identifier(name) + node.on_cluster,
+                       {{"max_table_size_to_drop", "0"}});
+}
+
+void refuse_taken(const Object& object) {
+  fail(Fault::kConfig,
+       "{}: that name is taken in ClickHouse by {}; drop or rename it, or choose another `name` or "
+       "`database`",
+       object.name.text(), describe_holder(object.marker));
+}
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "clickhouse/catalog.h"
+#include "clickhouse/cluster.h"
+
+namespace walferry::clickhouse {
+
+// An object that holds no rows, and so can be replaced at will: a view or a Distributed table.
+// It lists its columns, so that it can be made before the table that it reads is in place.
+struct Facade {
+  TableName name;
+  Role role = Role::kCurrentView;
+  std::string id;
+  std::string definition;  // What follows the name.
+
+  // The statement that puts it under the name `as`.
+  [[nodiscard]] std::string statement(const TableName& as, const Node& node) const;
+  [[nodiscard]] bool is(const Object* object) const;
+};
+
+// What readers are to see of a table.
+struct Exposure {
+  TableName name;
+  std::string id;
+  StoredColumns columns;           // All that the table has.
+  std::vector<std::string> shown;  // Those that the view has.
+  std::string floor;               // An expression; empty if nothing is hidden.
+  std::string shard_by;
+};
+
+// The Distributed table, if there is a cluster, and then the `_current` view.
+[[nodiscard]] std::vector<Facade> make_facades(const Cluster& cluster, const Exposure& exposure);
+
+// The names that a table and its facades take; the one that holds the rows is first.
+[[nodiscard]] std::vector<TableName> names_taken(const Cluster& cluster, const TableName& table);
+
+// Throws kConfig if something else has one of the facades' names.
+void check_facade_names(const Cluster& cluster, const TableName& table, const Objects& objects);
+
+// Replaces those that `objects` does not show to be up to date. Gives whether there were any.
+// Throws kConfig rather than replace what is not ours.
+bool publish(const Node& node, const std::vector<Facade>& facades, const Objects& objects);
+
+void drop(const Node& node, const TableName& name);
+
+// Throws kConfig, saying whose the object is.
+[[noreturn]] void refuse_taken(const Object& object);
+
+}  // namespace walferry::clickhouse

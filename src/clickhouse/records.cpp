@@ -1,0 +1,101 @@
+#include "clickhouse/records.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "model/schema_json.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+using nlohmann::json;
+
+// In the order of Role.
+constexpr std::array<std::string_view, 7> kRoleNames = {
+    "", "table", "unified", "distributed", "current", "union", "state"};
+
+constexpr std::array<std::pair<const char*, std::string Marker::*>, 6> kMarkerFields = {{
+    {"id", &Marker::id},
+    {"owner", &Marker::owner},
+    {"layout", &Marker::layout},
+    {"shards", &Marker::shards},
+    {"hash_key", &Marker::hash_key},
+    {"stamp", &Marker::stamp},
+}};
+
+std::string dump(const json& value) {
+  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+std::string text_at(const json& object, const char* key) {
+  const auto found = object.find(key);
+  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+}  // namespace
+
+std::string format_marker(const Marker& marker) {
+  std::string text =
+      fmt::format("{}\"{}\"", kMarkerPrefix, kRoleNames.at(static_cast<std::size_t>(marker.role)));
+  for (const auto& [key, field] : kMarkerFields) {
+    if (!(marker.*field).empty()) text += fmt::format(",\"{}\":{}", key, dump(marker.*field));
+  }
+  return text + "}";
+}
+
+Marker parse_marker(std::string_view comment) {
+  if (!comment.starts_with(kMarkerPrefix)) return {};
+  const json object = json::parse(comment, nullptr, false);
+  const auto* role = std::ranges::find(kRoleNames, text_at(object, "walferry"));
+  if (role == kRoleNames.end() || role->empty()) return {};
+  Marker marker{.role = static_cast<Role>(role - kRoleNames.begin())};
+  for (const auto& [key, field] : kMarkerFields) marker.*field = text_at(object, key);
+  return marker;
+}
+
+const StoredType* Member::type_of(std::string_view column) const {
+  const auto found = std::ranges::find(columns, column, &Claim::name);
+  return found == columns.end() ? nullptr : &found->type;
+}
+
+std::string format_member(const Member& member) {
+  json object;
+  object["record_source"] = member.record_source;
+  object["owner"] = member.owner;
+  object["columns"] = json::array();
+  for (const Member::Claim& claim : member.columns) {
+    object["columns"].push_back(json::array({claim.name, claim.type.text()}));
+  }
+  object["key"] = member.key;
+  object["hash_key"] = member.hash_key;
+  object["floor"] = member.floor;
+  object["table"] = member.table;
+  return dump(object);
+}
+
+Member parse_member(std::string_view text) {
+  try {
+    const json object = json::parse(text);
+    Member member;
+    object.at("record_source").get_to(member.record_source);
+    object.at("owner").get_to(member.owner);
+    for (const json& claim : object.at("columns")) {
+      const auto name = claim.at(1).get<std::string>();
+      const auto type = parse_type(name);
+      if (!type) fail(Fault::kConfig, "a member has the type {}; use a newer walferry", name);
+      member.columns.push_back({claim.at(0).get<std::string>(), *type});
+    }
+    object.at("key").get_to(member.key);
+    object.at("hash_key").get_to(member.hash_key);
+    object.at("floor").get_to(member.floor);
+    object.at("table").get_to(member.table);
+    return member;
+  } catch (const json::exception& error) {
+    fail(Fault::kConfig, "a row of _walferry_members is unreadable ({}); use a newer walferry",
+         error.what());
+  }
+}
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,96 @@
+#include "clickhouse/roster.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/error.h"
+#include "clickhouse/sql.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+std::string prefix_of(const Group& group) {
+  return identifier(group.name.table) + "/" + group.id + "/";
+}
+
+}  // namespace
+
+std::vector<Member> Roster::read(const Group& group) {
+  std::vector<Member> members;
+  for (const StateEntry& entry : table_of(group).read(prefix_of(group))) {
+    members.push_back(parse_member(entry.value));
+  }
+  return members;
+}
+
+void Roster::put(const Group& group, const Member& member) {
+  write(group, member.record_source, format_member(member));
+}
+
+void Roster::erase(const Group& group, const std::string& record_source) {
+  write(group, record_source, "");
+}
+
+void Roster::write(const Group& group, const std::string& record_source, std::string value) {
+  using std::chrono::microseconds;
+  // The clock puts this write above one that failed and may yet arrive; the stored revision, above
+  // one from a clock that ran ahead.
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  StateEntry entry{prefix_of(group) + record_source, std::move(value),
+                   static_cast<std::uint64_t>(duration_cast<microseconds>(now).count())};
+  StateTable& table = table_of(group);
+  for (const StateEntry& stored : table.read(entry.key, true)) {
+    if (stored.key != entry.key) continue;
+    if (stored.value == entry.value) return;
+    entry.revision = std::max(entry.revision, stored.revision + 1);
+  }
+  table.write({&entry, 1});
+}
+
+void Roster::converge(const Group& group, const Derive& derive) {
+  constexpr int kRounds = 50;
+  std::unique_lock lock(mutex_);
+  std::mutex& turn = turns_[group.name];
+  lock.unlock();
+  const std::scoped_lock our_turn(turn);
+
+  for (int round = 0; round < kRounds; ++round) {
+    const std::vector<Member> members = read(group);
+    bool replaced = false;
+    for (const Node& node : cluster_->nodes()) {
+      const std::vector<Facade> facades = derive(node, members);
+      std::vector<TableName> names = {group.name};
+      for (const Facade& facade : facades) names.push_back(facade.name);
+      replaced = publish(node, facades, look_up(*node.server, names)) || replaced;
+    }
+    if (!replaced) return;
+  }
+  fail(Fault::kTransient, "{}: other processes keep changing its view", group.name.text());
+}
+
+StateTable& Roster::table_of(const Group& group) {
+  const std::scoped_lock lock(mutex_);
+  auto& table = tables_[group.name.space];
+  if (!table) {
+    table =
+        std::make_unique<StateTable>(*cluster_, TableName{group.name.space, "_walferry_members"});
+  }
+  return *table;
+}
+
+const Member* find_member(const std::vector<Member>& members, const std::string& record_source) {
+  const auto found = std::ranges::find(members, record_source, &Member::record_source);
+  return found == members.end() ? nullptr : &*found;
+}
+
+void check_record_source(const Group& group, const std::vector<Member>& members,
+                         const Member& member) {
+  const Member* holder = find_member(members, member.record_source);
+  if (holder == nullptr || holder->owner == member.owner) return;
+  fail(Fault::kConfig,
+       "{}: both \"{}\" and \"{}\" would write under the record_source \"{}\", and replace each "
+       "other's rows; set `record_source` so that they differ, or `evict` the first",
+       group.name.text(), holder->owner, member.owner, member.record_source);
+}
+
+}  // namespace walferry::clickhouse

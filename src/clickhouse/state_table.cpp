@@ -1,0 +1,92 @@
+#include "clickhouse/state_table.h"
+
+#include "clickhouse/binary.h"
+#include "clickhouse/errors.h"
+#include "clickhouse/sql.h"
+#include "clickhouse/storage.h"
+#include "model/values.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+// Whether the table is there. Throws kConfig if another is in its place.
+bool check_present(Server& server, const TableName& name) {
+  const Objects objects = look_up(server, {name});
+  if (objects.all.empty()) return false;
+  if (objects.all.front().marker.role != Role::kState) {
+    fail(Fault::kConfig,
+         "{}: walferry keeps its progress under this name, which another table has; drop or rename "
+         "that table, or set destination.state_database to another database",
+         name.text());
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<StateEntry> StateTable::read(const std::string& prefix, bool erased) const {
+  std::vector<Row> rows;
+  try {
+    // A shard that lacks the table is asked nothing, so a new server does not hide the state.
+    if (!created_ && !check_present(*cluster_->nodes().front().server, name_)) return {};
+    rows = cluster_->entry().select(
+        fmt::format(
+            "SELECT key, argMax(value, revision) AS newest, toString(max(revision)) FROM {} "
+            "WHERE startsWith(key, {}) GROUP BY key {}ORDER BY key",
+            cluster_->across_shards(name_), literal(prefix), erased ? "" : "HAVING newest != '' "),
+        {{"select_sequential_consistency", "1"}});
+  } catch (const ServerError& error) {
+    if (!error.missing()) throw;
+  }
+  std::vector<StateEntry> entries;
+  entries.reserve(rows.size());
+  for (Row& row : rows) {
+    entries.push_back({std::move(row.at(0)), std::move(row.at(1)),
+                       values::parse_number<std::uint64_t>(row.at(2)).value_or(0)});
+  }
+  return entries;
+}
+
+void StateTable::write(std::span<const StateEntry> entries) {
+  if (entries.empty()) return;
+  if (!created_) create();
+  created_ = true;
+  try {
+    insert(entries);
+  } catch (const ServerError& error) {
+    if (error.missing()) created_ = false;
+    throw;
+  }
+}
+
+void StateTable::create() const {
+  const std::string settings = join(cluster_->table_settings());
+  for (const Node& node : cluster_->nodes()) {
+    if (check_present(*node.server, name_) && node.on_cluster.empty()) continue;
+    run(node, database_statements(node, name_.space));
+    run(node, {fmt::format(
+                  "CREATE TABLE IF NOT EXISTS {}{} (key String, value String, revision UInt64, "
+                  "written_at DateTime('UTC') DEFAULT now()) ENGINE = {} ORDER BY key {}COMMENT {}",
+                  identifier(name_), node.on_cluster,
+                  cluster_->engine(fingerprint(identifier(name_)), "revision"),
+                  settings.empty() ? "" : "SETTINGS " + settings + " ",
+                  literal(format_marker({.role = Role::kState})))});
+  }
+}
+
+void StateTable::insert(std::span<const StateEntry> entries) const {
+  std::string text = fmt::format("INSERT INTO {} (key, value, revision) FORMAT RowBinary\n",
+                                 cluster_->insert_target(name_, "0"));
+  for (const StateEntry& entry : entries) {
+    put_string(text, entry.key);
+    put_string(text, entry.value);
+    put_raw(text, entry.revision);
+  }
+  Settings settings = cluster_->insert_settings();
+  // Only then does a replica that lacks the newest write refuse to answer.
+  if (cluster_->replicated()) settings.emplace_back("insert_quorum_parallel", "0");
+  TextBody body(text);
+  cluster_->entry().insert(body, std::move(settings));
+}
+
+}  // namespace walferry::clickhouse

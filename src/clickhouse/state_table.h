@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "clickhouse/cluster.h"
+#include "destination/destination.h"
+
+namespace walferry::clickhouse {
+
+// Keys and values in a table that is made by the first write. On a cluster they all go to one
+// shard, so that a write is stored whole or not at all, and are read through any server.
+class StateTable {
+ public:
+  StateTable(Cluster& cluster, TableName name) : cluster_(&cluster), name_(std::move(name)) {}
+
+  // With `erased`, also the keys whose last value is empty.
+  [[nodiscard]] std::vector<StateEntry> read(const std::string& prefix, bool erased = false) const;
+  void write(std::span<const StateEntry> entries);
+
+ private:
+  void create() const;
+  void insert(std::span<const StateEntry> entries) const;
+
+  Cluster* cluster_;
+  TableName name_;
+  std::atomic<bool> created_ = false;
+};
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,209 @@
+#include "clickhouse/storage.h"
+
+#include <cctype>
+#include <optional>
+
+#include "base/error.h"
+#include "clickhouse/names.h"
+#include "clickhouse/sql.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+// ClickHouse names files after tables, with three characters for each unusual byte.
+std::size_t escaped_size(std::string_view name) {
+  std::size_t size = 0;
+  for (const unsigned char c : name) size += c < 0x80 && (std::isalnum(c) != 0 || c == '_') ? 1 : 3;
+  return size;
+}
+
+void check_name_length(const TableName& table) {
+  constexpr std::size_t kLongest = 213;
+  const std::size_t size = escaped_size(table.space) + escaped_size(current_view(table).table);
+  if (size > kLongest) {
+    fail(Fault::kConfig,
+         "{}: with its view's suffix, this name takes {} characters in ClickHouse's files, where "
+         "{} fit; set a shorter `name` for the table",
+         table.text(), size, kLongest);
+  }
+}
+
+// The server prints expressions in its own way.
+std::string squeeze(std::string text) {
+  std::erase_if(text,
+                [](char c) { return std::string_view(" `\"\\()").find(c) != std::string::npos; });
+  return text;
+}
+
+std::string describe_mismatch(Server& server, const Object& table, const Design& design) {
+  const std::string engine = table.engine.substr(0, table.engine.find(" ORDER BY"));
+  const std::string arguments = fmt::format("{}, {})", kVersion, kIsDeleted);
+  const StoredColumns columns = read_columns(server, table.name);
+  if (std::string misfit = describe_misfit(columns, design); !misfit.empty()) return misfit;
+  if (engine.find("ReplacingMergeTree(") == std::string::npos ||
+      engine.find(arguments) == std::string::npos) {
+    return fmt::format("its engine is {}, not ReplacingMergeTree({}", engine, arguments);
+  }
+  if (squeeze(table.sorting_key) != squeeze(join(design.order))) {
+    return fmt::format("it is ordered by ({}), not ({})", table.sorting_key, join(design.order));
+  }
+  if (squeeze(table.partition_key) != squeeze(design.partition_by)) {
+    return fmt::format(R"(it is partitioned by "{}", and partition_by is "{}")",
+                       table.partition_key, design.partition_by);
+  }
+  for (const StoredColumn& column : columns) {
+    if (column.fill.empty() && find_column(design.columns, column.name) == nullptr) {
+      return fmt::format("it has the extra column {}", column.name);
+    }
+  }
+  return {};
+}
+
+void check_adoptable(Server& server, const Object& table, const Design& design) {
+  // Reading from another engine could reach outside the server, or consume a queue.
+  if (!table.engine.substr(0, table.engine.find_first_of(" (")).ends_with("MergeTree")) {
+    refuse_taken(table);
+  }
+  if (has_rows(server, table.name)) {
+    fail(Fault::kConfig,
+         "{}: this ClickHouse table holds rows and is not walferry's; drop or rename it, or choose "
+         "another `name` or `database`",
+         table.name.text());
+  }
+  if (const std::string mismatch = describe_mismatch(server, table, design); !mismatch.empty()) {
+    fail(Fault::kConfig,
+         "{}: an empty table of this name is in ClickHouse, but {}; drop it and walferry makes its "
+         "own, or choose another `name` or `database`",
+         table.name.text(), mismatch);
+  }
+}
+
+std::optional<Object> locate(Cluster& cluster, Server& server, const TableName& name,
+                             const std::string& id) {
+  for (Object& object : look_up(server, {cluster.storage(name), staging_name(name, id)}).all) {
+    if (object.marker.id == id && object.marker.role != Role::kDistributed)
+      return std::move(object);
+  }
+  // A crash can come between a rename and the record of it.
+  return search(server, id);
+}
+
+}  // namespace
+
+Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design,
+                   const std::string& id) {
+  return {.role = spec.record_source ? Role::kUnified : Role::kTable,
+          .id = id,
+          .owner = spec.record_source ? "" : spec.owner,
+          .layout = design.layout,
+          .shards = cluster.shards(),
+          .hash_key = spec.hash_key};
+}
+
+void check_names_free(const Cluster& cluster, Server& server, const TableSpec& spec,
+                      const Design& design, const Objects& objects) {
+  check_name_length(spec.name);
+  static_cast<void>(cluster.across_shards(spec.name));
+  if (const Object* table = objects.find(cluster.storage(spec.name))) {
+    const Marker& marker = table->marker;
+    const bool ours = spec.record_source
+                          ? marker.role == Role::kUnified
+                          : marker.role == Role::kTable && marker.owner == spec.owner;
+    if (marker.role == Role::kForeign) {
+      check_adoptable(server, *table, design);
+    } else if (!ours) {
+      refuse_taken(*table);
+    }
+  }
+  check_facade_names(cluster, spec.name, objects);
+}
+
+std::vector<std::string> database_statements(const Node& node, const std::string& database) {
+  // Even with IF NOT EXISTS the statement needs a privilege that the user may lack.
+  if (node.on_cluster.empty() && has_database(*node.server, database)) return {};
+  return {"CREATE DATABASE IF NOT EXISTS " + identifier(database) + node.on_cluster};
+}
+
+std::string create_statement(Cluster& cluster, const Node& node, const TableName& name,
+                             const Design& design, const Marker& marker) {
+  std::vector<std::string> columns;
+  for (const StoredColumn& column : design.columns) columns.push_back(column.definition());
+  std::vector<std::string> settings = cluster.table_settings();
+  if (design.nullable_order) settings.emplace_back("allow_nullable_key = 1");
+
+  std::string text =
+      fmt::format("CREATE TABLE IF NOT EXISTS {}{} (\n  {}\n) ENGINE = {}\n", identifier(name),
+                  node.on_cluster, join(columns, ",\n  "),
+                  cluster.engine(marker.id, fmt::format("{}, {}", kVersion, kIsDeleted)));
+  if (!design.partition_by.empty()) text += "PARTITION BY (" + design.partition_by + ")\n";
+  text += "ORDER BY (" + identifiers(design.order) + ")\n";
+  if (!settings.empty()) text += "SETTINGS " + join(settings) + "\n";
+  return text + "COMMENT " + literal(format_marker(marker));
+}
+
+std::vector<std::string> claim_statements(Cluster& cluster, const Node& node, const TableName& name,
+                                          const Object* present, const Design& design,
+                                          const Marker& marker) {
+  std::vector<std::string> statements;
+  if (present == nullptr) {
+    statements = database_statements(node, name.space);
+    statements.push_back(create_statement(cluster, node, name, design, marker));
+    return statements;
+  }
+  if (const auto settings = cluster.table_settings(); !settings.empty()) {
+    statements.push_back(alter_statement(node, name, {"MODIFY SETTING " + join(settings)}));
+  }
+  statements.push_back(
+      alter_statement(node, name, {"MODIFY COMMENT " + literal(format_marker(marker))}));
+  return statements;
+}
+
+std::string alter_statement(const Node& node, const TableName& table,
+                            const std::vector<std::string>& commands) {
+  return fmt::format("ALTER TABLE {}{} {}", identifier(table), node.on_cluster, join(commands));
+}
+
+void run(const Node& node, const std::vector<std::string>& statements) {
+  for (const std::string& statement : statements) {
+    node.server->execute(statement, {{"alter_sync", "2"}, {"data_type_default_nullable", "0"}});
+  }
+}
+
+std::shared_ptr<const TableTarget> make_target(const Cluster& cluster, const TableSpec& spec,
+                                               const std::string& id, const TableName& table,
+                                               const StoredColumns& actual) {
+  const Design design = design_table(spec, cluster.features());
+  std::vector<Codec> codecs;
+  for (std::size_t position = 0; position < spec.columns.size(); ++position) {
+    const Column& column = spec.columns[position];
+    const StoredColumn* stored = find_column(actual, column.name);
+    const auto type = stored != nullptr ? parse_type(stored->type) : std::nullopt;
+    // Where the table has no such column, the server refuses the insert and says why.
+    codecs.emplace_back(column.type,
+                        type && convertible(column.type, *type) ? *type : design.types[position],
+                        cluster.features());
+  }
+  return std::make_shared<TableTarget>(spec, id, table, std::move(codecs));
+}
+
+std::shared_ptr<const TableTarget> open_table(Cluster& cluster, const TableSpec& spec,
+                                              const std::string& id) {
+  std::optional<Object> table;
+  for (const Node& node : cluster.nodes()) {
+    table = locate(cluster, *node.server, spec.name, id);
+    if (!table || table->marker.shards != cluster.shards()) return nullptr;
+  }
+  if (!table) return nullptr;
+  return make_target(cluster, spec, id, table->name,
+                     read_columns(*cluster.nodes().back().server, table->name));
+}
+
+std::string staging_prefix(const TableName& table) {
+  return "_walferry_" + fingerprint(table.table) + "_";
+}
+
+TableName staging_name(const TableName& table, const std::string& id) {
+  return {table.space, staging_prefix(table) + id};
+}
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "clickhouse/codec.h"
+#include "destination/destination.h"
+
+namespace walferry::clickhouse {
+
+class TableTarget final : public Target {
+ public:
+  TableTarget(TableSpec spec, std::string id, TableName table, std::vector<Codec> codecs)
+      : Target(std::move(spec), std::move(id)),
+        table_(std::move(table)),
+        codecs_(std::move(codecs)) {}
+
+  // A destination is only ever handed the targets that it made.
+  [[nodiscard]] static const TableTarget& of(const Target& target) {
+    return dynamic_cast<const TableTarget&>(target);
+  }
+
+  // The MergeTree table that holds the rows: on a cluster, the one on each shard.
+  [[nodiscard]] const TableName& table() const { return table_; }
+  // One for each of the spec's columns, for the type that the table has.
+  [[nodiscard]] const std::vector<Codec>& codecs() const { return codecs_; }
+
+ private:
+  TableName table_;
+  std::vector<Codec> codecs_;
+};
+
+}  // namespace walferry::clickhouse

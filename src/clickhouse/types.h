@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "model/schema.h"
+
+// The ClickHouse types that walferry writes, and which of them a source column gets.
+namespace walferry::clickhouse {
+
+// What differs between servers.
+struct Features {
+  bool wide_timestamps = true;  // DateTime64 holds the years 1 to 9999, not just 1900 to 2299.
+  bool time_type = true;        // There is Time64.
+};
+
+enum class Family : std::uint8_t {
+  kString,
+  kBool,
+  kInt,
+  kUInt,
+  kFloat,
+  kDecimal,
+  kUuid,
+  kDate,
+  kDate32,
+  kDateTime64,
+  kTime64,
+};
+
+struct StoredType {
+  Family family = Family::kString;
+  int bits = 0;       // Of integers and floats.
+  int precision = 0;  // Of decimals.
+  int scale = 0;      // Digits after the point, of decimals and times.
+  std::string zone;   // Of DateTime64.
+  // In an array, these two describe the elements: ClickHouse has no NULL array.
+  bool nullable = false;
+  bool low_cardinality = false;
+  bool array = false;
+
+  // Bytes in one value or element; 0 for strings.
+  [[nodiscard]] std::size_t width() const;
+  // As the server prints it.
+  [[nodiscard]] std::string text() const;
+  // The type in which values travel; the server builds dictionaries itself.
+  [[nodiscard]] StoredType plain() const;
+
+  bool operator==(const StoredType&) const = default;
+};
+
+// None for a type that walferry does not write.
+[[nodiscard]] std::optional<StoredType> parse_type(std::string_view text);
+
+// The column's override, or else its default type. Throws kConfig for an unusable override.
+[[nodiscard]] StoredType choose_type(const TableSpec& spec, std::size_t position,
+                                     const Features& features);
+
+// Whether values of `source` can be written as `stored` at all.
+[[nodiscard]] bool convertible(const Type& source, const StoredType& stored);
+
+// The narrowest type that holds every value of both, if there is one. It is `base` where that does.
+[[nodiscard]] std::optional<StoredType> widen(const StoredType& base, const StoredType& other);
+
+// What can happen to the column's values, for `check`; empty if nothing can.
+[[nodiscard]] std::string describe_risk(const Type& source, const StoredType& stored,
+                                        const Features& features);
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "clickhouse/roster.h"
+#include "clickhouse/target.h"
+
+namespace walferry::clickhouse {
+
+// Destination's methods for a table that several sources write to, from any number of processes.
+// Such a table is never swapped: columns are added and widened in place, and each member has a
+// floor of its own in the view.
+class UnifiedTables {
+ public:
+  UnifiedTables(Cluster& cluster, Roster& roster) : cluster_(&cluster), roster_(&roster) {}
+
+  [[nodiscard]] TablePlan plan(const TableSpec& spec, std::span<const TableSpec> peers);
+  [[nodiscard]] TargetPtr create(const TableSpec& spec);
+  [[nodiscard]] TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
+                                Version floor);
+  [[nodiscard]] TargetPtr expose(const TableTarget& target, Version floor);
+  // `table` is the one that holds the rows.
+  void evict(const TableName& name, const Object& table, const std::string& record_source);
+
+ private:
+  [[nodiscard]] Marker make_table(const TableSpec& spec, const Design& design);
+  void check_marker(const TableSpec& spec, const Design& design, const Marker& marker);
+  void widen_table(const TableSpec& spec, const Design& design, const Group& group);
+  [[nodiscard]] TargetPtr enrol(const TableSpec& spec, const Marker& marker,
+                                std::optional<Version> floor);
+  [[nodiscard]] std::optional<Marker> find_marker(const TableName& name, const std::string& id);
+  void publish_view(const TableName& name, const Marker& marker);
+
+  Cluster* cluster_;
+  Roster* roster_;
+};
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,181 @@
+#include "clickhouse/union_views.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "clickhouse/names.h"
+#include "clickhouse/shared_columns.h"
+#include "clickhouse/sql.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+using Claim = Member::Claim;
+
+// Empty if there is none.
+std::string describe_conflict(const TableName& view, const Member& member,
+                              const std::vector<Member>& members) {
+  for (const Member& other : members) {
+    if (other.record_source == member.record_source) continue;
+    if (other.key != member.key) {
+      return fmt::format(
+          "{}: \"{}\" has the key ({}), and \"{}\" has ({}); the members of a unified table need "
+          "the same, so set `key` or column_names for one of them",
+          view.text(), member.record_source, join(member.key), other.record_source,
+          join(other.key));
+    }
+    for (const Claim& claim : member.columns) {
+      const StoredType* theirs = other.type_of(claim.name);
+      if (theirs != nullptr && !widen(*theirs, claim.type)) {
+        return describe_type_conflict(view, claim.name, member, other);
+      }
+    }
+  }
+  return {};
+}
+
+// Gives false, and leaves `shared` alone, if some column has no type in common.
+bool merge_columns(std::vector<Claim>& shared, const Member& member) {
+  std::vector<Claim> merged = shared;
+  for (const Claim& claim : member.columns) {
+    const auto found = std::ranges::find(merged, claim.name, &Claim::name);
+    if (found == merged.end()) {
+      merged.push_back(claim);
+      continue;
+    }
+    const auto wider = widen(found->type, claim.type);
+    if (!wider) return false;
+    found->type = *wider;
+  }
+  shared = std::move(merged);
+  return true;
+}
+
+// Columns go by the table's alias, so that the aliases of the results cannot shadow them.
+std::string value_of(const Member& member, const Claim& column) {
+  const StoredType* own = member.type_of(column.name);
+  std::string value = column.type.array ? "[]" : "NULL";
+  if (own != nullptr) value = "_walferry_member." + identifier(column.name);
+  if (own != nullptr && *own == column.type) return value;
+  return fmt::format("CAST({} AS {})", value, column.type.text());
+}
+
+std::string member_query(const Member& member, const std::vector<Claim>& shared,
+                         const std::string& hash_key) {
+  const std::string source = literal(member.record_source);
+  std::vector<std::string> results = {
+      fmt::format("toLowCardinality({}) AS {}", source, kRecordSource)};
+  if (!hash_key.empty()) {
+    std::vector<std::string> key = {source};
+    for (const std::string& name : member.key) {
+      key.push_back(value_of(member, *std::ranges::find(shared, name, &Claim::name)));
+    }
+    results.push_back(fmt::format("cityHash64({}) AS {}", join(key), identifier(hash_key)));
+  }
+  for (const Claim& column : shared) {
+    results.push_back(value_of(member, column) + " AS " + identifier(column.name));
+  }
+  return fmt::format("SELECT {} FROM {} AS _walferry_member", join(results),
+                     identifier(current_view(member.table)));
+}
+
+Member member_of(const TableTarget& target, const std::string& record_source,
+                 const std::string& hash_key) {
+  const TableSpec& spec = target.spec();
+  Design stored;
+  for (const Codec& codec : target.codecs()) stored.types.push_back(codec.type());
+  Member member = make_member(spec, stored);
+  member.record_source = record_source;
+  member.hash_key = hash_key;
+  member.table = spec.name;
+  return member;
+}
+
+}  // namespace
+
+std::string union_definition(const std::vector<Member>& members) {
+  std::vector<Claim> shared;
+  std::vector<Member> joined;
+  std::string hash_key;
+  for (const Member& member : members) {
+    if (member.key != members.front().key || !merge_columns(shared, member)) continue;
+    joined.push_back(member);
+    if (hash_key.empty()) hash_key = member.hash_key;
+  }
+  std::vector<std::string> columns = {identifier(kRecordSource) + " LowCardinality(String)"};
+  if (!hash_key.empty()) columns.push_back(identifier(hash_key) + " UInt64");
+  for (Claim& column : shared) {
+    const auto lacks = [&](const Member& member) { return member.type_of(column.name) == nullptr; };
+    if (!column.type.array && std::ranges::any_of(joined, lacks)) column.type.nullable = true;
+    // As in a unified table, so that the hash keys are the same too.
+    if (std::ranges::count(joined.front().key, column.name) != 0) column.type = roomy(column.type);
+    columns.push_back(identifier(column.name) + " " + column.type.text());
+  }
+  std::vector<std::string> queries;
+  queries.reserve(joined.size());
+  for (const Member& member : joined) queries.push_back(member_query(member, shared, hash_key));
+  return fmt::format("({})\nAS ({})", join(columns), join(queries, "\nUNION ALL "));
+}
+
+void UnionViews::enrol(const TableName& view, const std::string& hash_key,
+                       const std::string& record_source, const TableTarget& target) {
+  const Member member = member_of(target, record_source, hash_key);
+  for (const std::string_view name : {kRecordSource, std::string_view(hash_key)}) {
+    if (member.type_of(name) == nullptr) continue;
+    fail(Fault::kConfig,
+         "{}: the view adds the column \"{}\", which {} has too; give that one another name with "
+         "column_names",
+         view.text(), name, member.table.text());
+  }
+  check_names_free(view);
+  const Group group{.name = view};
+  const std::vector<Member> members = roster_->read(group);
+  check_record_source(group, members, member);
+  std::string conflict = describe_conflict(view, member, members);
+  if (conflict.empty()) {
+    roster_->put(group, member);
+    conflict = describe_conflict(view, member, roster_->read(group));
+  }
+  if (conflict.empty()) {
+    publish_view(view);
+    return;
+  }
+  // Its table no longer has the columns that the view reads, which would fail every query.
+  evict(view, record_source);
+  throw Error(Fault::kConfig, conflict);
+}
+
+void UnionViews::evict(const TableName& view, const std::string& record_source) {
+  const Group group{.name = view};
+  if (find_member(roster_->read(group), record_source) != nullptr) {
+    roster_->erase(group, record_source);
+  }
+  publish_view(view);
+}
+
+void UnionViews::check_names_free(const TableName& view) const {
+  for (const Node& node : cluster_->nodes()) {
+    for (const Object& object : look_up(*node.server, {view, current_view(view)}).all) {
+      if (object.marker.role != Role::kUnionView) refuse_taken(object);
+    }
+  }
+}
+
+// Under both names, so that queries stay as they are when the view becomes a table.
+void UnionViews::publish_view(const TableName& view) {
+  const std::vector<TableName> names = {view, current_view(view)};
+  roster_->converge({.name = view}, [&](const Node& node, const std::vector<Member>& members) {
+    std::vector<Facade> facades;
+    if (members.empty()) {
+      for (const Object& object : look_up(*node.server, names).all) {
+        if (object.marker.role == Role::kUnionView) drop(node, object.name);
+      }
+      return facades;
+    }
+    const std::string definition = union_definition(members);
+    for (const TableName& name : names) facades.push_back({name, Role::kUnionView, "", definition});
+    return facades;
+  });
+}
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,145 @@
+#include "clickhouse/upkeep.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "clickhouse/names.h"
+#include "clickhouse/sql.h"
+#include "clickhouse/storage.h"
+#include "model/values.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string own_rows(const TableSpec& spec) {
+  if (!spec.record_source) return "1";
+  return fmt::format("{} = {}", kRecordSource, literal(*spec.record_source));
+}
+
+bool any_row(Cluster& cluster, const TableName& table, const std::string& condition) {
+  return cluster.entry().finds(
+      fmt::format("SELECT '' FROM {} WHERE {} LIMIT 1", cluster.across_servers(table), condition));
+}
+
+bool mutating(Cluster& cluster, const TableName& table) {
+  return any_row(cluster, {"system", "mutations"},
+                 fmt::format("database = {} AND table = {} AND NOT is_done", literal(table.space),
+                             literal(table.table)));
+}
+
+// Gives whether the statement, and every mutation before it, finished in the time allowed.
+bool mutate(Cluster& cluster, const TableName& table, std::string_view verb,
+            const std::string& rest) {
+  for (const Node& node : cluster.nodes()) {
+    node.server->execute(fmt::format("{} {}{} {}", verb, identifier(table), node.on_cluster, rest),
+                         {{"mutations_sync", "0"},
+                          {"lightweight_deletes_sync", "0"},
+                          {"allow_nondeterministic_mutations", "1"}});
+  }
+  const auto deadline = std::chrono::steady_clock::now() + 5s;
+  for (auto pause = 5ms; mutating(cluster, table); pause = std::min(pause * 2, 250ms)) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(pause);
+  }
+  return true;
+}
+
+// Equal for the rows that replace each other. IN takes neither NULL nor NaN as equal to itself.
+std::string identity_of(const TableTarget& target) {
+  const TableSpec& spec = target.spec();
+  const std::string tuple = "tuple(" + identifiers(order_names(spec)) + ")";
+  for (std::size_t at = 0; at < spec.columns.size(); ++at) {
+    const StoredType& type = target.codecs()[at].type();
+    if (spec.columns[at].locates && (type.nullable || type.family == Family::kFloat)) {
+      return "toString(" + tuple + ")";
+    }
+  }
+  return tuple;
+}
+
+// A query for the identity and version of each live row that one of the markers hides.
+std::string hidden_rows(const TableTarget& target, const std::string& source,
+                        const std::string& markers, std::string_view in) {
+  return fmt::format(
+      "SELECT _walferry_key, _walferry_version FROM (SELECT {0} AS _walferry_key, "
+      "maxIf({1}, {2}) AS _walferry_marker, groupArrayIf({1}, {3} = 0) AS _walferry_versions "
+      "FROM {4} WHERE {0} {5} (SELECT {0} FROM {4} WHERE {2}) GROUP BY _walferry_key) "
+      "ARRAY JOIN _walferry_versions AS _walferry_version "
+      "WHERE _walferry_version < _walferry_marker",
+      identity_of(target), kVersion, markers, kIsDeleted, source, in);
+}
+
+std::uint64_t number_in(const std::string& text) {
+  return values::parse_number<std::uint64_t>(text).value_or(0);
+}
+
+}  // namespace
+
+bool delete_rows(Cluster& cluster, const TableName& table, const std::string& condition) {
+  return !any_row(cluster, table, condition) ||
+         mutate(cluster, table, "ALTER TABLE", "DELETE WHERE " + condition);
+}
+
+void sweep(Cluster& cluster, const TableTarget& target, Version floor) {
+  delete_rows(cluster, target.table(),
+              fmt::format("{} AND {} < {}", own_rows(target.spec()), kVersion, literal(floor)));
+}
+
+// A deletion takes effect part by part, so a marker must not go before every row that it hides has
+// gone. What one call does not finish, the next one finds.
+void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::chrono::seconds age) {
+  const TableName& table = target.table();
+  if (mutating(cluster, table)) return;
+  const std::string now =
+      cluster.entry().select("SELECT toString(toUnixTimestamp64Micro(now64(6)))").at(0).at(0);
+  const std::string markers = fmt::format(
+      "{} AND {} = 1 AND {} < {} AND toUnixTimestamp64Micro({}) <= {}", own_rows(target.spec()),
+      kIsDeleted, kVersion, literal(horizon), kSyncedAt,
+      static_cast<std::int64_t>(number_in(now)) - std::chrono::microseconds(age).count());
+  if (!any_row(cluster, table, markers)) return;
+
+  const std::string any_hidden =
+      fmt::format("SELECT '' FROM ({}) LIMIT 1",
+                  hidden_rows(target, cluster.across_servers(table), markers, "GLOBAL IN"));
+  if (cluster.entry().finds(any_hidden)) {
+    const std::string condition =
+        fmt::format("WHERE {} = 0 AND ({}, {}) IN ({})", kIsDeleted, identity_of(target), kVersion,
+                    hidden_rows(target, identifier(table), markers, "IN"));
+    if (!mutate(cluster, table, "DELETE FROM", condition) || cluster.entry().finds(any_hidden)) {
+      return;
+    }
+  }
+  mutate(cluster, table, "DELETE FROM", "WHERE " + markers);
+}
+
+Version newest_version(Cluster& cluster, const TableTarget& target) {
+  const Row halves =
+      cluster.entry()
+          .select(
+              fmt::format("SELECT toString(toUInt64(bitShiftRight(max({0}), 64))), "
+                          "toString(toUInt64(max({0}))) FROM {1} WHERE {2}",
+                          kVersion, cluster.across_shards(target.table()), own_rows(target.spec())),
+              {{"empty_result_for_aggregation_by_empty_set", "0"},
+               {"select_sequential_consistency", "1"}})
+          .at(0);
+  return {number_in(halves.at(0)), number_in(halves.at(1))};
+}
+
+std::size_t active_parts(Cluster& cluster) {
+  const std::string query = fmt::format(
+      "SELECT toString(count()) FROM system.parts WHERE active AND (database, table) IN "
+      "(SELECT database, name FROM system.tables WHERE startsWith(comment, {})) "
+      "GROUP BY database, table, partition_id ORDER BY count() DESC LIMIT 1",
+      literal(kMarkerPrefix));
+  std::size_t most = 0;
+  for (const Node& node : cluster.nodes()) {
+    for (const Row& row : node.server->select(query)) most = std::max(most, number_in(row.at(0)));
+  }
+  return most;
+}
+
+}  // namespace walferry::clickhouse
