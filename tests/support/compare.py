@@ -79,7 +79,8 @@ def _parse(text: str | None, type_oid: int, like: Any) -> Any:
 
 def _example(values: Sequence[Any]) -> Any:
     """A value of the column's type; for a list, one that holds an element of its type."""
-    first = next((value for value in values if value is not None), None)
+    # Text among other values stands for one that Python's type cannot hold.
+    first = next((value for value in values if not isinstance(value, str | None)), "")
     if isinstance(first, list):
         return [_example([element for value in values for element in value or []])]
     return first

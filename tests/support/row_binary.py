@@ -1,7 +1,8 @@
 """Reads ClickHouse's RowBinaryWithNamesAndTypes into Python values.
 
 Strings come as `str`, with bytes that are not UTF-8 as surrogate escapes. Moments come as
-`datetime` in UTC with no zone attached, whatever the column's zone.
+`datetime` in UTC with no zone attached, whatever the column's zone. A time of day that Python
+cannot hold comes as text.
 """
 
 import io
@@ -10,7 +11,7 @@ import re
 import struct
 import uuid
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -33,6 +34,13 @@ def _string(data: io.BytesIO) -> str:
 
 def _integer(data: io.BytesIO, size: int, signed: bool = True) -> int:
     return int.from_bytes(data.read(size), "little", signed=signed)
+
+
+def _time_of_day(microseconds: int) -> time | str:
+    if microseconds == 86_400 * 10**6:
+        return "24:00:00"
+    moment = _EPOCH + timedelta(microseconds=microseconds)
+    return moment.time() if moment.date() == _EPOCH.date() else f"{microseconds} microseconds"
 
 
 def _arguments(text: str) -> list[str]:
@@ -93,6 +101,8 @@ def _reader(type_name: str) -> Reader:
         case "DateTime64", [scale, *_]:
             ticks = 10 ** int(scale)
             return lambda data: _EPOCH + timedelta(microseconds=_integer(data, 8) * 10**6 // ticks)
+        case "Time64", [scale]:
+            return lambda data: _time_of_day(_integer(data, 8) * 10**6 // 10 ** int(scale))
         case ("Enum8" | "Enum16"), members:
             labels = {int(number): re.sub(r"\\(.)", r"\1", label[1:-1])
                       for label, number in (member.rsplit(" = ", 1) for member in members)}
