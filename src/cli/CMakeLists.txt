@@ -1,12 +1,8 @@
 find_package(CLI11 REQUIRED)
-walferry_stage(cli walferry_config walferry_observe)
+walferry_stage(cli walferry_clickhouse walferry_observe walferry_pipeline)
 target_link_libraries(walferry_cli PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS WALFERRY_VERSION="${PROJECT_VERSION}")
-if(TARGET walferry_pipeline AND TARGET walferry_clickhouse)
-  target_link_libraries(walferry_cli PUBLIC walferry_pipeline walferry_clickhouse)
-  set_property(SOURCE command_line.cpp APPEND PROPERTY COMPILE_DEFINITIONS WALFERRY_RUN)
-endif()
 if(TARGET walferry_bigquery)
   target_link_libraries(walferry_cli PRIVATE walferry_bigquery)
   set_source_files_properties(destination_handle.cpp PROPERTIES

@@ -15,12 +15,15 @@ std::unique_ptr<Command> make_resume_command();
 std::unique_ptr<Command> make_local_clickhouse_command();
 
 // In the order of the help.
+// clang-format off
 inline constexpr std::array kCommands = {
-#ifdef WALFERRY_RUN
     &make_run_command,
-#endif
-    &make_status_command, &make_resync_command,           &make_pause_command,
-    &make_resume_command, &make_local_clickhouse_command,
+    &make_status_command,
+    &make_resync_command,
+    &make_pause_command,
+    &make_resume_command,
+    &make_local_clickhouse_command,
 };
+// clang-format on
 
 }  // namespace walferry::cli

@@ -5,3 +5,6 @@ pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 walferry_stage(observe walferry_config PkgConfig::PROMETHEUS)
 target_link_libraries(walferry_observe
   PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto nlohmann_json::nlohmann_json)
+
+include(${PROJECT_SOURCE_DIR}/cmake/Page.cmake)
+target_sources(walferry_observe PRIVATE ${page_source})

@@ -14,6 +14,7 @@
 #include "observe/api_json.h"
 #include "observe/health.h"
 #include "observe/metrics.h"
+#include "observe/page_files.h"
 #include "observe/printable.h"
 #include "observe/ticker.h"
 
@@ -44,6 +45,13 @@ void reply_with_error(const Request& /*request*/, Response& response, std::excep
   }
 }
 
+const char* content_type(std::string_view file_name) {
+  if (file_name.ends_with(".html")) return "text/html; charset=utf-8";
+  if (file_name.ends_with(".css")) return "text/css; charset=utf-8";
+  if (file_name.ends_with(".svg")) return "image/svg+xml";
+  return "application/javascript; charset=utf-8";
+}
+
 Caller caller_of(const Request& request) {
   return {.changes_state = request.method != "GET" && request.method != "HEAD",
           .host = request.get_header_value("Host"),
@@ -68,6 +76,7 @@ class Listener::Server {
         rules_{is_loopback(address_.host), std::move(token)},
         control_(&control) {
     configure();
+    add_page_routes();
     add_reading_routes();
     add_changing_routes();
     bind();
@@ -115,6 +124,15 @@ class Listener::Server {
       if (refusal) reply(response, refusal->status, refusal->reason);
       return refusal ? Handled::Handled : Handled::Unhandled;
     });
+  }
+
+  void add_page_routes() {
+    for (const PageFile& file : page_files()) {
+      const std::string path = file.name == "index.html" ? "/" : fmt::format("/{}", file.name);
+      http_.Get(path, [file](const Request&, Response& response) {
+        response.set_content(file.content.data(), file.content.size(), content_type(file.name));
+      });
+    }
   }
 
   void add_reading_routes() {

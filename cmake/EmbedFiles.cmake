@@ -1,0 +1,16 @@
+# A script: writes OUTPUT, which defines page_files() of src/observe/page_files.h to give FILES.
+
+foreach(path IN LISTS FILES)
+  get_filename_component(name ${path} NAME)
+  file(READ ${path} hex HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${hex}")
+  string(APPEND entries "      {\"${name}\", \"${bytes}\"},\n")
+endforeach()
+
+file(WRITE ${OUTPUT} "#include \"observe/page_files.h\"
+
+std::vector<walferry::observe::PageFile> walferry::observe::page_files() {
+  return {
+${entries}  };
+}
+")

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "pipeline/status.h"
+
+namespace walferry::observe {
+
+// One source with one table, both well.
+inline PipelineStatus sample_status() {
+  SourceStatus source{.name = "jp", .state = SourceState::kRunning, .lag_seconds = 0.25};
+  source.slot = SlotStatus{.exists = true,
+                           .active = true,
+                           .bytes_behind = 2048,
+                           .retained_bytes = 3 << 20,
+                           .wal_status = "reserved"};
+  source.tables.push_back({.source_table = {"app", "orders"},
+                           .destination_table = {"jp", "app_orders"},
+                           .state = TableState::kStreaming,
+                           .rows_pulled = 10,
+                           .rows_pushed = 1200});
+  return {.name = "shop", .destination = "http://ch:8123", .sources = {source}};
+}
+
+}  // namespace walferry::observe

@@ -1,0 +1,23 @@
+const UNKNOWN = "–";
+
+const rounded = (value) => Number(value.toPrecision(3)).toLocaleString("en");
+
+export const count = (value) => Math.round(value).toLocaleString("en");
+
+export const brief = (value) => value.toLocaleString("en", { notation: "compact" });
+
+export const clock = (time) => new Date(time * 1000).toLocaleTimeString("en-GB");
+
+export function size(bytes) {
+  if (bytes === null || bytes === undefined) return UNKNOWN;
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
+  return `${rounded(Math.max(bytes, 0) / 1024 ** power)} ${units[power]}`;
+}
+
+export function duration(seconds) {
+  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 120) return `${rounded(seconds)} s`;
+  if (seconds < 7200) return `${rounded(seconds / 60)} min`;
+  return `${rounded(seconds / 3600)} h`;
+}
