@@ -1,0 +1,83 @@
+// Feeds arbitrary messages to the pgoutput reader, and arbitrary lines to the COPY reader. Either
+// may refuse them; neither may crash, or hand on changes outside a transaction.
+
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <cstdlib>
+#include <string>
+
+#include "base/error.h"
+#include "postgres/copy.h"
+#include "postgres/pgoutput.h"
+
+namespace {
+
+using walferry::Lsn;
+namespace postgres = walferry::postgres;
+
+class OrderCheck final : public postgres::ChangeSink {
+ public:
+  void begin(const postgres::Commit& /*commit*/) override {
+    expect_open(false);
+    open_ = true;
+  }
+  void relation(postgres::Relation /*relation*/) override { expect_open(true); }
+  void row(Lsn /*lsn*/, const postgres::RowChange& change) override {
+    expect_open(true);
+    // Copying lets the sanitizer see every byte that the fields point to.
+    for (const postgres::Field& field : change.before) copy_ = field.text;
+    for (const postgres::Field& field : change.after) copy_ = field.text;
+  }
+  void truncate(Lsn /*lsn*/, const std::vector<postgres::Oid>& /*relations*/) override {
+    expect_open(true);
+  }
+  void commit(Lsn /*end*/) override {
+    expect_open(true);
+    open_ = false;
+  }
+  void still_working() override {}
+
+ private:
+  void expect_open(bool open) const {
+    if (open_ != open) std::abort();
+  }
+
+  bool open_ = false;
+  std::string copy_;
+};
+
+void read_messages(FuzzedDataProvider& input) {
+  OrderCheck sink;
+  postgres::SpoolSpace space{std::size_t{1} << 30, "."};
+  postgres::PgoutputReader reader(sink, space);
+  for (Lsn lsn = 1; input.remaining_bytes() > 0; ++lsn) {
+    reader.read(lsn, input.ConsumeRandomLengthString());
+  }
+}
+
+void read_lines(FuzzedDataProvider& input) {
+  walferry::RowBatch rows(input.ConsumeIntegralInRange<std::size_t>(1, 4));
+  std::string scratch;
+  while (input.remaining_bytes() > 0) {
+    const std::string line = input.ConsumeBytesAsString(input.ConsumeIntegral<std::uint8_t>());
+    postgres::add_copy_line(line, {}, rows, scratch);
+    if (rows.cell(rows.rows() - 1, rows.width() - 1).value_or("").size() > line.size())
+      std::abort();
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  FuzzedDataProvider input(data, size);
+  try {
+    if (input.ConsumeBool()) {
+      read_lines(input);
+    } else {
+      read_messages(input);
+    }
+  } catch (const walferry::Error&) {
+    return 0;
+  }
+  return 0;
+}

@@ -1,0 +1,72 @@
+#include "pipeline/gap.h"
+
+#include <gtest/gtest.h>
+
+#include "pipeline/lineage.h"
+#include "pipeline/replay_check.h"
+
+namespace walferry {
+namespace {
+
+constexpr postgres::Commit kLast{400, 4, 44};
+const Position kCheckpoint{500, kLast};
+
+TEST(ReplayCheck, PassesOnceTheLastCommitHasComeAgain) {
+  ReplayCheck check(kCheckpoint, 100, std::nullopt);
+  check.saw({200, 2, 22});
+  check.reached(400);
+  check.saw(kLast);
+  EXPECT_FALSE(check.passed());
+  check.reached(500);
+  EXPECT_TRUE(check.passed());
+}
+
+TEST(ReplayCheck, ExpectsNothingOfASlotAtTheCheckpoint) {
+  EXPECT_TRUE(ReplayCheck(kCheckpoint, 500, kLast).passed());
+}
+
+TEST(ReplayCheck, SeesThatAnotherHistoryIsReplayed) {
+  EXPECT_THROW(ReplayCheck(kCheckpoint, 100, std::nullopt).reached(401), Gap);
+  EXPECT_THROW(ReplayCheck(kCheckpoint, 100, std::nullopt).saw({400, 4, 45}), Gap);
+  // The checkpoint says that nothing was committed here.
+  EXPECT_THROW(ReplayCheck(kCheckpoint, 410, std::nullopt).saw({450, 5, 55}), Gap);
+  // This process had received a commit past the checkpoint.
+  EXPECT_THROW(ReplayCheck(kCheckpoint, 500, postgres::Commit{600, 6, 66}).reached(700), Gap);
+}
+
+Checkpoint on_timeline_one() {
+  return {"7", 1, kCheckpoint, 520};
+}
+
+HistoryQuestions answers(std::optional<Lsn> fork, Lsn newest_stored) {
+  return {[=] { return fork; }, [=] { return newest_stored; }};
+}
+
+TEST(Lineage, AFailoverThatLostNothingContinues) {
+  EXPECT_NO_THROW(check_history(on_timeline_one(), {"7", 2, 900}, answers(600, 600)));
+}
+
+TEST(Lineage, AHistoryThatLacksAnythingReplicatedIsAGap) {
+  const Checkpoint checkpoint = on_timeline_one();
+  EXPECT_THROW(check_history(checkpoint, {"8", 1, 900}, {}), Gap);
+  EXPECT_THROW(check_history(checkpoint, {"7", 1, 510}, {}), Gap);
+  EXPECT_THROW(check_history(checkpoint, {"7", 2, 900}, answers(std::nullopt, 0)), Gap);
+  EXPECT_THROW(check_history(checkpoint, {"7", 2, 900}, answers(510, 0)), Gap);
+  EXPECT_THROW(check_history(checkpoint, {"7", 2, 900}, answers(600, 601)), Gap);
+}
+
+TEST(Lineage, TheSlotMustBeThereValidAndNotAhead) {
+  const auto slot = [](Lsn confirmed, bool invalidated) {
+    return postgres::Slot{true, false, invalidated, 0, confirmed};
+  };
+  EXPECT_NO_THROW(check_slot(std::nullopt, "s", std::nullopt));
+  EXPECT_NO_THROW(check_slot(Checkpoint{}, "s", slot(900, false)));
+  EXPECT_NO_THROW(check_slot(on_timeline_one(), "s", slot(500, false)));
+  EXPECT_THROW(check_slot(on_timeline_one(), "s", slot(501, false)), Gap);
+  EXPECT_THROW(check_slot(on_timeline_one(), "s", slot(500, true)), Gap);
+  EXPECT_THROW(check_slot(on_timeline_one(), "s", std::nullopt), Gap);
+  EXPECT_THROW(check_slot(std::nullopt, "s", slot(500, false)), Gap);
+}
+
+}  // namespace
+}  // namespace walferry

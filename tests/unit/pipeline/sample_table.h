@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pipeline/state.h"
+#include "pipeline/table_plan.h"
+
+namespace walferry {
+
+// A published table t (id int PRIMARY KEY, body text, n int NOT NULL), to be changed by a test.
+struct SampleTable {
+  static constexpr postgres::Oid kOid = 100;
+  static constexpr postgres::Oid kInt = 23;
+  static constexpr postgres::Oid kText = 25;
+
+  SampleTable() {
+    catalog.server_version = 150000;
+    catalog.publication = {1, true, true, true, true, false};
+    table.entry = {kOid, {"public", "t"}};
+    table.entry.listed = table.published = true;
+    table.indexes = {{"t_pkey", 101, {"id"}, true, true}};
+    table.leaves = {{kOid, table.entry.name, 500, "", false, false, {"id"}}};
+    add("id", kInt).not_null = true;
+    add("body", kText);
+    add("n", kInt).not_null = true;
+  }
+
+  postgres::SourceColumn& add(const std::string& name, postgres::Oid type) {
+    table.column_stamp += "+";
+    return table.columns.emplace_back(postgres::SourceColumn{
+        ++table.last_column, name, type, -1, {type == kText ? Kind::kText : Kind::kInt32}});
+  }
+
+  [[nodiscard]] Wanted wanted(const Shape* known = nullptr) const {
+    std::vector<std::string> notices;
+    return plan_table(catalog, table, source, settings, known, notices);
+  }
+
+  [[nodiscard]] ReplicaState loaded() const {
+    const Wanted now = wanted();
+    ReplicaState state{now.source_table, now.spec, now.shape};
+    state.stale = false;
+    state.loaded = true;
+    return state;
+  }
+
+  postgres::Catalog catalog;
+  postgres::SourceTable table;
+  SourceConfig source;
+  TableConfig settings;
+};
+
+}  // namespace walferry

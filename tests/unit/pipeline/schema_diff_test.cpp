@@ -1,0 +1,125 @@
+#include "pipeline/schema_diff.h"
+
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "sample_table.h"
+
+namespace walferry {
+namespace {
+
+class SchemaDiff : public testing::Test, public SampleTable {
+ public:
+  [[nodiscard]] std::string reload() const {
+    return reason_to_reload(state, wanted()).value_or("");
+  }
+  void settle() {
+    ASSERT_EQ(reload(), "");
+    adopt(state, wanted(), 900);
+    state.altering_from.reset();
+  }
+
+  ReplicaState state = loaded();
+};
+
+TEST_F(SchemaDiff, NothingChangedIsNothingToDo) {
+  EXPECT_EQ(reload(), "");
+  EXPECT_FALSE(adopt(state, wanted(), 900));
+}
+
+TEST_F(SchemaDiff, AnAddedColumnKeepsItsFirstBackfill) {
+  postgres::SourceColumn& tier = add("tier", kText);
+  tier.backfill = "basic";
+  tier.not_null = true;
+  settle();
+  EXPECT_FALSE(state.spec.columns.back().nullable);
+  EXPECT_EQ(state.earlier_layouts.at(0).until, 900U);
+  tier.backfill.reset();
+  settle();
+  EXPECT_EQ(state.spec.columns.back().backfill, "basic");
+}
+
+TEST_F(SchemaDiff, ColumnsThatMayHoldNullStayNullable) {
+  table.columns[1].not_null = true;
+  add("filled_later", kInt).not_null = true;
+  settle();
+  EXPECT_TRUE(state.spec.columns[1].nullable);
+  EXPECT_TRUE(state.spec.columns[3].nullable);
+}
+
+TEST_F(SchemaDiff, ANameThatComesBackIsAmbiguousWhileTheStreamMayHaveTheOldOne) {
+  table.columns.erase(table.columns.begin() + 1);
+  settle();
+  add("body", kText);
+  EXPECT_EQ(reload(), "the name body passed to another column");
+  state.earlier_layouts.clear();
+  EXPECT_EQ(reload(), "");
+}
+
+TEST_F(SchemaDiff, ANewFileIsHarmlessOnlyIfNoColumnWasTouched) {
+  table.leaves[0].file = 501;
+  EXPECT_EQ(reload(), "");
+  table.column_stamp = "after ALTER TYPE USING";
+  EXPECT_EQ(reload(), "its rows were rewritten");
+}
+
+TEST_F(SchemaDiff, ATruncateThatIsNotSentNeedsAReload) {
+  catalog.publication.truncates = false;
+  table.leaves[0].file = 501;
+  EXPECT_NE(reload(), "");
+  source.truncate = OnTruncate::kIgnore;
+  EXPECT_EQ(reload(), "");
+}
+
+TEST_F(SchemaDiff, ANewPartitionIsLoadedAloneAndALostOneReloadsAll) {
+  table.leaves.push_back(table.leaves[0]);
+  table.leaves[1].oid = 102;
+  settle();
+  EXPECT_EQ(state.unloaded_leaves, std::vector<postgres::Oid>{102});
+  table.leaves[1].link = "attached again";
+  EXPECT_EQ(reload(), "a partition was detached or dropped");
+}
+
+TEST_F(SchemaDiff, EnumLabelsMayBeAddedButNotRenamed) {
+  table.columns[1].type.kind = Kind::kEnum;
+  table.columns[1].labels = {{1, "new"}};
+  state = loaded();
+  table.columns[1].labels[2] = "paid";
+  settle();
+  table.columns[1].labels[1] = "open";
+  EXPECT_EQ(reload(), "an enum label of body was renamed");
+}
+
+TEST_F(SchemaDiff, AColumnThatIsNoLongerExcludedNeedsAReload) {
+  settings.exclude_columns = {{"body"}};
+  state = loaded();
+  settings.exclude_columns.reset();
+  EXPECT_EQ(reload(), "the column body came with values of its own");
+}
+
+TEST_F(SchemaDiff, AnExcludedColumnStaysOutWhenItIsRenamed) {
+  settings.exclude_columns = {{"body"}};
+  state = loaded();
+  table.columns[1].name = "text";
+  EXPECT_EQ(wanted(&state.shape).source_columns, (std::vector<std::string>{"id", "n"}));
+}
+
+TEST_F(SchemaDiff, SortAndPartitionColumnsMustComeWithDeletes) {
+  settings.order_by = {{"n", "id"}};
+  EXPECT_THROW(static_cast<void>(wanted()), Error);
+  settings.order_by.reset();
+  settings.partition_by = "intDiv(`n`, 10)";
+  EXPECT_THROW(static_cast<void>(wanted()), Error);
+  table.leaves[0].full_identity = true;
+  EXPECT_TRUE(wanted().spec.columns[2].locates);
+  settings.order_by = {{"n"}};
+  EXPECT_THROW(static_cast<void>(wanted()), Error);
+}
+
+TEST(NamesIn, SkipsFunctionsAndLiterals) {
+  EXPECT_EQ(names_in(R"(concat (toYYYYMM(at), 'it''s n', "a ""b", `c\`d`))"),
+            (std::vector<std::string>{"at", "a \"b", "c`d"}));
+}
+
+}  // namespace
+}  // namespace walferry
