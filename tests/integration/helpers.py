@@ -16,8 +16,6 @@ BIG = "(SELECT string_agg(md5(g::text), '') FROM generate_series(1, 2000) g)"
 # What walferry sends for each range of a load, and for each batch of rows.
 COPY = "COPY ("
 INSERT_INTO = "INSERT INTO `{0.database}`.`{0.table}`"
-WALSENDER = """FROM pg_stat_replication JOIN pg_replication_slots ON pid = active_pid
-               WHERE database = current_database()"""
 
 
 def scaled(quick, full):
@@ -29,10 +27,10 @@ def create_numbers(source, table="t", rows=3):
                f"INSERT INTO {table} SELECT generate_series(1, {rows})", f"ANALYZE {table}")
 
 
-def wait_until_received(source):
+def wait_until_received(ferry, source):
     """Waits until walferry has read, though perhaps not stored, all that is committed by now."""
     position = source.value("SELECT pg_current_wal_flush_lsn()::text")
-    wait_for(lambda: source.rows(f"SELECT {WALSENDER} AND write_lsn >= '{position}'"),
+    wait_for(lambda: source.value(f"SELECT '{ferry.status()['received']}'::pg_lsn >= '{position}'"),
              "walferry to receive the changes")
     return position
 

@@ -63,7 +63,7 @@ def test_a_kill_while_writes_are_unanswered(ferry, source, destination):
     ferry.follow()
     with destination.stalled():
         source.run("UPDATE t SET v = 1", "DELETE FROM t WHERE id = 1")
-        wait_until_received(source)
+        wait_until_received(ferry, source)
         ferry.kill()
     ferry.once()
     assert ferry.rows("t") == [(2, 1), (3, 1)]

@@ -4,8 +4,11 @@ import time
 
 import pytest
 
-from tests.integration.helpers import INSERT_INTO, WALSENDER, create_numbers, scaled
+from tests.integration.helpers import INSERT_INTO, create_numbers, scaled
 from tests.support.system import wait_for
+
+WALSENDER = """FROM pg_stat_replication JOIN pg_replication_slots ON pid = active_pid
+               WHERE database = current_database()"""
 
 
 def test_a_fixed_interval_gathers_changes_into_one_insert(ferry, source, clickhouse_proxy):

@@ -96,7 +96,7 @@ def test_a_signal_flushes_confirms_and_exits(ferry, source, number):
     ferry.config["stream"]["checkpoint_interval"] = "1h"
     process = ferry.start()
     change(source)
-    position = wait_until_received(source)
+    position = wait_until_received(ferry, source)
     assert ferry.rows("t") == [(1, 0), (2, 0), (3, 0)]
     process.signal(number)
     assert process.wait() == 0

@@ -1,15 +1,17 @@
 """One replication: its source databases, its configuration and its walferry processes."""
 
+import json
 import secrets
 from collections.abc import Mapping
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 from tests.support.compare import wait_until_equal
 from tests.support.destination import Destination, TableName
 from tests.support.postgres import Database, Postgres
-from tests.support.system import LOOPBACK, PATIENCE, free_port, wait_for
+from tests.support.system import LOOPBACK, PATIENCE, NotYet, free_port, wait_for
 from tests.support.walferry import Walferry, to_toml
 
 
@@ -132,6 +134,16 @@ class Ferry:
         position = database.value("SELECT pg_current_wal_flush_lsn()::text")
         self._wait_for_slot(f"confirmed_flush_lsn >= '{position}'", f"confirm {position}", source,
                             timeout)
+
+    def status(self, source: str | None = None) -> Any:
+        """What the running process says of a source. Raises NotYet until it does."""
+        self._check_running()
+        try:
+            with urlopen(f"http://{self.config['listen']}/api/status", timeout=PATIENCE) as reply:
+                sources = json.load(reply)["sources"]
+            return {entry["name"]: entry for entry in sources}[self._source_name(source)]
+        except (OSError, KeyError) as error:
+            raise NotYet(f"no status: {error!r}") from None
 
     def rows(self, table: str, source: str | None = None) -> list[tuple[Any, ...]]:
         """The live rows of a destination table, ordered by the first column."""
