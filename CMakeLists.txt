@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(walferry VERSION 0.1.0 LANGUAGES CXX)
 
 option(WALFERRY_TESTS "Build the unit tests" ON)
+option(WALFERRY_BIGQUERY "Build the BigQuery destination, which needs gRPC" ON)
 option(WALFERRY_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -14,6 +15,9 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+if(WALFERRY_BIGQUERY)
+  add_subdirectory(src/bigquery)
+endif()
 foreach(stage base model destination config postgres clickhouse pipeline observe cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${stage}/CMakeLists.txt)
     add_subdirectory(src/${stage})

@@ -69,6 +69,10 @@ class RestClient:
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         """The rows, as Python values."""
+        return self.named_query(sql)[1]
+
+    def named_query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """The names of the columns, and the rows."""
         page = self.call("POST", "/queries", {
             "query": sql, "useLegacySql": False, "formatOptions": {"useInt64Timestamp": True}})
         job = page["jobReference"]
@@ -78,7 +82,7 @@ class RestClient:
                 rows.append(tuple(_value(field["type"], cell["v"])
                                   for field, cell in zip(page["schema"]["fields"], row["f"])))
             if page["jobComplete"] and "pageToken" not in page:
-                return rows
+                return [field["name"] for field in page["schema"]["fields"]], rows
             parameters = {"location": job["location"], "formatOptions.useInt64Timestamp": "true"}
             if "pageToken" in page:
                 parameters["pageToken"] = page["pageToken"]

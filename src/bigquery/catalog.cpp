@@ -1,0 +1,202 @@
+#include "bigquery/catalog.h"
+
+#include <exception>
+
+#include "base/error.h"
+#include "bigquery/backoff.h"
+#include "bigquery/layout.h"
+#include "bigquery/names.h"
+#include "bigquery/view_sql.h"
+
+namespace walferry::bigquery {
+namespace {
+
+// A table's description leads back to its view, whose name may have changed since.
+constexpr std::string_view kSignpost = "Written by walferry. Read it through the view ";
+constexpr std::chrono::seconds kContentionPatience{30};
+
+std::string signpost(const TableName& view) {
+  return std::string(kSignpost) + view.text();
+}
+
+}  // namespace
+
+struct Catalog::Request {
+  const Edit& edit;
+  Manifest result;
+  std::exception_ptr error;
+  bool done = false;
+};
+
+Manifest Catalog::read(const TableName& view) {
+  return load(view).manifest;
+}
+
+std::optional<TableName> Catalog::view_of(const TableName& table) {
+  const std::optional<StoredTable> stored = rest_.find(table);
+  if (!stored) return std::nullopt;
+  if (!stored->description.starts_with(kSignpost)) {
+    fail(Fault::kConfig, "the description of {} has been edited; make it \"{}DATASET.VIEW\" again",
+         table.text(), kSignpost);
+  }
+  return split_name(std::string_view(stored->description).substr(kSignpost.size()));
+}
+
+Catalog::Snapshot Catalog::load(const TableName& view) {
+  Snapshot snapshot{rest_.find(view)};
+  if (!snapshot.view) return snapshot;
+  std::optional<Manifest> stored = read_manifest(view, snapshot.view->query);
+  if (!stored) {
+    fail(Fault::kConfig,
+         "{} exists in BigQuery and walferry did not make it; drop it, or choose another name",
+         view.text());
+  }
+  Manifest& manifest = snapshot.manifest = std::move(*stored);
+  const auto exists = [&](Generation& generation) {
+    const std::optional<StoredTable> table = rest_.find(generation.table);
+    if (!table) return false;
+    generation.fields = table->fields;
+    snapshot.tables[generation.table] = *table;
+    return true;
+  };
+  if (manifest.shape != Shape::kUnion && !exists(manifest.live)) manifest.live = {};
+  if (manifest.pending && !exists(*manifest.pending)) manifest.pending.reset();
+  return snapshot;
+}
+
+Manifest Catalog::change(const TableName& view, const Edit& edit) {
+  Request request{edit};
+  std::unique_lock lock(mutex_);
+  Queue& queue = queues_[view];
+  queue.waiting.push_back(&request);
+  committed_.wait(lock, [&] { return request.done || !queue.busy; });
+  if (!request.done) {
+    queue.busy = true;
+    const std::vector<Request*> requests = std::exchange(queue.waiting, {});
+    lock.unlock();
+    try {
+      commit(view, requests);
+    } catch (...) {
+      for (Request* each : requests) each->error = std::current_exception();
+    }
+    lock.lock();
+    for (Request* each : requests) each->done = true;
+    queue.busy = false;
+    committed_.notify_all();
+  }
+  if (request.error) std::rethrow_exception(request.error);
+  return std::move(request.result);
+}
+
+void Catalog::commit(const TableName& view, const std::vector<Request*>& requests) {
+  std::vector<TableName> created;
+  for (Backoff backoff;;) {
+    Snapshot before = load(view);
+    // A lost attempt leaves tables behind, unless it was only the reply that was lost.
+    for (const TableName& table : std::exchange(created, {})) {
+      if (before.manifest.find(table) == nullptr) rest_.drop(table);
+    }
+    drop_discarded(before.manifest);
+    before.manifest.discarded.clear();
+
+    Manifest manifest = before.manifest;
+    for (Request* request : requests) {
+      try {
+        Manifest draft = manifest;
+        request->edit(draft);
+        manifest = std::move(draft);
+        request->error = nullptr;
+      } catch (const Error&) {
+        request->error = std::current_exception();
+      }
+    }
+    if (store(view, before, manifest, created)) {
+      for (Request* request : requests) request->result = manifest;
+      return;
+    }
+    if (!backoff.pause(kContentionPatience)) {
+      fail(Fault::kTransient, "others keep changing the view {}", view.text());
+    }
+  }
+}
+
+bool Catalog::store(const TableName& view, const Snapshot& before, const Manifest& manifest,
+                    std::vector<TableName>& created) {
+  if (manifest.empty()) {
+    drop_discarded(manifest);
+    if (!before.manifest.empty()) rest_.drop(view);
+    return true;
+  }
+  if (manifest != before.manifest) {
+    // Tables come first, as a view cannot name what does not exist.
+    if (manifest.shape != Shape::kUnion &&
+        !store_table(view, before, manifest.shape, manifest.live, created)) {
+      return false;
+    }
+    if (manifest.pending &&
+        !store_table(view, before, manifest.shape, *manifest.pending, created)) {
+      return false;
+    }
+    const std::string etag = before.view ? before.view->etag : "";
+    if (!rest_.put_view(view, view_query(rest_.project(), manifest), etag)) return false;
+  }
+  drop_discarded(manifest);
+  return true;
+}
+
+bool Catalog::store_table(const TableName& view, const Snapshot& before, Shape shape,
+                          const Generation& generation, std::vector<TableName>& created) {
+  const TableName& name = generation.table;
+  if (const auto stored = before.tables.find(name); stored == before.tables.end()) {
+    TableDefinition definition = define_table(shape, generation);
+    definition.description = signpost(view);
+    rest_.create_table(name, definition);
+    created.push_back(name);
+  } else {
+    const auto added = std::span(generation.fields).subspan(stored->second.fields.size());
+    if (!added.empty() && !rest_.add_fields(name, stored->second, added)) return false;
+  }
+  const Generation& live = before.manifest.live;
+  if (generation.max_staleness != (live.table == name ? live.max_staleness : 0)) {
+    rest_.query(fmt::format("ALTER TABLE {} SET OPTIONS (max_staleness = INTERVAL {} SECOND)",
+                            quote_table(rest_.project(), name), generation.max_staleness),
+                [](ResultRow&) {});
+  }
+  return true;
+}
+
+// The new view is made, then the tables are pointed at it, and only then is the old one dropped.
+bool Catalog::rename(const TableName& table, const TableName& from, const TableName& to) {
+  const std::optional<TableName> current = view_of(table);
+  if (!current) return false;
+  Manifest manifest = read(*current);
+  if (manifest.find(table) == nullptr) return false;
+  const auto is_a_copy = [&](const TableName& view, const std::optional<StoredTable>& stored) {
+    const std::optional<Manifest> found =
+        stored ? read_manifest(view, stored->query) : std::nullopt;
+    return found && found->live.table == manifest.live.table;
+  };
+
+  const TableName view = view_name(to);
+  if (view != *current) {
+    const std::optional<StoredTable> present = rest_.find(view);
+    if (present && !is_a_copy(view, present)) return false;
+    manifest.name = to;
+    if (!rest_.put_view(view, view_query(rest_.project(), manifest),
+                        present ? present->etag : "")) {
+      fail(Fault::kTransient, "the view {} changed while it was being made", view.text());
+    }
+  }
+  rest_.describe_table(manifest.live.table, signpost(view));
+  if (manifest.pending) rest_.describe_table(manifest.pending->table, signpost(view));
+  for (const TableName& old : {*current, view_name(from)}) {
+    if (old != view && is_a_copy(old, rest_.find(old))) rest_.drop(old);
+  }
+  return true;
+}
+
+void Catalog::drop_discarded(const Manifest& manifest) {
+  for (const TableName& table : manifest.discarded) rest_.drop(table);
+}
+
+}  // namespace walferry::bigquery

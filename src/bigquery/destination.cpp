@@ -1,0 +1,286 @@
+#include "bigquery/destination.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "base/error.h"
+#include "bigquery/appender.h"
+#include "bigquery/catalog.h"
+#include "bigquery/compatibility.h"
+#include "bigquery/layout.h"
+#include "bigquery/member_rows.h"
+#include "bigquery/names.h"
+#include "bigquery/state_table.h"
+#include "bigquery/view_sql.h"
+
+namespace walferry::bigquery {
+namespace {
+
+// Its id is the name of the table behind the view.
+class TableTarget final : public Target {
+ public:
+  TableTarget(TableSpec spec, const TableName& table, TableName view, RowFormat format)
+      : Target(std::move(spec), table.text()), view_(std::move(view)), format_(std::move(format)) {}
+
+  [[nodiscard]] static const TableTarget& of(const Target& target) {
+    return dynamic_cast<const TableTarget&>(target);
+  }
+
+  [[nodiscard]] TableName table() const { return split_name(id()); }
+  [[nodiscard]] const TableName& view() const { return view_; }
+  [[nodiscard]] const RowFormat& format() const { return format_; }
+
+ private:
+  TableName view_;
+  RowFormat format_;
+};
+
+const Member* member_in(Manifest& manifest, const TableName& table, const TableSpec& spec) {
+  const Generation* generation = manifest.find(table);
+  return generation == nullptr ? nullptr : generation->find(spec.record_source.value_or(""));
+}
+
+// Null if the manifest has no place for the spec in that table.
+TargetPtr target_in(Manifest manifest, const TableName& table, const TableSpec& spec) {
+  const Member* member = member_in(manifest, table, spec);
+  std::optional<RowFormat> format = member == nullptr ? std::nullopt : row_format(spec, *member);
+  if (!format) return nullptr;
+  return std::make_shared<TableTarget>(spec, table, view_name(manifest.name), std::move(*format));
+}
+
+TargetPtr required(TargetPtr target, const TableSpec& spec) {
+  if (!target) fail(Fault::kTransient, "{} was changed by someone else", spec.name.text());
+  return target;
+}
+
+std::vector<StateTable::NewestDelete> newest_deletes(std::span<const Delivery> deliveries) {
+  std::vector<StateTable::NewestDelete> found;
+  for (const Delivery& delivery : deliveries) {
+    Version newest;
+    for (std::size_t row = 0; row < delivery.rows->rows(); ++row) {
+      if (delivery.rows->deleted(row)) newest = std::max(newest, delivery.rows->version(row));
+    }
+    if (newest == Version{}) continue;
+    found.push_back({delivery.target->spec().record_source.value_or(""), newest});
+  }
+  return found;
+}
+
+// The DDL that is equal to the REST calls which take one manifest to the other.
+std::vector<std::string> statements(const std::string& project, Manifest before, Manifest after,
+                                    const TableName& table) {
+  const Generation& generation = *after.find(table);
+  const Generation* old = before.find(table);
+  std::vector<std::string> added;
+  for (const Field& field : std::span(generation.fields).subspan(old ? old->fields.size() : 0)) {
+    added.push_back(quote_name(field.name) + " " + type_name(field.type));
+  }
+  std::vector<std::string> list;
+  if (old == nullptr) {
+    const TableDefinition definition = define_table(after.shape, generation);
+    list.push_back(fmt::format(
+        "CREATE TABLE {} (\n  {},\n  PRIMARY KEY (`{}`) NOT ENFORCED\n) CLUSTER BY `{}`",
+        quote_table(project, table), fmt::join(added, ",\n  "), fmt::join(definition.key, "`, `"),
+        fmt::join(definition.clustering, "`, `")));
+  } else if (!added.empty()) {
+    list.push_back(fmt::format("ALTER TABLE {} ADD COLUMN {}", quote_table(project, table),
+                               fmt::join(added, ", ADD COLUMN ")));
+  }
+  if (after.live != before.live) {
+    const std::string query = view_query(project, after);
+    list.push_back(fmt::format("CREATE OR REPLACE VIEW {} AS{}",
+                               quote_table(project, view_name(after.name)),
+                               query.substr(query.find('\n'))));
+  }
+  return list;
+}
+
+class BigQueryDestination final : public Destination {
+ public:
+  BigQueryDestination(const std::string& project, const DestinationConfig& config)
+      : storage_endpoint_(config.bigquery.storage_endpoint.empty()
+                              ? "bigquerystorage.googleapis.com"
+                              : config.bigquery.storage_endpoint),
+        http_(config.timeout),
+        credentials_(config.bigquery, http_),
+        rest_(project, config, http_, credentials_),
+        storage_(storage_endpoint_, config.timeout),
+        appender_(storage_, rest_, credentials_),
+        catalog_(rest_),
+        state_(config.state_database, rest_, appender_) {}
+
+  // Appends leave nothing to merge and are billed by the byte, so they can be frequent.
+  [[nodiscard]] Traits traits() const override {
+    return {.concurrent_writes = 16, .writes_per_second = 50};
+  }
+
+  [[nodiscard]] std::string describe() const override { return "bigquery://" + rest_.project(); }
+
+  void connect() override {
+    try {
+      rest_.query("SELECT 1", [](ResultRow&) {});
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kRejected) throw;
+      fail(Fault::kConfig, "{}; check the project and the location", error.what());
+    }
+    if (!storage_.reachable()) {
+      fail(Fault::kTransient, "cannot reach BigQuery's Storage Write API at {}", storage_endpoint_);
+    }
+  }
+
+  std::vector<StateEntry> read_state(const std::string& prefix) override {
+    return state_.read(prefix);
+  }
+
+  void write_state(std::span<const StateEntry> entries) override { state_.write(entries); }
+
+  TablePlan plan(const TableSpec& spec, std::span<const TableSpec> peers) override {
+    check_spec(spec, peers);
+    const TableName view = view_name(spec.name);
+    const Manifest before = catalog_.read(view);
+    Manifest after = before;
+    const TableName table = admit(after, spec, fresh_table_name(view));
+    return {statements(rest_.project(), before, after, table), notices(spec)};
+  }
+
+  TargetPtr create(const TableSpec& spec) override {
+    check_spec(spec, {});
+    const TableName view = view_name(spec.name);
+    TableName table;
+    Manifest stored = catalog_.change(
+        view, [&](Manifest& manifest) { table = admit(manifest, spec, fresh_table_name(view)); });
+    return required(target_in(std::move(stored), table, spec), spec);
+  }
+
+  TargetPtr open(const TableSpec& spec, const std::string& id) override {
+    const TableName table = split_name(id);
+    const std::optional<TableName> view = catalog_.view_of(table);
+    return view ? target_in(catalog_.read(*view), table, spec) : nullptr;
+  }
+
+  // The manifest has the floor already.
+  TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
+                  Version /*floor*/) override {
+    check_spec(to, {});
+    const TableName table = split_name(id);
+    const TableName view = view_name(to.name);
+    if (from.record_source != to.record_source) return nullptr;
+    if (from.name != to.name || catalog_.view_of(table) != view) {
+      if (to.record_source || !catalog_.rename(table, from.name, to.name)) return nullptr;
+    }
+    bool evolved = false;
+    Manifest stored = catalog_.change(view, [&](Manifest& manifest) {
+      evolved = evolve(manifest, table, from, to);
+      if (evolved) manifest.name = to.name;
+    });
+    return evolved ? target_in(std::move(stored), table, to) : nullptr;
+  }
+
+  TargetPtr expose(const Target& target, Version floor) override {
+    const TableTarget& own = TableTarget::of(target);
+    Manifest stored = catalog_.change(own.view(), [&](Manifest& manifest) {
+      publish(manifest, own.table(), own.spec(), floor, std::time(nullptr));
+    });
+    return required(target_in(std::move(stored), own.table(), own.spec()), own.spec());
+  }
+
+  void write(std::span<Delivery> deliveries) override {
+    if (deliveries.empty()) return;
+    const TableName table = TableTarget::of(*deliveries.front().target).table();
+    std::vector<Parcel> parcels;
+    for (const Delivery& delivery : deliveries) {
+      const TableTarget& target = TableTarget::of(*delivery.target);
+      parcels.push_back({&target.spec(), &target.format(), delivery.rows});
+    }
+    state_.note_deletes(table, newest_deletes(deliveries));
+    appender_.append(table, parcels);
+    for (std::size_t index = 0; index < parcels.size(); ++index) {
+      deliveries[index].alterations = std::move(parcels[index].alterations);
+    }
+  }
+
+  void sweep(const Target& target, Version floor) override {
+    rows_of(target).erase(appender_, floor);
+  }
+
+  // A DELETE leaves no row behind, and BigQuery forgets it by itself.
+  void purge(const Target& /*target*/, Version /*horizon*/, std::chrono::seconds /*age*/) override {
+  }
+
+  Version newest_version(const Target& target) override {
+    return std::max(rows_of(target).newest_version(),
+                    state_.newest_delete(TableTarget::of(target).table(),
+                                         target.spec().record_source.value_or("")));
+  }
+
+  std::size_t active_parts() override { return 0; }
+
+  void join_view(const TableName& view, const std::string& hash_key,
+                 const std::string& record_source, const Target& member) override {
+    catalog_.change(view_name(view), [&](Manifest& manifest) {
+      join_union(manifest, view, hash_key, record_source, member.spec());
+    });
+  }
+
+  // Rows go first: once the member is out of the manifest, nothing would remember them.
+  void evict(const TableName& unified, const std::string& record_source) override {
+    const TableName view = view_name(unified);
+    const Manifest before = catalog_.read(view);
+    const Member* member = before.live.find(record_source);
+    if (member == nullptr) return;
+    if (before.shape == Shape::kUnified && before.live.members.size() > 1) {
+      MemberRows rows(rest_, before.shape, before.live.table, *member);
+      const StateTable::NewestDelete newest{record_source, rows.newest_version()};
+      state_.note_deletes(before.live.table, {&newest, 1});
+      rows.erase(appender_, std::nullopt);
+    }
+    catalog_.change(view, [&](Manifest& manifest) { remove_member(manifest, record_source); });
+  }
+
+  std::vector<RowDigest> digest(const Target& target, const RowBatch& rows) override {
+    RowEncoder encoder(target.spec(), TableTarget::of(target).format());
+    std::vector<RowDigest> digests(rows.rows());
+    for (std::size_t row = 0; row < rows.rows(); ++row) digests[row] = encoder.digest(rows, row);
+    return digests;
+  }
+
+  void scan(const Target& target, const std::function<bool(RowDigest)>& visit,
+            const std::function<void(RowDigest, std::vector<std::string>)>& name) override {
+    rows_of(target).scan(target.spec(), TableTarget::of(target).format(), visit, name);
+  }
+
+ private:
+  MemberRows rows_of(const Target& target) {
+    const TableTarget& own = TableTarget::of(target);
+    Manifest manifest = catalog_.read(own.view());
+    const Member* member = member_in(manifest, own.table(), own.spec());
+    if (member == nullptr) fail_as_gone(own.spec().name.text(), own.table());
+    return {rest_, manifest.shape, own.table(), *member};
+  }
+
+  const std::string storage_endpoint_;
+  HttpClient http_;
+  Credentials credentials_;
+  Rest rest_;
+  StorageClient storage_;
+  Appender appender_;
+  Catalog catalog_;
+  StateTable state_;
+};
+
+}  // namespace
+
+std::unique_ptr<Destination> make_destination(const DestinationConfig& config) {
+  constexpr std::string_view kScheme = "bigquery://";
+  std::string project = config.url.starts_with(kScheme) ? config.url.substr(kScheme.size()) : "";
+  if (project.ends_with('/')) project.pop_back();
+  if (project.empty() ||
+      project.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.:") != std::string::npos) {
+    fail(Fault::kConfig, "destination.url must be bigquery://PROJECT, with a project's id");
+  }
+  return std::make_unique<BigQueryDestination>(project, config);
+}
+
+}  // namespace walferry::bigquery

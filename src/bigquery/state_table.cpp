@@ -1,0 +1,111 @@
+#include "bigquery/state_table.h"
+
+#include "base/error.h"
+#include "bigquery/names.h"
+
+namespace walferry::bigquery {
+namespace {
+
+// Well within one request, which is stored whole or not at all.
+constexpr std::size_t kStateBatchBytes = std::size_t{2} << 20;
+
+TableDefinition state_definition() {
+  return {{{"key"}, {"value"}, {kVersionField}},
+          {"key"},
+          {"key"},
+          "The progress of walferry. Without it, every table is loaded again."};
+}
+
+// Such an entry has only a version. With no value, `read` passes it over.
+std::string deletes_key(const TableName& table, const std::string& record_source) {
+  return fmt::format("newest delete/{}/{}", table.text(), record_source);
+}
+
+}  // namespace
+
+StateTable::StateTable(const std::string& dataset, Rest& rest, Appender& appender)
+    : spec_{.name = {dataset_name(dataset), "state"},
+            .columns = {{1, "key"}, {2, "value"}},
+            .key = {0}},
+      format_{{{{"key"}, Kind::kText, true}, {{"value"}, Kind::kText, false}}},
+      rest_(rest),
+      appender_(appender) {}
+
+bool StateTable::exists() {
+  const std::optional<StoredTable> table = rest_.find(spec_.name);
+  if (table && table->fields != state_definition().fields) {
+    fail(Fault::kConfig,
+         "{} exists in BigQuery and is not walferry's progress; set another state_database",
+         spec_.name.text());
+  }
+  return table.has_value();
+}
+
+std::vector<StateEntry> StateTable::read(const std::string& prefix) {
+  std::vector<StateEntry> entries;
+  if (!exists()) return entries;
+  rest_.query(
+      fmt::format("SELECT `key`, `value`, {} FROM {} WHERE STARTS_WITH(`key`, {}) AND "
+                  "`value` != '' ORDER BY `key`",
+                  kVersionField, quote_table(rest_.project(), spec_.name), quote_text(prefix)),
+      [&](ResultRow& row) {
+        entries.push_back({row.at(0).value_or(""), row.at(1).value_or(""),
+                           parse_version(row.at(2).value_or("")).change});
+      });
+  return entries;
+}
+
+void StateTable::write(std::span<const StateEntry> entries) {
+  RowBatch rows(2);
+  for (const StateEntry& entry : entries) {
+    if (rows.bytes() + entry.value.size() > kStateBatchBytes) {
+      append(rows);
+      rows.clear();
+    }
+    // An erased key stays as a row, since BigQuery forgets a DELETE after two days.
+    rows.add_row({0, entry.revision}, false);
+    rows.add(entry.key);
+    rows.add(entry.value);
+  }
+  append(rows);
+}
+
+void StateTable::note_deletes(const TableName& table, std::span<const NewestDelete> deletes) {
+  RowBatch rows(2);
+  for (const NewestDelete& newest : deletes) {
+    rows.add_row(newest.version, false);
+    rows.add(deletes_key(table, newest.record_source));
+    rows.add("");
+  }
+  append(rows);
+}
+
+Version StateTable::newest_delete(const TableName& table, const std::string& record_source) {
+  Version newest;
+  if (!exists()) return newest;
+  rest_.query(fmt::format("SELECT {} FROM {} WHERE `key` = {}", kVersionField,
+                          quote_table(rest_.project(), spec_.name),
+                          quote_text(deletes_key(table, record_source))),
+              [&](ResultRow& row) { newest = parse_version(row.at(0).value_or("")); });
+  return newest;
+}
+
+void StateTable::append(const RowBatch& rows) {
+  if (rows.empty()) return;
+  if (!created_ && !exists()) rest_.create_table(spec_.name, state_definition());
+  created_ = true;
+  Parcel parcel{&spec_, &format_, &rows};
+  try {
+    appender_.append(spec_.name, {&parcel, 1});
+  } catch (const Error& error) {
+    // Someone may have dropped the table.
+    if (error.fault() == Fault::kRejected) created_ = false;
+    throw;
+  }
+  if (!parcel.alterations.empty()) {
+    fail(Fault::kRejected, "{}: progress does not fit: {}", spec_.name.text(),
+         parcel.alterations.front().rule);
+  }
+}
+
+}  // namespace walferry::bigquery

@@ -1,0 +1,122 @@
+"""BigQuery as the shared tests see it: the stand-in, or a real project."""
+
+import functools
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from tests.bigquery.client import ALWAYS, StandIn
+from tests.bigquery.rest_client import RestClient, RestError
+from tests.support.destination import Destination, Rows, TableName
+from tests.support.system import NotYet
+
+_NOT_FOUND = 404
+
+
+class BigQuery(Destination):
+    """What needs only the REST API. Readers use the view that has the table's name."""
+
+    def __init__(self, rest: RestClient) -> None:
+        self.rest = rest
+
+    def _select(self, columns: str, table: TableName) -> Rows:
+        try:
+            return Rows(*self.rest.named_query(
+                f"SELECT {columns} FROM `{self.rest.project}.{table}`"))
+        except RestError as error:
+            raise NotYet(str(error)) from None
+
+    def read(self, table: TableName) -> Rows:
+        return self._select("*", table)
+
+    def count(self, table: TableName) -> int:
+        return int(self._select("COUNT(*)", table).rows[0][0])
+
+    def column_types(self, table: TableName) -> dict[str, str]:
+        return {field["name"]: field["type"] + ("[]" if field.get("mode") == "REPEATED" else "")
+                for field in self.rest.table(*table)["schema"]["fields"]}
+
+    def table_behind(self, view: TableName) -> TableName:
+        """The physical table that a view reads."""
+        query: str = self.rest.table(*view)["view"]["query"]
+        return TableName(*query.rpartition("\nFROM `")[2].partition("`")[0].split(".")[-2:])
+
+    def databases(self) -> set[str]:
+        listed = self.rest.call("GET", "/datasets?maxResults=1000").get("datasets", [])
+        return {dataset["datasetReference"]["datasetId"] for dataset in listed}
+
+    def tables(self, database: str) -> set[str]:
+        """The views only: the tables behind them have names that no reader needs."""
+        return set(self.rest.tables(database, "VIEW")) if database in self.databases() else set()
+
+    def drop_database(self, database: str) -> None:
+        try:
+            self.rest.call("DELETE", f"/datasets/{database}?deleteContents=true")
+        except RestError as error:
+            if error.status != _NOT_FOUND:
+                raise
+
+    def create_foreign_table(self, table: TableName) -> None:
+        dataset = {"projectId": self.rest.project, "datasetId": table.database}
+        if table.database not in self.databases():
+            self.rest.call("POST", "/datasets", {"datasetReference": dataset})
+        self.rest.call("POST", f"/datasets/{table.database}/tables", {
+            "tableReference": {**dataset, "tableId": table.table},
+            "view": {"query": "SELECT 1 AS id", "useLegacySql": False}})
+
+
+class StandInDestination(BigQuery):
+    def __init__(self, stand_in: StandIn) -> None:
+        super().__init__(stand_in.rest)
+        self.stand_in = stand_in
+
+    def settings(self) -> dict[str, Any]:
+        return self.stand_in.destination()
+
+    def environment(self) -> dict[str, str]:
+        return self.stand_in.environment()
+
+    @contextmanager
+    def refusing(self, table: TableName) -> Iterator[None]:
+        self.stand_in.inject("append", "refuse_rows", match=self.table_behind(table).table,
+                             times=ALWAYS)
+        yield
+        self.stand_in.clear_faults()
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        self.stand_in.inject("append", "hold", times=ALWAYS)
+        try:
+            yield
+        finally:
+            self.stand_in.clear_faults()
+
+
+@functools.lru_cache(maxsize=1)
+def _gcloud_token(_minute: int) -> str:
+    return subprocess.check_output(
+        ["gcloud", "auth", "application-default", "print-access-token"], text=True).strip()
+
+
+class RealProject(BigQuery):
+    """Uses the caller's application default credentials, and is billed."""
+
+    def __init__(self, project: str) -> None:
+        super().__init__(RestClient("https://bigquery.googleapis.com", project,
+                                    lambda: _gcloud_token(int(time.time() / 60))))
+
+    def settings(self) -> dict[str, Any]:
+        return {"url": f"bigquery://{self.rest.project}"}
+
+    def environment(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in
+                ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG") if name in os.environ}
+
+    def refusing(self, table: TableName) -> AbstractContextManager[None]:
+        raise NotImplementedError("a real project cannot be made to refuse rows")
+
+    def stalled(self) -> AbstractContextManager[None]:
+        raise NotImplementedError("a real project cannot be made to stall")

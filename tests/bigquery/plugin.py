@@ -1,0 +1,49 @@
+"""Runs the tests marked `every_destination` against the stand-in, or against a real project."""
+
+import inspect
+import os
+import re
+
+import pytest
+
+from tests.bigquery.client import StandIn
+from tests.bigquery.destination import RealProject, StandInDestination
+
+REAL_PROJECT = os.environ.get("WALFERRY_TEST_BIGQUERY")
+# Shared tests that say little about a destination, or repeat what others say.
+ON_DEMAND = re.compile(r"test_(choosing|partitions|transactions|flushing)\.py|seed(?![12]\])")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Keeps the usual run short. WALFERRY_TEST_FULL, chosen seeds or a real project run all."""
+    if REAL_PROJECT or any(map(os.environ.get, ["WALFERRY_TEST_FULL", "WALFERRY_TEST_SEEDS"])):
+        return
+    left_out = [item for item in items if ON_DEMAND.search(item.nodeid)
+                and item.get_closest_marker("every_destination")
+                and item.callspec.params["destination"] == "bigquery"]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_report_header():
+    return f"BigQuery: {f'the project {REAL_PROJECT}' if REAL_PROJECT else 'the stand-in'}"
+
+
+@pytest.fixture
+def stand_in(cleanup):
+    """One for this test alone, on which the service's waits are shorter."""
+    return cleanup.enter_context(StandIn(rate_window=0.5, recreate_delay=0.5))
+
+
+@pytest.fixture
+def stand_in_destination(stand_in):
+    return StandInDestination(stand_in)
+
+
+@pytest.fixture
+def bigquery_destination(request):
+    """A test that injects a fault stays on the stand-in, as the service cannot be told to fail."""
+    injects = re.search(r"\.(refusing|stalled)\(", inspect.getsource(request.function))
+    if REAL_PROJECT and not injects:
+        return RealProject(REAL_PROJECT)
+    return request.getfixturevalue("stand_in_destination")
