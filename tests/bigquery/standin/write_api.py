@@ -94,7 +94,7 @@ class _Call:
                 reply.end(self._context)
                 return
             self._answered += 1
-            if watched:
+            if watched is not None:
                 self._control.acknowledgements.append((time.time(), self._table.path[1], watched))
             yield reply
 
