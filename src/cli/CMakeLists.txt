@@ -12,3 +12,5 @@ endif()
 add_executable(walferry main.cpp)
 target_link_libraries(walferry PRIVATE walferry_cli)
 set_target_properties(walferry PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(${PROJECT_SOURCE_DIR}/cmake/Install.cmake)
