@@ -50,8 +50,15 @@ export function summary({ sources, destination, ready }) {
   return state("Replicating", "good");
 }
 
+// An outage of the destination is told once, and not again for each source and table.
+const ownError = ({ error }, destination) =>
+  (destination.error && error?.endsWith(destination.error) ? null : error);
+
 export const problems = ({ sources, destination }) =>
-  [{ name: "Destination", error: destination.error }, ...sources]
+  [
+    { name: "Destination", error: destination.error },
+    ...sources.map((source) => ({ name: source.name, error: ownError(source, destination) })),
+  ]
     .filter(({ error }) => error)
     .map(({ name, error }) => problem(name, error));
 
@@ -86,7 +93,9 @@ const destinationCard = (destination) =>
     element("p", { class: "address quiet" }, destination.address),
     element("dl", {},
       figure("Waiting", size(destination.buffered_bytes)),
-      figure("Active parts", count(destination.active_parts))));
+      destination.address.startsWith("bigquery:")
+        ? null
+        : figure("Active parts", count(destination.active_parts))));
 
 function wire(source, i, all, blocked) {
   const y = ((i + 0.5) / all.length) * 100;
@@ -130,10 +139,11 @@ function tableRows(item) {
   return [row, element("tr", {}, message)];
 }
 
-export function tables({ sources }, filter) {
+export function tables({ sources, destination }, filter) {
   const wanted = (t) => `${t.source} ${t.schema}.${t.table} ${destinationOf(t)} ${t.state}`
     .toLowerCase().includes(filter.trim().toLowerCase());
-  const all = sources.flatMap((s) => s.tables.map((t) => ({ ...t, source: s.name })));
+  const all = sources.flatMap((s) =>
+    s.tables.map((t) => ({ ...t, source: s.name, error: ownError(t, destination) })));
   const matching = urgentFirst(all.filter(wanted));
   if (matching.length === 0) return [note(all.length ? "No table matches." : "No tables yet.")];
   const rows = matching.slice(0, MOST_TABLES).flatMap(tableRows);

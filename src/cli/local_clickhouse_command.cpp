@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "base/error.h"
@@ -23,6 +24,37 @@ using namespace std::chrono_literals;
 
 // The engine waits for its clients' open connections. Stored data is safe without that.
 constexpr auto kShutdownGrace = 1s;
+
+// There is no password, and SQL can write files. So requests from other web pages are refused, and
+// so are those under a DNS name, which a page could point at 127.0.0.1.
+constexpr const char* kDefaultConfig = R"(<clickhouse>
+  <http_handlers>
+    <rule>
+      <headers><Sec-Fetch-Site>regex:cross-site|same-site</Sec-Fetch-Site></headers>
+      <handler>
+        <type>static</type><status>403</status>
+        <response_content>Other web pages may not use this server.</response_content>
+      </handler>
+    </rule>
+    <rule>
+      <headers><Host>regex:.*[.].*[A-Za-z].*</Host></headers>
+      <handler>
+        <type>static</type><status>403</status>
+        <response_content>This server answers only as localhost or 127.0.0.1.</response_content>
+      </handler>
+    </rule>
+    <defaults/>
+  </http_handlers>
+</clickhouse>
+)";
+
+std::string write_default_config(const fs::path& folder) {
+  const fs::path path = folder / "walferry.xml";
+  if (!(std::ofstream(path) << kDefaultConfig << std::flush)) {
+    fail(Fault::kTransient, "cannot write {}: {}", path.string(), last_system_error());
+  }
+  return path;
+}
 
 class LocalClickHouseCommand final : public Command {
  public:
@@ -49,6 +81,7 @@ class LocalClickHouseCommand final : public Command {
     const Descriptor lock = lock_data_folder(data_);
     check_arguments();
     announce_url(lock, url());
+    if (config_file_.empty()) config_file_ = write_default_config(data_);
 
     // The engine serves for as long as its last query runs, and that query reads this pipe.
     Pipe pipe;
@@ -84,7 +117,8 @@ class LocalClickHouseCommand final : public Command {
   }
 
   [[nodiscard]] std::vector<std::string> engine_arguments(int pipe) const {
-    std::vector<std::string> arguments = {
+    return {
+        "--config-file=" + fs::absolute(config_file_).string(),
         "--path=" + fs::absolute(data_).string(),
         "--listen_host=127.0.0.1",
         fmt::format("--http_port={}", http_port_),
@@ -94,10 +128,6 @@ class LocalClickHouseCommand final : public Command {
                     "SELECT * FROM file('/dev/fd/{}', RawBLOB) FORMAT Null",
                     pipe),
     };
-    if (!config_file_.empty()) {
-      arguments.push_back("--config-file=" + fs::absolute(config_file_).string());
-    }
-    return arguments;
   }
 
   [[nodiscard]] std::string url() const { return fmt::format("http://127.0.0.1:{}", http_port_); }

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "base/log.h"
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
 #include "cli/running.h"
@@ -33,12 +34,20 @@ class PauseCommand final : public Command {
   int run() override {
     const Running running = require_running(flags_);
     const std::string token = load_token(flags_);
+    int exit_status = kExitDone;
     for (const SourceStatus& source : running.sources(names_)) {
+      // Two processes with one configuration can each hold some of its sources.
+      if (source.state == SourceState::kStandby) {
+        log::error("{}: another walferry has this source; ask that one, with --listen",
+                   source.name);
+        exit_status = kExitFailed;
+        continue;
+      }
       running.client.post(help().name, {source.name}, token);
       fmt::print("{}: {}\n", observe::printable(source.name),
                  pause_ ? "paused; its WAL is retained until `walferry resume`" : "resumed");
     }
-    return kExitDone;
+    return exit_status;
   }
 
  private:

@@ -93,13 +93,17 @@ std::string status_text(const PipelineStatus& status) {
   std::vector<Row> tables = {
       {"SOURCE", "TABLE", "DESTINATION", "STATE", "LOADED", "PULLED", "PUSHED", "ALTERED"}};
   std::string errors = error_text("destination", status.destination_error);
+  // An outage of the destination is told once, and not again for each source and table.
+  const auto add_error = [&](const std::string& subject, const std::string& error) {
+    if (!status.destination_error.empty() && error.ends_with(status.destination_error)) return;
+    errors += error_text(subject, error);
+  };
   for (const SourceStatus& source : status.sources) {
     sources.push_back(source_row(source));
-    errors += error_text(printable(source.name), source.error);
+    add_error(printable(source.name), source.error);
     for (const TableStatus& table : source.tables) {
       tables.push_back(table_row(source, table));
-      errors +=
-          error_text(printable(source.name) + " " + printable(table.source_table), table.error);
+      add_error(printable(source.name) + " " + printable(table.source_table), table.error);
     }
   }
   std::string text = columns(sources, "<<>>><");

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.integration.helpers import create_numbers
-from tests.integration.watching import metric
+from tests.integration.watching import metric, request
 from tests.support.system import LOOPBACK, PATIENCE, NotYet, free_port, wait_for
 from tests.support.walferry import Walferry
 
@@ -114,6 +114,16 @@ def test_a_missing_engine_says_how_to_get_it(ferry, local):
     ferry.env = {"WALFERRY_CHDB": str(ferry.folder / "absent.so")}
     assert "@chdb/lib-linux" in ferry.once(status=2)
     assert not ferry.created_anything()
+
+
+def test_other_web_pages_cannot_query_it(clickhouse):
+    def status(path="/?query=SELECT+1", **headers):
+        return request(f"{LOOPBACK}:{clickhouse.http_port}", path, headers=headers)[0]
+
+    assert status("/play") == status(Host="localhost:8123") == 200
+    assert status(**{"Sec-Fetch-Site": "same-origin"}) == 200
+    assert status(**{"Sec-Fetch-Site": "cross-site"}) == 403
+    assert status(Host="example.com:8123") == 403
 
 
 def test_it_listens_on_loopback_alone(folder):

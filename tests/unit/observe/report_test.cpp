@@ -48,6 +48,13 @@ TEST(StatusText, LeadsWithLagAndWal) {
             "    by a constraint\n");
 }
 
+TEST(StatusText, TellsAnOutageOnce) {
+  PipelineStatus status = sample_status();
+  status.destination_error = status.sources[0].tables[0].error = "no route";
+  status.sources[0].error = "cannot store progress: no route";
+  EXPECT_THAT(status_text(status), testing::EndsWith("8123\n\ndestination: no route\n"));
+}
+
 TEST(StatusJson, ReadsBackWhatItWrote) {
   PipelineStatus status = sample_status();
   status.sources[0].slot->safe_wal_size = -5;
