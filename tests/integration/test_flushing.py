@@ -30,6 +30,14 @@ def test_a_full_batch_does_not_wait_for_the_interval(ferry, source):
     ferry.wait_until_equal("t")
 
 
+def test_a_change_is_written_at_once_when_things_are_quiet(ferry, source):
+    create_numbers(source)
+    ferry.config["destination"]["inserts_per_second"] = 0.01
+    ferry.follow()
+    source.run("INSERT INTO t VALUES (4)")
+    ferry.wait_until_equal("t")
+
+
 def test_many_small_commits_share_inserts(ferry, source, clickhouse_proxy):
     create_numbers(source)
     ferry.config["destination"]["inserts_per_second"] = 1

@@ -175,6 +175,20 @@ def test_a_renamed_table_takes_its_copy_along(ferry, source, destination, ddl, t
     ferry.wait_until_equal(renamed, f"TABLE {table}")
 
 
+@pytest.mark.every_destination
+def test_tables_are_renamed_made_and_dropped_while_down(ferry, source):
+    create_numbers(source)
+    create_numbers(source, "gone")
+    ferry.once()
+    source.run("UPDATE t SET v = 1", "ALTER TABLE t RENAME TO u", "DELETE FROM u WHERE id = 1",
+               "UPDATE gone SET v = 2", "DROP TABLE gone")
+    create_numbers(source, "fresh", rows=1)
+    ferry.once()
+    assert ferry.rows("u") == [(2, 1), (3, 1)]
+    assert ferry.rows("gone") == [(1, 2), (2, 2), (3, 2)]
+    assert ferry.rows("fresh") == [(1, 0)]
+
+
 def test_two_tables_swap_names(ferry, source):
     create_numbers(source, "a", rows=2)
     create_numbers(source, "b", rows=4)

@@ -41,6 +41,8 @@ def test_a_table_whose_rows_the_destination_rejects(ferry, source, destination):
         source.run("INSERT INTO bad VALUES (10, 500), (11, 5)")
         process.wait_for_log(line_with("error", "public.bad"))
         assert_good_flows(ferry, source)
+        assert {table["table"]: bool(table["error"]) for table in ferry.status()["tables"]} == {
+            "good": False, "bad": True}
         # The troubled table does not make the source keep its log.
         ferry.sync()
     ferry.wait_until_equal("bad")

@@ -125,6 +125,14 @@ def test_keys_that_do_not_fit_are_never_merged(ferry, source, destination):
     assert ferry.rows("t") == [("12000-01-01",), ("infinity",)]
 
 
+def test_values_that_do_not_fit_are_counted(ferry, source):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, p numeric(9, 3))")
+    ferry.follow()
+    source.run("INSERT INTO t VALUES (1, 'NaN'), (2, 1.5), (3, 'NaN')")
+    ferry.sync()
+    assert [table["altered_values"] for table in ferry.status()["tables"]] == [2]
+
+
 def test_a_hundred_megabyte_value(ferry, source, clickhouse):
     source.run("CREATE TABLE t (id int PRIMARY KEY, hits int, body text COMPRESSION lz4)")
     insert = f"INSERT INTO t VALUES ({{}}, 0, repeat(E'a\\\\\\tb', {100 * MIB // 4}))"
