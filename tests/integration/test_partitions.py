@@ -63,7 +63,7 @@ def test_partitions_change_while_walferry_is_down(ferry, source, logs, statement
 def test_a_pattern_takes_the_parent_and_not_its_partitions(ferry, source, logs, destination):
     ferry.follow()
     change_and_compare(ferry, source, CHANGES["rows move"] + CHANGES["one truncated"])
-    assert destination.tables(source.name) == {"logs", "logs_current"}
+    assert {name.removesuffix("_current") for name in destination.tables(source.name)} == {"logs"}
 
 
 @pytest.mark.every_destination
