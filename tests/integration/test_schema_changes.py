@@ -218,7 +218,7 @@ def test_a_dropped_table_is_kept_and_reported(ferry, source):
     create_numbers(source, "gone")
     process = ferry.follow()
     source.run("DROP TABLE gone", "UPDATE t SET v = 1")
-    process.wait_for_log(line_with("public.gone", "kept"))
+    process.wait_for_log(line_with("public.gone", "dropped", "keeps its rows"))
     ferry.wait_until_equal("t")
     ferry.stop()
     ferry.once()
