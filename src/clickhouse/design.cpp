@@ -205,9 +205,9 @@ std::vector<std::string> describe_risks(const TableSpec& spec, const Design& des
     if (risk.empty()) continue;
     const bool in_key = std::ranges::count(spec.key, position) != 0;
     notices.push_back(fmt::format(
-        "{}: column \"{}\" ({}) becomes {}, where {}{}; column_types = {{ \"{}\" = \"String\" }} "
+        "column \"{}\" ({}) becomes {}, where {}{}; column_types = {{ \"{}\" = \"String\" }} "
         "keeps every value",
-        spec.name.text(), column.name, column.type.name, design.types[position].text(), risk,
+        column.name, column.type.name, design.types[position].text(), risk,
         in_key ? " (in this key column, such a value stops the table instead)" : "", column.name));
   }
   return notices;

@@ -1,6 +1,7 @@
 #include "clickhouse/destination.h"
 
 #include "base/error.h"
+#include "clickhouse/access.h"
 #include "clickhouse/digest.h"
 #include "clickhouse/native.h"
 #include "clickhouse/own_tables.h"
@@ -17,7 +18,9 @@ namespace {
 class ClickHouse final : public Destination {
  public:
   explicit ClickHouse(const DestinationConfig& config)
-      : cluster_(config), state_(cluster_, {config.state_database, "state"}) {}
+      : cluster_(config),
+        access_(cluster_, config.state_database),
+        state_(cluster_, {config.state_database, "state"}) {}
 
   [[nodiscard]] Traits traits() const override {
     return {.concurrent_writes = 4, .writes_per_second = 4};
@@ -31,6 +34,7 @@ class ClickHouse final : public Destination {
   void write_state(std::span<const StateEntry> entries) override { state_.write(entries); }
 
   TablePlan plan(const TableSpec& spec, std::span<const TableSpec> peers) override {
+    access_.check(spec.name.space);
     return spec.record_source ? unified_.plan(spec, peers) : own_tables::plan(cluster_, spec);
   }
   TargetPtr create(const TableSpec& spec) override {
@@ -111,6 +115,7 @@ class ClickHouse final : public Destination {
 
  private:
   Cluster cluster_;
+  Access access_;
   StateTable state_;
   Roster roster_{cluster_};
   UnifiedTables unified_{cluster_, roster_};

@@ -11,6 +11,7 @@ namespace walferry::clickhouse {
 constexpr int kIllegalColumn = 44;
 constexpr int kNotImplemented = 48;
 constexpr int kUnknownTable = 60;
+constexpr int kSyntaxError = 62;
 constexpr int kUnknownDatabase = 81;
 
 class ServerError : public Error {

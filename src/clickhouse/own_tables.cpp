@@ -134,9 +134,11 @@ void swap_in(const Node& node, const TableName& staged, const Object& old,
     if (error.code() != kNotImplemented) throw;
     run(node, {"EXCHANGE TABLES " + pairs.front() + node.on_cluster});
   }
+  log::info("{} was replaced by a fresh table, without anything that was added to it by hand",
+            old.name.text());
   if (!old.dependents.empty()) {
     log::warn(
-        "{} was replaced by a reloaded table, whose rows did not pass through the materialized "
+        "{}: the reloaded rows did not pass through the materialized "
         "view {}; refill that view's table, and check its query against the new columns",
         old.name.text(), old.dependents);
   }

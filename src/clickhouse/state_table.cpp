@@ -27,7 +27,6 @@ bool check_present(Server& server, const TableName& name) {
 std::vector<StateEntry> StateTable::read(const std::string& prefix, bool erased) const {
   std::vector<Row> rows;
   try {
-    // A shard that lacks the table is asked nothing, so a new server does not hide the state.
     if (!created_ && !check_present(*cluster_->nodes().front().server, name_)) return {};
     rows = cluster_->entry().select(
         fmt::format(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/log.h"
 #include "clickhouse/errors.h"
 #include "clickhouse/names.h"
 #include "clickhouse/shared_columns.h"
@@ -150,8 +151,9 @@ void UnifiedTables::evict(const TableName& name, const Object& table,
   }
   if (!delete_rows(*cluster_, table.name,
                    fmt::format("{} = {}", kRecordSource, literal(record_source)))) {
-    fail(Fault::kTransient, "{}: ClickHouse is still deleting the rows of \"{}\"", name.text(),
-         record_source);
+    log::info("{}: the rows of \"{}\" are hidden, and ClickHouse goes on deleting them",
+              name.text(), record_source);
+    return;
   }
   if (find_member(members, record_source) != nullptr) roster_->erase(group, record_source);
   publish_view(name, table.marker);

@@ -48,7 +48,7 @@ bool mutate(Cluster& cluster, const TableName& table, std::string_view verb,
   return true;
 }
 
-// Equal for the rows that replace each other. IN takes neither NULL nor NaN as equal to itself.
+// Equal for the rows that replace each other. Neither NULL nor NaN is equal to itself.
 std::string identity_of(const TableTarget& target) {
   const TableSpec& spec = target.spec();
   const std::string tuple = "tuple(" + identifiers(order_names(spec)) + ")";
@@ -61,16 +61,16 @@ std::string identity_of(const TableTarget& target) {
   return tuple;
 }
 
-// A query for the identity and version of each live row that one of the markers hides.
+// A query for the identity and version of each live row that one of the markers hides. It is a
+// join, because a deletion whose IN holds another IN never ends.
 std::string hidden_rows(const TableTarget& target, const std::string& source,
-                        const std::string& markers, std::string_view in) {
+                        const std::string& markers) {
   return fmt::format(
-      "SELECT _walferry_key, _walferry_version FROM (SELECT {0} AS _walferry_key, "
-      "maxIf({1}, {2}) AS _walferry_marker, groupArrayIf({1}, {3} = 0) AS _walferry_versions "
-      "FROM {4} WHERE {0} {5} (SELECT {0} FROM {4} WHERE {2}) GROUP BY _walferry_key) "
-      "ARRAY JOIN _walferry_versions AS _walferry_version "
-      "WHERE _walferry_version < _walferry_marker",
-      identity_of(target), kVersion, markers, kIsDeleted, source, in);
+      "SELECT {0}, {1} FROM {2} AS _walferry_rows GLOBAL ALL INNER JOIN "
+      "(SELECT {0} AS _walferry_key, max({1}) AS _walferry_marker FROM {2} WHERE {3} "
+      "GROUP BY _walferry_key) AS _walferry_markers ON {0} = _walferry_key "
+      "WHERE {4} = 0 AND {1} < _walferry_marker",
+      identity_of(target), kVersion, source, markers, kIsDeleted);
 }
 
 std::uint64_t number_in(const std::string& text) {
@@ -102,13 +102,12 @@ void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::ch
       static_cast<std::int64_t>(number_in(now)) - std::chrono::microseconds(age).count());
   if (!any_row(cluster, table, markers)) return;
 
-  const std::string any_hidden =
-      fmt::format("SELECT '' FROM ({}) LIMIT 1",
-                  hidden_rows(target, cluster.across_servers(table), markers, "GLOBAL IN"));
+  const std::string any_hidden = fmt::format(
+      "SELECT '' FROM ({}) LIMIT 1", hidden_rows(target, cluster.across_servers(table), markers));
   if (cluster.entry().finds(any_hidden)) {
     const std::string condition =
         fmt::format("WHERE {} = 0 AND ({}, {}) IN ({})", kIsDeleted, identity_of(target), kVersion,
-                    hidden_rows(target, identifier(table), markers, "IN"));
+                    hidden_rows(target, identifier(table), markers));
     if (!mutate(cluster, table, "DELETE FROM", condition) || cluster.entry().finds(any_hidden)) {
       return;
     }
