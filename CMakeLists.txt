@@ -23,3 +23,7 @@ foreach(stage base model destination config postgres clickhouse pipeline observe
     add_subdirectory(src/${stage})
   endif()
 endforeach()
+
+if(WALFERRY_TESTS)
+  include(cmake/Fuzz.cmake)
+endif()

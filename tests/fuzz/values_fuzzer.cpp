@@ -1,0 +1,60 @@
+// Every parser takes any bytes, and reads back what it accepted once that has been written out.
+#include <cstdint>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#include "model/values.h"
+
+namespace walferry::values {
+namespace {
+
+void require(bool holds) {
+  if (!holds) std::abort();
+}
+
+void check_decimal(std::string_view text, int precision, int scale) {
+  const auto decimal = parse_decimal(text, precision, scale);
+  if (!decimal) return;
+  const auto again = parse_decimal(format_decimal(decimal->scaled, scale), precision, scale);
+  require(again && again->fit == DecimalFit::kExact && again->scaled == decimal->scaled);
+}
+
+void check_times(std::string_view text) {
+  if (const auto days = parse_date(text)) require(parse_date(format_date(*days)) == days);
+  if (const auto micros = parse_time(text)) require(parse_time(format_time(*micros)) == micros);
+  const auto micros = parse_timestamp(text);
+  // An offset can carry a moment into the last days, which all count as too late.
+  constexpr std::int64_t kLatest = kInfinity - (4 * kMicrosPerDay);
+  if (micros && *micros < kLatest && *micros > -kLatest) {
+    require(parse_timestamp(format_timestamp(*micros, true)) == micros);
+  }
+}
+
+void check_array(std::string_view text) {
+  ArraySplitter first;
+  if (!first.split(text)) return;
+  const std::string written = format_array({first.elements().begin(), first.elements().end()});
+  ArraySplitter second;
+  require(second.split(written) && second.elements() == first.elements());
+}
+
+void check_all(std::string_view text, int precision, int scale) {
+  check_decimal(text, precision, scale);
+  check_times(text);
+  check_array(text);
+  if (const auto uuid = parse_uuid(text)) require(format_uuid(*uuid) == text);
+  std::string bytes;
+  require(parse_bytes(text, bytes) ? format_bytes(bytes) == text : bytes.empty());
+}
+
+}  // namespace
+}  // namespace walferry::values
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  if (size < 2) return 0;
+  const int precision = 1 + (data[0] % walferry::values::kMaxPrecision);
+  walferry::values::check_all({reinterpret_cast<const char*>(data) + 2, size - 2}, precision,
+                              data[1] % (precision + 1));
+  return 0;
+}

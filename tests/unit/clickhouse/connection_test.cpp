@@ -1,0 +1,62 @@
+#include "clickhouse/endpoint.h"
+#include "clickhouse/errors.h"
+#include "specs.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::FieldsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+TEST(Endpoint, SetsTheSecretsApart) {
+  EXPECT_THAT(parse_endpoint("https://lo%40der:p%2F:@ss@ch.example:443/proxy/", "url"),
+              FieldsAre("https://ch.example:443", "/proxy/", "lo@der", "p/:@ss", false));
+  EXPECT_THAT(parse_endpoint("http://[::1]", "url"),
+              FieldsAre("http://[::1]:8123", "/", "", "", true));
+  EXPECT_THAT(parse_endpoint("https://127.0.0.1.example", "url"),
+              FieldsAre("https://127.0.0.1.example:8443", "/", "", "", false));
+}
+
+TEST(Endpoint, RefusesWithoutQuotingTheUrl) {
+  for (const char* url :
+       {"clickhouse://u:secret@h:9000", "http://u:12/secret@h", "http://h/?password=secret",
+        "http://h/?password=a@secret", "http://u:secret", "http://u:secret@"}) {
+    EXPECT_THAT(refusal_of([&] { return parse_endpoint(url, "destination.url"); }),
+                AllOf(HasSubstr("destination.url"), Not(HasSubstr("secret"))));
+  }
+}
+
+TEST(Errors, SayWhoHasToAct) {
+  const std::vector<std::pair<Refusal, Fault>> answers = {
+      {{500, 252, "Code: 252. DB::Exception: Too many parts"}, Fault::kTransient},
+      {{500, 241, "Code: 241. DB::Exception: Memory limit"}, Fault::kTransient},
+      {{500, 0, "Code: 243. DB::Exception: Cannot reserve"}, Fault::kTransient},
+      {{502, 0, "<html>Bad gateway</html>"}, Fault::kTransient},
+      {{500, 469, "Code: 469. DB::Exception: Constraint, with v = 'Code: 252'"}, Fault::kRejected},
+      {{404, 60, "Code: 60. DB::Exception: No such table"}, Fault::kRejected},
+      {{403, 497, "Code: 497. DB::Exception: Not enough privileges"}, Fault::kRejected},
+      {{403, 516, "Code: 516. DB::Exception: Authentication failed"}, Fault::kConfig},
+      {{401, 0, ""}, Fault::kConfig},
+      {{400, 0, "Port 9000 is for clickhouse-client program"}, Fault::kConfig},
+      {{301, 0, ""}, Fault::kConfig},
+      {{200, 0, "Welcome"}, Fault::kConfig},
+  };
+  for (const auto& [refusal, fault] : answers) {
+    EXPECT_EQ(classify(refusal, "http://h:1").fault(), fault) << refusal.body;
+  }
+}
+
+TEST(Errors, AreFoundBehindResults) {
+  const std::string body =
+      "Code: 1 is a row\r\n__exception__\r\ntag\r\nCode: 241. DB::Exception: Full (version 26.7)\n";
+  EXPECT_TRUE(holds_exception(body));
+  EXPECT_FALSE(holds_exception("Code: 1 is a row"));
+  const ServerError error = classify({200, 0, body}, "http://h:1");
+  EXPECT_EQ(error.code(), 241);
+  EXPECT_STREQ(error.what(), "ClickHouse at http://h:1: Code: 241. DB::Exception: Full");
+}
+
+}  // namespace
+}  // namespace walferry::clickhouse

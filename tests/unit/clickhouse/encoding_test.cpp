@@ -1,0 +1,164 @@
+#include "clickhouse/binary.h"
+#include "clickhouse/digest.h"
+#include "clickhouse/native.h"
+#include "model/values.h"
+#include "specs.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+using namespace std::string_literals;
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::FieldsAre;
+using ::testing::HasSubstr;
+
+RowBatch batch_of(const std::vector<std::vector<Cell>>& rows, bool deleted = false) {
+  RowBatch batch(rows.front().size());
+  for (const auto& row : rows) {
+    batch.add_row({.commit = 2, .change = 1}, deleted);
+    for (const Cell cell : row) batch.add(cell);
+  }
+  return batch;
+}
+
+struct Sent {
+  std::string bytes;
+  std::size_t largest_copy = 0;  // Of the pieces that do not lie in the batch.
+  std::vector<Alteration> alterations;
+};
+
+Sent send(const TableSpec& spec, const RowBatch& rows) {
+  const TableTarget target = target_for(spec);
+  const Delivery delivery{&target, &rows};
+  NativeBody body("", {&delivery, 1});
+  Sent sent;
+  for (std::string_view piece = body.next(); !piece.empty(); piece = body.next()) {
+    sent.bytes += piece;
+    if (piece.data() != rows.cell(0, rows.width() - 1).value_or("").data()) {
+      sent.largest_copy = std::max(sent.largest_copy, piece.size());
+    }
+  }
+  sent.alterations = body.alterations().front();
+  return sent;
+}
+
+struct Conversion {
+  Kind kind;
+  std::string_view type;
+  std::string_view text;
+  std::string_view stored;
+  Loss loss = Loss::kNone;
+  Features features = {};
+};
+
+TEST(Codec, StoresTheNearestValueAndSaysSo) {
+  constexpr Features kOld{.wide_timestamps = false};
+  const std::vector<Conversion> conversions = {
+      {Kind::kInt64, "Int64", "-9223372036854775808", "-9223372036854775808"},
+      {Kind::kInt32, "Int8", "-129", "-128", Loss::kOutOfRange},
+      {Kind::kInt32, "UInt16", "-1", "0", Loss::kOutOfRange},
+      {Kind::kUInt32, "UInt32", "4294967295", "4294967295"},
+      {Kind::kUInt64, "UInt64", "18446744073709551615", "18446744073709551615"},
+      {Kind::kNumeric, "Int32", "2.5", "3", Loss::kRounded},
+      {Kind::kNumeric, "Int16", "Infinity", "32767", Loss::kInfinite},
+      {Kind::kNumeric, "Decimal(9, 2)", "NaN", "0.00", Loss::kNaN},
+      {Kind::kNumeric, "Decimal(20, 2)", "-1.5", "-1.50"},
+      {Kind::kInt32, "Decimal(20, 2)", "7", "7"},
+      {Kind::kNumeric, "Float64", "0.100", "0.1"},
+      {Kind::kInt64, "Float64", "9007199254740993", "9007199254740992", Loss::kRounded},
+      {Kind::kFloat32, "Float64", "0.1", "0.10000000149011612"},
+      {Kind::kText, "UUID", "x", "00000000-0000-0000-0000-000000000000", Loss::kUnreadable},
+      {Kind::kDate, "Date32", "0044-03-15 BC", "1900-01-01", Loss::kOutOfRange},
+      {Kind::kDate, "Date32", "infinity", "2299-12-31", Loss::kInfinite},
+      {Kind::kDate, "Date", "2149-06-06", "2149-06-06"},
+      {Kind::kDate, "DateTime64(0)", "5874897-12-31", "9999-12-31 23:59:59", Loss::kOutOfRange},
+      {Kind::kTime, "Time64(6)", "24:00:00", "24:00:00"},
+      {Kind::kTimestamp, "DateTime64(6)", "-infinity", "0001-01-01 00:00:00", Loss::kInfinite},
+      {Kind::kTimestamp, "DateTime64(6)", "9999-12-31 00:00:00", "9999-12-31 00:00:00"},
+      {Kind::kTimestamp, "DateTime64(6)", "9999-12-31 00:00:00", "2299-12-31 23:59:59.999999",
+       Loss::kOutOfRange, kOld},
+      {Kind::kTimestamp, "DateTime64(9)", "2270-01-01 00:00:00", "2261-12-31 23:59:59.999999",
+       Loss::kOutOfRange},
+      {Kind::kTimestamp, "DateTime64(0)", "1969-12-31 23:59:59.5", "1969-12-31 23:59:59",
+       Loss::kRounded},
+  };
+  for (const Conversion& conversion : conversions) {
+    SCOPED_TRACE(std::string(conversion.text) + " as " + std::string(conversion.type));
+    const Codec codec({conversion.kind}, parse_type(conversion.type).value(), conversion.features);
+    std::string bytes;
+    EXPECT_EQ(codec.encode(conversion.text, bytes), conversion.loss);
+    EXPECT_EQ(codec.decode(bytes), conversion.stored);
+  }
+}
+
+TEST(Native, WritesColumnAfterColumn) {
+  TableSpec spec = spec_with(
+      {{.name = "s", .type = {Kind::kText}}, {.name = "a", .type = {Kind::kInt16, true}}});
+  spec.native_arrays = true;
+  const std::string version = "\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0"s;
+  EXPECT_EQ(send(spec, batch_of({{"1", "hi", "{7,NULL}"}, {"-2", std::nullopt, "{}"}})).bytes,
+            "\n\5\2"s + "\2id\5Int32\1\0\0\0\xFE\xFF\xFF\xFF"s +
+                "\1s\20Nullable(String)\0\1\2hi\0"s +
+                "\1a\26Array(Nullable(Int16))\2\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0\0\1\7\0\0\0"s +
+                "\10_version\7UInt128"s + version + version + "\13_is_deleted\5UInt8\0\0"s);
+}
+
+TEST(Native, NeverCopiesALargeValueWhole) {
+  const std::string value(std::size_t{8} << 20, 'x');
+  std::string stored;
+  put_string(stored, value);
+  for (const Kind kind : {Kind::kText, Kind::kBytes}) {
+    const std::string text = kind == Kind::kText ? value : values::format_bytes(value);
+    const Sent sent = send(spec_with({{.name = "v", .type = {kind}}}), batch_of({{"1", text}}));
+    EXPECT_TRUE(sent.bytes.find(stored + "\10_version") != std::string::npos);
+    EXPECT_LE(sent.largest_copy, value.size() / 100);
+  }
+}
+
+TEST(Native, CountsAlteredValuesAcrossBlocks) {
+  const TableSpec spec = spec_with({{.name = "p", .type = {Kind::kNumeric, false, 9, 2}}});
+  const Sent sent = send(spec, batch_of(std::vector<std::vector<Cell>>(20'000, {"7", "NaN"})));
+  EXPECT_THAT(sent.alterations, ElementsAre(FieldsAre("p", "NaN stored as NULL", 20'000,
+                                                      std::vector<std::string>(5, "(id)=(7)"))));
+}
+
+TEST(Native, CountsNothingForADeleteMarkersEmptyColumns) {
+  const TableSpec spec = spec_with({{.name = "n", .type = {Kind::kInt32}, .nullable = false}});
+  EXPECT_TRUE(send(spec, batch_of({{"1", std::nullopt}}, true)).alterations.empty());
+  EXPECT_EQ(send(spec, batch_of({{"1", std::nullopt}})).alterations.size(), 1);
+}
+
+TEST(Native, RejectsAKeyThatDoesNotFit) {
+  for (const bool deleted : {false, true}) {
+    const auto write = [&] {
+      return send(spec_with({}, Kind::kDate), batch_of({{"3000-01-01"}}, deleted));
+    };
+    EXPECT_THAT(refusal_of(write, Fault::kRejected),
+                AllOf(HasSubstr("(id)=(3000-01-01)"), HasSubstr("column_types")));
+  }
+}
+
+TEST(Digest, MatchesAScanHoweverItIsCut) {
+  const TableTarget target = target_for(spec_with({{.name = "s", .type = {Kind::kText}}}));
+  const std::vector<RowDigest> digests =
+      digest_rows(target, batch_of({{"1", ""}, {"1", std::nullopt}, {"-2", "hi"}}));
+  EXPECT_EQ(digests[0].key, digests[1].key);
+  EXPECT_NE(digests[0].row, digests[1].row);
+
+  std::vector<std::string> named;
+  RowScanner scanner(
+      target, [&](RowDigest digest) { return digest.key == digests[2].key; },
+      [&](RowDigest digest, std::vector<std::string> key) {
+        EXPECT_EQ(digest.row, digests[2].row);
+        named = std::move(key);
+      });
+  for (const char& byte : "\1\0\0\0\1\xFE\xFF\xFF\xFF\0\2hi"s) scanner.feed({&byte, 1});
+  EXPECT_TRUE(scanner.complete());
+  EXPECT_THAT(named, ElementsAre("-2"));
+  scanner.feed("\1");
+  EXPECT_FALSE(scanner.complete());
+}
+
+}  // namespace
+}  // namespace walferry::clickhouse

@@ -1,0 +1,160 @@
+#include "clickhouse/column_changes.h"
+#include "clickhouse/shared_columns.h"
+#include "clickhouse/sql.h"
+#include "specs.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::StartsWith;
+
+std::string default_type(const Type& type, const Features& features = {}) {
+  return choose_type(spec_with({{.name = "v", .type = type, .nullable = false}}), 1, features)
+      .text();
+}
+
+std::string widened(std::string_view base, std::string_view other) {
+  const auto both = widen(parse_type(base).value(), parse_type(other).value());
+  return both ? both->text() : "none";
+}
+
+StoredColumns columns_of(const TableSpec& spec) {
+  return design_table(spec, {}).columns;
+}
+
+TableSpec member_spec(const std::string& source, Kind kind) {
+  TableSpec spec = spec_with({{.name = "v", .type = {kind}}});
+  spec.record_source = source;
+  return spec;
+}
+
+std::vector<std::string> widening(const TableSpec& spec, const TableSpec& table,
+                                  const TableSpec& other) {
+  return plan_widening(spec, design_table(spec, {}), columns_of(table),
+                       {make_member(other, design_table(other, {}))});
+}
+
+TEST(Sql, KeepsNamesAndValuesAsData) {
+  EXPECT_EQ(identifier("a`b\\\n"), R"(`a\`b\\\x0a`)");
+  EXPECT_EQ(literal(std::string_view("'\0", 2)), R"('\'\x00')");
+  EXPECT_EQ(literal(Version{1, 2}), "toUInt128('18446744073709551618')");
+}
+
+TEST(Types, NumericsAreDecimalWhereEveryValueFits) {
+  EXPECT_EQ(default_type({Kind::kNumeric, false, 76, 2}), "Decimal(76, 2)");
+  EXPECT_EQ(default_type({Kind::kNumeric, false, 5, -2}), "Decimal(7, 0)");
+  EXPECT_EQ(default_type({Kind::kNumeric, false, 3, 5}), "Decimal(5, 5)");
+  EXPECT_EQ(default_type({Kind::kNumeric, false, 76, -1}), "String");
+  EXPECT_EQ(default_type({Kind::kNumeric}), "String");
+}
+
+TEST(Types, TimeIsTextOnAServerWithNoTypeForIt) {
+  EXPECT_EQ(default_type({Kind::kTime}), "Time64(6)");
+  EXPECT_EQ(default_type({Kind::kTime}, {.time_type = false}), "String");
+}
+
+TEST(Types, AreReadOnlyInTheFormsThatAreWritten) {
+  for (const char* text : {"Array(LowCardinality(Nullable(String)))", "Nullable(Decimal(9, 0))",
+                           "DateTime64(3, 'America/Port-au-Prince')", "UInt16"}) {
+    EXPECT_EQ(parse_type(text).value().text(), text);
+  }
+  for (const char* text : {"", "Decimal(77, 0)", "Decimal(2, 3)", "Decimal(9)", "DateTime64(10)",
+                           "DateTime64(3, 'a'b')", "Nullable(Array(Int8))", "Array(Array(Int8))"}) {
+    EXPECT_FALSE(parse_type(text)) << text;
+  }
+}
+
+TEST(Types, WidenOnlyWithoutLoss) {
+  EXPECT_EQ(widened("Int16", "Nullable(Int64)"), "Nullable(Int64)");
+  EXPECT_EQ(widened("Int32", "UInt32"), "Int64");
+  EXPECT_EQ(widened("Int64", "UInt64"), "Decimal(20, 0)");
+  EXPECT_EQ(widened("Int64", "Decimal(5, 2)"), "Decimal(21, 2)");
+  EXPECT_EQ(widened("Float64", "Float32"), "Float64");
+  EXPECT_EQ(widened("LowCardinality(String)", "String"), "LowCardinality(String)");
+  EXPECT_EQ(widened("Decimal(76, 0)", "Decimal(2, 1)"), "none");
+  EXPECT_EQ(widened("Int64", "Float64"), "none");
+  EXPECT_EQ(widened("Array(Int8)", "Int8"), "none");
+}
+
+TEST(Design, RefusesNamesThatCannotWork) {
+  for (const std::string name : {"_version", "_row_exists"}) {
+    EXPECT_THAT(refusal_of([&] { return design_table(spec_with({{.name = name}}), {}); }),
+                AllOf(HasSubstr(name), HasSubstr("column_names")));
+  }
+  TableSpec nested = spec_with(
+      {{.name = "a.x", .type = {Kind::kText, true}}, {.name = "a.y", .type = {Kind::kText, true}}});
+  nested.native_arrays = true;
+  EXPECT_THAT(refusal_of([&] { return design_table(nested, {}); }), HasSubstr("Nested"));
+}
+
+TEST(ColumnChanges, AreWhatIsLeftToDo) {
+  const TableSpec from = spec_with({{.name = "a", .nullable = false}, {.name = "b"}});
+  TableSpec to = from;
+  to.columns[1].name = "c";
+  to.columns[1].nullable = true;
+  to.columns[2] = {.id = 4, .name = "d", .type = {Kind::kInt16}, .backfill = "7"};
+
+  const ColumnChanges changes = plan_column_changes(from, to, columns_of(from), {}).value();
+  EXPECT_THAT(changes.additions,
+              ElementsAre("MODIFY COLUMN `a` Nullable(String)",
+                          "ADD COLUMN `d` Nullable(Int16) DEFAULT CAST('7' AS Int16) COMMENT "
+                          "'walferry column 4' AFTER `a`"));
+  EXPECT_THAT(changes.renames, ElementsAre("RENAME COLUMN `a` TO `c`"));
+  EXPECT_THAT(changes.drops, ElementsAre("b"));
+
+  const ColumnChanges again = plan_column_changes(from, to, columns_of(to), {}).value();
+  EXPECT_TRUE(again.additions.empty() && again.renames.empty() && again.drops.empty());
+}
+
+TEST(ColumnChanges, LeaveToAReloadWhatWouldBeWrongInPlace) {
+  const TableSpec from = spec_with({});
+  TableSpec renamed_key = from;
+  renamed_key.columns[0].name = "key";
+  EXPECT_FALSE(plan_column_changes(from, renamed_key, columns_of(from), {}));
+
+  const TableSpec added = spec_with({{.name = "d", .type = {Kind::kDate}, .backfill = "infinity"}});
+  EXPECT_FALSE(plan_column_changes(from, added, columns_of(from), {}));
+
+  const TableSpec earlier = spec_with({{.name = "v"}});
+  TableSpec added_again = earlier;
+  added_again.columns[1].id = 9;
+  EXPECT_FALSE(plan_column_changes(from, added_again, columns_of(earlier), {}));
+}
+
+TEST(SharedColumns, TwoWideningsOfOneColumnExcludeEachOther) {
+  const TableSpec narrow = member_spec("eu", Kind::kInt16);
+  const auto first = widening(member_spec("jp", Kind::kInt32), narrow, narrow);
+  const auto second = widening(member_spec("us", Kind::kInt64), narrow, narrow);
+  EXPECT_THAT(first,
+              ElementsAre(StartsWith("ADD CONSTRAINT"), "MODIFY COLUMN `v` Nullable(Int32)"));
+  EXPECT_THAT(second, ElementsAre(first.at(0), "MODIFY COLUMN `v` Nullable(Int64)"));
+  EXPECT_THAT(widening(narrow, member_spec("us", Kind::kInt64), narrow), IsEmpty());
+}
+
+TEST(SharedColumns, AColumnIsReplacedOnlyOnceNobodyUsesIt) {
+  const TableSpec number = member_spec("us", Kind::kInt32);
+  const TableSpec text = member_spec("jp", Kind::kText);
+  EXPECT_THAT(refusal_of([&] { return widening(text, number, number); }),
+              HasSubstr(R"(String in "jp" and Int32 in "us")"));
+  EXPECT_THAT(widening(text, number, member_spec("us", Kind::kText)),
+              ElementsAre(StartsWith("ADD CONSTRAINT"), "DROP COLUMN `v`"));
+}
+
+TEST(Records, ReadWhatTheyWrite) {
+  const Marker marker{Role::kUnified, "1", "a\"\\/b", "key (`id`)", "1,1", "hk", "2"};
+  EXPECT_EQ(parse_marker(format_marker(marker)), marker);
+  for (const char* comment : {"", "orders", R"({"walferry":)", R"({"walferry":7,"id":"1"})"}) {
+    EXPECT_EQ(parse_marker(comment), Marker{}) << comment;
+  }
+  const TableSpec spec = member_spec("jp", Kind::kMoney);
+  Member member = make_member(spec, design_table(spec, {}));
+  member.floor = {UINT64_MAX, 1};
+  EXPECT_EQ(parse_member(format_member(member)), member);
+}
+
+}  // namespace
+}  // namespace walferry::clickhouse
