@@ -1,0 +1,159 @@
+"""A ClickHouse cluster of two real shards."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tests.integration.helpers import assert_refused, create_numbers, wait_until_received
+from tests.support.clickhouse import ClickHouse, cluster_xml, quote
+from tests.support.destination import TableName
+from tests.support.system import free_port, wait_for
+
+
+@pytest.fixture(scope="module")
+def shards():
+    ports = [free_port(), free_port()]
+    with ExitStack() as stack:
+        yield [stack.enter_context(ClickHouse(cluster_xml("pair", ports), tcp_port=port))
+               for port in ports]
+
+
+@pytest.fixture
+def destination(shards):
+    for shard in shards:
+        if not shard.process.running:
+            shard.start()
+    return shards[0]
+
+
+@pytest.fixture(autouse=True)
+def on_the_cluster(ferry, shards):
+    ferry.config["destination"] |= {"cluster": "pair",
+                                    "cluster_urls": [shard.url for shard in shards]}
+
+
+def local(table):
+    return quote(table.database, f"{table.table}_local")
+
+
+def keys_by_shard(shards, table, key="id"):
+    return [set(shard.rows(f"SELECT {key} FROM {local(table)}")) for shard in shards]
+
+
+def test_every_version_of_a_key_is_on_one_shard(ferry, source, shards):
+    create_numbers(source, rows=1000)
+    ferry.follow()
+    source.run("UPDATE t SET v = 1 WHERE id % 2 = 0", "DELETE FROM t WHERE id % 3 = 0",
+               "UPDATE t SET id = -id WHERE id % 5 = 0")
+    ferry.wait_until_equal("t")
+    table = ferry.table("t")
+    first, second = keys_by_shard(shards, table)
+    assert len(first) > 300 and len(second) > 300 and not first & second
+    assert sorted(shards[1].read(table).rows) == ferry.rows("t")
+    for shard in shards:
+        assert dict(shard.rows(
+            f"SELECT name, engine FROM system.tables WHERE database = '{source.name}'")) == {
+            "t": "Distributed", "t_local": "ReplacingMergeTree", "t_current": "View"}
+
+
+def test_the_slot_waits_for_a_shard_that_is_down(ferry, source, shards):
+    create_numbers(source)
+    process = ferry.follow()
+    shards[1].kill()
+    source.run("INSERT INTO t SELECT generate_series(4, 100)")
+    position = wait_until_received(ferry, source)
+    process.wait_for_log(f"{shards[1].tcp_port}")
+    assert source.value("SELECT confirmed_flush_lsn < %s::pg_lsn FROM pg_replication_slots "
+                        "WHERE database = current_database()", position)
+    # A row that had only been queued on the first server would not be there yet.
+    shards[0].run("SYSTEM STOP DISTRIBUTED SENDS")
+    shards[1].start()
+    ferry.sync()
+    assert sum(map(len, keys_by_shard(shards, ferry.table("t")))) == 100
+
+
+def test_schema_changes_reach_every_shard(ferry, source, shards):
+    create_numbers(source, rows=20)
+    ferry.follow()
+    for step, statement in enumerate([
+        "ALTER TABLE t ADD w text DEFAULT 'old'", "ALTER TABLE t RENAME w TO x",
+        "ALTER TABLE t ALTER v DROP NOT NULL; UPDATE t SET v = NULL WHERE id > 5",
+        "ALTER TABLE t DROP x", "ALTER TABLE t ALTER v TYPE text USING 'n' || id", "TRUNCATE t",
+    ], start=1):
+        source.run(statement, f"INSERT INTO t SELECT {step}00 + generate_series(1, 10)")
+        ferry.wait_until_equal("t")
+    source.run("ALTER TABLE t RENAME TO u", "DELETE FROM u WHERE id = 601")
+    ferry.wait_until_equal("u")
+    ferry.stop()
+    ferry.once()
+    assert sorted(shards[1].read(ferry.table("u")).rows) == ferry.rows("u")
+    assert sum(map(len, keys_by_shard(shards, ferry.table("u")))) == 10
+    for shard in shards:
+        assert shard.tables(source.name) == {"u", "u_local", "u_current"}
+
+
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_sources_are_unified_across_shards(ferry, shards, kind):
+    jp, us = ferry.add_source("jp"), ferry.add_source("us")
+    create_numbers(jp, rows=50), create_numbers(us, rows=50)
+    unified = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(unified): {"table": "t", "kind": kind}}
+    ferry.follow()
+    jp.run("ALTER TABLE t ALTER id TYPE bigint, ALTER v TYPE bigint", "UPDATE t SET v = 9000000000")
+    us.run("TRUNCATE t", "ALTER TABLE t ADD w int", "INSERT INTO t VALUES (1, 2, 3)")
+    ferry.wait_until_unified(unified, {"jp": "TABLE t", "us": "TABLE t"})
+    assert sorted(shards[1].read(unified).rows) == sorted(shards[0].read(unified).rows)
+    if kind == "table":
+        first, second = keys_by_shard(shards, unified, "record_source, id")
+        assert first and second and not first & second
+
+
+def test_progress_is_found_through_any_server(ferry, source, shards):
+    create_numbers(source, rows=20)
+    ferry.once()
+    source.run("UPDATE t SET v = 1")
+    ferry.config["destination"]["url"] = shards[1].url
+    assert "loading" not in ferry.once()
+    ferry.wait_until_equal("t")
+
+
+def test_a_shard_that_lost_its_table_is_filled_again(ferry, source, shards):
+    create_numbers(source, rows=50)
+    ferry.configure(on_gap="reload")
+    ferry.once()
+    shards[1].drop_database(source.name)
+    ferry.once()
+    ferry.wait_until_equal("t")
+
+
+def test_delete_markers_are_purged_on_every_shard(ferry, source, shards):
+    create_numbers(source, rows=50)
+    ferry.config["destination"]["purge_deleted_rows"] = "1s"
+    ferry.follow()
+    source.run("DELETE FROM t WHERE id > 2")
+    wait_for(lambda: set.union(*keys_by_shard(shards, ferry.table("t"))) == {(1,), (2,)},
+             "the purge")
+    ferry.wait_until_equal("t")
+
+
+def test_a_table_from_before_the_cluster_is_not_replaced(ferry, source):
+    create_numbers(source)
+    settings = ferry.config["destination"]
+    cluster = {key: settings.pop(key) for key in ("cluster", "cluster_urls")}
+    ferry.once()
+    settings |= cluster
+    process = ferry.spawn("run", "--once", "-c", ferry.write_config())
+    assert process.wait() != 0
+    ferry.wait_until_equal("t")
+
+
+def test_a_cluster_that_is_not_there(ferry, source):
+    create_numbers(source)
+    ferry.config["destination"]["cluster"] = "nowhere"
+    assert_refused(ferry, "destination.cluster", "nowhere", "system.clusters")
+
+
+def test_a_server_missing_from_the_list(ferry, source):
+    create_numbers(source)
+    ferry.config["destination"]["cluster_urls"].pop()
+    assert_refused(ferry, "cluster_urls", "2 servers")
