@@ -1,0 +1,71 @@
+"""What a scenario reports: a measured value, what it is compared with, and what it must reach."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Target:
+    """Bounds the figure's value, or with `of_ratio` its ratio to the baseline."""
+
+    relation: str
+    limit: float
+    of_ratio: bool = False
+
+    def holds(self, value: float) -> bool:
+        return {"≤": value <= self.limit, "<": value < self.limit,
+                "≥": value >= self.limit}[self.relation]
+
+
+def at_most(limit: float) -> Target:
+    return Target("≤", limit)
+
+
+def under(limit: float) -> Target:
+    return Target("<", limit)
+
+
+def ratio_at_least(limit: float) -> Target:
+    return Target("≥", limit, of_ratio=True)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Less is better for every figure."""
+
+    name: str
+    value: float
+    unit: str
+    target: Target | None = None
+    baseline: Baseline | None = None
+
+    @property
+    def ratio(self) -> float | None:
+        """How many times better than the baseline."""
+        return self.baseline.value / self.value if self.baseline else None
+
+    @property
+    def met(self) -> bool | None:
+        if not self.target:
+            return None
+        judged = self.ratio if self.target.of_ratio else self.value
+        assert judged is not None, f"{self.name} has no baseline"
+        return self.target.holds(judged)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one scenario. One that failed, as on wrong data, has an error and no figures."""
+
+    scenario: str
+    figures: list[Figure]
+    error: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.error is None and all(figure.met is not False for figure in self.figures)

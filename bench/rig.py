@@ -1,0 +1,78 @@
+"""The servers of one scenario. Each scenario gets new ones, so that none inherits work."""
+
+import tempfile
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from bench import orders
+from bench.replication import Replication
+from tests.bigquery.client import StandIn
+from tests.bigquery.destination import StandInDestination
+from tests.support.clickhouse import ClickHouse
+from tests.support.destination import Destination
+from tests.support.postgres import Database, Postgres
+from tests.support.system import wait_for
+
+# Durability stays at the defaults. No checkpoint falls inside a measurement.
+_POSTGRES = {"shared_buffers": "512MB", "max_wal_size": "8GB", "checkpoint_timeout": "30min",
+             "max_connections": 400}
+_SHORTEST_SECONDS = 5
+
+
+class Rig:
+    """A server starts at its first use, and ends with `stack`."""
+
+    def __init__(self, stack: ExitStack, scale: float) -> None:
+        self._stack = stack
+        self.folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="walferry-bench-")))
+        self._scale = scale
+
+    def scaled(self, full: int, least: int = 1000) -> int:
+        return max(least, round(full * self._scale))
+
+    def seconds(self, full: int) -> int:
+        return self.scaled(full, _SHORTEST_SECONDS)
+
+    @cached_property
+    def postgres(self) -> Postgres:
+        return self._stack.enter_context(Postgres(_POSTGRES))
+
+    @cached_property
+    def clickhouse(self) -> ClickHouse:
+        return self._stack.enter_context(ClickHouse())
+
+    @cached_property
+    def stand_in(self) -> StandIn:
+        return self._stack.enter_context(StandIn())
+
+    @property
+    def bigquery(self) -> Destination:
+        return StandInDestination(self.stand_in)
+
+    def source(self, name: str = "shop", rows: int = 0) -> Database:
+        """A new database with an `orders` table."""
+        database = self.postgres.create_database(name)
+        self._stack.callback(database.disconnect)
+        orders.create(database)
+        if rows:
+            orders.fill(database, rows)
+        return database
+
+    def replication(self, *sources: Database, into: Destination | None = None) -> Replication:
+        """Into ClickHouse, unless told otherwise."""
+        named = {database.name: database for database in sources}
+        made = Replication(self.postgres, into or self.clickhouse,
+                           Path(tempfile.mkdtemp(dir=self.folder)), named)
+        self._stack.callback(made.kill_all)
+        return made
+
+    def event(self, name: str) -> int:
+        """One of ClickHouse's counters, over every table."""
+        return int(self.clickhouse.value(
+            f"SELECT sum(value) FROM system.events WHERE event = '{name}'"))
+
+    def wait_for_merges(self) -> None:
+        wait_for(lambda: not self.clickhouse.rows("SELECT 1 FROM system.merges"),
+                 "ClickHouse to finish merging")

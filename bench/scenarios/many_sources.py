@@ -1,0 +1,54 @@
+"""Fifty databases writing into one table, against one database doing so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bench import orders
+from bench.figures import Baseline, Figure, ratio_at_least, under
+from bench.rig import Rig
+from bench.traffic import Traffic, check_rate, percentile, poll_lags, writing
+from bench.usage import memory_figure
+from tests.support.postgres import Database
+
+# Each block that is inserted into a MergeTree table becomes a part.
+_NEW_PARTS = "MergeTreeDataWriterBlocks"
+
+
+@dataclass(frozen=True)
+class _Measured:
+    median_lag: float
+    parts_per_second: float
+    peak_bytes: int
+
+
+def _measure(rig: Rig, sources: Sequence[Database]) -> _Measured:
+    traffic = Traffic(commits_per_second=20, seconds=rig.seconds(30))
+    replication = rig.replication(*sources)
+    view = orders.view(replication.unify("orders", keep_source_tables=False))
+    setup = replication.catch_up()
+    replication.stream()
+
+    with writing(sources, traffic):
+        parts_before = rig.event(_NEW_PARTS)
+        lags = poll_lags(rig.clickhouse, view, traffic, pause=0.05, sources=len(sources),
+                         check=replication.process.check_running)
+        parts = rig.event(_NEW_PARTS) - parts_before
+    for source in sources:
+        check_rate(source, traffic)
+    peak = max(setup.peak_bytes, replication.process.peak_memory())
+    replication.stop()
+    orders.check_unified(replication.sources, rig.clickhouse, view)
+    return _Measured(percentile(lags, 50), parts / traffic.seconds, peak)
+
+
+def run(rig: Rig) -> list[Figure]:
+    count = min(50, rig.scaled(50, least=3))
+    one = _measure(rig, [rig.source("alone")])
+    many = _measure(rig, [rig.source(f"shop{number}") for number in range(count)])
+    return [
+        Figure(f"Median lag of {count} sources", many.median_lag, "ms", under(1000),
+               Baseline("one source", one.median_lag)),
+        Figure("New parts", many.parts_per_second, "/s", ratio_at_least(1),
+               Baseline("one source", one.parts_per_second)),
+        memory_figure(many.peak_bytes, limit_mib=512),
+    ]
