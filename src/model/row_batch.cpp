@@ -2,6 +2,14 @@
 
 namespace walferry {
 
+void RowBatch::append(const RowBatch& other) {
+  const auto offset = static_cast<std::uint32_t>(text_.size());
+  text_ += other.text_;
+  for (const std::uint32_t end : other.ends_) ends_.push_back(end + offset);
+  versions_.insert(versions_.end(), other.versions_.begin(), other.versions_.end());
+  deleted_.insert(deleted_.end(), other.deleted_.begin(), other.deleted_.end());
+}
+
 void RowBatch::reserve(std::size_t rows, std::size_t text_bytes) {
   text_.reserve(text_bytes);
   ends_.reserve(rows * width_);

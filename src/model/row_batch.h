@@ -30,6 +30,8 @@ class RowBatch {
     const auto end = static_cast<std::uint32_t>(text_.size());
     ends_.push_back(cell ? end : end | kNull);
   }
+  // Adds all the rows of a batch of the same width.
+  void append(const RowBatch& other);
   void reserve(std::size_t rows, std::size_t text_bytes);
   // Keeps the memory.
   void clear();

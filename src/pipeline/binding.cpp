@@ -74,17 +74,35 @@ bool Binding::identity_suffices(const Relation& relation) const {
   });
 }
 
-std::optional<std::string> Binding::misfit(Lsn commit, const RowChange& change,
+// A partition's own TRUNCATE is not sent, nor what happens to it while it is detached. Once it is
+// known, the catalog shows both; of its time before that, only traces.
+bool Binding::keeps_its_rows(postgres::Oid partition, const postgres::Commit& commit) const {
+  const auto leaf = route_->shape.leaves.find(partition);
+  if (leaf == route_->shape.leaves.end()) return false;
+  const auto seen = route_->recent_leaves.find(partition);
+  if (seen == route_->recent_leaves.end() || commit.lsn >= seen->second) return true;
+  const bool has_first_file = leaf->second.file == partition;
+  return has_first_file && static_cast<std::int32_t>(commit.xid - leaf->second.attached_by) >= 0;
+}
+
+std::size_t Binding::text_size(const RowChange& change) const {
+  std::size_t size = 0;
+  if (change.after.empty()) return size;
+  for (const Place& place : places_) size += change.after[place.field].text.size();
+  return size;
+}
+
+std::optional<std::string> Binding::misfit(const postgres::Commit& commit, const RowChange& change,
                                            const Relation* partition) const {
   if (problem_) return problem_;
-  if (commit >= until_) return kUnknownColumns;
+  if (commit.lsn >= until_) return kUnknownColumns;
   const bool deletes = change.operation == RowChange::Operation::kDelete;
   if ((deletes ? change.before : change.after).size() != width_ ||
       (!change.before.empty() && change.before.size() != width_)) {
     return kUnknownColumns;
   }
   if (partition != nullptr && route_->shape.partitioned) {
-    if (!route_->shape.leaves.contains(partition->oid)) return "a partition came and went";
+    if (!keeps_its_rows(partition->oid, commit)) return "a partition may have lost rows unseen";
     if (!identity_suffices(*partition)) return kWeakIdentity;
   }
   for (const Place& place : places_) {

@@ -25,8 +25,11 @@ class Binding {
 
   // What in this change the route does not explain, if anything. `partition` is the one that the
   // stream has just said the row is in, or null.
-  [[nodiscard]] std::optional<std::string> misfit(Lsn commit, const postgres::RowChange& change,
+  [[nodiscard]] std::optional<std::string> misfit(const postgres::Commit& commit,
+                                                  const postgres::RowChange& change,
                                                   const postgres::Relation* partition) const;
+  // The size of the new row's replicated values.
+  [[nodiscard]] std::size_t text_size(const postgres::RowChange& change) const;
   // Adds the rows for a change that fits.
   void add(Version version, const postgres::RowChange& change, Chunk& chunk) const;
 
@@ -40,6 +43,7 @@ class Binding {
 
   void bind(const Layout& layout);
   [[nodiscard]] bool identity_suffices(const postgres::Relation& relation) const;
+  [[nodiscard]] bool keeps_its_rows(postgres::Oid partition, const postgres::Commit& commit) const;
   [[nodiscard]] bool moved(const postgres::RowChange& change) const;
 
   RoutePtr route_;

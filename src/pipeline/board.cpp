@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "postgres/server.h"
+
 namespace walferry {
 
 std::string label_of(const std::string& source, const TableStatus& table) {
@@ -29,6 +31,10 @@ void SourceBoard::set_state(SourceState state, const std::string& error) {
 
 SourceStatus SourceBoard::snapshot() const {
   SourceStatus shown = status.get();
+  if (would_be_synchronous && shown.state == SourceState::kRunning) {
+    shown.state = SourceState::kFailing;
+    shown.error = postgres::kSynchronousProblem;
+  }
   for (const auto& [key, board] : tables.get()) shown.tables.push_back(board->get());
   if (const std::shared_ptr<const Ledger> positions = ledger.get()) {
     shown.received = positions->received().lsn;

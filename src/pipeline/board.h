@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <string>
@@ -37,6 +38,11 @@ struct SourceBoard {
   };
   Guarded<Orders> orders;
   Bell bell;
+
+  // When a session last brought the publication up to date.
+  std::atomic<Clock::time_point> looked_at{Clock::now()};
+  // Nothing may be confirmed while the server would take that for a standby's word.
+  std::atomic<bool> would_be_synchronous{false};
 
   [[nodiscard]] std::shared_ptr<TableBoard> table(const BoardKey& key);
   void set_state(SourceState state, const std::string& error = "");

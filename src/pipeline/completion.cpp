@@ -47,8 +47,12 @@ class Completion {
       }
       std::string key;
       for (const std::size_t at : key_) key.append(chunk.rows.cell(row, at).value_or("")) += '\0';
-      // Only a key's last change needs reading.
-      latest_[key] = {&chunk, unknown.first(count)};
+      // Only a key's last change needs reading. Retries may have put the chunks out of order.
+      IncompleteRow& latest = latest_[key];
+      if (latest.chunk == nullptr ||
+          latest.chunk->rows.version(latest.row()) < chunk.rows.version(row)) {
+        latest = {&chunk, unknown.first(count)};
+      }
       unknown = unknown.subspan(count);
     }
   }

@@ -52,7 +52,8 @@ bool Feed::failed(const Error& error) {
   board.get()->with([](TableStatus& status) { ++status.retries; });
   const std::lock_guard lock(mutex_);
   const bool news = !trouble_ || trouble_->fault != error.fault();
-  trouble_ = Trouble{error.fault(), error.what(), news ? Clock::now() : trouble_->since};
+  trouble_ =
+      Trouble{error.fault(), error.what(), news ? Clock::now() : trouble_->since, Clock::now()};
   return news;
 }
 

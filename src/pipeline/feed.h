@@ -31,6 +31,9 @@ struct Link {
   const std::shared_ptr<SourceBoard> board;
   const std::shared_ptr<Ledger> ledger = std::make_shared<Ledger>();
   std::atomic<Lsn> read_horizon{0};
+  std::atomic<std::size_t> buffered_bytes{0};
+  // Writes in flight from lanes of their own, which may be waiting for this source.
+  std::atomic<std::size_t> lone_writes{0};
   // Write without waiting for the flush policy.
   std::atomic<bool> hurry{false};
 };
@@ -39,6 +42,7 @@ struct Trouble {
   Fault fault = Fault::kTransient;
   std::string message;
   Clock::time_point since;
+  Clock::time_point latest;
 };
 
 // The way from one source table into one physical table. A reload gets a new one, and cancels the

@@ -29,7 +29,7 @@ bool LoadDriver::writers_have_ended(Turn& turn, const LoadState& state) {
 
 LoadDriver::Step LoadDriver::advance(Turn& turn, const Wanted& wanted, LoadState& state,
                                      bool& changed) {
-  if (copied_) return Step::kCopied;
+  if (copied_at_) return turn.looked_at > *copied_at_ ? Step::kCopied : Step::kCopying;
   if (!attempt_) {
     if (!writers_have_ended(turn, state) || turn.load_slots == 0) return Step::kWaiting;
     --turn.load_slots;
@@ -60,8 +60,9 @@ LoadDriver::Step LoadDriver::advance(Turn& turn, const Wanted& wanted, LoadState
     return Step::kOutdated;
   }
   if (progress.failure) throw Error(*progress.failure);
-  copied_ = true;
-  return Step::kCopied;
+  copied_at_ = Clock::now();
+  turn.wants_look = true;
+  return Step::kCopying;
 }
 
 }  // namespace walferry

@@ -19,6 +19,9 @@ namespace walferry {
 // a transaction older than the table's publication may never be sent; once both kinds have ended,
 // any later snapshot has them. A row that changes after that comes by the stream with a higher
 // version, so it does not matter which ranges see it.
+//
+// Changes below the position are dropped unread, those to a column that was added just before it
+// too. So a copy counts only after a later look at the catalog has let it stand.
 class LoadDriver {
  public:
   enum class Step : std::uint8_t { kWaiting, kCopying, kCopied, kOutdated };
@@ -30,6 +33,7 @@ class LoadDriver {
   // starts another.
   Step advance(Turn& turn, const Wanted& wanted, LoadState& state, bool& changed);
   [[nodiscard]] bool copying() const { return attempt_ != nullptr; }
+  [[nodiscard]] bool copied() const { return copied_at_.has_value(); }
   [[nodiscard]] std::uint64_t rows() const { return rows_; }
   [[nodiscard]] Clock::time_point began() const { return began_; }
 
@@ -42,7 +46,7 @@ class LoadDriver {
   std::optional<std::set<std::string>> awaited_;
   bool told_of_wait_ = false;
   std::shared_ptr<TableLoad> attempt_;
-  bool copied_ = false;
+  std::optional<Clock::time_point> copied_at_;
   std::uint64_t rows_ = 0;
 };
 

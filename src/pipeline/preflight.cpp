@@ -24,24 +24,28 @@ Severity fatal_if(bool condition) {
 }
 
 void add_error(Survey& survey, const Error& error) {
-  const bool waits = survey.has_run() && error.fault() == Fault::kTransient;
+  survey.failed = error.fault() != Fault::kTransient;
   survey.findings.push_back(
-      {fatal_if(!waits), error.fault(), survey.setup.source.name, error.what(), true});
+      {fatal_if(!survey.has_run()), error.fault(), survey.setup.source.name, error.what(), true});
 }
 
 void check_streaming(Survey& survey, postgres::Connection& source) {
   const postgres::ServerInfo& server = *survey.server;
   if (server.wal_level != "logical") {
-    add(survey, Severity::kFatal,
+    survey.failed = true;
+    add(survey, fatal_if(!survey.has_run()),
         fmt::format("wal_level is {}, and must be logical; run ALTER SYSTEM SET wal_level = "
                     "logical and restart PostgreSQL",
                     server.wal_level));
     return;
   }
   if (server.free_slots <= 0 && !postgres::read_slot(source, survey.setup.slot())) {
-    add(survey, Severity::kFatal,
+    add(survey, fatal_if(!survey.has_run()),
         "every replication slot is taken; drop one that is unused, or raise max_replication_slots "
         "and restart PostgreSQL");
+  }
+  if (postgres::would_be_synchronous(source)) {
+    add(survey, fatal_if(!survey.has_run()), postgres::kSynchronousProblem);
   }
   try {
     const postgres::Connection replication(source.endpoint(),
@@ -252,10 +256,11 @@ void require_fit(const Preflight& result) {
   const auto line = [](const Finding& finding) {
     return finding.source.empty() ? finding.text : "source " + finding.source + ": " + finding.text;
   };
+  const bool nothing_can_flow = std::ranges::all_of(result.sources, &Survey::failed);
   std::string message;
   Fault fault = Fault::kTransient;
   for (const Finding& finding : result.findings) {
-    if (finding.severity != Severity::kFatal) continue;
+    if (finding.severity < (nothing_can_flow ? Severity::kProblem : Severity::kFatal)) continue;
     message += (message.empty() ? "" : "\n") + line(finding);
     if (finding.fault == Fault::kConfig) fault = Fault::kConfig;
   }

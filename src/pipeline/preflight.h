@@ -42,6 +42,8 @@ struct Survey {
   postgres::Catalog catalog;
   Selection selection;
   std::vector<Finding> findings;
+  // It cannot flow until a person acts.
+  bool failed = false;
   // What `run` would issue in the destination.
   std::vector<std::string> statements;
 

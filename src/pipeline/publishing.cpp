@@ -12,7 +12,7 @@ namespace {
 // Returns why the server refused, or nothing.
 std::string attempt(postgres::Connection& source, const std::string& sql) {
   try {
-    source.query(sql);
+    postgres::alter_publication(source, sql);
     return "";
   } catch (const Error& error) {
     if (source.broken()) throw;

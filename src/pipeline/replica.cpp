@@ -91,7 +91,10 @@ void Replica::truncate(Version version) {
 
 void Replica::forget_layouts(Lsn checkpoint) {
   const auto passed = [&](const Layout& layout) { return layout.until <= checkpoint; };
-  if (std::erase_if(state_.earlier_layouts, passed) == 0) return;
+  const auto seen = [&](const auto& leaf) { return leaf.second <= checkpoint; };
+  if (std::erase_if(state_.earlier_layouts, passed) + std::erase_if(state_.recent_leaves, seen) ==
+      0)
+    return;
   dirty_ = true;
   if (feed_) route();
 }
@@ -111,9 +114,9 @@ void Replica::advance(Turn& turn) {
     watch_feed(turn);
     if (turn.now >= backoff_.next() && !turn.destination_away) {
       step(turn);
-      // A load that is tried again has not recovered until it ends.
+
       if (settled()) {
-        if (failure_) log::info("{}: recovered", label());
+        if (failure_ || backoff_.failing()) log::info("{}: recovered", label());
         failure_.reset();
         backoff_.succeeded();
       }
@@ -130,7 +133,8 @@ void Replica::note_failure(const Error& error, Turn& turn) {
     log::error("{}: {}; trying again", label(), error.what());
   }
   const bool same_kind = failure_ && failure_->fault == error.fault();
-  failure_ = Trouble{error.fault(), error.what(), same_kind ? failure_->since : turn.now};
+  failure_ =
+      Trouble{error.fault(), error.what(), same_kind ? failure_->since : turn.now, Clock::now()};
   board_->with([](TableStatus& status) { ++status.retries; });
   backoff_.failed(Clock::now());
   turn.destination_away = error.fault() == Fault::kTransient;
@@ -142,17 +146,34 @@ void Replica::watch_feed(Turn& turn) {
     invalidate("");
     return;
   }
-  const std::optional<Trouble> trouble = feed_->trouble();
-  if (!trouble || trouble->fault == Fault::kTransient) return;
-  const Writer& writer = context_.services.writer;
-  const bool crowds_others = writer.buffered_bytes() >= writer.budget() * 3 / 4 &&
-                             feed_->buffered_bytes >= writer.budget() / 16;
-  if (crowds_others || turn.now - trouble->since > kLongestHold) {
+  const std::optional<Trouble> trouble = feed_->is_open() ? feed_->trouble() : failure_;
+  if (!trouble || !holds_up_others(*trouble, turn)) {
+    destination_answered_at_.reset();
+    const bool new_refusal = trouble && trouble->fault == Fault::kRejected &&
+                             turn.now - trouble->since < std::chrono::seconds(1);
+    if (new_refusal && !turn.destination_away) check_target();
+    return;
+  }
+  // The trouble is this table's own if it goes on after the destination has taken a write. In an
+  // outage of the whole destination, giving up would gain nothing.
+  if (destination_answered_at_ && trouble->latest > *destination_answered_at_) {
     failure_ = trouble;
     invalidate("its changes could not be written, and must not hold up the other tables'");
-  } else if (!turn.destination_away && turn.now - trouble->since < std::chrono::seconds(1)) {
-    check_target();
+  } else if (!destination_answered_at_ && turn.now >= backoff_.next()) {
+    dirty_ = true;
+    context_.save();
+    destination_answered_at_ = Clock::now();
   }
+}
+
+bool Replica::holds_up_others(const Trouble& trouble, const Turn& turn) const {
+  const Writer& writer = context_.services.writer;
+  const bool crowds = writer.buffered_bytes() >= writer.budget() * 3 / 4 &&
+                      feed_->buffered_bytes >= writer.budget() / 16;
+  const bool lasts = turn.now - trouble.since > kLongestHold;
+  // A reload does not help a server that is overloaded, so it takes more.
+  if (trouble.fault == Fault::kTransient) return crowds && lasts && turn.tables_flowing > 0;
+  return crowds || lasts;
 }
 
 void Replica::step(Turn& turn) {
@@ -184,7 +205,8 @@ void Replica::step(Turn& turn) {
 
 void Replica::begin_load(Turn& turn) {
   const bool first = state_.target_id.empty();
-  const bool loads = !first || context_.setup.source.mode != Mode::kStreamOnly;
+  const bool loads =
+      !first || context_.streaming || context_.setup.source.mode != Mode::kStreamOnly;
   if (loads && turn.load_slots == 0) return;
   if (!first) context_.save();
 
@@ -199,6 +221,7 @@ void Replica::begin_load(Turn& turn) {
   state_.spec = std::move(spec);
   state_.shape = wanted_->shape;
   state_.earlier_layouts.clear();
+  state_.recent_leaves.clear();
   state_.target_id = target->id();
   state_.stale = false;
   dirty_ = true;
@@ -261,7 +284,10 @@ LoadState Replica::new_load(Turn& turn, std::vector<postgres::Oid> leaves) {
 
 void Replica::drive_load(Turn& turn) {
   if (!load_) load_ = std::make_unique<LoadDriver>(context_, feed_);
-  const LoadDriver::Step step = load_->advance(turn, *wanted_, *state_.load, dirty_);
+  bool progressed = false;
+  const LoadDriver::Step step = load_->advance(turn, *wanted_, *state_.load, progressed);
+  dirty_ = dirty_ || progressed;
+  if (progressed && step == LoadDriver::Step::kCopying) failure_.reset();
   if (step == LoadDriver::Step::kOutdated) invalidate("it changed while it was being loaded");
   if (step != LoadDriver::Step::kCopied) return;
   if (context_.setup.streams() && (state_.load->reload || context_.services.once)) {
@@ -295,7 +321,7 @@ bool Replica::attach() {
                                         state_.floor)
                     : destination.open(state_.spec, state_.target_id);
   } catch (const Error& error) {
-    if (error.fault() == Fault::kTransient) throw;
+    if (error.fault() == Fault::kTransient || (error.fault() == Fault::kConfig && !alters)) throw;
     reason = error.what();
   }
   if (!target) {
@@ -315,9 +341,10 @@ void Replica::expose() {
   try {
     context_.save();
     use_target(context_.services.destination.expose(*target_, state_.floor));
-  } catch (const Error&) {
-    // A swap may have half happened, so the table is looked for again.
+  } catch (const Error& error) {
+    // A swap may have half happened, so the table is looked for again before rows flow on.
     target_.reset();
+    if (error.fault() != Fault::kTransient) static_cast<void>(attach());
     throw;
   }
   state_.unexposed = false;
@@ -358,14 +385,15 @@ void Replica::use_target(TargetPtr target) {
 void Replica::route() {
   Version lowest = state_.floor;
   if (state_.load && state_.load->whole) lowest = std::max(lowest, state_.load->version);
-  context_.routes.set(std::make_shared<const Route>(
-      Route{feed_, state_.epoch, lowest.epoch() == state_.epoch ? lowest.commit_lsn() : 0,
-            state_.spec, state_.shape, state_.earlier_layouts, apply_truncate_}));
+  context_.routes.set(std::make_shared<const Route>(Route{
+      feed_, state_.epoch, lowest.epoch() == state_.epoch ? lowest.commit_lsn() : 0, state_.spec,
+      state_.shape, state_.earlier_layouts, state_.recent_leaves, apply_truncate_}));
 }
 
 void Replica::drop_feed() {
   load_.reset();
   copied_at_.reset();
+  destination_answered_at_.reset();
   target_.reset();
   if (!feed_) return;
   context_.routes.remove(*feed_);
@@ -396,7 +424,7 @@ void Replica::show() {
   } else if (retire_at_) {
     shown = TableState::kDropped;
     error = obstacle_;
-  } else if (state_.stale || (state_.load && !copying() && !copied_at_)) {
+  } else if (state_.stale || (state_.load && !copying() && !(load_ && load_->copied()))) {
     shown = TableState::kWaiting;
   } else if (state_.load) {
     shown = state_.load->reload ? TableState::kReloading : TableState::kLoading;

@@ -57,6 +57,7 @@ class Replica {
  private:
   void step(Turn& turn);
   void watch_feed(Turn& turn);
+  [[nodiscard]] bool holds_up_others(const Trouble& trouble, const Turn& turn) const;
   void begin_load(Turn& turn);
   void settle_epoch(const Target& target, Lsn position);
   [[nodiscard]] LoadState new_load(Turn& turn, std::vector<postgres::Oid> leaves);
@@ -92,6 +93,7 @@ class Replica {
   std::vector<ViewMembership> joined_;
   Upkeep upkeep_;
   std::optional<Trouble> failure_;
+  std::optional<Clock::time_point> destination_answered_at_;
   Backoff backoff_{std::chrono::seconds(5)};
 };
 

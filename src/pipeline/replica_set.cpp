@@ -165,6 +165,7 @@ void ReplicaSet::tell_once(log::Level level, const std::string& message) {
 void ReplicaSet::advance(Turn& turn) {
   for_each([&](const Replica& replica) {
     if (replica.copying() && turn.load_slots > 0) --turn.load_slots;
+    if (replica.feed() != nullptr && !replica.trouble()) ++turn.tables_flowing;
   });
   for_each([&](Replica& replica) { replica.advance(turn); });
   if (turn.now - last_check_ > kCheckInterval && !replicas_.empty() && !turn.destination_away) {
@@ -195,6 +196,13 @@ Replica* ReplicaSet::with_feed(const Feed& feed) const {
 
 void ReplicaSet::for_each(const std::function<void(Replica&)>& visit) const {
   for (const auto& [key, replica] : replicas_) visit(*replica);
+}
+
+bool ReplicaSet::awaits_destination() const {
+  return std::ranges::any_of(replicas_, [](const auto& entry) {
+    const std::optional<Trouble> trouble = entry.second->trouble();
+    return trouble && trouble->fault == Fault::kTransient;
+  });
 }
 
 bool ReplicaSet::dirty() const {

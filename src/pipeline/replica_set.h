@@ -31,6 +31,8 @@ class ReplicaSet {
   // Tables that were asked for and have no copy, with the reasons.
   [[nodiscard]] const std::vector<std::string>& refusals() const { return refusals_; }
 
+  // Whether the destination was away when a table was to be made.
+  [[nodiscard]] bool awaits_destination() const;
   [[nodiscard]] bool dirty() const;
   [[nodiscard]] std::vector<StateEntry> changed_entries() const;
   void saved();

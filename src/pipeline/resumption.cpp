@@ -42,7 +42,8 @@ class Resumer {
       if (can_continue()) return {slot_->confirmed, false};
     } catch (const Gap& gap) {
       // A slot that walferry gives up is gone without a word: the destination was away.
-      const bool given_up = !slot_ && setup_.source.max_retained_wal != 0;
+      const bool given_up =
+          !slot_ && setup_.source.max_retained_wal != 0 && gap.kind() == Gap::Kind::kMissed;
       if (setup_.source.on_gap != OnGap::kReload && !record_.requests.resync_all && !given_up) {
         record_gap(setup_, store_, gap);
         throw;

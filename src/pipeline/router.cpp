@@ -12,12 +12,6 @@ using postgres::RowChange;
 constexpr std::size_t kOpenBytes = std::size_t{1} << 20;
 constexpr std::chrono::milliseconds kSlice{50};
 
-std::size_t text_size(const RowChange& change) {
-  std::size_t size = 0;
-  for (const postgres::Field& field : change.after) size += field.text.size();
-  return size;
-}
-
 }  // namespace
 
 Router::Router(Link& link, RouteTable& routes, Inbox& inbox, Writer& writer, Limits limits,
@@ -84,11 +78,11 @@ void Router::settle_doubts(Table& table, const Commit& commit, const RowChange& 
     std::optional<Doubt> doubt;
     for (const Binding& binding : table.bindings) {
       if (commit.lsn < binding.route().accept_from) continue;
-      if (const std::size_t size = text_size(change); size > limits_.row_bytes) {
+      if (auto reason = binding.misfit(commit, change, partition)) {
+        doubt = {binding.route().feed, commit.xid, std::move(*reason), catalog_is_fresh};
+      } else if (const std::size_t size = binding.text_size(change); size > limits_.row_bytes) {
         doubt = {binding.route().feed, commit.xid, postgres::large_row(size, limits_.row_bytes),
                  true};
-      } else if (auto reason = binding.misfit(commit.lsn, change, partition)) {
-        doubt = {binding.route().feed, commit.xid, std::move(*reason), catalog_is_fresh};
       }
     }
     if (!doubt) return;
@@ -146,7 +140,7 @@ void Router::flush() {
 }
 
 void Router::wait_for_room() {
-  while (!writer_.wait_for_room(kSlice)) patience_();
+  while (!writer_.wait_for_room(link_, kSlice)) patience_();
 }
 
 }  // namespace walferry

@@ -24,6 +24,7 @@ struct Route {
   TableSpec spec;
   Shape shape;
   std::vector<Layout> earlier_layouts;
+  std::map<postgres::Oid, Lsn> recent_leaves;
   bool apply_truncate = true;
 };
 using RoutePtr = std::shared_ptr<const Route>;

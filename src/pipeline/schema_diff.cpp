@@ -83,6 +83,23 @@ Reason reused_name(const ReplicaState& state, const Wanted& wanted) {
   return reuses(state.spec.columns, wanted.spec.columns);
 }
 
+// Between two looks, a column that is gone now may have had the name of one that is new, and rows
+// in the stream would then pass for having the new one.
+Reason unseen_namesake(const Shape& from, const Shape& to) {
+  const auto& attributes = to.layout.attributes;
+  const auto is_new = [&](const Layout::Attribute& column) { return column.id > from.last_column; };
+  const auto added = std::ranges::count_if(attributes, is_new);
+  const bool came_and_went = added > 0 && added != to.last_column - from.last_column;
+  const bool replaced = std::ranges::any_of(from.layout.attributes, [&](const auto& old) {
+    return with_id(attributes, old.id) == nullptr &&
+           std::ranges::any_of(attributes, [&](const auto& column) {
+             return is_new(column) && column.type == old.type && column.modifier == old.modifier;
+           });
+  });
+  if (came_and_went || replaced) return "columns were both dropped and added";
+  return std::nullopt;
+}
+
 Reason column_change(const ReplicaState& state, const Wanted& wanted, const Column& column) {
   const Column* old = with_id(state.spec.columns, column.id);
   if (old == nullptr) {
@@ -128,6 +145,7 @@ std::optional<std::string> reason_to_reload(const ReplicaState& state, const Wan
   if (Reason reason = table_change(state, wanted)) return reason;
   if (Reason reason = storage_change(state.shape, wanted)) return reason;
   if (Reason reason = reused_name(state, wanted)) return reason;
+  if (Reason reason = unseen_namesake(state.shape, wanted.shape)) return reason;
   for (const Column& column : wanted.spec.columns) {
     if (Reason reason = column_change(state, wanted, column)) return reason;
   }
@@ -148,7 +166,9 @@ bool adopt(ReplicaState& state, const Wanted& wanted, Lsn position) {
     state.earlier_layouts.push_back({state.shape.layout.attributes, position});
   }
   for (const auto& [oid, leaf] : wanted.shape.leaves) {
-    if (!state.shape.leaves.contains(oid)) state.unloaded_leaves.push_back(oid);
+    if (state.shape.leaves.contains(oid)) continue;
+    state.unloaded_leaves.push_back(oid);
+    state.recent_leaves[oid] = position;
   }
   if (spec != state.spec) state.altering_from = std::exchange(state.spec, std::move(spec));
   state.shape = wanted.shape;

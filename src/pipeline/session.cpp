@@ -126,6 +126,12 @@ void Session::start() {
   replicas_.emplace(context_, std::move(record.replicas), checkpoint.publication_oid);
   work_a_turn(true);
   if (!ties_.setup.streams()) return;
+  // A table that is not to be loaded needs its route before the first change goes by.
+  if (ties_.setup.source.mode == Mode::kStreamOnly && replicas_->awaits_destination()) {
+    fail(Fault::kTransient, "the destination is not ready for the tables");
+  }
+  context_.streaming = true;
+  ties_.board->would_be_synchronous = postgres::would_be_synchronous(source_);
   streamer_ = std::make_unique<Streamer>(
       std::move(holder_),
       Streamer::Start{slot_, ties_.setup.publication(), checkpoint.position,
@@ -168,8 +174,13 @@ void Session::work_a_turn(bool may_load) {
   turn.load_slots = may_load ? ties_.services.load.tables_at_once : 0;
   if (const auto& checkpoint = store_->record().checkpoint)
     turn.checkpoint = checkpoint->position.lsn;
+  turn.looked_at = looked_at_;
   replicas_->advance(turn);
   again_soon_ = turn.again_soon;
+  if (turn.wants_look) {
+    next_look_ = {};
+    ties_.board->bell.ring();
+  }
   save_if_due();
   link_->pool.close_idle();
 }
@@ -207,7 +218,9 @@ void Session::take_news() {
   if (!doubts.empty() || began >= next_look_ || replicas_->retry_due(began)) {
     const auto& checkpoint = store_->record().checkpoint;
     replicas_->look_at_catalog(checkpoint ? checkpoint->position.lsn : 0);
+    looked_at_ = began;
     next_look_ = Clock::now() + ties_.services.stream.catalog_interval;
+    ties_.board->looked_at = Clock::now();
   }
   for (Doubt& doubt : doubts) {
     Replica* replica = doubt.reload ? replicas_->with_feed(*doubt.feed) : nullptr;

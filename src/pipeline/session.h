@@ -70,6 +70,7 @@ class Session {
   // With --once, where the log was at the start.
   Lsn goal_ = 0;
   bool again_soon_ = false;
+  Clock::time_point looked_at_;
   Clock::time_point next_look_;
   Clock::time_point next_checkpoint_;
   Clock::time_point last_save_;

@@ -35,6 +35,7 @@ struct Shape {
   struct Leaf {
     postgres::Oid file = 0;
     std::string link;
+    postgres::Xid attached_by = 0;
 
     bool operator==(const Leaf&) const = default;
   };

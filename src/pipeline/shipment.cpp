@@ -9,7 +9,9 @@
 namespace walferry {
 namespace {
 
-constexpr std::size_t kOwnedBytes = std::size_t{8} << 20;
+constexpr std::size_t kOwnedBytes = std::size_t{24} << 20;
+// Each batch has a cost in the destination, and a quiet commit makes a chunk of a few rows.
+constexpr std::size_t kSmallBytes = std::size_t{128} << 10;
 
 bool fits(const std::vector<ColumnId>& columns, const TableSpec& spec) {
   return std::ranges::equal(columns, spec.columns, {}, {}, &Column::id);
@@ -22,18 +24,22 @@ class Shipment {
 
   void add(const Parcel& parcel) {
     const Feed::Pass& pass = *parcel.pass;
+    const TableSpec& spec = pass.target().spec();
+    RowBatch small(spec.columns.size());
     std::map<std::vector<ColumnId>, std::vector<const Chunk*>> incomplete;
     for (const Chunk& chunk : parcel.chunks) {
       if (!chunk.unknown.empty()) {
         incomplete[*chunk.columns].push_back(&chunk);
-      } else if (fits(*chunk.columns, pass.target().spec())) {
-        deliver(pass, chunk.rows);
+      } else if (!fits(*chunk.columns, spec)) {
+        small.append(reshape(chunk.rows, *chunk.columns, spec));
+      } else if (chunk.rows.bytes() < kSmallBytes) {
+        small.append(chunk.rows);
       } else {
-        adopt(pass, reshape(chunk.rows, *chunk.columns, pass.target().spec()));
+        deliver(pass, chunk.rows);
       }
     }
+    adopt(pass, std::move(small));
     for (const auto& group : incomplete) {
-      const TableSpec& spec = pass.target().spec();
       complete_rows(group.second, spec, [&](RowBatch rows) {
         adopt(pass, fits(group.first, spec) ? std::move(rows) : reshape(rows, group.first, spec));
       });

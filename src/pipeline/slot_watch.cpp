@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "postgres/publication.h"
+#include "postgres/server.h"
 
 namespace walferry {
 namespace {
@@ -45,10 +47,13 @@ void SlotWatch::run(const std::stop_token& stop) {
     try {
       if (!connection) connection.emplace(postgres::Endpoint{setup_.source.url, timeout_, stop});
       look(*connection);
+      protect_writers(*connection);
       last_answer = Clock::now();
     } catch (const Error& error) {
       log::debug("{}: cannot watch the slot: {}", setup_.source.name, error.what());
-      board_.status.with([](SourceStatus& status) { status.slot.reset(); });
+      if (error.fault() != Fault::kRejected) {
+        board_.status.with([](SourceStatus& status) { status.slot.reset(); });
+      }
       // A server that shuts down waits for a stream that is not being read.
       if (connection && connection->broken() && !stop.stop_requested()) break_session_(last_answer);
       connection.reset();
@@ -85,6 +90,24 @@ std::optional<double> SlotWatch::seconds_until_lost(const postgres::Slot& slot) 
   if (used <= 0) return std::nullopt;
   const std::chrono::duration<double> span = headroom_.back().first - headroom_.front().first;
   return std::max(static_cast<double>(*slot.safe_wal_size), 0.0) * span.count() / used;
+}
+
+void SlotWatch::protect_writers(postgres::Connection& connection) {
+  const bool synchronous = postgres::would_be_synchronous(connection);
+  if (!board_.would_be_synchronous.exchange(synchronous) && synchronous) {
+    log::error("{}: {}. Until then nothing is confirmed, and the slot retains WAL",
+               setup_.source.name, postgres::kSynchronousProblem);
+  }
+  // A session sees to this itself, unless it is paused, stopped or held up by the destination.
+  const bool unattended = Clock::now() - board_.looked_at.load() > 2 * kInterval &&
+                          board_.status.get().state != SourceState::kStandby;
+  if (!unattended || !setup_.keeps_publication()) return;
+  for (const TableName& table :
+       postgres::published_without_identity(connection, setup_.publication())) {
+    postgres::alter_publication(connection, postgres::unpublish_sql(setup_.publication(), table));
+    log::error("{}: {}: unpublished, because it has lost its key and its updates would fail",
+               setup_.source.name, table.text());
+  }
 }
 
 void SlotWatch::give_up_slot(postgres::Connection& connection, std::uint64_t retained) {

@@ -12,8 +12,8 @@
 
 namespace walferry {
 
-// Watches a source's slot on a connection and a thread of its own, which keep working when the
-// stream and the destination are stuck.
+// Watches a source's slot, and guards the source against harm, on a connection and a thread of its
+// own. They keep working when the stream and the destination are stuck.
 class SlotWatch {
  public:
   // `break_session` closes the connections of a session that began before the given time.
@@ -24,6 +24,7 @@ class SlotWatch {
   void run(const std::stop_token& stop);
   void look(postgres::Connection& connection);
   [[nodiscard]] std::optional<double> seconds_until_lost(const postgres::Slot& slot);
+  void protect_writers(postgres::Connection& connection);
   void give_up_slot(postgres::Connection& connection, std::uint64_t retained);
 
   const SourceSetup& setup_;

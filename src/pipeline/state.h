@@ -68,6 +68,8 @@ struct ReplicaState {
   Shape shape;
   // Those that the stream may yet bring, or bring again.
   std::vector<Layout> earlier_layouts;
+  // Where new partitions were first seen, while the stream may bring rows from before that.
+  std::map<postgres::Oid, Lsn> recent_leaves;
   std::string target_id;
   std::uint32_t epoch = 0;
   Version floor;

@@ -16,7 +16,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, leaf, file, pages, pages_per_range)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Attribute, id, name, type, modifier)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, attributes, until)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape::Leaf, file, link)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape::Leaf, file, link, attached_by)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, oid, partitioned, layout, labels, inner_types, excluded,
                                    last_column, column_stamp, key_stamp, membership, leaves)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RangeSet, all_below, others)
@@ -77,6 +77,7 @@ void replica_fields(const auto& field, auto& replica) {
   field("spec", replica.spec);
   field("shape", replica.shape);
   field("earlier_layouts", replica.earlier_layouts);
+  field("recent_leaves", replica.recent_leaves);
   field("target_id", replica.target_id);
   field("epoch", replica.epoch);
   field("floor", replica.floor);

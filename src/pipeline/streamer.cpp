@@ -136,7 +136,7 @@ void Streamer::tend(bool reply_requested) {
     fail(Fault::kTransient, "the replication connection was closed");
   }
   const auto now = Clock::now();
-  const Lsn confirmed = continuous_ ? confirmed_.load() : 0;
+  const Lsn confirmed = continuous_ && !link_.board->would_be_synchronous ? confirmed_.load() : 0;
   if (!reply_requested && confirmed == reported_ && now - last_told_ < heartbeat_) return;
   if (confirmed != reported_ || !reply_requested) {
     postgres::send_feedback(*connection_, received_, confirmed, now - last_heard_ > heartbeat_);

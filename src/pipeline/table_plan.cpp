@@ -263,7 +263,8 @@ class TablePlanner {
     shape.column_stamp = table_.column_stamp;
     shape.key_stamp = key.stamp;
     shape.membership = streams_ ? table_.membership : "";
-    for (const Leaf& leaf : table_.leaves) shape.leaves[leaf.oid] = {leaf.file, leaf.link};
+    for (const Leaf& leaf : table_.leaves)
+      shape.leaves[leaf.oid] = {leaf.file, leaf.link, leaf.attached_by};
 
     wanted_.source_table = table_.entry.name;
     wanted_.published = table_.published;

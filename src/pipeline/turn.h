@@ -22,19 +22,25 @@ struct Context {
   postgres::Connection& source;
   // Stores every changed state, having made sure that this is still the active process.
   std::function<void()> save;
+  // Whether changes may have gone by that no route took.
+  bool streaming = false;
 };
 
 // One round of the control thread over its tables.
 struct Turn {
   Clock::time_point now = Clock::now();
   Lsn checkpoint = 0;
+  // When the last look at the catalog began.
+  Clock::time_point looked_at;
   // How many more loads may begin.
   std::size_t load_slots = 0;
   // Read at most once for all tables, and again after a load has chosen its position.
   std::optional<postgres::Writers> writers;
+  std::size_t tables_flowing = 0;
 
   // Some table waits for a thing that rings no bell.
   bool again_soon = false;
+  bool wants_look = false;
   bool destination_away = false;
 };
 

@@ -27,8 +27,9 @@ Writer::Writer(Destination& destination, DestinationHealth& health, const Config
     : destination_(destination),
       health_(health),
       budget_(config.stream.buffer),
+      thread_count_(destination.traits().concurrent_writes),
       policy_(flush_settings(config, destination)) {
-  for (std::size_t count = 0; count < destination.traits().concurrent_writes; ++count) {
+  for (std::size_t count = 0; count < thread_count_; ++count) {
     threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   }
 }
@@ -38,6 +39,7 @@ void Writer::submit(Chunk chunk) {
   const std::lock_guard lock(mutex_);
   buffered_ += chunk.bytes();
   chunk.feed->buffered_bytes += chunk.bytes();
+  chunk.feed->link->buffered_bytes += chunk.bytes();
   enqueue(std::move(chunk), apart, false);
 }
 
@@ -52,6 +54,7 @@ void Writer::enqueue(Chunk chunk, bool apart, bool front) {
   if (front) queue.since = {};
   queue.rows += chunk.rows.rows();
   queue.bytes += chunk.bytes();
+  if (!lane.backoff.failing()) writable_bytes_ += chunk.bytes();
   queue.chunks.insert(front ? queue.chunks.begin() : queue.chunks.end(), std::move(chunk));
   if (was_empty || feed.cancelled || under_pressure() || policy_.full(queue.rows, queue.bytes)) {
     ++news_;
@@ -59,10 +62,15 @@ void Writer::enqueue(Chunk chunk, bool apart, bool front) {
   }
 }
 
-bool Writer::wait_for_room(Clock::duration limit) {
-  if (buffered_ < budget_) return true;
+bool Writer::wait_for_room(const Link& link, Clock::duration limit) {
+  // A source that has little waiting may draw on a reserve, so that a stuck one stalls no other.
+  const auto has_room = [&] {
+    return buffered_ < budget_ ||
+           (link.buffered_bytes < budget_ / 16 && buffered_ < budget_ + (budget_ / 2));
+  };
+  if (has_room()) return true;
   std::unique_lock lock(mutex_);
-  return has_room_.wait_for(lock, limit, [this] { return buffered_ < budget_; });
+  return has_room_.wait_for(lock, limit, has_room);
 }
 
 void Writer::reconsider() {
@@ -79,6 +87,7 @@ void Writer::set_active_parts(std::size_t parts) {
 void Writer::release(const Chunk& chunk) {
   buffered_ -= chunk.bytes();
   chunk.feed->buffered_bytes -= chunk.bytes();
+  chunk.feed->link->buffered_bytes -= chunk.bytes();
   chunk.feed->link->ledger->release(chunk.hold);
   has_room_.notify_all();
 }
@@ -134,6 +143,12 @@ std::optional<Writer::Job> Writer::next_job(Clock::time_point& wake_at) {
     return entry.second.queues.empty() && entry.second.in_flight == 0;
   });
 
+  writable_bytes_ = 0;
+  for (const auto& [key, lane] : lanes_) {
+    for (const auto& [feed, queue] : lane.queues)
+      writable_bytes_ += lane.backoff.failing() ? 0 : queue.bytes;
+  }
+
   // Short of memory, the largest goes first. Otherwise the one that has waited longest does.
   const auto now = Clock::now();
   const auto oldest = [](const Lane& lane) {
@@ -144,6 +159,9 @@ std::optional<Writer::Job> Writer::next_job(Clock::time_point& wake_at) {
   auto best = lanes_.end();
   Readiness best_ready;
   for (auto lane = lanes_.begin(); lane != lanes_.end(); ++lane) {
+    // A source that has gone silent must not tie up every thread.
+    const Feed* lone = lane->second.queues.empty() ? nullptr : lane->first.second;
+    if (lone != nullptr && 2 * lone->link->lone_writes >= thread_count_) continue;
     const Readiness ready = readiness(lane->second);
     if (ready.due > now) {
       wake_at = std::min(wake_at, ready.due);
@@ -157,7 +175,10 @@ std::optional<Writer::Job> Writer::next_job(Clock::time_point& wake_at) {
   if (best == lanes_.end()) return std::nullopt;
   if (best_ready.paced) policy_.wrote(now);
   ++best->second.in_flight;
-  return Job{best->first, take(best->second)};
+  std::shared_ptr<Link> lone_for =
+      best->first.second == nullptr ? nullptr : best->first.second->link;
+  if (lone_for) ++lone_for->lone_writes;
+  return Job{best->first, take(best->second), std::move(lone_for)};
 }
 
 std::vector<Parcel> Writer::take(Lane& lane) {
@@ -178,7 +199,7 @@ std::vector<Parcel> Writer::take(Lane& lane) {
     }
     if (!parcel.chunks.empty()) parcels.push_back(std::move(parcel));
   }
-  in_flight_bytes_ += bytes;
+
   return parcels;
 }
 
@@ -197,16 +218,14 @@ void Writer::run(Job& job) {
   const std::lock_guard lock(mutex_);
   Lane& lane = lanes_.at(job.lane);
   --lane.in_flight;
-  for (const Parcel& parcel : job.parcels) {
-    for (const Chunk& chunk : parcel.chunks) {
-      in_flight_bytes_ -= chunk.bytes();
-      if (!failure) release(chunk);
-    }
-  }
+  if (job.lone_for) --job.lone_for->lone_writes;
   if (failure) {
     put_back(job, *failure);
-  } else {
-    lane.backoff.succeeded();
+    return;
+  }
+  lane.backoff.succeeded();
+  for (const Parcel& parcel : job.parcels) {
+    for (const Chunk& chunk : parcel.chunks) release(chunk);
   }
 }
 

@@ -28,8 +28,8 @@ class Writer {
 
   // Never waits, so the budget can be passed by what a stream had in hand.
   void submit(Chunk chunk);
-  // Whether the budget has room, after waiting up to `limit` for it.
-  [[nodiscard]] bool wait_for_room(Clock::duration limit);
+  // Whether there is room for more from this source, after waiting up to `limit` for it.
+  [[nodiscard]] bool wait_for_room(const Link& link, Clock::duration limit);
   // After a feed is opened, cancelled or hurried.
   void reconsider();
   void set_active_parts(std::size_t parts);
@@ -61,6 +61,7 @@ class Writer {
   struct Job {
     LaneKey lane;
     std::vector<Parcel> parcels;
+    std::shared_ptr<Link> lone_for;
   };
 
   void work(const std::stop_token& stop);
@@ -72,11 +73,15 @@ class Writer {
   void put_back(Job& job, const Error& error);
   void enqueue(Chunk chunk, bool apart, bool front);
   void release(const Chunk& chunk);
-  [[nodiscard]] bool under_pressure() const { return buffered_ - in_flight_bytes_ >= budget_ / 2; }
+  [[nodiscard]] bool under_pressure() const {
+    return writable_bytes_ >= budget_ / 2 ||
+           (buffered_ >= budget_ && writable_bytes_ >= budget_ / 16);
+  }
 
   Destination& destination_;
   DestinationHealth& health_;
   const std::size_t budget_;
+  const std::size_t thread_count_;
   Guarded<std::vector<BatchRecord>> recent_;
 
   std::mutex mutex_;
@@ -86,7 +91,8 @@ class Writer {
   FlushPolicy policy_;
   std::map<LaneKey, Lane> lanes_;
   std::atomic<std::size_t> buffered_{0};
-  std::size_t in_flight_bytes_ = 0;
+  // What waits in lanes that are not failing.
+  std::size_t writable_bytes_ = 0;
   // An outage fails every table's writes, and they must not all knock at once.
   Clock::time_point quiet_until_;
   std::vector<std::jthread> threads_;

@@ -73,7 +73,7 @@ struct Membership {
 struct RelationFacts {
   Oid file = 0;
   char identity = 'd';
-  std::string link;
+  Xid attached_by = 0;
   std::vector<UniqueIndex> indexes;
   bool deferrable_primary_key = false;
   std::map<std::string, std::string> backfills;
@@ -152,7 +152,7 @@ class CatalogReader {
       RelationFacts& facts = facts_[row.oid(0)];
       facts.file = row.oid(1);
       facts.identity = row.letter(2);
-      facts.link = row.text(3);
+      facts.attached_by = static_cast<Xid>(row.integer(3));
       const auto table = catalog_.tables.find(row.oid(0));
       if (table == catalog_.tables.end()) continue;
       table->second.readable = row.flag(4);
@@ -205,11 +205,13 @@ class CatalogReader {
   void add_leaves(SourceTable& table, Oid oid, const std::string& link) {
     const TableEntry& entry = catalog_.entries.at(oid);
     for (const Oid partition : partitions_[oid]) {
-      add_leaves(table, partition, link + "/" + facts_[partition].link);
+      add_leaves(table, partition, fmt::format("{}/{}", link, facts_[partition].attached_by));
     }
     if (entry.partitioned) return;
     const RelationFacts& facts = facts_[oid];
-    Leaf leaf{oid, entry.name, facts.file, link, entry.unlogged, facts.identity == 'f', {}};
+    Leaf leaf{
+        oid, entry.name, facts.file, link, facts.attached_by, entry.unlogged, facts.identity == 'f',
+        {}};
     for (const UniqueIndex& index : facts.indexes) {
       if (index.identity) leaf.identity = index.columns;
     }
@@ -280,7 +282,9 @@ std::string catalog_stamp(Connection& connection, const Catalog& catalog) {
       "pg_publication",
       "pg_publication_rel"};
   if (catalog.server_version >= 150000) parts.emplace_back("pg_publication_namespace");
-  std::string sql = "SELECT concat_ws(' '";
+  std::string sql =
+      "SELECT concat_ws(' ', (SELECT rolbypassrls OR rolsuper FROM pg_roles WHERE rolname = "
+      "current_user)";
   for (const std::string& part : parts) {
     sql += fmt::format(", (SELECT concat(count(*), ':', sum(xmin::text::int8)) FROM {})", part);
   }

@@ -73,6 +73,7 @@ struct Leaf {
   Oid file = 0;
   // Changes if it is detached and attached again.
   std::string link;
+  Xid attached_by = 0;
   // Foreign or unlogged: its changes are not in the log.
   bool unlogged = false;
   bool full_identity = false;

@@ -87,6 +87,15 @@ Writers open_writers(Connection& connection) {
   return writers;
 }
 
+bool would_be_synchronous(Connection& connection) {
+  return !connection
+              .query(R"(
+    SELECT FROM regexp_matches(current_setting('synchronous_standby_names'),
+                               '"([^"]*)"|([^\s,()"]+)', 'g') word
+    WHERE lower(coalesce(word[1], word[2])) IN ('*', lower(current_setting('application_name'))))")
+              .empty();
+}
+
 bool try_lock(Connection& connection, const std::string& name) {
   return connection
       .query(fmt::format("SELECT pg_try_advisory_lock({}, {})", kLockClass, lock_key(name)))

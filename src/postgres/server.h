@@ -47,6 +47,12 @@ void make_durable(Connection& connection, Lsn position);
 using Writers = std::map<Oid, std::set<std::string>>;
 [[nodiscard]] Writers open_writers(Connection& connection);
 
+// Whether synchronous_standby_names would have commits wait for this program's confirmations.
+[[nodiscard]] bool would_be_synchronous(Connection& connection);
+constexpr const char* kSynchronousProblem =
+    "synchronous_standby_names matches walferry, so the application's commits would wait for the "
+    "destination; list the real standbys there by name, in place of *";
+
 // Takes the lock that makes this the one active process for `name`, until the connection ends.
 [[nodiscard]] bool try_lock(Connection& connection, const std::string& name);
 [[nodiscard]] bool holds_lock(Connection& connection, int pid, const std::string& name);

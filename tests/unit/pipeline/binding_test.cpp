@@ -32,7 +32,7 @@ class BindingTest : public testing::Test, public SampleTable {
   }
   [[nodiscard]] Chunk rows_of(const RowChange& change) const {
     const Binding bound = binding();
-    EXPECT_EQ(bound.misfit(800, change, nullptr), std::nullopt);
+    EXPECT_EQ(bound.misfit({800}, change, nullptr), std::nullopt);
     Chunk chunk{nullptr, bound.columns(), RowBatch(bound.columns()->size())};
     bound.add({800, 700}, change, chunk);
     return chunk;
@@ -77,17 +77,17 @@ TEST_F(BindingTest, RowsFromBeforeDdlTakeTheNewShape) {
   const RowBatch shaped = reshape(chunk.rows, *chunk.columns, state.spec);
   EXPECT_EQ(shaped.cell(0, 1), "3");
   EXPECT_EQ(shaped.cell(0, 2), "basic");
-  EXPECT_NE(binding().misfit(900, change, nullptr), std::nullopt);
+  EXPECT_NE(binding().misfit({900}, change, nullptr), std::nullopt);
 }
 
 TEST_F(BindingTest, WhatTheCatalogDoesNotExplainIsAMisfit) {
   const RowChange plain = update({}, {text("1"), kNull, text("3")});
-  EXPECT_EQ(binding().misfit(800, update({}, {text("1"), kNull, kNull}), nullptr),
+  EXPECT_EQ(binding().misfit({800}, update({}, {text("1"), kNull, kNull}), nullptr),
             "n was nullable for a while");
   relation.attributes[0].identity = false;
-  EXPECT_NE(binding().misfit(800, plain, nullptr), std::nullopt);
+  EXPECT_NE(binding().misfit({800}, plain, nullptr), std::nullopt);
   relation.attributes[0] = {"id", kText, -1, true};
-  EXPECT_NE(binding().misfit(800, plain, nullptr), std::nullopt);
+  EXPECT_NE(binding().misfit({800}, plain, nullptr), std::nullopt);
 }
 
 }  // namespace

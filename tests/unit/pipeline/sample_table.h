@@ -20,7 +20,7 @@ struct SampleTable {
     table.entry = {kOid, {"public", "t"}};
     table.entry.listed = table.published = true;
     table.indexes = {{"t_pkey", 101, {"id"}, true, true}};
-    table.leaves = {{kOid, table.entry.name, 500, "", false, false, {"id"}}};
+    table.leaves = {{kOid, table.entry.name, 500, "", 0, false, false, {"id"}}};
     add("id", kInt).not_null = true;
     add("body", kText);
     add("n", kInt).not_null = true;
