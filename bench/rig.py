@@ -14,9 +14,10 @@ from tests.support.destination import Destination
 from tests.support.postgres import Database, Postgres
 from tests.support.system import wait_for
 
-# Durability stays at the defaults. No checkpoint falls inside a measurement.
+# Durability stays at the defaults. No checkpoint falls inside a measurement. `commit_delay` lets
+# concurrent writers share a flush, and does nothing to a lone one.
 _POSTGRES = {"shared_buffers": "512MB", "max_wal_size": "8GB", "checkpoint_timeout": "30min",
-             "max_connections": 400}
+             "max_connections": 400, "commit_delay": 5000}
 _SHORTEST_SECONDS = 5
 
 
