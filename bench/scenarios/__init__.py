@@ -5,7 +5,7 @@ from collections.abc import Callable
 from bench.figures import Figure
 from bench.rig import Rig
 from bench.scenarios import (backlog, bigquery_backlog, bigquery_lag, idle, lag, load, many_sources,
-                             transaction, unified_query)
+                             transaction, unified_query, verify)
 
 SCENARIOS: dict[str, Callable[[Rig], list[Figure]]] = {
     "load": load.run,
@@ -17,4 +17,5 @@ SCENARIOS: dict[str, Callable[[Rig], list[Figure]]] = {
     "many-sources": many_sources.run,
     "bigquery-lag": bigquery_lag.run,
     "bigquery-backlog": bigquery_backlog.run,
+    "verify": verify.run,
 }

@@ -1,0 +1,90 @@
+"""`walferry verify` against the load: on a quiet table, and on a damaged copy under pgbench."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bench import orders
+from bench.figures import Baseline, Figure, ratio_at_least
+from bench.replication import Replication
+from bench.rig import Rig
+from bench.usage import Usage, memory_figure
+from tests.support.clickhouse import quote
+from tests.support.postgres import Database
+from tests.support.system import Process
+
+# pgbench keeps off these keys, as a write would mend the damage.
+_DAMAGE = [("different", 1), ("extra", -3), ("missing", 2)]
+_TRANSACTIONS_PER_SECOND = 200
+
+
+@contextmanager
+def _pgbench(rig: Rig, source: Database, rows: int) -> Iterator[None]:
+    script = rig.folder / "orders.sql"
+    script.write_text(f"""
+        \\set changed random(10, {rows})
+        \\set removed random(10, {rows})
+        \\set added random(10, {2 * rows})
+        BEGIN;
+        UPDATE orders SET amount = amount + 1 WHERE id = :changed;
+        DELETE FROM orders WHERE id = :removed;
+        {orders.insert(":added", ":added")} ON CONFLICT DO NOTHING;
+        COMMIT;""")
+    pgbench = Process(
+        [rig.postgres.bin / "pgbench", "--no-vacuum", f"--file={script}", "--time=3600",
+         f"--rate={_TRANSACTIONS_PER_SECOND}", source.url], rig.folder / "pgbench.log", env={})
+    try:
+        yield
+        pgbench.check_running()
+    finally:
+        pgbench.kill()
+
+
+def _damage(rig: Rig, replication: Replication) -> None:
+    table = quote(*replication.table("orders"))
+    rig.clickhouse.run(
+        f"ALTER TABLE {table} UPDATE amount = amount + 1 WHERE id = 1, DELETE WHERE id = 2 "
+        "SETTINGS mutations_sync = 1",
+        f"INSERT INTO {table} SELECT * REPLACE (-id AS id) FROM "
+        f"(SELECT * FROM {table} WHERE id = 3)")
+
+
+def _verify(replication: Replication, expected: list[tuple[str, int]]) -> Usage:
+    usage = replication.measure("verify", "--json", status=1 if expected else 0)
+    # The log also holds what went to standard error.
+    [report] = [line for line in replication.processes[-1].log.splitlines() if line.startswith("{")]
+    [table] = json.loads(report)["tables"]
+    found = sorted((entry["kind"], int(entry["key"]["id"])) for entry in table["keys"])
+    if found != expected:
+        raise orders.WrongData(f"verify should have found {expected}, and found {found}")
+    return usage
+
+
+def run(rig: Rig) -> list[Figure]:
+    rows = rig.scaled(2_000_000)
+    source = rig.source(rows=rows)
+
+    replication = rig.replication(source)
+    quiet_load = replication.catch_up()
+    replication.stream()
+    rig.wait_for_merges()
+    quiet = _verify(replication, [])
+    replication.close()
+
+    replication = rig.replication(source)
+    with _pgbench(rig, source, rows):
+        busy_load = replication.catch_up()
+        replication.stream()
+        _damage(rig, replication)
+        busy = _verify(replication, _DAMAGE)
+        replication.measure("verify", "--repair")
+        _verify(replication, [])
+    replication.sync()
+    orders.check(source, rig.clickhouse, orders.view(replication.table("orders")))
+    return [
+        Figure(f"Verify {rows:,} rows", quiet.seconds, "s", ratio_at_least(1),
+               Baseline("the load", quiet_load.seconds)),
+        Figure("Find 3 faults under pgbench", busy.seconds, "s", ratio_at_least(1),
+               Baseline("the load under pgbench", busy_load.seconds)),
+        memory_figure(max(quiet.peak_bytes, busy.peak_bytes)),
+    ]
