@@ -15,7 +15,7 @@ from tests.support.destination import TableName
 
 
 def seeds():
-    first, _, last = os.environ.get("WALFERRY_TEST_SEEDS", scaled("1-4", "1-200")).partition("-")
+    first, _, last = os.environ.get("WALFERRY_TEST_SEEDS", scaled("1-3", "1-200")).partition("-")
     return range(int(first), int(last or first) + 1)
 
 
@@ -58,7 +58,9 @@ def test_one_source(ferry, source, seed):
     ferry.configure(tables=["public.t*"])
     for table in tables:
         workload.create_table(table)
-    steps = workload.row_steps() | {workload.alter_columns: 9, workload.alter_table: 3}
+    # Much DDL means many reloads, which would mend what the stream got wrong before it is seen.
+    ddl = [0, 3, 1][seed % 3]
+    steps = workload.row_steps() | {workload.alter_columns: 3 * ddl, workload.alter_table: ddl}
 
     def transact():
         if workload.chance(0.02):
