@@ -131,5 +131,6 @@ def test_other_columns_may_sort_once_the_identity_covers_them(
     assert ferry.rows("tickets") == [(2, 41)]
     clickhouse.run(f"OPTIMIZE TABLE {source.name}.tickets FINAL")
     assert ferry.rows("tickets") == [(2, 41)]
-    assert clickhouse.rows("SELECT sorting_key, partition_key FROM system.tables "
-                           f"WHERE database = '{source.name}' AND name = 'tickets'") == [keys]
+    [found] = clickhouse.rows("SELECT sorting_key, partition_key FROM system.tables "
+                              f"WHERE database = '{source.name}' AND name = 'tickets'")
+    assert tuple(key.strip("()") for key in found) == keys
