@@ -1,6 +1,7 @@
 #include <malloc.h>
 
 #include <chrono>
+#include <exception>
 #include <optional>
 
 #include "base/error.h"
@@ -154,7 +155,7 @@ class RunCommand final : public Command {
         log::warn("the changes to {} need a restart", join_words(fixed, "and"));
       }
       log::info("reloaded {}", flags_.file);
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       log::error("{}\nThe configuration from before keeps running.", error.what());
     }
   }

@@ -94,6 +94,19 @@ std::string safe_description(std::string_view description) {
   return R"(write key = value, with text in straight double quotes, as in sync_interval = "10s")";
 }
 
+// Text that was pasted from a document can look right and not be.
+const char* pasted_character(std::string_view text, std::size_t line_number) {
+  for (; line_number > 1; --line_number) text.remove_prefix(text.find('\n') + 1);
+  const std::string_view line = text.substr(0, text.find('\n'));
+  if (contains(line, "\u00a0") || contains(line, "\u200b")) {
+    return "the line has a no-break or zero-width space; type its spaces again";
+  }
+  if (contains(line, "\u201c") || contains(line, "\u2018")) {
+    return "the line has curly quotes; use straight ones";
+  }
+  return line.starts_with("```") ? "this line is Markdown; remove it" : nullptr;
+}
+
 // Ends every line with LF alone, and refuses those that are too long.
 std::string normalize_lines(std::string_view text, const std::string& file_name) {
   std::string result;
@@ -130,13 +143,16 @@ Node parse_toml(std::string_view text, const std::string& file_name) {
   if (text.find('\0') != std::string_view::npos) {
     fail(Fault::kConfig, "{}: this is UTF-16 or not text at all; save it as UTF-8", file_name);
   }
+  const std::string lines = normalize_lines(text, file_name);
   try {
-    Node root = Converter(file_name).convert(toml::parse(normalize_lines(text, file_name)), "", 0);
+    Node root = Converter(file_name).convert(toml::parse(lines), "", 0);
     root.place = file_name;
     return root;
   } catch (const toml::parse_error& error) {
+    const char* pasted = pasted_character(lines, error.source().begin.line);
     fail(Fault::kConfig, "{}:{}:{}: not valid TOML: {}", file_name, error.source().begin.line,
-         error.source().begin.column, safe_description(error.description()));
+         error.source().begin.column,
+         pasted != nullptr ? pasted : safe_description(error.description()));
   }
 }
 

@@ -50,8 +50,7 @@ void send_by_udp(const HostPort& agent, const std::vector<std::string>& lines) {
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
   // An Agent on localhost listens on IPv4, and a datagram to ::1 would be lost unnoticed.
   const addrinfo* chosen = found;
-  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-  if (chosen == nullptr) chosen = found;
+  while (chosen->ai_family != AF_INET && chosen->ai_next != nullptr) chosen = chosen->ai_next;
   send_all(chosen->ai_addr, chosen->ai_addrlen, pack_datagrams(lines, kUdpLimit));
 }
 

@@ -21,7 +21,8 @@ def browser():
     options = webdriver.ChromeOptions()
     for flag in ("headless", "no-sandbox", "disable-gpu", "disable-dev-shm-usage",
                  "disable-background-networking", "no-proxy-server", "window-size=1280,1000",
-                 "force-prefers-reduced-motion", "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"):
+                 "force-prefers-reduced-motion",
+                 "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"):
         options.add_argument(f"--{flag}")
     options.ignore_local_proxy_environment_variables()
     with webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options) as driver:
