@@ -5,7 +5,10 @@ file(GLOB fuzz_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/fuzz/*_fuzz
 foreach(source ${fuzz_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} EXCLUDE_FROM_ALL ${source})
-  target_link_libraries(${name} PRIVATE walferry_clickhouse walferry_postgres)
+  # It links to the stages whose headers it includes.
+  file(STRINGS ${source} stages REGEX "^#include \"[a-z]+/")
+  list(TRANSFORM stages REPLACE "^#include \"([a-z]+)/.*" "walferry_\\1")
+  target_link_libraries(${name} PRIVATE ${stages})
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers ${name})
 endforeach()

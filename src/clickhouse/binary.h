@@ -16,7 +16,7 @@ static_assert(std::endian::native == std::endian::little, "values are sent as th
 // Appends the first `size` bytes of `value`.
 template <typename Value>
 void put_raw(std::string& out, const Value& value, std::size_t size = sizeof(Value)) {
-  out.append(static_cast<const char*>(static_cast<const void*>(&value)), size);
+  out.append(reinterpret_cast<const char*>(&value), size);
 }
 
 inline void put_length(std::string& out, std::uint64_t length) {

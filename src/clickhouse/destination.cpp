@@ -90,12 +90,13 @@ class ClickHouse final : public Destination {
     views_.enrol(view, hash_key, record_source, TableTarget::of(member));
   }
   void evict(const TableName& unified, const std::string& record_source) override {
-    const Objects objects =
-        look_up(*cluster_.nodes().front().server, {cluster_.storage(unified), unified});
-    for (const Object& object : objects.all) {
-      if (object.marker.role == Role::kUnified) unified_.evict(unified, object, record_source);
+    const Objects objects = look_up(*cluster_.nodes().front().server, {cluster_.storage(unified)});
+    const Object* table = objects.find(cluster_.storage(unified));
+    if (table != nullptr && table->marker.role == Role::kUnified) {
+      unified_.evict(unified, *table, record_source);
+    } else {
+      views_.evict(unified, record_source);
     }
-    views_.evict(unified, record_source);
   }
 
   std::vector<RowDigest> digest(const Target& target, const RowBatch& rows) override {

@@ -78,7 +78,7 @@ constexpr std::array kAdvice = {
 
 constexpr std::string_view kCodePrefix = "Code: ";
 
-// The exception's first line, short enough for a log.
+// The exception on one line, short enough for a log.
 std::string summary(std::string_view body) {
   constexpr std::size_t kLongest = 700;
   if (const std::size_t marker = body.find("__exception__"); marker != std::string_view::npos) {
@@ -87,7 +87,7 @@ std::string summary(std::string_view body) {
   if (const std::size_t start = body.find(kCodePrefix); start != std::string_view::npos) {
     body.remove_prefix(start);
   }
-  body = body.substr(0, std::min(body.find_first_of("\r\n"), body.find(" (version ")));
+  body = body.substr(0, std::min(body.find_last_not_of("\r\n") + 1, body.find(" (version ")));
   std::string text(body.substr(0, kLongest));
   std::ranges::replace_if(text, [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
   return body.size() > kLongest ? text + "..." : text;
@@ -145,6 +145,10 @@ ServerError classify(const Refusal& refusal, std::string_view address) {
   if (std::ranges::count(kLoginCodes, code) != 0) return refused_login(address, code);
 
   const std::string message = fmt::format("ClickHouse at {}: {}", address, text);
+  // ALL_CONNECTION_TRIES_FAILED is also how a shard that answers, but lacks the table, is reported.
+  if (code == 279 && refusal.body.find("There is no table") != std::string_view::npos) {
+    return {Fault::kRejected, message, kUnknownTable};
+  }
   const auto* advice = std::ranges::find(kAdvice, code, &Advice::code);
   if (advice != kAdvice.end()) {
     return {advice->fault, fmt::format("{}; {}", message, advice->fix), code};

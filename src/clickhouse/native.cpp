@@ -84,9 +84,15 @@ bool NativeBody::encode_next_block() {
 }
 
 std::size_t NativeBody::block_end() const {
-  const std::size_t average = (rows_->bytes() / rows_->rows()) + 1;
-  const std::size_t count = std::clamp<std::size_t>(kBlockBytes / average, 1, kBlockRows);
-  return std::min(begin_ + count, rows_->rows());
+  const std::size_t last = std::min(begin_ + kBlockRows, rows_->rows());
+  std::size_t row = begin_;
+  for (std::size_t bytes = 0; row < last && bytes < kBlockBytes; ++row) {
+    for (std::size_t column = 0; column < rows_->width(); ++column) {
+      // A NULL takes as much room as a value of a fixed width.
+      bytes += rows_->cell(row, column).value_or(std::string_view()).size() + sizeof(std::int64_t);
+    }
+  }
+  return row;
 }
 
 void NativeBody::put_heading(std::string_view name, std::string_view type) {

@@ -13,9 +13,9 @@
 namespace walferry::clickhouse {
 
 // An INSERT statement followed by rows in the Native format. Blocks are encoded as they are sent,
-// and large values are sent from where they lie, so a write needs a few megabytes whatever it
-// carries. A block has the columns of its own delivery; the server fills in the others and joins
-// all blocks into one part.
+// and large values are sent from where they lie, so a write needs a few megabytes (and room for its
+// largest native array). A block has the columns of its own delivery; the server fills in the
+// others and joins all blocks into one part.
 class NativeBody final : public Body {
  public:
   NativeBody(std::string statement, std::span<const Delivery> deliveries);

@@ -25,18 +25,32 @@ bool check_present(Server& server, const TableName& name) {
 }  // namespace
 
 std::vector<StateEntry> StateTable::read(const std::string& prefix, bool erased) const {
-  std::vector<Row> rows;
+  if (!created_ && !check_present(cluster_->entry(), name_) && !on_some_server()) return {};
   try {
-    if (!created_ && !check_present(*cluster_->nodes().front().server, name_)) return {};
-    rows = cluster_->entry().select(
-        fmt::format(
-            "SELECT key, argMax(value, revision) AS newest, toString(max(revision)) FROM {} "
-            "WHERE startsWith(key, {}) GROUP BY key {}ORDER BY key",
-            cluster_->across_shards(name_), literal(prefix), erased ? "" : "HAVING newest != '' "),
-        {{"select_sequential_consistency", "1"}});
+    return select(prefix, erased);
   } catch (const ServerError& error) {
     if (!error.missing()) throw;
   }
+  if (!on_some_server()) return {};
+  // A server that is new or was wiped must not hide what the others have.
+  create();
+  return select(prefix, erased);
+}
+
+bool StateTable::on_some_server() const {
+  return cluster_->sharded() &&
+         cluster_->entry().finds(fmt::format("SELECT '' FROM {} WHERE database = {} AND name = {}",
+                                             cluster_->across_servers({"system", "tables"}),
+                                             literal(name_.space), literal(name_.table)));
+}
+
+std::vector<StateEntry> StateTable::select(const std::string& prefix, bool erased) const {
+  std::vector<Row> rows = cluster_->entry().select(
+      fmt::format("SELECT key, argMax(value, revision) AS newest, toString(max(revision)) FROM {} "
+                  "WHERE startsWith(key, {}) GROUP BY key {}ORDER BY key",
+                  cluster_->across_shards(name_), literal(prefix),
+                  erased ? "" : "HAVING newest != '' "),
+      {{"select_sequential_consistency", "1"}});
   std::vector<StateEntry> entries;
   entries.reserve(rows.size());
   for (Row& row : rows) {

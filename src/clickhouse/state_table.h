@@ -21,6 +21,8 @@ class StateTable {
   void write(std::span<const StateEntry> entries);
 
  private:
+  [[nodiscard]] bool on_some_server() const;
+  [[nodiscard]] std::vector<StateEntry> select(const std::string& prefix, bool erased) const;
   void create() const;
   void insert(std::span<const StateEntry> entries) const;
 

@@ -51,7 +51,7 @@ bool mutate(Cluster& cluster, const TableName& table, std::string_view verb,
 // Equal for the rows that replace each other. Neither NULL nor NaN is equal to itself.
 std::string identity_of(const TableTarget& target) {
   const TableSpec& spec = target.spec();
-  const std::string tuple = "tuple(" + identifiers(order_names(spec)) + ")";
+  std::string tuple = "tuple(" + identifiers(order_names(spec)) + ")";
   for (std::size_t at = 0; at < spec.columns.size(); ++at) {
     const StoredType& type = target.codecs()[at].type();
     if (spec.columns[at].locates && (type.nullable || type.family == Family::kFloat)) {

@@ -4,7 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.integration.helpers import assert_refused, create_numbers, wait_until_received
+from tests.integration.helpers import (
+    assert_refused, assert_said, create_numbers, wait_until_received)
 from tests.support.clickhouse import ClickHouse, cluster_xml, quote
 from tests.support.destination import TableName
 from tests.support.system import free_port, wait_for
@@ -126,6 +127,27 @@ def test_a_shard_that_lost_its_table_is_filled_again(ferry, source, shards):
     ferry.wait_until_equal("t")
 
 
+def test_a_server_without_the_state_table_hides_no_progress(ferry, source, shards):
+    create_numbers(source, rows=20)
+    ferry.once()
+    shards[1].drop_database(f"{ferry.name}_state")
+    ferry.config["destination"]["url"] = shards[1].url
+    assert "loading" not in ferry.once()
+
+
+def test_a_unified_table_that_a_shard_lost_is_not_passed_off_as_whole(ferry, shards):
+    for name in ("jp", "us"):
+        create_numbers(ferry.add_source(name, on_gap="reload"), rows=50)
+    unified = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(unified): {"table": "t"}}
+    ferry.once()
+    shards[1].drop_database(unified.database)
+    assert_said(ferry.once(status=1), str(unified), "drop it on all")
+    shards[0].run(f"DROP TABLE {local(unified)}")
+    ferry.once()
+    ferry.wait_until_unified(unified, {"jp": "TABLE t", "us": "TABLE t"})
+
+
 def test_delete_markers_are_purged_on_every_shard(ferry, source, shards):
     create_numbers(source, rows=50)
     ferry.config["destination"]["purge_deleted_rows"] = "1s"
@@ -142,8 +164,8 @@ def test_a_table_from_before_the_cluster_is_not_replaced(ferry, source):
     cluster = {key: settings.pop(key) for key in ("cluster", "cluster_urls")}
     ferry.once()
     settings |= cluster
-    process = ferry.spawn("run", "--once", "-c", ferry.write_config())
-    assert process.wait() != 0
+    ferry.configure(on_gap="reload")
+    assert_said(ferry.once(status=1), f"{source.name}.t", "name is taken")
     ferry.wait_until_equal("t")
 
 

@@ -36,6 +36,8 @@ TEST(Errors, SayWhoHasToAct) {
       {{502, 0, "<html>Bad gateway</html>"}, Fault::kTransient},
       {{500, 469, "Code: 469. DB::Exception: Constraint, with v = 'Code: 252'"}, Fault::kRejected},
       {{404, 60, "Code: 60. DB::Exception: No such table"}, Fault::kRejected},
+      {{500, 279, "Code: 279. DB::Exception: Log: \n\nConnection refused"}, Fault::kTransient},
+      {{500, 279, "Code: 279. DB::Exception: Log: \n\nThere is no table t"}, Fault::kRejected},
       {{403, 497, "Code: 497. DB::Exception: Not enough privileges"}, Fault::kRejected},
       {{403, 516, "Code: 516. DB::Exception: Authentication failed"}, Fault::kConfig},
       {{401, 0, ""}, Fault::kConfig},

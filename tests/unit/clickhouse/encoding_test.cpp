@@ -116,6 +116,14 @@ TEST(Native, NeverCopiesALargeValueWhole) {
   }
 }
 
+TEST(Native, KeepsBlocksSmallWhereLongRowsComeTogether) {
+  const std::string value(60'000, 'x');
+  std::vector<std::vector<Cell>> rows(50'000, {"1", ""});
+  std::fill_n(rows.begin(), 200, std::vector<Cell>{"1", value});
+  const Sent sent = send(spec_with({{.name = "v", .type = {Kind::kText}}}), batch_of(rows));
+  EXPECT_LE(sent.largest_copy, std::size_t{2} << 20);
+}
+
 TEST(Native, CountsAlteredValuesAcrossBlocks) {
   const TableSpec spec = spec_with({{.name = "p", .type = {Kind::kNumeric, false, 9, 2}}});
   const Sent sent = send(spec, batch_of(std::vector<std::vector<Cell>>(20'000, {"7", "NaN"})));
