@@ -88,12 +88,11 @@ Writers open_writers(Connection& connection) {
 }
 
 bool would_be_synchronous(Connection& connection) {
-  return !connection
-              .query(R"(
+  constexpr const char* kQuery = R"sql(
     SELECT FROM regexp_matches(current_setting('synchronous_standby_names'),
                                '"([^"]*)"|([^\s,()"]+)', 'g') word
-    WHERE lower(coalesce(word[1], word[2])) IN ('*', lower(current_setting('application_name'))))")
-              .empty();
+    WHERE lower(coalesce(word[1], word[2])) IN ('*', lower(current_setting('application_name'))))sql";
+  return !connection.query(kQuery).empty();
 }
 
 bool try_lock(Connection& connection, const std::string& name) {
