@@ -46,6 +46,7 @@ void assign_fields(Layout& layout, const Layout& old, std::vector<Field>& fields
     if (std::ranges::count(taken, name) == 0) layout.retired.push_back(name);
   }
   taken.insert(taken.end(), layout.retired.begin(), layout.retired.end());
+  taken.emplace_back(kRecordSource);
 
   std::map<std::string, Field> existing;
   for (const Field& field : fields) existing.emplace(fold_case(field.name), field);

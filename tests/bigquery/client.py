@@ -28,12 +28,13 @@ class Acknowledgement(NamedTuple):
 class StandIn:
     """A context manager. The settings are those of standin/control.py."""
 
-    def __init__(self, **settings: float | str) -> None:
+    def __init__(self, *key_and_certificate: pathlib.Path, **settings: float | str) -> None:
         self._home = tempfile.TemporaryDirectory(prefix="walferry-home-")
         # Debian's gRPC and protobuf modules belong to Debian's interpreter.
         self._process = subprocess.Popen(
-            ["/usr/bin/python3", "-m", "standin"], cwd=pathlib.Path(__file__).parent,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+            ["/usr/bin/python3", "-m", "standin", *key_and_certificate],
+            cwd=pathlib.Path(__file__).parent, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            start_new_session=True)
         assert self._process.stdout is not None
         line = self._process.stdout.readline()
         if not line:

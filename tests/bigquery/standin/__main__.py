@@ -1,4 +1,7 @@
-"""Serves on free loopback ports, prints the addresses as JSON, and ends when its input does."""
+"""Serves on free loopback ports, prints the addresses as JSON, and ends when its input does.
+
+Given the files of a key and its certificate, it serves gRPC over TLS.
+"""
 
 import gc
 import json
@@ -19,7 +22,8 @@ def main():
     gc.set_threshold(100_000, 50, 1000)
     control = Control()
     store, auth = Store(control, describe_view), Auth(control)
-    rest, storage = RestServer(store, auth, control), WriteService(store, auth, control)
+    rest = RestServer(store, auth, control)
+    storage = WriteService(store, auth, control, tls_files=sys.argv[1:])
     threading.Thread(target=rest.serve_forever, daemon=True).start()
     print(json.dumps({"rest": rest.url, "storage": storage.url}), flush=True)
     sys.stdin.read()

@@ -1,6 +1,7 @@
 """The gRPC side: AppendRows on the default stream."""
 
 import concurrent.futures
+import pathlib
 import queue
 import re
 import threading
@@ -219,7 +220,7 @@ class _Call:
 
 
 class WriteService:
-    def __init__(self, store, auth, control):
+    def __init__(self, store, auth, control, tls_files=()):
         self.store, self.auth, self.control = store, auth, control
         self._server = grpc.server(
             concurrent.futures.ThreadPoolExecutor(max_workers=2000),
@@ -236,7 +237,12 @@ class WriteService:
         }
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(
             f"{definitions.PACKAGE}.BigQueryWrite", methods)])
-        self.url = f"http://127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        if tls_files:
+            pair = tuple(pathlib.Path(name).read_bytes() for name in tls_files)
+            port = self._server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials([pair]))
+            self.url = f"127.0.0.1:{port}"
+        else:
+            self.url = f"http://127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
         self._server.start()
 
     def _get_write_stream(self, request, context):
