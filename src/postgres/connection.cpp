@@ -60,19 +60,6 @@ std::string one_line(const char* message) {
   fail(Fault::kTransient, "cannot reach PostgreSQL: {}", message);
 }
 
-bool names_several_hosts(const std::string& url) {
-  const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> options(
-      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
-  for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
-       ++option) {
-    if (std::string_view(option->keyword).starts_with("host") && option->val != nullptr &&
-        std::string_view(option->val).find(',') != std::string_view::npos) {
-      return true;
-    }
-  }
-  return false;
-}
-
 PGconn* open(const Endpoint& endpoint, Connection::Purpose purpose) {
   // What comes before dbname is a default that the URL may override.
   const std::array<const char*, 8> keys = {"fallback_application_name",
@@ -106,6 +93,19 @@ bool failed(const PGresult* result) {
 }
 
 }  // namespace
+
+bool names_several_hosts(const std::string& url) {
+  const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> options(
+      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+  for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
+       ++option) {
+    if (std::string_view(option->keyword).starts_with("host") && option->val != nullptr &&
+        std::string_view(option->val).find(',') != std::string_view::npos) {
+      return true;
+    }
+  }
+  return false;
+}
 
 Cell Row::cell(int column) const {
   if (PQgetisnull(result_, row_, column) == 1) return std::nullopt;

@@ -30,6 +30,8 @@ struct Endpoint {
   std::stop_token abort;
 };
 
+[[nodiscard]] bool names_several_hosts(const std::string& url);
+
 // One row of a Result, which must outlive it.
 class Row {
  public:

@@ -44,16 +44,6 @@ Cell read_escaped(std::string_view field, std::string& scratch) {
   return scratch.append(field);
 }
 
-std::string row_filter(Connection& connection, const CopyRequest& request) {
-  if (request.filtered_by == 0) return "true";
-  const Result result = connection.query(
-      "SELECT coalesce(pg_get_expr(prqual, prrelid), 'true') FROM pg_publication_rel "
-      "WHERE prpubid = $1 AND prrelid = $2",
-      {std::to_string(request.filtered_by), std::to_string(request.table)});
-  if (result.empty()) fail(Fault::kRejected, "the table has left its publication");
-  return result.front().text(0);
-}
-
 std::string copy_sql(Connection& connection, const CopyRequest& request, const Extent& extent,
                      std::uint64_t index, const std::string& from) {
   std::string columns;
@@ -70,6 +60,16 @@ std::string copy_sql(Connection& connection, const CopyRequest& request, const E
 }
 
 }  // namespace
+
+std::string row_filter(Connection& connection, const CopyRequest& request) {
+  if (request.filtered_by == 0) return "true";
+  const Result result = connection.query(
+      "SELECT coalesce(pg_get_expr(prqual, prrelid), 'true') FROM pg_publication_rel "
+      "WHERE prpubid = $1 AND prrelid = $2",
+      {std::to_string(request.filtered_by), std::to_string(request.table)});
+  if (result.empty()) fail(Fault::kRejected, "the table has left its publication");
+  return result.front().text(0);
+}
 
 std::optional<Extent> measure(Connection& connection, Oid leaf, std::size_t rows_per_range) {
   const Result result = connection.query(

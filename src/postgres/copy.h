@@ -42,6 +42,9 @@ struct CopyRequest {
   std::size_t max_row_size = 0;
 };
 
+// The SQL condition that the request's rows meet.
+[[nodiscard]] std::string row_filter(Connection& connection, const CopyRequest& request);
+
 // Reads range `index` of the extent, and only then hands its rows to `store`, in batches of
 // bounded size. So a slow `store` holds no lock, and gets no row that a crash could erase.
 // `store` also gets a position above all that was read. Returns false, having stored nothing, if

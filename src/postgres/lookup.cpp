@@ -21,7 +21,7 @@ constexpr const char* kColumns = R"(
       JOIN pg_operator o ON o.oid = m.amopopr AND o.oprname = '='
       WHERE i.indrelid = a.attrelid AND i.indisunique AND i.indkey[place] = a.attnum
       LIMIT 1), 'pg_catalog')
-  FROM pg_attribute a WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped)";
+  FROM pg_attribute a WHERE a.attrelid = $1 AND NOT a.attisdropped)";
 
 struct PresentColumn {
   std::string name;
@@ -50,8 +50,8 @@ std::string lookup_sql(const LookupRequest& request, const std::string& table,
   // LIMIT keeps the planner to one index probe per key, and so to the keys' order.
   return fmt::format(
       "SELECT k.place, t.* FROM unnest({}) WITH ORDINALITY k({}place), "
-      "LATERAL (SELECT true{} FROM {}{} t WHERE true{} LIMIT 1) t ORDER BY k.place",
-      arrays, names, values, request.partitioned ? "" : "ONLY ", table, matches);
+      "LATERAL (SELECT true{} FROM {}{} t WHERE ({}){} LIMIT 1) t ORDER BY k.place",
+      arrays, names, values, request.partitioned ? "" : "ONLY ", table, request.filter, matches);
 }
 
 }  // namespace

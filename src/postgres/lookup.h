@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <span>
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "model/row_batch.h"
@@ -11,12 +11,17 @@
 
 namespace walferry::postgres {
 
+// Among `columns`, the transaction that wrote the row: PostgreSQL's number for xmin.
+constexpr ColumnId kWriterColumn = -2;
+
 // Columns go by number, so that a rename since the change does no harm.
 struct LookupRequest {
   Oid table = 0;
   bool partitioned = false;
   std::vector<ColumnId> key;
   std::vector<ColumnId> columns;
+  // A condition on the table's columns, as from row_filter.
+  std::string filter = "true";
 };
 
 // Reads the present values of the rows that have these keys, in the keys' order. `found` gets a
