@@ -4,6 +4,8 @@
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
 #include "cli/running.h"
+#include "cli/stored_setup.h"
+#include "inspect/offline.h"
 #include "observe/printable.h"
 
 namespace walferry::cli {
@@ -32,7 +34,9 @@ class PauseCommand final : public Command {
   }
 
   int run() override {
-    const Running running = require_running(flags_);
+    const auto found = find_running(flags_);
+    if (const auto* absent = std::get_if<NotRunning>(&found)) return store_request(*absent);
+    const auto& running = std::get<Running>(found);
     const std::string token = load_token(flags_);
     int exit_status = kExitDone;
     for (const SourceStatus& source : running.sources(names_)) {
@@ -51,6 +55,22 @@ class PauseCommand final : public Command {
   }
 
  private:
+  [[nodiscard]] int store_request(const NotRunning& absent) const {
+    const Config config = load_config_instead(flags_, absent);
+    const std::vector<SourceConfig> sources = choose_sources(config, names_);
+    DestinationHandle handle(config, DestinationHandle::IfInUse::kShare);
+    handle.destination().connect();
+    for (const SourceConfig& source : sources) {
+      for_source(source.name, [&] {
+        inspect::change_requests(config, source, handle.destination(),
+                                 [&](Requests& requests) { requests.paused = pause_; });
+      });
+      fmt::print("{}: {} when walferry next runs\n", observe::printable(source.name),
+                 pause_ ? "stays paused" : "resumes");
+    }
+    return kExitDone;
+  }
+
   bool pause_;
   ConfigFlags flags_;
   std::vector<std::string> names_;

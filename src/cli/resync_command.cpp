@@ -5,7 +5,9 @@
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
 #include "cli/running.h"
+#include "cli/stored_setup.h"
 #include "config/words.h"
+#include "inspect/offline.h"
 #include "observe/printable.h"
 
 namespace walferry::cli {
@@ -55,7 +57,9 @@ class ResyncCommand final : public Command {
     if (all_ != tables_.empty()) {
       fail(Fault::kConfig, "either name the tables to reload, or give --all");
     }
-    const Running running = require_running(flags_);
+    const auto found = find_running(flags_);
+    if (const auto* absent = std::get_if<NotRunning>(&found)) return store_requests(*absent);
+    const auto& running = std::get<Running>(found);
     const std::string token = load_token(flags_);
     for (const auto& [source, table] : choose(running.sources(from_))) {
       running.client.post("resync", {source, table}, token);
@@ -66,6 +70,36 @@ class ResyncCommand final : public Command {
   }
 
  private:
+  [[nodiscard]] int store_requests(const NotRunning& absent) const {
+    Config config = load_config_instead(flags_, absent);
+    config.sources = choose_sources(config, from_);
+    DestinationHandle handle(config, DestinationHandle::IfInUse::kShare);
+    handle.destination().connect();
+    const PipelineStatus stored = inspect::stored_status(config, &handle.destination());
+    if (!stored.destination_error.empty()) throw Error(Fault::kTransient, stored.destination_error);
+    const Resyncs chosen = choose(stored.sources);
+    for (const SourceConfig& source : config.sources) {
+      std::set<TableName> tables;
+      for (const auto& [name, table] : chosen) {
+        if (name == source.name && table) tables.insert(*table);
+      }
+      if (tables.empty() && !all_) continue;
+      for_source(source.name, [&] {
+        inspect::change_requests(config, source, handle.destination(), [&](Requests& requests) {
+          requests.resync_all = requests.resync_all || all_;
+          requests.resync_tables.insert(tables.begin(), tables.end());
+        });
+      });
+      const auto tell = [&](const std::string& what) {
+        fmt::print("{}: {} is reloaded when walferry next runs\n", observe::printable(source.name),
+                   what);
+      };
+      if (all_) tell("every table");
+      for (const TableName& table : tables) tell(observe::printable(table));
+    }
+    return kExitDone;
+  }
+
   [[nodiscard]] Resyncs choose(const std::vector<SourceStatus>& sources) const {
     Resyncs chosen;
     for (const std::string& text : tables_) add_matches(sources, TablePattern::parse(text), chosen);

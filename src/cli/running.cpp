@@ -53,12 +53,4 @@ std::variant<Running, NotRunning> find_running(const ConfigFlags& flags) {
   return running;
 }
 
-Running require_running(const ConfigFlags& flags) {
-  auto found = find_running(flags);
-  if (const auto* absent = std::get_if<NotRunning>(&found)) {
-    fail(Fault::kTransient, "{}", absent->reason);
-  }
-  return std::get<Running>(std::move(found));
-}
-
 }  // namespace walferry::cli

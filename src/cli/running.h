@@ -26,7 +26,5 @@ struct NotRunning {
 
 // Asks at the address that the flags or the file give.
 [[nodiscard]] std::variant<Running, NotRunning> find_running(const ConfigFlags& flags);
-// Throws kTransient if there is none.
-[[nodiscard]] Running require_running(const ConfigFlags& flags);
 
 }  // namespace walferry::cli

@@ -78,6 +78,8 @@ void Replica::invalidate(const std::string& reason) {
   if (wanted_ && !reason.empty()) log::info("{}: reloading, because {}", label(), reason);
   drop_feed();
   state_.go_stale();
+  // A reload must also outrank a row that someone else has written.
+  state_.versions_unknown = true;
   dirty_ = true;
 }
 

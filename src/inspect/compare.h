@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "inspect/stream_wait.h"
+#include "inspect/table_reader.h"
+#include "inspect/verdict.h"
+
+namespace walferry::inspect {
+
+struct Comparison {
+  const Config& config;
+  Destination& destination;
+  const TableReader& table;
+  const StreamWait& stream;
+  const Wanted& wanted;
+  const ReplicaState& state;
+  bool repairs = false;
+  // How many keys of each kind the verdict names.
+  std::size_t keys_named = 0;
+  // Throws if the table was truncated, altered or reloaded since `state` was read.
+  std::function<void()> require_unchanged;
+};
+
+// Compares one copy with its source, and fills in the verdict as far as it gets.
+void compare(const Comparison& comparison, TableVerdict& verdict);
+
+}  // namespace walferry::inspect

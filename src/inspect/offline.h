@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "config/config.h"
+#include "destination/destination.h"
+#include "pipeline/selection.h"
+#include "pipeline/state.h"
+#include "pipeline/status.h"
+#include "postgres/connection.h"
+
+// Asking and telling a walferry that is not running, through what it left on both sides.
+namespace walferry::inspect {
+
+[[nodiscard]] SourceRecord read_record(Destination& destination, const SourceSetup& setup);
+
+// From the slots and the stored state. With no destination, only the slots are shown.
+[[nodiscard]] PipelineStatus stored_status(const Config& config, Destination* destination);
+
+// A connection with the lock that the source's active process would hold; null if one does.
+[[nodiscard]] std::unique_ptr<postgres::Connection> lock_source(const Config& config,
+                                                                const SourceSetup& setup);
+
+// Changes what the next run is asked to do. Throws kTransient while the source is being replicated.
+void change_requests(const Config& config, const SourceConfig& source, Destination& destination,
+                     const std::function<void(Requests&)>& change);
+
+}  // namespace walferry::inspect

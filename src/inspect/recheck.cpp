@@ -1,0 +1,118 @@
+#include "inspect/recheck.h"
+
+#include <algorithm>
+#include <future>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "postgres/server.h"
+
+namespace walferry::inspect {
+namespace {
+
+constexpr int kRounds = 3;
+constexpr std::chrono::milliseconds kBetweenLooks{10};
+constexpr std::chrono::milliseconds kLongestCommit{1000};
+
+using Hashes = std::unordered_set<std::uint64_t>;
+
+bool absent(const Suspect& suspect) {
+  return suspect.source.tally.rows == 0;
+}
+
+bool agrees(const Suspect& suspect) {
+  return suspect.source.tally == suspect.stored;
+}
+
+// Reads the destination once it has caught up. An absent row has no xmin to show that it came and
+// went meanwhile, so those keys are watched; returns the ones that did.
+Hashes catch_up_and_read(const TableReader& table, const StreamWait& stream,
+                         std::vector<Suspect>& suspects) {
+  std::vector<Suspect> watched;
+  std::ranges::copy_if(suspects, std::back_inserter(watched), absent);
+  Lsn position = 0;
+  table.pool().use(
+      [&](postgres::Connection& source) { position = postgres::durable_position(source); });
+  auto reading = std::async(std::launch::async, [&] {
+    stream.until_stored(position, table.oid());
+    table.read_destination(suspects);
+  });
+  // The more keys there are, the longer the source is left alone between looks.
+  const auto pause = kBetweenLooks * (1 + (watched.size() / 100));
+  Hashes appeared;
+  while (!watched.empty() && reading.wait_for(pause) != std::future_status::ready) {
+    const std::vector<Reading> readings = table.read_source(watched);
+    for (std::size_t at = 0; at < watched.size(); ++at) {
+      if (readings[at].tally.rows != 0) appeared.insert(watched[at].hash);
+    }
+  }
+  reading.get();
+  return appeared;
+}
+
+// A commit is in the stream before it is visible, and waits in between for a synchronous standby.
+// With none, a writer that stays open is simply a long transaction.
+void await_commits(const TableReader& table) {
+  if (table.await_writers(kLongestCommit)) return;
+  bool synchronous = false;
+  table.pool().use([&](postgres::Connection& source) {
+    synchronous = !source.query("SHOW synchronous_standby_names").front().text(0).empty();
+  });
+  if (synchronous && !table.await_writers(table.pool().endpoint().timeout)) {
+    fail(Fault::kTransient,
+         "some keys differ, but an open transaction may have committed them and be waiting for a "
+         "synchronous standby; see pg_stat_activity");
+  }
+}
+
+struct Round {
+  std::vector<Suspect> differing;
+  std::vector<Suspect> moving;
+  // The application deletes rows here, so a row that looks extra may have been short-lived.
+  bool rows_come_and_go = false;
+};
+
+Round run_round(const TableReader& table, const StreamWait& stream, std::vector<Suspect> suspects) {
+  Round round;
+  const std::vector<Reading> before = table.read_source(suspects);
+  for (std::size_t at = 0; at < suspects.size(); ++at) suspects[at].source = before[at];
+  std::erase_if(suspects, agrees);
+  if (suspects.empty()) return round;
+
+  const auto absent_before = std::ranges::count_if(suspects, absent);
+  const Hashes appeared = catch_up_and_read(table, stream, suspects);
+  std::erase_if(suspects, agrees);
+  if (suspects.empty()) return round;
+
+  await_commits(table);
+  const std::vector<Reading> after = table.read_source(suspects);
+  for (std::size_t at = 0; at < suspects.size(); ++at) {
+    Suspect& suspect = suspects[at];
+    if (after[at].tally == suspect.stored) continue;
+    const bool still = after[at] == suspect.source && !appeared.contains(suspect.hash);
+    (still ? round.differing : round.moving).push_back(std::move(suspect));
+  }
+  round.rows_come_and_go = std::ranges::count_if(round.differing, absent) != absent_before;
+  return round;
+}
+
+}  // namespace
+
+Rechecked recheck(const TableReader& table, const StreamWait& stream,
+                  std::vector<Suspect> suspects) {
+  Rechecked result;
+  bool rows_come_and_go = false;
+  for (int number = 1; number <= kRounds && !suspects.empty(); ++number) {
+    Round round = run_round(table, stream, std::move(suspects));
+    rows_come_and_go = rows_come_and_go || round.rows_come_and_go;
+    suspects = std::move(round.moving);
+    for (Suspect& suspect : round.differing) {
+      const bool doubtful = rows_come_and_go && absent(suspect) && number < kRounds;
+      (doubtful ? suspects : result.differing).push_back(std::move(suspect));
+    }
+  }
+  result.moving = suspects.size();
+  return result;
+}
+
+}  // namespace walferry::inspect

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "inspect/stream_wait.h"
+#include "inspect/table_reader.h"
+
+// Tells real differences from rows that were only changing while the two sides were read.
+//
+// The source is read by key, the stream is awaited past that read, the destination is read, and
+// the source is read again. If the source's row is the very same both times, the destination had
+// to have that row, and anything else there is a difference.
+namespace walferry::inspect {
+
+struct Rechecked {
+  std::vector<Suspect> differing;
+  // Keys that changed during every round, so that they could not be compared.
+  std::uint64_t moving = 0;
+};
+
+[[nodiscard]] Rechecked recheck(const TableReader& table, const StreamWait& stream,
+                                std::vector<Suspect> suspects);
+
+}  // namespace walferry::inspect

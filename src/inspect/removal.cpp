@@ -1,0 +1,73 @@
+#include "inspect/removal.h"
+
+#include "base/error.h"
+#include "inspect/offline.h"
+#include "pipeline/state_store.h"
+#include "postgres/publication.h"
+#include "postgres/slot.h"
+
+namespace walferry::inspect {
+namespace {
+
+// Null for a source with no URL.
+std::unique_ptr<postgres::Connection> take_over(const Config& config, const SourceSetup& setup) {
+  if (setup.source.url.empty()) return nullptr;
+  auto source = lock_source(config, setup);
+  if (!source) fail(Fault::kTransient, "a walferry is replicating it; stop that first");
+  return source;
+}
+
+void erase_progress(const SourceSetup& setup, Destination& destination) {
+  StateWriter writer(destination);
+  StateStore store(writer, setup.slot());
+  std::vector<StateEntry> entries;
+  entries.reserve(store.keys().size());
+  for (const std::string& key : store.keys()) entries.push_back({key, "", 0});
+  store.write(std::move(entries));
+}
+
+}  // namespace
+
+std::vector<std::string> Removal::items() const {
+  std::vector<std::string> items;
+  if (slot) items.push_back("the replication slot " + setup.slot());
+  if (publication) items.push_back("the publication " + setup.slot());
+  if (progress) items.emplace_back("the progress stored in the destination");
+  return items;
+}
+
+Removal plan_removal(const Config& config, const SourceConfig& source, Destination* destination) {
+  Removal removal{SourceSetup::of(config, source)};
+  const std::string name = removal.setup.slot();
+  if (const auto connection = take_over(config, removal.setup)) {
+    const std::optional<postgres::Slot> slot = postgres::read_slot(*connection, name);
+    removal.slot = slot && slot->usable_here;
+    if (removal.slot && slot->active) {
+      fail(Fault::kTransient, "the replication slot {} is in use; see pg_replication_slots", name);
+    }
+    // One that the configuration names is the user's, whatever it is called.
+    removal.publication =
+        source.publication != name &&
+        !connection->query("SELECT FROM pg_publication WHERE pubname = $1", {name}).empty();
+  }
+  removal.progress = destination != nullptr && !destination->read_state(name + "/").empty();
+  return removal;
+}
+
+void remove(const Config& config, const Removal& removal, Destination* destination) {
+  const auto source = take_over(config, removal.setup);
+  const std::string name = removal.setup.slot();
+  // The slot goes first: it is what can harm the source.
+  if (removal.slot) postgres::drop_slot(*source, name);
+  if (removal.progress && destination != nullptr) erase_progress(removal.setup, *destination);
+  if (!removal.publication) return;
+  const std::string sql = postgres::drop_publication_sql(name);
+  try {
+    source->query(sql);
+  } catch (const Error& error) {
+    fail(Fault::kRejected, "all is removed but the publication. {}; have its owner run {};",
+         error.what(), sql);
+  }
+}
+
+}  // namespace walferry::inspect

@@ -1,0 +1,261 @@
+#include "inspect/table_reader.h"
+
+#include <algorithm>
+#include <future>
+#include <mutex>
+#include <set>
+#include <thread>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/timing.h"
+#include "model/values.h"
+#include "postgres/server.h"
+
+namespace walferry::inspect {
+namespace {
+
+constexpr std::size_t kKeysPerLookup = 5'000;
+constexpr std::size_t kBatchBytes = 4 * kMiB;
+
+void add_values(std::span<const Cell> values, Version version, RowBatch& rows) {
+  rows.add_row(version, false);
+  for (const Cell value : values.first(rows.width())) rows.add(value);
+}
+
+void add_delete_marker(const TableSpec& spec, std::string_view key, Version version,
+                       RowBatch& rows) {
+  const std::vector<std::string> parts = split_key(key, spec.key.size());
+  std::vector<Cell> values(rows.width());
+  for (std::size_t part = 0; part < parts.size(); ++part) values[spec.key[part]] = parts[part];
+  rows.add_row(version, true);
+  for (const Cell value : values) rows.add(value);
+}
+
+}  // namespace
+
+std::vector<std::string> split_key(std::string_view key, std::size_t width) {
+  std::vector<std::string> parts;
+  while (parts.size() + 1 < width) {
+    parts.emplace_back(key.substr(0, key.find('\0')));
+    key.remove_prefix(std::min(parts.back().size() + 1, key.size()));
+  }
+  parts.emplace_back(key);
+  return parts;
+}
+
+TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination& destination,
+                         TargetPtr target, const Wanted& wanted)
+    : config_(config), pool_(pool), destination_(destination), target_(std::move(target)) {
+  copy_.table = lookup_.table = wanted.shape.oid;
+  copy_.filtered_by = wanted.filtered_by;
+  copy_.max_row_size = config.stream.max_row_size;
+  lookup_.partitioned = wanted.shape.partitioned;
+  const TableSpec& spec = target_->spec();
+  for (const Column& column : spec.columns) {
+    const auto place = std::ranges::find(wanted.spec.columns, column.id, &Column::id);
+    copy_.columns.push_back(wanted.source_columns.at(place - wanted.spec.columns.begin()));
+    lookup_.columns.push_back(column.id);
+  }
+  lookup_.columns.push_back(postgres::kWriterColumn);
+  for (const std::size_t place : spec.key) lookup_.key.push_back(spec.columns[place].id);
+  for (const auto& [oid, leaf] : wanted.shape.leaves) leaves_.push_back(oid);
+  pool_.use(
+      [&](postgres::Connection& source) { lookup_.filter = postgres::row_filter(source, copy_); });
+}
+
+std::uint64_t TableReader::read_all(DigestJoin& join, postgres::SpoolSpace& space) const {
+  std::atomic<bool> called_off{false};
+  auto source = std::async(std::launch::async, [&] { copy_source(join, space, called_off); });
+  std::uint64_t rows = 0;
+  std::string key;
+  try {
+    destination_.scan(
+        *target_, [](RowDigest) { return true; },
+        [&](RowDigest digest, const std::vector<std::string>& parts) {
+          key.clear();
+          for (const std::string& part : parts) (key += part) += '\0';
+          key.pop_back();
+          join.add(DigestJoin::Side::kDestination, digest, key);
+          ++rows;
+        });
+  } catch (...) {
+    called_off = true;
+    throw;
+  }
+  source.get();
+  return rows;
+}
+
+void TableReader::copy_source(DigestJoin& join, postgres::SpoolSpace& space,
+                              const std::atomic<bool>& called_off) const {
+  std::vector<std::pair<postgres::Extent, std::uint64_t>> ranges;
+  pool_.use([&](postgres::Connection& source) {
+    for (const postgres::Oid leaf : leaves_) {
+      const auto extent = postgres::measure(source, leaf, config_.load.rows_per_range);
+      if (!extent) fail(Fault::kRejected, "it was dropped while it was being read");
+      for (std::uint64_t at = 0; at < extent->ranges(); ++at) ranges.emplace_back(*extent, at);
+    }
+  });
+
+  std::mutex mutex;
+  const auto store = [&](const RowBatch& rows, Lsn) {
+    const std::vector<RowDigest> digests = destination_.digest(*target_, rows);
+    std::string key;
+    const std::lock_guard lock(mutex);
+    for (std::size_t row = 0; row < digests.size(); ++row) {
+      key.clear();
+      for (const std::size_t column : target_->spec().key) {
+        (key += rows.cell(row, column).value_or("")) += '\0';
+      }
+      key.pop_back();
+      join.add(DigestJoin::Side::kSource, digests[row], key);
+    }
+  };
+  std::atomic<std::size_t> next{0};
+  const auto copy_ranges = [&](postgres::Connection& source) {
+    for (std::size_t at = next++; at < ranges.size() && !called_off; at = next++) {
+      if (!postgres::copy_range(source, copy_, ranges[at].first, ranges[at].second, space, store)) {
+        fail(Fault::kRejected, "it was rewritten or truncated while it was being read");
+      }
+    }
+  };
+  std::vector<std::future<void>> workers;
+  while (workers.size() < std::min(config_.load.threads, ranges.size())) {
+    workers.push_back(std::async(std::launch::async, [&] {
+      try {
+        pool_.use(copy_ranges);
+      } catch (...) {
+        next = ranges.size();
+        throw;
+      }
+    }));
+  }
+  for (std::future<void>& worker : workers) worker.get();
+}
+
+void TableReader::look_up(std::span<const Suspect> suspects, std::size_t first,
+                          const Found& found) const {
+  const auto ask = [&](std::span<const Suspect> some) {
+    RowBatch keys(lookup_.key.size());
+    for (const Suspect& suspect : some) {
+      keys.add_row({}, false);
+      for (const std::string& part : split_key(suspect.key, keys.width())) keys.add(part);
+    }
+    pool_.use([&](postgres::Connection& source) {
+      postgres::look_up(source, lookup_, keys, [&](std::size_t at, std::span<const Cell> values) {
+        found(first + at, values);
+        return true;
+      });
+    });
+  };
+  try {
+    ask(suspects);
+  } catch (const Error& error) {
+    // The destination may have a key that the source's type cannot hold, and so does not have.
+    // Any other refusal is repeated when there are no keys at all, or for a row that was seen.
+    if (error.fault() != Fault::kRejected) throw;
+    ask({});
+    const std::size_t half = suspects.size() / 2;
+    if (half == 0) {
+      if (suspects.front().source.tally.rows != 0) throw;
+      return;
+    }
+    look_up(suspects.first(half), first, found);
+    look_up(suspects.subspan(half), first + half, found);
+  }
+}
+
+std::vector<Reading> TableReader::read_source(std::span<const Suspect> suspects) const {
+  std::vector<Reading> readings(suspects.size());
+  RowBatch rows(copy_.columns.size());
+  std::vector<std::pair<std::size_t, Reading>> undigested;
+  const auto digest = [&] {
+    const std::vector<RowDigest> digests = destination_.digest(*target_, rows);
+    for (std::size_t row = 0; row < digests.size(); ++row) {
+      auto& [at, reading] = undigested[row];
+      // Keys that are equal to PostgreSQL, as in citext, are distinct in the destination.
+      if (digests[row].key != suspects[at].hash) continue;
+      reading.tally.add(digests[row].row);
+      readings[at] = reading;
+    }
+    rows.clear();
+    undigested.clear();
+  };
+  const auto found = [&](std::size_t at, std::span<const Cell> values) {
+    const std::size_t before = rows.bytes();
+    add_values(values, {}, rows);
+    const auto writer = values::parse_number<postgres::Xid>(values.back().value_or(""));
+    undigested.emplace_back(at, Reading{{}, writer.value_or(0), rows.bytes() - before});
+    if (rows.bytes() >= kBatchBytes) digest();
+  };
+  for (std::size_t first = 0; first < suspects.size(); first += kKeysPerLookup) {
+    look_up(suspects.subspan(first, std::min(kKeysPerLookup, suspects.size() - first)), first,
+            found);
+  }
+  digest();
+  return readings;
+}
+
+void TableReader::read_destination(std::span<Suspect> suspects) const {
+  // Nearly every row is of no interest, and one bit says so for most of them.
+  constexpr std::size_t kBits = std::size_t{1} << 21;
+  std::vector<bool> may_be(kBits);
+  std::unordered_map<std::uint64_t, Tally*> tallies;
+  for (Suspect& suspect : suspects) {
+    suspect.stored = {};
+    may_be[suspect.hash % kBits] = true;
+    tallies[suspect.hash] = &suspect.stored;
+  }
+  destination_.scan(
+      *target_,
+      [&](RowDigest digest) {
+        const auto found = may_be[digest.key % kBits] ? tallies.find(digest.key) : tallies.end();
+        if (found != tallies.end()) found->second->add(digest.row);
+        return false;
+      },
+      [](RowDigest, const std::vector<std::string>&) {});
+}
+
+RowBatch TableReader::present_rows(std::span<const Suspect> suspects, Version version) const {
+  RowBatch rows(copy_.columns.size());
+  RowBatch one(rows.width());
+  std::vector<bool> present(suspects.size());
+  look_up(suspects, 0, [&](std::size_t at, std::span<const Cell> values) {
+    one.clear();
+    add_values(values, version, one);
+    if (present[at] || destination_.digest(*target_, one).front().key != suspects[at].hash) return;
+    present[at] = true;
+    add_values(values, version, rows);
+  });
+  const TableSpec& spec = target_->spec();
+  // A marker that lacks a column of the sort order or the partitioning would not find its row.
+  const auto locating = std::ranges::count_if(spec.columns, &Column::locates);
+  if (static_cast<std::size_t>(locating) > spec.key.size()) return rows;
+  for (std::size_t at = 0; at < suspects.size(); ++at) {
+    if (!present[at]) add_delete_marker(spec, suspects[at].key, version, rows);
+  }
+  return rows;
+}
+
+bool TableReader::await_writers(std::chrono::milliseconds limit) const {
+  const auto open_now = [&] {
+    std::set<std::string> open;
+    pool_.use([&](postgres::Connection& source) {
+      postgres::Writers writers = postgres::open_writers(source);
+      open.merge(writers[oid()]);
+      for (const postgres::Oid leaf : leaves_) open.merge(writers[leaf]);
+    });
+    return open;
+  };
+  const auto deadline = Clock::now() + limit;
+  std::set<std::string> awaited = open_now();
+  while (!awaited.empty() && Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    const std::set<std::string> open = open_now();
+    std::erase_if(awaited, [&](const std::string& name) { return !open.contains(name); });
+  }
+  return awaited.empty();
+}
+
+}  // namespace walferry::inspect

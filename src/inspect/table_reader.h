@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/config.h"
+#include "destination/destination.h"
+#include "inspect/digest_join.h"
+#include "pipeline/state.h"
+#include "postgres/copy.h"
+#include "postgres/lookup.h"
+#include "postgres/pool.h"
+
+namespace walferry::inspect {
+
+// A key as one string has a NUL, which PostgreSQL's text cannot hold, between its values.
+[[nodiscard]] std::vector<std::string> split_key(std::string_view key, std::size_t width);
+
+// What the source has under one key at one moment.
+struct Reading {
+  Tally tally;
+  postgres::Xid writer = 0;
+  std::size_t bytes = 0;
+
+  bool operator==(const Reading&) const = default;
+};
+
+// A key under which the two sides may differ, with the last that was seen of each.
+struct Suspect {
+  std::uint64_t hash = 0;
+  std::string key;
+  Reading source;
+  Tally stored;
+};
+
+// Reads one copy of a table, and its source. No read holds a transaction open for long.
+class TableReader {
+ public:
+  TableReader(const Config& config, postgres::Pool& pool, Destination& destination,
+              TargetPtr target, const Wanted& wanted);
+
+  // Reads all of both sides at the same time. Returns the number of rows in the destination.
+  std::uint64_t read_all(DigestJoin& join, postgres::SpoolSpace& space) const;
+  // In the order of `suspects`.
+  [[nodiscard]] std::vector<Reading> read_source(std::span<const Suspect> suspects) const;
+  // Sets each one's `stored`.
+  void read_destination(std::span<Suspect> suspects) const;
+  // The source's rows for these keys at `version`, and a delete marker for each that it lacks.
+  [[nodiscard]] RowBatch present_rows(std::span<const Suspect> suspects, Version version) const;
+  // Whether all the transactions that are writing to the table now have ended within `limit`.
+  bool await_writers(std::chrono::milliseconds limit) const;
+
+  [[nodiscard]] postgres::Pool& pool() const { return pool_; }
+  [[nodiscard]] const Target& target() const { return *target_; }
+  [[nodiscard]] postgres::Oid oid() const { return copy_.table; }
+
+ private:
+  // Gets a suspect's place, and the row's values followed by its writer.
+  using Found = std::function<void(std::size_t, std::span<const Cell>)>;
+
+  void copy_source(DigestJoin& join, postgres::SpoolSpace& space,
+                   const std::atomic<bool>& called_off) const;
+  void look_up(std::span<const Suspect> suspects, std::size_t first, const Found& found) const;
+
+  const Config& config_;
+  postgres::Pool& pool_;
+  Destination& destination_;
+  TargetPtr target_;
+  std::vector<postgres::Oid> leaves_;
+  postgres::CopyRequest copy_;
+  postgres::LookupRequest lookup_;
+};
+
+}  // namespace walferry::inspect

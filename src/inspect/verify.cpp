@@ -1,0 +1,209 @@
+#include "inspect/verify.h"
+
+#include <algorithm>
+#include <set>
+#include <thread>
+
+#include "base/error.h"
+#include "config/words.h"
+#include "inspect/compare.h"
+#include "inspect/offline.h"
+#include "pipeline/schema_diff.h"
+
+namespace walferry::inspect {
+namespace {
+
+// A TRUNCATE or plain DDL takes a running walferry a moment to carry out.
+constexpr int kAttempts = 4;
+constexpr std::chrono::milliseconds kBetweenAttempts{700};
+
+// What is stored of a source and what it calls for, at about one moment.
+struct Picture {
+  SourceRecord record;
+  Selection selection;
+};
+
+// Why the copy is not expected to equal its source just now; empty if it is.
+std::string reason_not_ready(const Picture& picture, const ReplicaKey& key) {
+  const auto wanted = picture.selection.wanted.find(key);
+  if (wanted == picture.selection.wanted.end()) {
+    const auto refusal = std::ranges::find(picture.selection.refused, key, &Refusal::key);
+    return refusal == picture.selection.refused.end() ? "it was dropped or renamed"
+                                                      : refusal->reason;
+  }
+  const auto stored = picture.record.replicas.find(key);
+  if (stored == picture.record.replicas.end()) return "it has not been loaded; run walferry first";
+  ReplicaState state = stored->second;
+  if (state.stale || state.load || !state.unloaded_leaves.empty()) {
+    return "its load has not finished; see `walferry status`";
+  }
+  if (state.altering_from || state.unexposed || reason_to_reload(state, wanted->second) ||
+      adopt(state, wanted->second, 0)) {
+    return "it was altered or truncated, and walferry has yet to follow; see `walferry status`";
+  }
+  return "";
+}
+
+class SourceVerifier {
+ public:
+  SourceVerifier(const Config& config, const SourceConfig& source, Destination& destination,
+                 const VerifyRequest& request)
+      : config_(config),
+        setup_(SourceSetup::of(config, source)),
+        destination_(destination),
+        request_(request) {
+    postgres::Pool pool(endpoint());
+    picture_ = look(pool);
+  }
+
+  // With nothing in them but their names.
+  [[nodiscard]] std::vector<TableVerdict> tables() const {
+    std::vector<TableVerdict> tables;
+    for (const auto& [key, wanted] : picture_.selection.wanted) {
+      tables.push_back({setup_.source.name, wanted.source_table, key});
+    }
+    for (const Refusal& refusal : picture_.selection.refused) {
+      if (refusal.skipped || picture_.selection.wanted.contains(refusal.key)) continue;
+      tables.push_back({setup_.source.name, refusal.table, refusal.key});
+    }
+    return tables;
+  }
+
+  [[nodiscard]] postgres::Endpoint endpoint() const {
+    return {setup_.source.url, config_.stream.timeout, {}};
+  }
+
+  TableVerdict verify(postgres::Pool& pool, const TableVerdict& blank) {
+    for (int attempt = 1;; ++attempt) {
+      TableVerdict verdict = blank;
+      bool changed = false;
+      try {
+        if (attempt > 1) picture_ = look(pool);
+        compare_table(pool, verdict, changed);
+        return verdict;
+      } catch (const Error& error) {
+        verdict.error = error.what();
+      }
+      if (!changed || attempt == kAttempts) return verdict;
+      std::this_thread::sleep_for(kBetweenAttempts);
+    }
+  }
+
+ private:
+  [[nodiscard]] Picture look(postgres::Pool& pool) const {
+    Picture picture{read_record(destination_, setup_), {}};
+    KnownReplicas known;
+    for (const auto& [key, replica] : picture.record.replicas) known[key] = &replica;
+    pool.use([&](postgres::Connection& source) {
+      const postgres::Catalog catalog =
+          postgres::read_catalog(source, setup_.publication(),
+                                 [&](const auto& all) { return choose_tables(setup_, all); });
+      picture.selection = select(setup_, catalog, known);
+    });
+    return picture;
+  }
+
+  [[nodiscard]] bool has_changed(postgres::Pool& pool, const ReplicaKey& key) const {
+    const Picture now = look(pool);
+    if (!reason_not_ready(now, key).empty()) return true;
+    const ReplicaState& was = picture_.record.replicas.at(key);
+    const ReplicaState& is = now.record.replicas.at(key);
+    return is.target_id != was.target_id || is.floor != was.floor || is.spec != was.spec ||
+           is.shape != was.shape;
+  }
+
+  // Where it throws, `changed` says whether a fresh look may help.
+  void compare_table(postgres::Pool& pool, TableVerdict& verdict, bool& changed) const {
+    const ReplicaKey& key = verdict.copy;
+    if (const std::string reason = reason_not_ready(picture_, key); !reason.empty()) {
+      const auto stored = picture_.record.replicas.find(key);
+      changed = stored != picture_.record.replicas.end() && !stored->second.stale;
+      throw Error(Fault::kTransient, reason);
+    }
+    const Wanted& wanted = picture_.selection.wanted.at(key);
+    const ReplicaState& state = picture_.record.replicas.at(key);
+    for (const std::size_t place : wanted.spec.key) {
+      verdict.key_columns.push_back(wanted.source_columns[place]);
+    }
+    const auto require_unchanged = [&] {
+      if (!has_changed(pool, key)) return;
+      fail(Fault::kTransient, "it was altered, truncated or reloaded while it was being compared");
+    };
+    try {
+      TargetPtr target = destination_.open(state.spec, state.target_id);
+      if (!target) fail(Fault::kRejected, "its destination table is gone; run `walferry resync`");
+      const TableReader table(config_, pool, destination_, std::move(target), wanted);
+      const StreamWait stream(setup_, pool, destination_, request_.ask_stored);
+      compare({config_, destination_, table, stream, wanted, state, request_.repair,
+               request_.keys_named, require_unchanged},
+              verdict);
+    } catch (const Error&) {
+      changed = has_changed(pool, key);
+      throw;
+    }
+  }
+
+  const Config& config_;
+  const SourceSetup setup_;
+  Destination& destination_;
+  const VerifyRequest& request_;
+  Picture picture_;
+};
+
+// Places in `tables`.
+std::set<std::size_t> choose(const std::vector<TableVerdict>& tables,
+                             const std::vector<TablePattern>& patterns, bool all_are_known) {
+  std::set<std::size_t> chosen;
+  const auto add = [&](const auto& matches) {
+    bool found = false;
+    for (std::size_t at = 0; at < tables.size(); ++at) {
+      if (!matches(tables[at])) continue;
+      chosen.insert(at);
+      found = true;
+    }
+    return found;
+  };
+  if (patterns.empty()) add([](const TableVerdict&) { return true; });
+  for (const TablePattern& pattern : patterns) {
+    if (add([&](const TableVerdict& table) { return pattern.matches(table.source_table); }) ||
+        add([&](const TableVerdict& table) { return pattern.matches(table.copy.name); }) ||
+        !all_are_known) {
+      continue;
+    }
+    fail(Fault::kConfig, "{} matches no table that is copied; `walferry status` lists them",
+         shown(pattern.text()));
+  }
+  return chosen;
+}
+
+}  // namespace
+
+bool Verdict::equal() const {
+  return errors.empty() && std::ranges::all_of(tables, &TableVerdict::equal);
+}
+
+Verdict verify(const Config& config, Destination& destination, const VerifyRequest& request) {
+  Verdict verdict;
+  std::map<std::string, SourceVerifier> verifiers;
+  std::vector<TableVerdict> tables;
+  for (const SourceConfig& source : request.sources) {
+    try {
+      const auto made = verifiers.try_emplace(source.name, config, source, destination, request);
+      std::ranges::move(made.first->second.tables(), std::back_inserter(tables));
+    } catch (const Error& error) {
+      verdict.errors.push_back({source.name, error.what()});
+    }
+  }
+  // Only one source at a time has connections.
+  std::optional<postgres::Pool> pool;
+  for (const std::size_t at : choose(tables, request.tables, verdict.errors.empty())) {
+    SourceVerifier& verifier = verifiers.at(tables[at].source);
+    if (!pool || verdict.tables.back().source != tables[at].source) {
+      pool.emplace(verifier.endpoint());
+    }
+    request.report(verdict.tables.emplace_back(verifier.verify(*pool, tables[at])));
+  }
+  return verdict;
+}
+
+}  // namespace walferry::inspect

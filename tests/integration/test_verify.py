@@ -1,0 +1,192 @@
+"""`verify` names every difference and nothing else, and `--repair` mends them."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from tests.integration.helpers import assert_said, create_numbers, scaled, writing
+from tests.support.clickhouse import quote
+from tests.support.system import wait_for
+
+
+def verify(ferry, *arguments, status=0):
+    return json.loads(ferry.command("verify", "--json", *arguments, status=status))["tables"]
+
+
+def keys(table):
+    return [(entry["kind"], *entry["key"].values()) for entry in table["keys"]]
+
+
+def tamper(ferry, table, where, replace, version="_version"):
+    """Writes rows again with other values. Of two rows with one version, the later one counts."""
+    name = quote(*table)
+    ferry.destination.run(f"INSERT INTO {name} SELECT * REPLACE ({replace}, {version} AS _version) "
+                          f"FROM (SELECT * FROM {name} FINAL WHERE {where})")
+
+
+@contextmanager
+def pgbench(source, *options):
+    command = [source.server.bin / "pgbench", "-n", "-T", "600", *options, source.url]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield
+            assert process.poll() is None, "pgbench has failed"
+        finally:
+            process.kill()
+
+
+@pytest.mark.every_destination
+def test_differences_are_named_and_repaired(ferry, source):
+    create_numbers(source, rows=20)
+    ferry.once()
+    assert_said(ferry.command("verify"), "public.t", "20 rows, equal")
+    source.drop_slots()
+    source.run("UPDATE t SET v = 1 WHERE id = 5", "DELETE FROM t WHERE id = 7",
+               "INSERT INTO t VALUES (21)")
+    output = ferry.command("verify", status=1)
+    for kind, key in [("missing", 21), ("extra", 7), ("different", 5)]:
+        assert_said(output, kind, f"(id)=({key})")
+    [table] = verify(ferry, "--repair")
+    assert (table["state"], table["repaired"]) == ("repaired", 3)
+    ferry.wait_until_equal("t")
+    assert verify(ferry)[0]["state"] == "equal"
+
+
+def test_a_later_change_outranks_a_repair(ferry, source):
+    create_numbers(source)
+    ferry.once()
+    tamper(ferry, ferry.table("t"), "id = 1", "9 AS v")
+    tamper(ferry, ferry.table("t"), "id = 2", "4 AS id")
+    assert verify(ferry, "--repair")[0]["repaired"] == 2
+    source.run("UPDATE t SET v = 2", "INSERT INTO t VALUES (4)")
+    ferry.once()
+    assert ferry.rows("t") == [(1, 2), (2, 2), (3, 2), (4, 0)]
+
+
+def test_three_differences_under_pgbench_load_and_nothing_else(ferry, source):
+    scale = scaled(1, 20)
+    source.server.tool("pgbench", "-i", "-q", "-s", str(scale), source.url)
+    # The load must not mend the rows at fault by chance, so they are outside its range.
+    source.run("INSERT INTO pgbench_accounts VALUES (-1, 1, 0), (-2, 1, 0)")
+    ferry.follow()
+    accounts = ferry.table("pgbench_accounts")
+    tamper(ferry, accounts, "aid = -1", "1 AS abalance")
+    tamper(ferry, accounts, "aid = -2", "1 AS _is_deleted")
+    tamper(ferry, accounts, "aid = -1", "-3 AS aid")
+    with pgbench(source, "-c", "2", "-R", "500"):
+        wait_for(lambda: source.value("SELECT count(*) > 100 FROM pgbench_history"), "the load")
+        found = {table["table"]: keys(table) for table in verify(ferry, status=1)}
+        assert found == {
+            "pgbench_accounts": [("missing", "-2"), ("extra", "-3"), ("different", "-1")],
+            "pgbench_branches": [], "pgbench_tellers": []}
+        verify(ferry, "--repair")
+        assert [table["state"] for table in verify(ferry)] == ["equal"] * 3
+    ferry.wait_until_equal("pgbench_branches")
+
+
+@pytest.mark.parametrize("listens", [True, False])
+def test_rows_that_come_go_and_change_back_raise_no_alarm(ferry, source, listens):
+    create_numbers(source, rows=2000)
+    ferry.config["load"]["rows_per_range"] = 1000
+    if not listens:
+        ferry.config["listen"] = "off"
+    ferry.follow()
+    toggle = """WITH gone AS (DELETE FROM t WHERE id < 0 AND id % 7 = -({n} % 7) RETURNING id)
+                INSERT INTO t SELECT -g FROM generate_series(1, 200) g
+                WHERE g % 7 = {n} % 7 AND NOT EXISTS (TABLE gone);
+                UPDATE t SET v = 1 - v WHERE id > 0 AND id % 50 = {n} % 50"""
+    with writing(source, toggle):
+        for _ in range(scaled(3, 50)):
+            assert keys(verify(ferry)[0]) == []
+
+
+def test_a_slot_that_is_behind_is_not_a_difference(ferry, source):
+    create_numbers(source)
+    create_numbers(source, "quiet")
+    ferry.once()
+    source.run("UPDATE t SET v = 1")
+    tamper(ferry, ferry.table("quiet"), "id = 2", "9 AS v")
+    tables = {table["table"]: table for table in verify(ferry, status=1)}
+    assert keys(tables["quiet"]) == [("different", "2")]
+    assert (tables["t"]["state"], keys(tables["t"])) == ("unverified", [])
+    assert "run --once" in tables["t"]["error"]
+    ferry.once()
+    assert verify(ferry, "t")[0]["state"] == "equal"
+
+
+def test_a_table_that_is_not_up_to_date_is_not_verified(ferry, source):
+    create_numbers(source)
+    assert_said(ferry.command("verify", status=1), "not verified", "has not been loaded")
+    ferry.once()
+    source.run("TRUNCATE t")
+    assert_said(ferry.command("verify", status=1), "not verified", "truncated")
+    assert_said(ferry.command("verify", "nothing", status=2), "nothing", "matches no table")
+
+
+def test_a_row_that_outranks_the_source_needs_a_reload(ferry, source):
+    create_numbers(source)
+    ferry.once()
+    tamper(ferry, ferry.table("t"), "id = 1", "9 AS v", "bitShiftLeft(toUInt128(1), 110)")
+    assert_said(ferry.command("verify", "--repair", status=1), "walferry resync")
+    ferry.command("resync", "t")
+    ferry.once()
+    ferry.command("verify")
+
+
+@pytest.mark.postgres_at_least(15)
+def test_what_the_settings_leave_out_or_alter_is_no_difference(ferry, source):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, secret text, n numeric(5, 2), d date)",
+               "INSERT INTO t SELECT g, 's', 'NaN', 'infinity' FROM generate_series(1, 6) g",
+               "CREATE PUBLICATION p FOR TABLE t WHERE (id > 3)")
+    ferry.configure(publication="p")
+    ferry.configure_table("t", exclude_columns=["secret"], column_names={"n": "amount"})
+    ferry.once()
+    assert verify(ferry)[0]["rows"] == 3
+    tamper(ferry, ferry.table("t"), "id = 4", "1 AS id")
+    assert keys(verify(ferry, "--repair")[0]) == [("extra", "1")]
+    assert [row[0] for row in ferry.rows("t")] == [4, 5, 6]
+
+
+def test_odd_keys_in_a_partitioned_table(ferry, source):
+    source.run("CREATE TYPE mood AS ENUM ('calm')",
+               "CREATE TABLE t (m mood, name text, at timestamptz, v int, "
+               "PRIMARY KEY (name, at, m)) PARTITION BY HASH (name)",
+               *(f"CREATE TABLE t{n} PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER {n})"
+                 for n in range(2)),
+               "INSERT INTO t SELECT 'calm', name, '2020-01-01 00:00:00.5+00', 0 "
+               "FROM unnest(ARRAY['', 'a', 'b', E'\"{q}\\'\\n\\\\']) name")
+    ferry.once()
+    tamper(ferry, ferry.table("t"), "length(name) != 1", "1 AS v")
+    tamper(ferry, ferry.table("t"), "name = 'a'", "'no such label' AS m")
+    at = "2020-01-01 00:00:00.5+00"
+    assert keys(verify(ferry, "--repair")[0]) == [
+        ("extra", "a", at, "no such label"), ("different", "", at, "calm"),
+        ("different", "\"{q}'\n\\", at, "calm")]
+    ferry.wait_until_equal("t")
+
+
+def test_each_member_of_a_unified_table_is_compared_with_its_own_source(ferry):
+    for name in ["jp", "us"]:
+        create_numbers(ferry.add_source(name))
+    unified = ferry.table("all", "jp")
+    ferry.config["unified"] = {str(unified): {"table": "t"}}
+    ferry.once()
+    tamper(ferry, unified, "record_source = 'us' AND id = 2", "1 AS v")
+    tamper(ferry, unified, "record_source = 'us' AND id = 3", "4 AS id")
+    found = {table["record_source"]: keys(table) for table in verify(ferry, str(unified), status=1)}
+    assert found == {"jp": [], "us": [("extra", "4"), ("different", "2")]}
+    ferry.command("verify", "--from", "jp")
+    ferry.command("verify", "--repair")
+    ferry.wait_until_unified(unified, {"jp": "TABLE t", "us": "TABLE t"})
+
+
+def test_a_table_that_differs_everywhere_is_sent_to_a_reload(ferry, source):
+    create_numbers(source, rows=100_001)
+    ferry.once()
+    tamper(ferry, ferry.table("t"), "true", "1 AS v")
+    output = ferry.command("verify", "--repair", status=1)
+    assert_said(output, "at least", "100,001 different")
+    assert_said(output, "walferry resync")
+    assert len(output.splitlines()) < 30

@@ -1,0 +1,60 @@
+#include "inspect/digest_join.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+
+namespace walferry::inspect {
+namespace {
+
+using Side = DigestJoin::Side;
+// Each key's number of rows in the source and in the destination.
+using Found = std::map<std::string, std::pair<std::uint64_t, std::uint64_t>>;
+
+Found drain(DigestJoin& join) {
+  Found found;
+  EXPECT_TRUE(join.drain([&](const Mismatch& mismatch) {
+    return found.try_emplace(mismatch.key, mismatch.source.rows, mismatch.stored.rows).second;
+  }));
+  return found;
+}
+
+TEST(DigestJoin, FindsTheSameKeysHoweverLittleMemoryItHas) {
+  for (const std::size_t limit : {std::size_t{1} << 26, std::size_t{4096}}) {
+    postgres::SpoolSpace space{limit, testing::TempDir()};
+    DigestJoin join(space, limit);
+    std::mt19937_64 random(1);
+    for (int id = 0; id < 100'000; ++id) {
+      const RowDigest digest{random(), random()};
+      const std::string key = std::to_string(id);
+      if (id != 1) join.add(Side::kSource, digest, key);
+      if (id != 2) join.add(Side::kDestination, {digest.key, digest.row + (id == 3 ? 1 : 0)}, key);
+      if (id == 4) join.add(Side::kDestination, digest, key);
+    }
+    EXPECT_EQ(drain(join), (Found{{"1", {0, 1}}, {"2", {1, 0}}, {"3", {1, 1}}, {"4", {1, 2}}}));
+  }
+}
+
+TEST(DigestJoin, KeysWhoseHashesCollideAgreeInAnyOrder) {
+  postgres::SpoolSpace space{0, testing::TempDir()};
+  DigestJoin join(space, 1);
+  join.add(Side::kSource, {7, 100}, "a");
+  join.add(Side::kSource, {7, 200}, "b");
+  join.add(Side::kDestination, {7, 200}, "b");
+  join.add(Side::kDestination, {7, 100}, "a");
+  EXPECT_EQ(drain(join), Found{});
+}
+
+TEST(DigestJoin, StopsWhenAskedTo) {
+  postgres::SpoolSpace space{0, testing::TempDir()};
+  DigestJoin join(space, 4096);
+  join.add(Side::kSource, {1, 1}, "a");
+  join.add(Side::kSource, {2, 2}, "b");
+  int visits = 0;
+  EXPECT_FALSE(join.drain([&](const Mismatch&) { return ++visits == 0; }));
+  EXPECT_EQ(visits, 1);
+}
+
+}  // namespace
+}  // namespace walferry::inspect
