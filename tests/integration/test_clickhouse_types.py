@@ -50,6 +50,7 @@ def test_overrides_convert_by_one_rule_in_load_and_stream(ferry, source, clickho
     reported = {n for n, name in enumerate(columns)
                 if any(name in line and "(id)=(1)" in line for line in log.splitlines())}
     assert reported == ALTERED
+    ferry.command("verify")
 
 
 @pytest.mark.parametrize("column, override, words", [
@@ -84,6 +85,7 @@ def test_native_arrays(ferry, source):
                                (4, [1, 2, 3, 4], []), (5, [7], [])]
     for rule, key in [("NULL array", 3), ("flattened", 4), ("lower bound", 5)]:
         assert_said(log, "xs", rule, f"(id)=({key})")
+    ferry.command("verify")
 
 
 def test_old_rows_read_an_added_columns_default_exactly(ferry, source):

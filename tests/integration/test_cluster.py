@@ -55,6 +55,7 @@ def test_every_version_of_a_key_is_on_one_shard(ferry, source, shards):
         assert dict(shard.rows(
             f"SELECT name, engine FROM system.tables WHERE database = '{source.name}'")) == {
             "t": "Distributed", "t_local": "ReplacingMergeTree", "t_current": "View"}
+    ferry.command("verify")
 
 
 def test_the_slot_waits_for_a_shard_that_is_down(ferry, source, shards):
@@ -179,3 +180,13 @@ def test_a_server_missing_from_the_list(ferry, source):
     create_numbers(source)
     ferry.config["destination"]["cluster_urls"].pop()
     assert_refused(ferry, "cluster_urls", "2 servers")
+
+
+def test_the_plan_for_a_replicated_cluster(ferry, source):
+    create_numbers(source)
+    del ferry.config["destination"]["cluster_urls"]
+    ferry.config["destination"]["replicated"] = True
+    plan = ferry.command("check", "--plan")
+    assert_said(plan, "CREATE TABLE", "t_local", "ON CLUSTER 'pair'")
+    assert_said(plan, "ReplicatedReplacingMergeTree(", "{shard}", "{replica}", "_version")
+    assert_said(plan, "Distributed('pair'", "cityHash64(`id`)")
