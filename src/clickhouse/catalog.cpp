@@ -42,19 +42,6 @@ Objects look_up(Server& server, const std::vector<TableName>& names, std::string
                                           join(tests, " OR ")));
 }
 
-std::optional<Object> search(Server& server, const std::string& id) {
-  const std::vector<Row> names = server.select(
-      "SELECT database, name FROM system.tables WHERE endsWith(engine, 'MergeTree') AND "
-      "position(comment, " +
-      literal(id) + ") > 0");
-  for (const Row& name : names) {
-    for (Object& object : look_up(server, {{name.at(0), name.at(1)}}).all) {
-      if (object.marker.id == id) return std::move(object);
-    }
-  }
-  return std::nullopt;
-}
-
 StoredColumns read_columns(Server& server, const TableName& table) {
   StoredColumns columns;
   for (const Row& row : server.select("DESCRIBE TABLE " + identifier(table),

@@ -31,8 +31,6 @@ struct Objects {
 // The objects of one database that have one of `names`, or whose names start with `prefix`.
 [[nodiscard]] Objects look_up(Server& server, const std::vector<TableName>& names,
                               std::string_view prefix = {});
-// The table that holds the rows of `id`, under whatever name. Reads the whole catalog.
-[[nodiscard]] std::optional<Object> search(Server& server, const std::string& id);
 
 [[nodiscard]] StoredColumns read_columns(Server& server, const TableName& table);
 [[nodiscard]] bool has_database(Server& server, const std::string& database);

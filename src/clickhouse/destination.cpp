@@ -41,6 +41,7 @@ class ClickHouse final : public Destination {
     return spec.record_source ? unified_.create(spec) : own_tables::create(cluster_, spec);
   }
   TargetPtr open(const TableSpec& spec, const std::string& id) override {
+    if (spec.record_source && !unified_.has_member(spec, id)) return nullptr;
     return open_table(cluster_, spec, id);
   }
   TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,

@@ -110,6 +110,7 @@ void Server::insert(Body& body, Settings settings) {
   // A block that repeats an earlier one may follow a delete, so it must not be dropped as a copy.
   settings.insert(settings.end(), {{"async_insert", "0"},
                                    {"insert_deduplicate", "0"},
+                                   {"timeout_overflow_mode", "throw"},
                                    {"deduplicate_insert", "disable"},
                                    {"input_format_skip_unknown_fields", "0"},
                                    {"input_format_null_as_default", "0"},

@@ -29,6 +29,17 @@ void require_unused(const TableSpec& spec, const Member& member, const StoredCol
   }
 }
 
+// A table that was adopted has no comments to go by, but members' columns never have a default.
+void require_ours(const TableSpec& spec, const StoredColumn& column, const StoredColumns& actual) {
+  const StoredColumn* version = find_column(actual, kVersion);
+  const bool adopted = version == nullptr || version->comment != kOurColumn;
+  if (adopted ? column.fill.empty() : column.comment.starts_with(kOurColumn)) return;
+  fail(Fault::kConfig,
+       "{}: \"{}\" has a column \"{}\", and the table has one of that name that is not walferry's; "
+       "rename that one, or use column_names or exclude_columns",
+       spec.name.text(), spec.record_source.value_or(""), column.name);
+}
+
 // A column that is not there yet goes to whoever comes first, unless two have come at once.
 void require_agreement(const TableSpec& spec, const Member& member, const std::string& column,
                        const std::vector<Member>& others) {
@@ -128,6 +139,7 @@ std::vector<std::string> plan_widening(const TableSpec& spec, const Design& desi
       commands.push_back(add_command(wanted, actual));
       continue;
     }
+    if (type != nullptr) require_ours(spec, *present, actual);
     if (type == nullptr || serves(present->type, wanted.type)) continue;
     if (std::ranges::find(spec.columns, wanted.name, &Column::name)->locates) {
       refuse_key_type(spec, wanted.name, wanted.type, holders_of(others), present->type);
@@ -135,7 +147,10 @@ std::vector<std::string> plan_widening(const TableSpec& spec, const Design& desi
     const auto stored = parse_type(present->type);
     const auto wider = stored ? widen(*stored, *type) : std::nullopt;
     if (wider && wider == stored) continue;
-    if (!wider) require_unused(spec, member, *present, others);
+    if (!wider) {
+      require_unused(spec, member, *present, others);
+      require_agreement(spec, member, wanted.name, others);
+    }
     commands.push_back(guard(*present));
     commands.push_back(
         wider ? fmt::format("MODIFY COLUMN {} {}", identifier(wanted.name), wider->text())

@@ -84,8 +84,8 @@ std::optional<Object> locate(Cluster& cluster, Server& server, const TableName& 
     if (object.marker.id == id && object.marker.role != Role::kDistributed)
       return std::move(object);
   }
-  // A crash can come between a rename and the record of it.
-  return search(server, id);
+  // Under any other name it is the user's now, as a backup may be.
+  return std::nullopt;
 }
 
 }  // namespace

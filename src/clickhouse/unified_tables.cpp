@@ -14,6 +14,9 @@
 namespace walferry::clickhouse {
 namespace {
 
+// A floor above every row.
+constexpr std::uint64_t kEvicted = std::numeric_limits<std::uint64_t>::max();
+
 // Empty if no member hides anything. `transform` looks each distinct record_source up once, but
 // has no 128-bit results.
 std::string floor_expression(const std::vector<Member>& members) {
@@ -138,6 +141,12 @@ TargetPtr UnifiedTables::expose(const TableTarget& target, Version floor) {
   return enrol(spec, *marker, floor);
 }
 
+bool UnifiedTables::has_member(const TableSpec& spec, const std::string& id) {
+  const std::vector<Member> members = roster_->read({spec.name, id});
+  const Member* member = find_member(members, spec.record_source.value_or(""));
+  return member != nullptr && member->owner == spec.owner && member->floor.commit != kEvicted;
+}
+
 void UnifiedTables::evict(const TableName& name, const Object& table,
                           const std::string& record_source) {
   const Group group{name, table.marker.id};
@@ -145,7 +154,7 @@ void UnifiedTables::evict(const TableName& name, const Object& table,
   if (const Member* found = find_member(members, record_source)) {
     // The rows leave the view at once; as they leave the table part by part, old ones could show.
     Member hidden = *found;
-    hidden.floor.commit = std::numeric_limits<std::uint64_t>::max();
+    hidden.floor.commit = kEvicted;
     roster_->put(group, hidden);
     publish_view(name, table.marker);
   }
@@ -221,7 +230,8 @@ TargetPtr UnifiedTables::enrol(const TableSpec& spec, const Marker& marker,
   Member member = make_member(spec, design);
   check_record_source(group, members, member);
   const Member* known = find_member(members, member.record_source);
-  member.floor = floor.value_or(known != nullptr ? known->floor : Version{});
+  const bool has_floor = known != nullptr && known->floor.commit != kEvicted;
+  member.floor = floor.value_or(has_floor ? known->floor : Version{});
   if (known == nullptr || *known != member) roster_->put(group, member);
 
   widen_table(spec, design, group);

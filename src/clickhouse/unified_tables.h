@@ -20,6 +20,8 @@ class UnifiedTables {
   [[nodiscard]] TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
                                 Version floor);
   [[nodiscard]] TargetPtr expose(const TableTarget& target, Version floor);
+  // Not after an eviction, which has taken its rows.
+  [[nodiscard]] bool has_member(const TableSpec& spec, const std::string& id);
   // `table` is the one that holds the rows.
   void evict(const TableName& name, const Object& table, const std::string& record_source);
 

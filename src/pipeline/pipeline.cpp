@@ -43,8 +43,18 @@ class Pipeline::Impl {
       });
     }
     for (const UnifiedConfig& unified : merged.unified) {
-      for (const std::string& member : unified.evict)
-        services.destination.evict(unified.name, member);
+      for (const std::string& member : unified.evict) evict(unified.name, member);
+    }
+  }
+
+  // The new configuration is in force by now, whatever comes of this.
+  void evict(const TableName& unified, const std::string& member) {
+    try {
+      services.destination.evict(unified, member);
+    } catch (const Error& error) {
+      log::error("cannot evict \"{}\" from {}: {}; it is tried again at the next start or SIGHUP",
+                 member, unified.text(), error.what());
+      eviction_failed = services.once;
     }
   }
 
@@ -79,6 +89,7 @@ class Pipeline::Impl {
   Bell ended;
   std::mutex changing;
   std::atomic<bool> stopping{false};
+  std::atomic<bool> eviction_failed{false};
   std::atomic<std::size_t> active_parts{0};
   Guarded<Sources> sources;
   std::jthread destination_watch;
@@ -165,7 +176,8 @@ bool Pipeline::wait(std::chrono::milliseconds timeout) {
 }
 
 bool Pipeline::succeeded() const {
-  return std::ranges::none_of(impl_->sources.get(),
+  return !impl_->eviction_failed &&
+         std::ranges::none_of(impl_->sources.get(),
                               [](const auto& entry) { return entry.second->failed(); });
 }
 

@@ -207,8 +207,7 @@ void Replica::step(Turn& turn) {
 
 void Replica::begin_load(Turn& turn) {
   const bool first = state_.target_id.empty();
-  const bool loads =
-      !first || context_.streaming || context_.setup.source.mode != Mode::kStreamOnly;
+  bool loads = !first || context_.streaming || context_.setup.source.mode != Mode::kStreamOnly;
   if (loads && turn.load_slots == 0) return;
   if (!first) context_.save();
 
@@ -216,6 +215,8 @@ void Replica::begin_load(Turn& turn) {
   for (Column& column : spec.columns) column.backfill.reset();
   Destination& destination = context_.services.destination;
   const TargetPtr target = destination.create(spec);
+  // A fresh table that is to replace one with rows cannot be altered yet, and must not stay empty.
+  loads = loads || (!spec.record_source && !destination.alter(spec, spec, target->id(), {}));
   const Lsn before = postgres::durable_position(context_.source);
   settle_epoch(*target, before);
 

@@ -15,6 +15,13 @@ namespace {
 // also looked at in turn.
 constexpr std::chrono::seconds kCheckInterval{10};
 
+// The view reads its copy by name, and would fail for every source if that went away.
+bool in_union_view(const SourceSetup& setup, const TableName& table) {
+  return std::ranges::any_of(setup.unified, [&](const UnifiedConfig& unified) {
+    return unified.kind == UnifiedKind::kView && unified.members.begin()->second.matches(table);
+  });
+}
+
 }  // namespace
 
 ReplicaSet::ReplicaSet(Context& context, std::map<ReplicaKey, ReplicaState> stored,
@@ -85,7 +92,7 @@ void ReplicaSet::follow_renames(const Selection& selection) {
   for (const auto& [key, replica] : replicas_) {
     const ReplicaState& state = replica->state();
     if (!selection.wanted.contains(key) && !key.record_source && !state.stale && !state.load &&
-        !state.altering_from) {
+        !state.altering_from && !in_union_view(context_.setup, state.source_table)) {
       orphans[state.shape.oid] = key;
     }
   }
@@ -123,11 +130,16 @@ void ReplicaSet::apply(const Selection& selection,
     const auto refusal = std::ranges::find(selection.refused, key, &Refusal::key);
     if (refusal != selection.refused.end() && !refusal->skipped) {
       replica->refuse(refusal->reason);
+      continue;
+    }
+    const auto entry = catalog_.entries.find(replica->state().shape.oid);
+    if (entry == catalog_.entries.end()) {
+      replica->retire("it was dropped at the source", catalog_.position);
+    } else if (entry->second.name != replica->state().source_table) {
+      replica->retire("it was renamed to " + entry->second.name.text(), catalog_.position);
     } else {
-      const bool exists = catalog_.entries.contains(replica->state().shape.oid);
-      replica->retire(
-          exists ? "it was renamed, or is no longer selected" : "it was dropped at the source",
-          catalog_.position);
+      // Nothing more may be written: its rows may be about to be evicted.
+      replica->retire("it is no longer selected", 0);
     }
   }
 }

@@ -341,3 +341,61 @@ def test_two_processes_cannot_use_one_record_source(ferry, other_ferry):
     ferry.once()
     assert_refused(other_ferry, f"{ferry.name}/jp", f"{other_ferry.name}/jp", "record_source")
     ferry.wait_until_unified(unified, {"jp": "TABLE orders"})
+
+
+def test_an_evicted_source_that_returns_to_the_configuration_is_loaded_again(ferry):
+    add_shop(ferry, "jp")
+    add_shop(ferry, "us")
+    unified = unify(ferry)
+    ferry.once()
+    us = ferry.config["sources"].pop("us")
+    unify(ferry, evict=["us"])
+    ferry.once()
+    ferry.wait_until_unified(unified, {"jp": "TABLE orders"})
+    ferry.config["sources"]["us"] = us
+    unify(ferry)
+    ferry.once()
+    ferry.wait_until_unified(unified, BOTH, timeout=0)
+
+
+def test_a_leaving_sources_backlog_does_not_outlive_its_eviction(ferry):
+    add_shop(ferry, "jp")
+    us = add_shop(ferry, "us")
+    unified = unify(ferry)
+    ferry.once()
+    us.run("INSERT INTO orders SELECT g, g FROM generate_series(10, 20000) g")
+    unify(ferry, sources=["jp"], evict=["us"])
+    ferry.once()
+    ferry.wait_until_unified(unified, {"jp": "TABLE orders"}, timeout=0)
+
+
+def test_renaming_a_members_table_leaves_the_union_view_working(ferry):
+    jp, _ = add_shop(ferry, "jp"), add_shop(ferry, "us")
+    unified = unify(ferry, kind="view")
+    ferry.once()
+    jp.run("ALTER TABLE orders RENAME TO orders_old")
+    ferry.once()
+    ferry.wait_until_unified(unified, {"jp": "TABLE orders_old", "us": "TABLE orders"}, timeout=0)
+
+
+def test_a_unified_table_that_is_moved_aside_is_left_alone(ferry, clickhouse):
+    jp = add_shop(ferry, "jp")
+    add_shop(ferry, "us")
+    unified = unify(ferry)
+    ferry.once()
+    backup = quote(unified.database, "backup")
+    clickhouse.run(f"RENAME TABLE {quote(*unified)} TO {backup}")
+    jp.run("INSERT INTO orders VALUES (9, 9)")
+    ferry.once()
+    ferry.wait_until_unified(unified, BOTH, timeout=0)
+    assert clickhouse.value(f"SELECT count() FROM {backup}") == 6
+
+
+def test_the_users_own_column_is_not_taken_for_a_sources(ferry, clickhouse):
+    jp, _ = add_shop(ferry, "jp"), add_shop(ferry, "us")
+    unified = unify(ferry)
+    ferry.once()
+    clickhouse.run(f"ALTER TABLE {quote(*unified)} ADD COLUMN day Date MATERIALIZED today()")
+    jp.run("ALTER TABLE orders ADD day text")
+    assert_said(ferry.once(status=1), "day", "not walferry's")
+    assert clickhouse.value(f"SELECT any(toTypeName(day)) FROM {quote(*unified)}") == "Date"

@@ -57,3 +57,14 @@ def test_stream_only_skips_no_change_while_its_tables_are_made(ferry, source, cl
     source.run("INSERT INTO t VALUES (10, 1)")
     outage.release()
     ferry.wait_until_equal("t", "SELECT * FROM t WHERE id = 10")
+
+
+def test_stream_only_does_not_swap_a_full_table_for_an_empty_one(ferry, source):
+    create_numbers(source)
+    ferry.once()
+    source.drop_slots()
+    source.run("ALTER TABLE t ADD c int")
+    ferry.config["destination"]["state_database"] += "_lost"
+    ferry.configure(mode="stream_only")
+    ferry.once()
+    ferry.wait_until_equal("t", timeout=0)
