@@ -52,6 +52,7 @@ class RemoveCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.list({"SOURCE", "", "The sources' names (all)"}, names_);
     arguments.flag("-y,--yes", "Do not ask", yes_);
+    arguments.flag("--force", "Drop a slot that the destination has no record of", force_);
     arguments.text({"--url", "URL", "Where a source is that has left the configuration"}, url_);
     arguments.flag("--progress-only", "The source's server is gone; only erase its progress",
                    progress_only_);
@@ -72,7 +73,14 @@ class RemoveCommand final : public Command {
     std::vector<inspect::Removal> removals;
     for (const SourceConfig& source : sources) {
       complete &= attempt(source.name, [&] {
-        const inspect::Removal removal = inspect::plan_removal(config, source, destination);
+        const inspect::Removal removal =
+            inspect::plan_removal(config, source, destination, progress_only_);
+        if (removal.slot && destination != nullptr && !removal.progress && !force_) {
+          fail(Fault::kConfig,
+               "the destination has no record of the replication slot {}, which may feed another "
+               "one; if it does not, give --force",
+               removal.setup.slot());
+        }
         const std::string name = observe::printable(source.name);
         for (const std::string& item : removal.items()) fmt::print("{}: {}\n", name, item);
         if (removal.items().empty()) {
@@ -103,8 +111,9 @@ class RemoveCommand final : public Command {
     for (const SourceConfig& known : config.sources) {
       if (known.name == source.name) source = known;
     }
+    if (progress_only_) return {source};
     source.url = expand_url_variables(url_);
-    if (!progress_only_) for_source(source.name, [&] { check_source_url(source.url); });
+    for_source(source.name, [&] { check_source_url(source.url); });
     return {source};
   }
 
@@ -112,6 +121,7 @@ class RemoveCommand final : public Command {
   std::vector<std::string> names_;
   std::string url_;
   bool yes_ = false;
+  bool force_ = false;
   bool progress_only_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <unordered_set>
 
+#include "base/error.h"
 #include "config/words.h"
 #include "inspect/recheck.h"
 #include "inspect/repair.h"
@@ -47,7 +48,7 @@ std::vector<Suspect> find_differences(const Comparison& comparison, TableVerdict
   const auto settle_lot = [&] {
     Rechecked result = recheck(comparison.table, comparison.stream, std::exchange(lot, {}));
     lot_bytes = 0;
-    verdict.moving += result.moving;
+    verdict.moving += result.moving.size();
     for (Suspect& suspect : result.differing) {
       if (!is_intended(comparison, suspect)) differing.push_back(std::move(suspect));
     }
@@ -89,6 +90,11 @@ void compare(const Comparison& comparison, TableVerdict& verdict) {
   std::vector<Suspect> differing = find_differences(comparison, verdict);
   if (differing.empty()) return;
   comparison.require_unchanged();
+  if (comparison.state.spec.max_staleness_seconds != 0) {
+    fail(Fault::kTransient,
+         "some keys differ, but max_staleness lets BigQuery answer with older rows; verify with "
+         "that setting off");
+  }
   // Shorter keys first puts numbers in their order.
   std::ranges::sort(differing, {}, [](const Suspect& suspect) {
     return std::tuple(kind_of(suspect), suspect.key.size(), std::string_view(suspect.key));
@@ -96,12 +102,13 @@ void compare(const Comparison& comparison, TableVerdict& verdict) {
   record(comparison, differing, {}, verdict);
   if (!comparison.repairs || verdict.cut_short) return;
 
+  comparison.require_same_history();
   repair(comparison.table, comparison.destination, comparison.state.epoch, differing);
   Hashes mended;
   for (const Suspect& suspect : differing) mended.insert(suspect.hash);
-  for (const Suspect& left : recheck(comparison.table, comparison.stream, differing).differing) {
-    mended.erase(left.hash);
-  }
+  const Rechecked after = recheck(comparison.table, comparison.stream, differing);
+  for (const Suspect& left : after.differing) mended.erase(left.hash);
+  for (const Suspect& left : after.moving) mended.erase(left.hash);
   record(comparison, differing, mended, verdict);
 }
 

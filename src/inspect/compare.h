@@ -21,6 +21,8 @@ struct Comparison {
   std::size_t keys_named = 0;
   // Throws if the table was truncated, altered or reloaded since `state` was read.
   std::function<void()> require_unchanged;
+  // Throws unless the server that answers has the history that the copy was made from.
+  std::function<void()> require_same_history;
 };
 
 // Compares one copy with its source, and fills in the verdict as far as it gets.

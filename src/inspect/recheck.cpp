@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 #include <unordered_set>
+#include <utility>
 
 #include "base/error.h"
 #include "postgres/server.h"
@@ -11,6 +12,8 @@ namespace walferry::inspect {
 namespace {
 
 constexpr int kRounds = 3;
+// A row that flips between a few values can seem to stand still, at worst one round in seven.
+constexpr int kRoundsIfFrozen = 10;
 constexpr std::chrono::milliseconds kBetweenLooks{10};
 constexpr std::chrono::milliseconds kLongestCommit{1000};
 
@@ -40,13 +43,18 @@ Hashes catch_up_and_read(const TableReader& table, const StreamWait& stream,
   // The more keys there are, the longer the source is left alone between looks.
   const auto pause = kBetweenLooks * (1 + (watched.size() / 100));
   Hashes appeared;
+  Hashes matched;
   while (!watched.empty() && reading.wait_for(pause) != std::future_status::ready) {
     const std::vector<Reading> readings = table.read_source(watched);
     for (std::size_t at = 0; at < watched.size(); ++at) {
       if (readings[at].tally.rows != 0) appeared.insert(watched[at].hash);
+      if (readings[at].tally == watched[at].stored) matched.insert(watched[at].hash);
     }
   }
   reading.get();
+  for (Suspect& suspect : suspects) {
+    if (matched.contains(suspect.hash)) suspect.follows = true;
+  }
   return appeared;
 }
 
@@ -102,16 +110,19 @@ Rechecked recheck(const TableReader& table, const StreamWait& stream,
                   std::vector<Suspect> suspects) {
   Rechecked result;
   bool rows_come_and_go = false;
-  for (int number = 1; number <= kRounds && !suspects.empty(); ++number) {
-    Round round = run_round(table, stream, std::move(suspects));
+  for (int number = 1; !suspects.empty(); ++number) {
+    Round round = run_round(table, stream, std::exchange(suspects, {}));
     rows_come_and_go = rows_come_and_go || round.rows_come_and_go;
-    suspects = std::move(round.moving);
+    for (Suspect& suspect : round.moving) {
+      const bool again = number < (suspect.follows ? kRounds : kRoundsIfFrozen);
+      std::vector<Suspect>& outcome = suspect.follows ? result.moving : result.differing;
+      (again ? suspects : outcome).push_back(std::move(suspect));
+    }
     for (Suspect& suspect : round.differing) {
       const bool doubtful = rows_come_and_go && absent(suspect) && number < kRounds;
       (doubtful ? suspects : result.differing).push_back(std::move(suspect));
     }
   }
-  result.moving = suspects.size();
   return result;
 }
 

@@ -9,10 +9,16 @@
 namespace walferry::inspect {
 namespace {
 
-// Null for a source with no URL.
-std::unique_ptr<postgres::Connection> take_over(const Config& config, const SourceSetup& setup) {
-  if (setup.source.url.empty()) return nullptr;
-  auto source = lock_source(config, setup);
+// Null for a server that is said to be gone, and is.
+std::unique_ptr<postgres::Connection> take_over(const Config& config, const Removal& removal) {
+  if (removal.setup.source.url.empty()) return nullptr;
+  std::unique_ptr<postgres::Connection> source;
+  try {
+    source = lock_source(config, removal.setup);
+  } catch (const Error&) {
+    if (removal.progress_only) return nullptr;
+    throw;
+  }
   if (!source) fail(Fault::kTransient, "a walferry is replicating it; stop that first");
   return source;
 }
@@ -36,18 +42,27 @@ std::vector<std::string> Removal::items() const {
   return items;
 }
 
-Removal plan_removal(const Config& config, const SourceConfig& source, Destination* destination) {
-  Removal removal{SourceSetup::of(config, source)};
+Removal plan_removal(const Config& config, const SourceConfig& source, Destination* destination,
+                     bool progress_only) {
+  Removal removal{SourceSetup::of(config, source), progress_only};
   const std::string name = removal.setup.slot();
-  if (const auto connection = take_over(config, removal.setup)) {
+  if (const auto connection = take_over(config, removal)) {
     const std::optional<postgres::Slot> slot = postgres::read_slot(*connection, name);
-    removal.slot = slot && slot->usable_here;
+    if (slot && !slot->usable_here) {
+      fail(Fault::kConfig,
+           "the replication slot {} belongs to another database or plugin; check the source's URL",
+           name);
+    }
+    if (slot && progress_only) {
+      fail(Fault::kConfig, "its server answers and has the slot; leave out --progress-only");
+    }
+    removal.slot = slot.has_value();
     if (removal.slot && slot->active) {
       fail(Fault::kTransient, "the replication slot {} is in use; see pg_replication_slots", name);
     }
     // One that the configuration names is the user's, whatever it is called.
     removal.publication =
-        source.publication != name &&
+        !progress_only && source.publication != name &&
         !connection->query("SELECT FROM pg_publication WHERE pubname = $1", {name}).empty();
   }
   removal.progress = destination != nullptr && !destination->read_state(name + "/").empty();
@@ -55,7 +70,7 @@ Removal plan_removal(const Config& config, const SourceConfig& source, Destinati
 }
 
 void remove(const Config& config, const Removal& removal, Destination* destination) {
-  const auto source = take_over(config, removal.setup);
+  const auto source = take_over(config, removal);
   const std::string name = removal.setup.slot();
   // The slot goes first: it is what can harm the source.
   if (removal.slot) postgres::drop_slot(*source, name);

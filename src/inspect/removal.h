@@ -12,6 +12,8 @@ namespace walferry::inspect {
 // What walferry has made for one source, apart from the copies.
 struct Removal {
   SourceSetup setup;
+  // Its server is said to be gone, and is left alone.
+  bool progress_only = false;
   bool slot = false;
   bool publication = false;
   bool progress = false;
@@ -20,10 +22,10 @@ struct Removal {
   [[nodiscard]] std::vector<std::string> items() const;
 };
 
-// A source with no URL is not asked, nor is a null destination. Both of these throw kTransient
-// while the source is being replicated.
+// A null destination is not asked. Both of these throw kTransient while the source is being
+// replicated.
 [[nodiscard]] Removal plan_removal(const Config& config, const SourceConfig& source,
-                                   Destination* destination);
+                                   Destination* destination, bool progress_only);
 void remove(const Config& config, const Removal& removal, Destination* destination);
 
 }  // namespace walferry::inspect

@@ -1,6 +1,9 @@
 #include "inspect/repair.h"
 
+#include <fmt/format.h>
+
 #include "base/error.h"
+#include "base/log.h"
 #include "postgres/server.h"
 
 namespace walferry::inspect {
@@ -40,6 +43,10 @@ void repair(const TableReader& table, Destination& destination, std::uint32_t ep
     });
     Delivery delivery{&table.target(), &rows, {}};
     destination.write({&delivery, 1});
+    for (const Alteration& altered : delivery.alterations) {
+      log::warn("{}: column {}: {} (values: {}), as at {}", table.target().spec().name.text(),
+                altered.column, altered.rule, altered.count, fmt::join(altered.keys, ", "));
+    }
   }
 }
 

@@ -95,8 +95,7 @@ std::string table_text(const TableVerdict& table) {
 std::string summary_text(const Verdict& verdict, bool repaired) {
   std::string text;
   for (const SourceError& source : verdict.errors) {
-    text +=
-        fmt::format("{}: not verified: {}\n", printable(source.source), printable(source.error));
+    text += fmt::format("{}: {}\n", printable(source.source), printable(source.error));
   }
   std::size_t equal = 0;
   std::size_t differ = 0;
@@ -115,7 +114,9 @@ std::string summary_text(const Verdict& verdict, bool repaired) {
            "A repair cannot mend so many rows, or one that outranks the source's; run `walferry "
            "resync TABLE`.\n";
   }
-  return differ == 0 || repaired ? text : text + "To mend them, run `walferry verify --repair`.\n";
+  return differ == 0 || repaired || !verdict.errors.empty()
+             ? text
+             : text + "To mend them, run `walferry verify --repair`.\n";
 }
 
 }  // namespace walferry::inspect

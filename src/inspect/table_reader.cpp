@@ -202,8 +202,9 @@ void TableReader::read_destination(std::span<Suspect> suspects) const {
   constexpr std::size_t kBits = std::size_t{1} << 21;
   std::vector<bool> may_be(kBits);
   std::unordered_map<std::uint64_t, Tally*> tallies;
+  std::vector<Tally> before;
   for (Suspect& suspect : suspects) {
-    suspect.stored = {};
+    before.push_back(std::exchange(suspect.stored, {}));
     may_be[suspect.hash % kBits] = true;
     tallies[suspect.hash] = &suspect.stored;
   }
@@ -215,6 +216,9 @@ void TableReader::read_destination(std::span<Suspect> suspects) const {
         return false;
       },
       [](RowDigest, const std::vector<std::string>&) {});
+  for (std::size_t at = 0; at < suspects.size(); ++at) {
+    if (suspects[at].stored != before[at]) suspects[at].follows = true;
+  }
 }
 
 RowBatch TableReader::present_rows(std::span<const Suspect> suspects, Version version) const {

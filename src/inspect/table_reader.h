@@ -36,6 +36,8 @@ struct Suspect {
   std::string key;
   Reading source;
   Tally stored;
+  // The destination's row has changed, or was once the source's: the stream does reach it.
+  bool follows = false;
 };
 
 // Reads one copy of a table, and its source. No read holds a transaction open for long.
@@ -48,7 +50,7 @@ class TableReader {
   std::uint64_t read_all(DigestJoin& join, postgres::SpoolSpace& space) const;
   // In the order of `suspects`.
   [[nodiscard]] std::vector<Reading> read_source(std::span<const Suspect> suspects) const;
-  // Sets each one's `stored`.
+  // Sets each one's `stored`, and its `follows` if that has changed.
   void read_destination(std::span<Suspect> suspects) const;
   // The source's rows for these keys at `version`, and a delete marker for each that it lacks.
   [[nodiscard]] RowBatch present_rows(std::span<const Suspect> suspects, Version version) const;

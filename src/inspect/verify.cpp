@@ -7,7 +7,9 @@
 #include "base/error.h"
 #include "config/words.h"
 #include "inspect/compare.h"
+#include "inspect/known_gap.h"
 #include "inspect/offline.h"
+#include "pipeline/lineage.h"
 #include "pipeline/schema_diff.h"
 
 namespace walferry::inspect {
@@ -89,7 +91,38 @@ class SourceVerifier {
     }
   }
 
+  // A copy that nothing keeps current is not well, however equal it is just now.
+  void require_no_gap() const {
+    postgres::Connection source(endpoint());
+    const std::optional<postgres::Slot> slot = postgres::read_slot(source, setup_.slot());
+    if (const auto gap = known_gap(setup_, read_record(destination_, setup_), slot)) {
+      throw Error(Fault::kRejected, gap->text);
+    }
+  }
+
  private:
+  // A repair from a restored server, or from the wrong one, would destroy the better rows.
+  void require_same_history(const Target& target, std::uint32_t epoch) const {
+    if (!setup_.streams()) return;
+    try {
+      const Checkpoint checkpoint =
+          read_record(destination_, setup_).checkpoint.value_or(Checkpoint{});
+      postgres::Connection replication(endpoint(), postgres::Connection::Purpose::kReplication);
+      const postgres::Identity server = postgres::identify(replication);
+      const auto fork = [&] {
+        return postgres::fork_point(replication, server.timeline, checkpoint.timeline);
+      };
+      const auto newest_stored = [&]() -> Lsn {
+        const Version newest = destination_.newest_version(target);
+        return newest.epoch() == epoch ? newest.commit_lsn() + (newest.change == 0 ? 0 : 1) : 0;
+      };
+      check_history(checkpoint, server, {fork, newest_stored});
+      require_no_gap();
+    } catch (const std::runtime_error& problem) {
+      fail(Fault::kRejected, "not repaired: {}", problem.what());
+    }
+  }
+
   [[nodiscard]] Picture look(postgres::Pool& pool) const {
     Picture picture{read_record(destination_, setup_), {}};
     KnownReplicas known;
@@ -135,7 +168,8 @@ class SourceVerifier {
       const TableReader table(config_, pool, destination_, std::move(target), wanted);
       const StreamWait stream(setup_, pool, destination_, request_.ask_stored);
       compare({config_, destination_, table, stream, wanted, state, request_.repair,
-               request_.keys_named, require_unchanged},
+               request_.keys_named, require_unchanged,
+               [&] { require_same_history(table.target(), state.epoch); }},
               verdict);
     } catch (const Error&) {
       changed = has_changed(pool, key);
@@ -202,6 +236,13 @@ Verdict verify(const Config& config, Destination& destination, const VerifyReque
       pool.emplace(verifier.endpoint());
     }
     request.report(verdict.tables.emplace_back(verifier.verify(*pool, tables[at])));
+  }
+  for (const auto& [name, verifier] : verifiers) {
+    try {
+      verifier.require_no_gap();
+    } catch (const Error& error) {
+      verdict.errors.push_back({name, error.what()});
+    }
   }
   return verdict;
 }

@@ -57,8 +57,29 @@ def test_a_source_that_is_being_replicated_is_refused(ferry, source):
     create_numbers(source)
     ferry.follow()
     assert_said(ferry.command("remove", "--yes", status=1), "src", "stop")
+    assert_said(ferry.command("remove", "src", "--progress-only", "--yes", status=1), "stop")
     source.run("INSERT INTO t VALUES (4)")
     ferry.wait_until_equal("t")
+
+
+def test_a_slot_that_may_be_another_setups_takes_force(ferry, source):
+    create_numbers(source)
+    ferry.once()
+    ferry.config["destination"]["state_database"] += "_other"
+    assert_said(ferry.command("remove", "--yes", status=1), "no record", "--force")
+    assert source.slots() and publications(source)
+    ferry.command("remove", "--yes", "--force")
+    assert not source.slots()
+
+
+def test_progress_is_not_erased_from_under_a_slot(ferry, source):
+    create_numbers(source)
+    ferry.once()
+    assert_said(ferry.command("remove", "src", "--progress-only", "--yes", status=1), "answers")
+    wrong = source.server.url("postgres")
+    assert_said(ferry.command("remove", "src", "--url", wrong, "--yes", status=1),
+                "another database")
+    ferry.once()
 
 
 def test_the_users_own_publication_stays_even_under_walferrys_name(ferry, source):

@@ -1,6 +1,7 @@
 """`verify` names every difference and nothing else, and `--repair` mends them."""
 
 import json
+import shutil
 import subprocess
 from contextlib import contextmanager
 
@@ -40,9 +41,9 @@ def pgbench(source, *options):
 @pytest.mark.every_destination
 def test_differences_are_named_and_repaired(ferry, source):
     create_numbers(source, rows=20)
+    ferry.configure(mode="load_only")
     ferry.once()
     assert_said(ferry.command("verify"), "public.t", "20 rows, equal")
-    source.drop_slots()
     source.run("UPDATE t SET v = 1 WHERE id = 5", "DELETE FROM t WHERE id = 7",
                "INSERT INTO t VALUES (21)")
     output = ferry.command("verify", status=1)
@@ -114,6 +115,64 @@ def test_a_slot_that_is_behind_is_not_a_difference(ferry, source):
     assert "run --once" in tables["t"]["error"]
     ferry.once()
     assert verify(ferry, "t")[0]["state"] == "equal"
+
+
+def test_a_row_that_is_hot_in_the_source_and_frozen_in_the_copy_differs(ferry, source):
+    create_numbers(source)
+    ferry.follow()
+    tamper(ferry, ferry.table("t"), "id = 1", "-1 AS v", "bitShiftLeft(toUInt128(1), 110)")
+    with writing(source, "UPDATE t SET v = v + 1"):
+        [table] = verify(ferry, "--repair", status=1)
+    assert (keys(table), table["repaired"]) == ([("different", "1")], 0)
+
+
+def test_a_lost_slot_is_an_error_and_is_not_repaired_over(ferry, source):
+    create_numbers(source)
+    ferry.once()
+    source.drop_slots()
+    assert_said(ferry.command("verify", status=1), "src", "is gone", "resync --all")
+    source.run("DELETE FROM t")
+    assert_said(ferry.command("verify", "--repair", status=1), "3 extra", "not repaired")
+    assert len(ferry.rows("t")) == 3
+
+
+def test_a_restored_server_is_not_repaired_from(ferry, new_postgres):
+    server = new_postgres()
+    source = ferry.add_source("src", server=server)
+    create_numbers(source)
+    ferry.once()
+    server.stop()
+    snapshot = server.folder / "snapshot"
+    subprocess.run(["cp", "-a", server.data, snapshot], check=True)
+    server.start()
+    source.run("INSERT INTO t SELECT generate_series(4, 2000)")
+    ferry.once()
+    server.stop()
+    shutil.rmtree(server.data)
+    snapshot.rename(server.data)
+    server.start()
+    assert_said(ferry.command("verify", "--repair", status=1), "not repaired", "restored")
+    assert len(ferry.rows("t")) == 2000
+
+
+def test_a_repair_tells_of_values_that_it_alters(ferry, source):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, n numeric(5, 2))",
+               "INSERT INTO t VALUES (1, 'NaN')")
+    ferry.once()
+    tamper(ferry, ferry.table("t"), "true", "1 AS n")
+    assert_said(ferry.command("verify", "--repair"), "column n", "NaN", "(id)=(1)")
+
+
+@pytest.mark.every_destination
+def test_an_answer_that_may_be_stale_is_no_difference(ferry, source):
+    create_numbers(source)
+    may_be_stale = ferry.config["destination"]["url"].startswith("bigquery:")
+    if may_be_stale:
+        ferry.configure_table("t", max_staleness="15m")
+    ferry.configure(mode="load_only")
+    ferry.once()
+    source.run("UPDATE t SET v = 1")
+    assert verify(ferry, status=1)[0]["state"] == ("unverified" if may_be_stale else "different")
 
 
 def test_a_table_that_is_not_up_to_date_is_not_verified(ferry, source):
