@@ -9,7 +9,7 @@
 namespace walferry {
 namespace {
 
-constexpr std::size_t kMaxNameBytes = 63;
+constexpr std::size_t kMaxSourceNameBytes = 63;
 constexpr std::size_t kMaxSources = 1000;
 
 OnTruncate as_truncate(const Node& node) {
@@ -92,7 +92,7 @@ void check_source_name(const Node& section) {
   // A slash separates the parts of the keys under which progress is stored.
   const bool usable = std::ranges::none_of(
       section.key, [](char c) { return c == '/' || static_cast<unsigned char>(c) < 0x20; });
-  if (section.key.empty() || section.key.size() > kMaxNameBytes || !usable) {
+  if (section.key.empty() || section.key.size() > kMaxSourceNameBytes || !usable) {
     section.refuse(
         "a source's name has 1 to 63 bytes, with no / or control character; choose one with "
         "[sources.NAME] in a file");

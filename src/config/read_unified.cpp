@@ -7,7 +7,7 @@
 namespace walferry {
 namespace {
 
-TableName read_name(const Node& section) {
+TableName read_unified_name(const Node& section) {
   const TablePattern name = at_place(section, [&] { return TablePattern::parse(section.key); });
   const bool table_fits = name.table_is_exact() || name.name().table == "*";
   if (!name.qualified() || !name.schema_is_exact() || !table_fits) {
@@ -85,7 +85,7 @@ void check_view(const Node& section, const UnifiedConfig& config) {
 UnifiedConfig read_one(const Node& section, Words sources) {
   keys::allow_only(section, {keys::kUnified});
   UnifiedConfig config;
-  config.name = read_name(section);
+  config.name = read_unified_name(section);
   read_members(section, sources, config);
   if (const Node* n = section.find("kind")) {
     config.kind =

@@ -9,8 +9,6 @@
 namespace walferry {
 namespace {
 
-constexpr std::size_t kNone = std::string_view::npos;
-
 // Gives the text for `value`, which follows `before` (expanded) and precedes `after` (as written).
 using Escape = std::string (*)(std::string_view before, std::string_view value,
                                std::string_view after);
@@ -38,7 +36,8 @@ std::string expand(std::string_view text, Escape escape) {
       text.remove_prefix(3);
     } else if (text.starts_with("${")) {
       const std::size_t end = text.find('}');
-      const std::string value = variable_value(end == kNone ? "" : text.substr(2, end - 2));
+      const std::string value =
+          variable_value(end == std::string_view::npos ? "" : text.substr(2, end - 2));
       text.remove_prefix(end + 1);
       result += escape(result, value, text);
     } else {
@@ -53,7 +52,7 @@ std::string percent_encode(std::string_view value, std::string_view keep = "") {
   std::string text;
   for (const char c : value) {
     const bool plain = is_letter(c) || is_digit(c) || c == '-' || c == '.' || c == '_' ||
-                       c == '~' || keep.find(c) != kNone;
+                       c == '~' || keep.find(c) != std::string_view::npos;
     text += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
   }
   return text;
@@ -66,7 +65,8 @@ std::string escape_in_url(std::string_view before, std::string_view value, std::
     return in_value ? percent_encode(value) : std::string(value);
   }
   const std::size_t next = after.find_first_of("@/?");
-  const bool in_login = before.find_first_of("@/") == kNone && next != kNone && after[next] == '@';
+  const bool in_login = before.find_first_of("@/") == std::string_view::npos &&
+                        next != std::string_view::npos && after[next] == '@';
   if (!in_login) return std::string(value);
   // With no colon written, the variable may be the whole of user:password.
   const bool colon_is_written = contains(before, ":") || contains(after.substr(0, next), ":");
@@ -111,7 +111,7 @@ std::string escape_in_keywords(std::string_view before, std::string_view value,
 std::string escape_for_place(std::string_view before, std::string_view value,
                              std::string_view after) {
   const std::size_t scheme_end = before.find("://");
-  if (scheme_end == kNone || before.find('=') < scheme_end) {
+  if (scheme_end == std::string_view::npos || before.find('=') < scheme_end) {
     return escape_in_keywords(before, value, after);
   }
   return escape_in_url(before.substr(scheme_end + 3), value, after);

@@ -5,7 +5,7 @@
 namespace walferry {
 namespace {
 
-Clock::duration seconds(double count) {
+Clock::duration from_seconds(double count) {
   return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(count));
 }
 
@@ -16,12 +16,13 @@ bool FlushPolicy::full(std::size_t rows, std::size_t bytes) const {
 }
 
 Clock::duration FlushPolicy::spacing() const {
-  return seconds(slowdown_ / settings_.writes_per_second);
+  return from_seconds(slowdown_ / settings_.writes_per_second);
 }
 
 Clock::time_point FlushPolicy::due(Clock::time_point since) const {
   if (settings_.fixed_interval) return since + *settings_.fixed_interval;
-  const Clock::duration longest = std::max(seconds(slowdown_ * kLongestWait.count()), spacing());
+  const Clock::duration longest =
+      std::max(from_seconds(slowdown_ * kLongestWait.count()), spacing());
   return std::clamp(next_write_, since, since + longest);
 }
 

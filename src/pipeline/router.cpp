@@ -10,7 +10,7 @@ using postgres::Relation;
 using postgres::RowChange;
 
 constexpr std::size_t kOpenBytes = std::size_t{1} << 20;
-constexpr std::chrono::milliseconds kSlice{50};
+constexpr std::chrono::milliseconds kBetweenTendings{50};
 
 }  // namespace
 
@@ -96,7 +96,7 @@ void Router::ask(Doubt doubt) {
   const std::future<void> answer = doubt.answered.get_future();
   inbox_.doubts.with([&](std::vector<Doubt>& doubts) { doubts.push_back(std::move(doubt)); });
   link_.board->bell.ring();
-  while (answer.wait_for(kSlice) != std::future_status::ready) patience_();
+  while (answer.wait_for(kBetweenTendings) != std::future_status::ready) patience_();
 }
 
 void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres::Oid>& tables) {
@@ -140,7 +140,7 @@ void Router::flush() {
 }
 
 void Router::wait_for_room() {
-  while (!writer_.wait_for_room(link_, kSlice)) patience_();
+  while (!writer_.wait_for_room(link_, kBetweenTendings)) patience_();
 }
 
 }  // namespace walferry

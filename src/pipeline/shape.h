@@ -29,17 +29,18 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
+// See postgres::Leaf.
+struct LeafShape {
+  postgres::Oid file = 0;
+  std::string link;
+  postgres::Xid attached_by = 0;
+
+  bool operator==(const LeafShape&) const = default;
+};
+
 // A fingerprint of a source table. It changes with everything that can change the table's rows
 // without a word in the stream.
 struct Shape {
-  struct Leaf {
-    postgres::Oid file = 0;
-    std::string link;
-    postgres::Xid attached_by = 0;
-
-    bool operator==(const Leaf&) const = default;
-  };
-
   postgres::Oid oid = 0;
   bool partitioned = false;
   Layout layout;
@@ -52,7 +53,7 @@ struct Shape {
   std::string column_stamp;
   postgres::Oid key_stamp = 0;
   std::string membership;
-  std::map<postgres::Oid, Leaf> leaves;
+  std::map<postgres::Oid, LeafShape> leaves;
 
   bool operator==(const Shape&) const = default;
 };

@@ -16,7 +16,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, leaf, file, pages, pages_per_range)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Attribute, id, name, type, modifier)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, attributes, until)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape::Leaf, file, link, attached_by)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeafShape, file, link, attached_by)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, oid, partitioned, layout, labels, inner_types, excluded,
                                    last_column, column_stamp, key_stamp, membership, leaves)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RangeSet, all_below, others)

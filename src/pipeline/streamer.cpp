@@ -16,8 +16,8 @@ constexpr milliseconds kGathering{20};
 constexpr milliseconds kLastWords{500};
 // The server sends each message on its own, and waking a reader for each costs it more than
 // decoding does. So past this many messages in one pause, they are left to pile up first.
-constexpr milliseconds kPause{5};
-constexpr std::size_t kBusyMessages = 50;
+constexpr milliseconds kPause{20};
+constexpr std::size_t kBusyMessages = 200;
 
 // The server must drop a frozen reader, and must hear from a live one well before that.
 Clock::duration settle_heartbeat(postgres::Connection& connection) {

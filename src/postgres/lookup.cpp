@@ -11,7 +11,7 @@ namespace {
 
 // The last column is the schema of the key index's own equality, which an extension's type has
 // outside pg_catalog. Any other operator would not use the index.
-constexpr const char* kColumns = R"(
+constexpr const char* kPresentColumns = R"(
   SELECT a.attrelid::regclass, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod),
     coalesce((SELECT o.oprnamespace::regnamespace::text
       FROM pg_index i CROSS JOIN generate_series(0, i.indnkeyatts - 1) place
@@ -60,7 +60,7 @@ void look_up(Connection& connection, const LookupRequest& request, const RowBatc
              const std::function<bool(std::size_t, std::span<const Cell>)>& found) {
   std::string table;
   std::map<ColumnId, PresentColumn> present;
-  for (const Row& row : connection.query(kColumns, {std::to_string(request.table)})) {
+  for (const Row& row : connection.query(kPresentColumns, {std::to_string(request.table)})) {
     table = row.text(0);
     present[static_cast<ColumnId>(row.integer(1))] = {quote_name(row.text(2)), row.text(3),
                                                       row.text(4)};
