@@ -14,8 +14,9 @@ PROJECT = "stand-in"
 # fail: answer with an error. drop: end the call or connection. store_and_*: do the work first.
 # hold: keep an append waiting until the faults are cleared, then store it, however late.
 # hold_and_drop: keep it waiting, then lose it. refuse_rows: find fault with its first row.
+# forget: acknowledge an append without storing it, which damages the copy.
 Action = Literal["fail", "drop", "store_and_fail", "store_and_drop", "hold", "hold_and_drop",
-                 "refuse_rows"]
+                 "refuse_rows", "forget"]
 ALWAYS = -1  # For a fault's `times`.
 
 

@@ -258,3 +258,23 @@ def test_many_tenants_share_their_changes_to_the_view(ferry, source, destination
     ferry.once()
     assert destination.count(unified) == 3 * tenants
     assert len(re.findall("integer", stand_in.rest.table(*unified)["view"]["query"])) == 2
+
+
+def test_verify_reads_every_type_back_and_names_a_row_that_differs(ferry, source, stand_in):
+    source.run("""CREATE TABLE t (id bytea, at timestamptz, PRIMARY KEY (id, at),
+        b bool DEFAULT true, f real DEFAULT 'NaN', n numeric(9,3) DEFAULT 1.5,
+        w numeric(70,35) DEFAULT -0.1, raw bytea DEFAULT '\\x00', d date DEFAULT 'infinity',
+        l timestamp DEFAULT '2030-01-02 03:04:05.6', j jsonb DEFAULT '{"b": 1.0, "a": 1e30}',
+        c time DEFAULT '01:02:03.04', xs text[] DEFAULT '{"a b",NULL}', v int)""",
+               r"INSERT INTO t VALUES ('\x01', '2030-01-01Z'), ('\x02', '2030-01-01Z')")
+    ferry.config["destination"]["native_arrays"] = True
+    ferry.configure_table("t", column_types={"j": "JSON", "c": "TIME"})
+    ferry.follow()
+    source.run("ALTER TABLE t ADD later int DEFAULT 3")
+    wait_for(lambda: ferry.rows("t")[0][-1] == 3, "the new column")
+    stand_in.configure(page_rows=1)
+    ferry.command("verify")
+    stand_in.inject("append", "forget", match=ROWS)
+    source.run(r"UPDATE t SET v = 1 WHERE id = '\x02'")
+    ferry.sync()
+    assert_said(ferry.command("verify", status=1), r"\x02")

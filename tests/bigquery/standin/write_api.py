@@ -164,6 +164,8 @@ class _Call:
         fault, cleared = self._control.strike("append", self._stream)
         if fault is None:
             return self._append(request)
+        if fault.action == "forget":
+            return None
         if fault.action == "refuse_rows":
             raise _Failure(Code.INVALID_ARGUMENT, "Errors found while processing rows",
                            rows=[(0, "Injected fault")])
