@@ -59,7 +59,7 @@ Catalog::Snapshot Catalog::load(const TableName& view) {
     snapshot.tables[generation.table] = *table;
     return true;
   };
-  if (manifest.shape != Shape::kUnion && !exists(manifest.live)) manifest.live = {};
+  if (manifest.has_table() && !exists(manifest.live)) manifest.live = {};
   if (manifest.pending && !exists(*manifest.pending)) manifest.pending.reset();
   return snapshot;
 }
@@ -75,7 +75,7 @@ Manifest Catalog::change(const TableName& view, const Edit& edit) {
     const std::vector<Request*> requests = std::exchange(queue.waiting, {});
     lock.unlock();
     try {
-      commit(view, requests);
+      commit(view, requests, queue.created);
     } catch (...) {
       for (Request* each : requests) each->error = std::current_exception();
     }
@@ -88,14 +88,23 @@ Manifest Catalog::change(const TableName& view, const Edit& edit) {
   return std::move(request.result);
 }
 
-void Catalog::commit(const TableName& view, const std::vector<Request*>& requests) {
-  std::vector<TableName> created;
+Catalog::Snapshot Catalog::recover(const TableName& view, std::vector<TableName>& created) {
+  Snapshot snapshot = load(view);
+  // A lost attempt leaves tables behind, unless it was only the reply that was lost.
+  for (const TableName& table : created) {
+    if (snapshot.manifest.find(table) == nullptr) rest_.drop(table);
+  }
+  created.clear();
+  // A table loses its expiration before any view names it.
+  if (!snapshot.view || !snapshot.view->expires) return snapshot;
+  rest_.keep(view);
+  return load(view);
+}
+
+void Catalog::commit(const TableName& view, const std::vector<Request*>& requests,
+                     std::vector<TableName>& created) {
   for (Backoff backoff;;) {
-    Snapshot before = load(view);
-    // A lost attempt leaves tables behind, unless it was only the reply that was lost.
-    for (const TableName& table : std::exchange(created, {})) {
-      if (before.manifest.find(table) == nullptr) rest_.drop(table);
-    }
+    Snapshot before = recover(view, created);
     drop_discarded(before.manifest);
     before.manifest.discarded.clear();
 
@@ -110,7 +119,16 @@ void Catalog::commit(const TableName& view, const std::vector<Request*>& request
         request->error = std::current_exception();
       }
     }
-    if (store(view, before, manifest, created)) {
+    bool stored = false;
+    try {
+      stored = store(view, before, manifest, created);
+    } catch (const Error&) {
+      // There may be no next attempt. If this fails too, `created` is kept for one.
+      if (!created.empty()) std::ignore = recover(view, created);
+      throw;
+    }
+    if (stored) {
+      created.clear();
       for (Request* request : requests) request->result = manifest;
       return;
     }
@@ -122,14 +140,10 @@ void Catalog::commit(const TableName& view, const std::vector<Request*>& request
 
 bool Catalog::store(const TableName& view, const Snapshot& before, const Manifest& manifest,
                     std::vector<TableName>& created) {
-  if (manifest.empty()) {
-    drop_discarded(manifest);
-    if (!before.manifest.empty()) rest_.drop(view);
-    return true;
-  }
+  // A view is emptied, never dropped: a drop takes no etag, and another member may be joining.
   if (manifest != before.manifest) {
     // Tables come first, as a view cannot name what does not exist.
-    if (manifest.shape != Shape::kUnion &&
+    if (manifest.has_table() &&
         !store_table(view, before, manifest.shape, manifest.live, created)) {
       return false;
     }
@@ -150,17 +164,16 @@ bool Catalog::store_table(const TableName& view, const Snapshot& before, Shape s
   if (const auto stored = before.tables.find(name); stored == before.tables.end()) {
     TableDefinition definition = define_table(shape, generation);
     definition.description = signpost(view);
-    rest_.create_table(name, definition);
     created.push_back(name);
+    rest_.create_table(name, definition);
   } else {
     const auto added = std::span(generation.fields).subspan(stored->second.fields.size());
     if (!added.empty() && !rest_.add_fields(name, stored->second, added)) return false;
   }
   const Generation& live = before.manifest.live;
   if (generation.max_staleness != (live.table == name ? live.max_staleness : 0)) {
-    rest_.query(fmt::format("ALTER TABLE {} SET OPTIONS (max_staleness = INTERVAL {} SECOND)",
-                            quote_table(rest_.project(), name), generation.max_staleness),
-                [](ResultRow&) {});
+    rest_.execute(fmt::format("ALTER TABLE {} SET OPTIONS (max_staleness = INTERVAL {} SECOND)",
+                              quote_table(rest_.project(), name), generation.max_staleness));
   }
   return true;
 }

@@ -43,11 +43,16 @@ class Catalog {
   struct Queue {
     std::vector<Request*> waiting;
     bool busy = false;
+    // Tables that were made for the view, which may not name them. Only a commit touches this.
+    std::vector<TableName> created;
   };
 
   [[nodiscard]] Snapshot load(const TableName& view);
   void drop_discarded(const Manifest& manifest);
-  void commit(const TableName& view, const std::vector<Request*>& requests);
+  // Loads, after mending what an attempt that was cut short has left.
+  [[nodiscard]] Snapshot recover(const TableName& view, std::vector<TableName>& created);
+  void commit(const TableName& view, const std::vector<Request*>& requests,
+              std::vector<TableName>& created);
   // These give false if someone else got there first.
   [[nodiscard]] bool store(const TableName& view, const Snapshot& before, const Manifest& manifest,
                            std::vector<TableName>& created);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <ctime>
 
 #include "base/error.h"
@@ -21,8 +22,12 @@ namespace {
 // Its id is the name of the table behind the view.
 class TableTarget final : public Target {
  public:
-  TableTarget(TableSpec spec, const TableName& table, TableName view, RowFormat format)
-      : Target(std::move(spec), table.text()), view_(std::move(view)), format_(std::move(format)) {}
+  TableTarget(TableSpec spec, const Generation& generation, TableName view, RowFormat format)
+      : Target(std::move(spec), generation.table.text()),
+        view_(std::move(view)),
+        format_(std::move(format)),
+        stale_(generation.max_staleness != 0),
+        replaced_at_(generation.replaced_at) {}
 
   [[nodiscard]] static const TableTarget& of(const Target& target) {
     return dynamic_cast<const TableTarget&>(target);
@@ -31,10 +36,21 @@ class TableTarget final : public Target {
   [[nodiscard]] TableName table() const { return split_name(id()); }
   [[nodiscard]] const TableName& view() const { return view_; }
   [[nodiscard]] const RowFormat& format() const { return format_; }
+  // Whether queries can miss the rows that are written now.
+  [[nodiscard]] bool may_be_stale() const { return stale_ || spec().max_staleness_seconds != 0; }
+
+  // Whether the max_staleness that `expose` put off is to be set now.
+  [[nodiscard]] bool staleness_due(std::int64_t now) const {
+    const std::int64_t interval = spec().max_staleness_seconds;
+    return !stale_ && interval != 0 && replaced_at_ != 0 && now >= replaced_at_ + interval;
+  }
+  void note_staleness_set() const { stale_ = true; }
 
  private:
   TableName view_;
   RowFormat format_;
+  mutable std::atomic<bool> stale_;
+  std::int64_t replaced_at_;
 };
 
 const Member* member_in(Manifest& manifest, const TableName& table, const TableSpec& spec) {
@@ -47,7 +63,8 @@ TargetPtr target_in(Manifest manifest, const TableName& table, const TableSpec& 
   const Member* member = member_in(manifest, table, spec);
   std::optional<RowFormat> format = member == nullptr ? std::nullopt : row_format(spec, *member);
   if (!format) return nullptr;
-  return std::make_shared<TableTarget>(spec, table, view_name(manifest.name), std::move(*format));
+  return std::make_shared<TableTarget>(spec, *manifest.find(table), view_name(manifest.name),
+                                       std::move(*format));
 }
 
 TargetPtr required(TargetPtr target, const TableSpec& spec) {
@@ -55,12 +72,16 @@ TargetPtr required(TargetPtr target, const TableSpec& spec) {
   return target;
 }
 
-std::vector<StateTable::NewestDelete> newest_deletes(std::span<const Delivery> deliveries) {
-  std::vector<StateTable::NewestDelete> found;
+// For each member, the newest of the versions that a query might not show.
+std::vector<StateTable::Newest> newest_unseen(std::span<const Delivery> deliveries) {
+  std::vector<StateTable::Newest> found;
   for (const Delivery& delivery : deliveries) {
+    const bool stale = TableTarget::of(*delivery.target).may_be_stale();
     Version newest;
     for (std::size_t row = 0; row < delivery.rows->rows(); ++row) {
-      if (delivery.rows->deleted(row)) newest = std::max(newest, delivery.rows->version(row));
+      if (stale || delivery.rows->deleted(row)) {
+        newest = std::max(newest, delivery.rows->version(row));
+      }
     }
     if (newest == Version{}) continue;
     found.push_back({delivery.target->spec().record_source.value_or(""), newest});
@@ -173,7 +194,11 @@ class BigQueryDestination final : public Destination {
     bool evolved = false;
     Manifest stored = catalog_.change(view, [&](Manifest& manifest) {
       evolved = evolve(manifest, table, from, to);
-      if (evolved) manifest.name = to.name;
+      if (!evolved) return;
+      manifest.name = to.name;
+      if (from.max_staleness_seconds != to.max_staleness_seconds) {
+        allow_staleness(manifest, table, to, std::time(nullptr));
+      }
     });
     return evolved ? target_in(std::move(stored), table, to) : nullptr;
   }
@@ -194,7 +219,8 @@ class BigQueryDestination final : public Destination {
       const TableTarget& target = TableTarget::of(*delivery.target);
       parcels.push_back({&target.spec(), &target.format(), delivery.rows});
     }
-    state_.note_deletes(table, newest_deletes(deliveries));
+    set_staleness_if_due(TableTarget::of(*deliveries.front().target));
+    state_.note_newest(table, newest_unseen(deliveries));
     appender_.append(table, parcels);
     for (std::size_t index = 0; index < parcels.size(); ++index) {
       deliveries[index].alterations = std::move(parcels[index].alterations);
@@ -211,8 +237,8 @@ class BigQueryDestination final : public Destination {
 
   Version newest_version(const Target& target) override {
     return std::max(rows_of(target).newest_version(),
-                    state_.newest_delete(TableTarget::of(target).table(),
-                                         target.spec().record_source.value_or("")));
+                    state_.newest_noted(TableTarget::of(target).table(),
+                                        target.spec().record_source.value_or("")));
   }
 
   std::size_t active_parts() override { return 0; }
@@ -230,13 +256,21 @@ class BigQueryDestination final : public Destination {
     const Manifest before = catalog_.read(view);
     const Member* member = before.live.find(record_source);
     if (member == nullptr) return;
-    if (before.shape == Shape::kUnified && before.live.members.size() > 1) {
+    const auto keeps_table = [](const Manifest& manifest) {
+      return manifest.shape == Shape::kUnified && manifest.live.members.size() > 1;
+    };
+    if (keeps_table(before)) {
       MemberRows rows(rest_, before.shape, before.live.table, *member);
-      const StateTable::NewestDelete newest{record_source, rows.newest_version()};
-      state_.note_deletes(before.live.table, {&newest, 1});
+      const StateTable::Newest newest{record_source, rows.newest_version()};
+      state_.note_newest(before.live.table, {&newest, 1});
       rows.erase(appender_, std::nullopt);
     }
-    catalog_.change(view, [&](Manifest& manifest) { remove_member(manifest, record_source); });
+    catalog_.change(view, [&](Manifest& manifest) {
+      if (keeps_table(manifest) && !keeps_table(before)) {
+        fail(Fault::kTransient, "another source has just joined {}", unified.text());
+      }
+      remove_member(manifest, record_source);
+    });
   }
 
   std::vector<RowDigest> digest(const Target& target, const RowBatch& rows) override {
@@ -252,6 +286,15 @@ class BigQueryDestination final : public Destination {
   }
 
  private:
+  void set_staleness_if_due(const TableTarget& target) {
+    const std::int64_t now = std::time(nullptr);
+    if (!target.staleness_due(now)) return;
+    catalog_.change(target.view(), [&](Manifest& manifest) {
+      allow_staleness(manifest, target.table(), target.spec(), now);
+    });
+    target.note_staleness_set();
+  }
+
   MemberRows rows_of(const Target& target) {
     const TableTarget& own = TableTarget::of(target);
     Manifest manifest = catalog_.read(own.view());

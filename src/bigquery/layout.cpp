@@ -206,9 +206,8 @@ TableName admit(Manifest& manifest, const TableSpec& spec, const TableName& fres
 
 bool evolve(Manifest& manifest, const TableName& table, const TableSpec& from,
             const TableSpec& to) {
-  Generation* generation = manifest.find(table);
-  if (generation == nullptr) return false;
-  Generation next = *generation;
+  if (manifest.live.table != table) return false;
+  Generation next = manifest.live;
   Member* member = next.find(to.record_source.value_or(""));
   if (member == nullptr) return false;
   std::optional<Layout> layout = evolved_layout(member->layout, from, to);
@@ -217,8 +216,7 @@ bool evolve(Manifest& manifest, const TableName& table, const TableSpec& from,
   if (next.fields.size() > kFieldLimit) return false;
   member->layout = std::move(*layout);
   check_fellows(to.name, *member, next.members);
-  if (generation == &manifest.live) next.max_staleness = to.max_staleness_seconds;
-  *generation = std::move(next);
+  manifest.live = std::move(next);
   manifest.hash_key = column_name(to.hash_key);
   return true;
 }
@@ -228,11 +226,13 @@ void publish(Manifest& manifest, const TableName& table, const TableSpec& spec, 
   if (manifest.pending && manifest.pending->table == table) {
     manifest.discarded.push_back(manifest.live.table);
     manifest.live = *std::exchange(manifest.pending, {});
+    manifest.live.replaced_at = now;
   }
   Generation& live = manifest.live;
   Member* member = live.table == table ? live.find(spec.record_source.value_or("")) : nullptr;
   if (member == nullptr) fail_as_gone(spec.name.text(), table);
   if (Floor& current = member->floor; floor > current.version) {
+    if (current.version != Version{}) live.replaced_at = now;
     const Version in_effect = now < current.effective_at ? current.earlier : current.version;
     current =
         live.max_staleness == 0 ? Floor{floor} : Floor{floor, in_effect, now + live.max_staleness};
@@ -240,8 +240,16 @@ void publish(Manifest& manifest, const TableName& table, const TableSpec& spec, 
   for (MemberColumn& column : member->layout.columns) {
     if (column.previous) member->layout.retired.push_back(std::exchange(column.previous, {})->name);
   }
-  // Set no sooner, so that readers are not shown a table as it was halfway through its load.
-  live.max_staleness = spec.max_staleness_seconds;
+  allow_staleness(manifest, table, spec, now);
+}
+
+void allow_staleness(Manifest& manifest, const TableName& table, const TableSpec& spec,
+                     std::int64_t now) {
+  Generation& live = manifest.live;
+  if (live.table != table) return;
+  if (live.max_staleness != 0 || now >= live.replaced_at + spec.max_staleness_seconds) {
+    live.max_staleness = spec.max_staleness_seconds;
+  }
 }
 
 void join_union(Manifest& manifest, const TableName& name, const std::string& hash_key,
@@ -272,7 +280,7 @@ void remove_member(Manifest& manifest, const std::string& record_source) {
                 [&](const Member& member) { return member.record_source == record_source; });
   if (!manifest.empty() || manifest.shape == Shape::kUnion) return;
   discard_pending(manifest);
-  manifest.discarded.push_back(manifest.live.table);
+  manifest.discarded.push_back(std::exchange(manifest.live, {}).table);
 }
 
 TableDefinition define_table(Shape shape, const Generation& generation) {

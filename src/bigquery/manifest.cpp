@@ -59,12 +59,16 @@ json write_generation(const Generation& generation) {
           {"layouts", layouts},
           {"members", members},
           {"clustering", generation.clustering},
-          {"max_staleness", generation.max_staleness}};
+          {"max_staleness", generation.max_staleness},
+          {"replaced_at", generation.replaced_at}};
 }
 
 Generation read_generation(const json& stored) {
-  Generation generation{
-      stored.at("table"), {}, stored.at("clustering"), stored.at("max_staleness")};
+  Generation generation{stored.at("table"),
+                        {},
+                        stored.at("clustering"),
+                        stored.at("max_staleness"),
+                        stored.at("replaced_at")};
   for (const json& entry : stored.at("members")) {
     generation.members.push_back({entry.at(0),
                                   entry.at(1),

@@ -65,6 +65,8 @@ struct Generation {
   std::vector<Member> members;
   std::vector<std::string> clustering;
   std::int64_t max_staleness = 0;
+  // When readers last turned from other rows to these, in Unix seconds; 0 if they never did.
+  std::int64_t replaced_at = 0;
   // Read from the table itself, not stored.
   std::vector<Field> fields;
 
@@ -85,8 +87,9 @@ struct Manifest {
   // Replaced, and to be dropped.
   std::vector<TableName> discarded;
 
-  // Whether there is, or should be, no view.
+  // Whether there is no view, or one that shows nothing.
   [[nodiscard]] bool empty() const { return live.members.empty(); }
+  [[nodiscard]] bool has_table() const { return shape != Shape::kUnion && !empty(); }
   [[nodiscard]] Generation* find(const TableName& table);
   bool operator==(const Manifest&) const = default;
 };

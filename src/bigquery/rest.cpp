@@ -110,6 +110,15 @@ std::optional<std::string> cell_text(FieldType type, json& cell) {
   return values::format_array(elements);
 }
 
+// A job that failed can come in a 200 reply. Beside a result, `errors` holds only warnings.
+void check_finished_job(const std::string& subject, const json& page, bool has_result) {
+  const json errors = page.value("errors", json::array());
+  if (page.contains("schema") || (!has_result && errors.empty())) return;
+  fail(Fault::kTransient, "BigQuery, {}: {}", subject,
+       errors.empty() ? "it ended without a result"
+                      : errors.at(0).value("message", "it failed").substr(0, 1000));
+}
+
 // Returns the path of the request for what follows this page; empty after the last.
 std::string visit_page(json& page, const std::function<void(ResultRow&)>& visit) {
   const std::vector<Field> fields = known_fields(page.value("schema", json::object()));
@@ -185,9 +194,12 @@ std::optional<StoredTable> Rest::find(const TableName& name) {
   if (!reply.ok()) return std::nullopt;
   return read_reply(reply, [](const json& table) {
     const json schema = table.value("schema", json::object());
-    return StoredTable{table.at("etag"), table.value("description", ""),
-                       table.value("view", json::object()).value("query", ""), known_fields(schema),
-                       schema.dump()};
+    return StoredTable{table.at("etag"),
+                       table.value("description", ""),
+                       table.value("view", json::object()).value("query", ""),
+                       known_fields(schema),
+                       schema.dump(),
+                       table.contains("expirationTime")};
   });
 }
 
@@ -210,9 +222,9 @@ bool Rest::insert(const TableName& name, json body) {
   const HttpReply made = reply.ok() ? reply : call(name.text(), on_table("GET", name, nullptr));
   const bool expires = read_reply(made, [&](const json& table) {
     return table.contains("expirationTime") &&
-           table.value("description", "") == body.at("description");
+           table.value("description", "") == body.value("description", "");
   });
-  if (expires) call(name.text(), on_table("PATCH", name, {{"expirationTime", nullptr}}));
+  if (expires) keep(name);
   return reply.ok();
 }
 
@@ -235,6 +247,10 @@ void Rest::create_table(const TableName& name, const TableDefinition& definition
 
 void Rest::describe_table(const TableName& name, const std::string& description) {
   call(name.text(), on_table("PATCH", name, {{"description", description}}));
+}
+
+void Rest::keep(const TableName& name) {
+  call(name.text(), on_table("PATCH", name, {{"expirationTime", nullptr}}));
 }
 
 void Rest::drop(const TableName& name) {
@@ -270,6 +286,7 @@ void Rest::query(const std::string& sql, const std::function<void(ResultRow&)>& 
     bool complete = false;
     const std::string next = read_reply(call(subject, request), [&](json& page) {
       complete = page.at("jobComplete");
+      if (complete) check_finished_job(subject, page, visit != nullptr);
       return visit_page(page, visit);
     });
     if (next.empty()) return;

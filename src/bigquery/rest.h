@@ -29,6 +29,7 @@ struct StoredTable {
   std::string query;          // Empty unless it is a view.
   std::vector<Field> fields;  // Those of a type that walferry knows.
   std::string schema_json;    // All of them, with whatever others have added.
+  bool expires = false;
 };
 
 // A row of a query's result, as PostgreSQL's text.
@@ -47,6 +48,8 @@ class Rest {
   // Makes the dataset too, if need be. Does nothing if the table exists.
   void create_table(const TableName& name, const TableDefinition& definition);
   void describe_table(const TableName& name, const std::string& description);
+  // Takes off the expiration that a dataset's default gave it.
+  void keep(const TableName& name);
   void drop(const TableName& name);
 
   // These give false if someone else has changed it since it was read. No etag makes a new view.
@@ -57,6 +60,8 @@ class Rest {
 
   // Holds one page at a time.
   void query(const std::string& sql, const std::function<void(ResultRow&)>& visit);
+  // Runs a statement that has no result.
+  void execute(const std::string& sql) { query(sql, nullptr); }
 
  private:
   // `subject` names the place in messages. The statuses in `expected` are returned, not thrown.

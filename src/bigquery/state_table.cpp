@@ -17,8 +17,8 @@ TableDefinition state_definition() {
 }
 
 // Such an entry has only a version. With no value, `read` passes it over.
-std::string deletes_key(const TableName& table, const std::string& record_source) {
-  return fmt::format("newest delete/{}/{}", table.text(), record_source);
+std::string newest_key(const TableName& table, const std::string& record_source) {
+  return fmt::format("newest/{}/{}", table.text(), record_source);
 }
 
 }  // namespace
@@ -31,19 +31,19 @@ StateTable::StateTable(const std::string& dataset, Rest& rest, Appender& appende
       rest_(rest),
       appender_(appender) {}
 
-bool StateTable::exists() {
-  const std::optional<StoredTable> table = rest_.find(spec_.name);
+std::optional<StoredTable> StateTable::find() {
+  std::optional<StoredTable> table = rest_.find(spec_.name);
   if (table && table->fields != state_definition().fields) {
     fail(Fault::kConfig,
          "{} exists in BigQuery and is not walferry's progress; set another state_database",
          spec_.name.text());
   }
-  return table.has_value();
+  return table;
 }
 
 std::vector<StateEntry> StateTable::read(const std::string& prefix) {
   std::vector<StateEntry> entries;
-  if (!exists()) return entries;
+  if (!find()) return entries;
   rest_.query(
       fmt::format("SELECT `key`, `value`, {} FROM {} WHERE STARTS_WITH(`key`, {}) AND "
                   "`value` != '' ORDER BY `key`",
@@ -70,30 +70,34 @@ void StateTable::write(std::span<const StateEntry> entries) {
   append(rows);
 }
 
-void StateTable::note_deletes(const TableName& table, std::span<const NewestDelete> deletes) {
+void StateTable::note_newest(const TableName& table, std::span<const Newest> versions) {
   RowBatch rows(2);
-  for (const NewestDelete& newest : deletes) {
+  for (const Newest& newest : versions) {
     rows.add_row(newest.version, false);
-    rows.add(deletes_key(table, newest.record_source));
+    rows.add(newest_key(table, newest.record_source));
     rows.add("");
   }
   append(rows);
 }
 
-Version StateTable::newest_delete(const TableName& table, const std::string& record_source) {
+Version StateTable::newest_noted(const TableName& table, const std::string& record_source) {
   Version newest;
-  if (!exists()) return newest;
+  if (!find()) return newest;
   rest_.query(fmt::format("SELECT {} FROM {} WHERE `key` = {}", kVersionField,
                           quote_table(rest_.project(), spec_.name),
-                          quote_text(deletes_key(table, record_source))),
+                          quote_text(newest_key(table, record_source))),
               [&](ResultRow& row) { newest = parse_version(row.at(0).value_or("")); });
   return newest;
 }
 
 void StateTable::append(const RowBatch& rows) {
   if (rows.empty()) return;
-  if (!created_ && !exists()) rest_.create_table(spec_.name, state_definition());
-  created_ = true;
+  if (!created_) {
+    const std::optional<StoredTable> table = find();
+    if (!table) rest_.create_table(spec_.name, state_definition());
+    if (table && table->expires) rest_.keep(spec_.name);
+    created_ = true;
+  }
   Parcel parcel{&spec_, &format_, &rows};
   try {
     appender_.append(spec_.name, {&parcel, 1});

@@ -21,16 +21,17 @@ class StateTable {
   void write(std::span<const StateEntry> entries);
 
   // No query shows a DELETE's version, yet it outranks lower ones for two days, and a source that
-  // fails over can lose its commit. So the newest is noted here before it is sent.
-  struct NewestDelete {
+  // fails over can lose its commit. With max_staleness, a query can miss any recent row. So the
+  // newest such version is noted here before it is sent.
+  struct Newest {
     std::string record_source;
     Version version;
   };
-  void note_deletes(const TableName& table, std::span<const NewestDelete> deletes);
-  [[nodiscard]] Version newest_delete(const TableName& table, const std::string& record_source);
+  void note_newest(const TableName& table, std::span<const Newest> versions);
+  [[nodiscard]] Version newest_noted(const TableName& table, const std::string& record_source);
 
  private:
-  [[nodiscard]] bool exists();
+  [[nodiscard]] std::optional<StoredTable> find();
   void append(const RowBatch& rows);
 
   TableSpec spec_;

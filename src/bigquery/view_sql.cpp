@@ -164,6 +164,10 @@ std::optional<FieldType> common_type(const MemberColumn& one, const MemberColumn
 }
 
 std::string view_query(std::string_view project, const Manifest& manifest) {
+  if (manifest.empty()) {
+    return fmt::format("{}SELECT CAST(NULL AS STRING) AS {} LIMIT 0", manifest_comment(manifest),
+                       quote_name(kRecordSource));
+  }
   return manifest_comment(manifest) + (manifest.shape == Shape::kUnion
                                            ? union_query(project, manifest)
                                            : table_query(project, manifest));

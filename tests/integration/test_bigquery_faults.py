@@ -236,17 +236,26 @@ def test_a_refused_row_stops_its_table_with_its_key(ferry, source, stand_in):
     ferry.wait_until_equal("t")
 
 
-def test_a_delete_that_a_failover_loses_is_noticed(ferry, new_postgres, stand_in):
+@pytest.mark.parametrize("change", ["delete", "stale update"])
+def test_an_unseen_change_that_a_failover_loses_is_noticed(ferry, new_postgres, stand_in, change):
     primary = new_postgres()
     source = ferry.add_source("src", server=primary)
     create_numbers(source)
+    if change == "stale update":
+        ferry.configure_table("t", max_staleness="15m")
     ferry.once()
     copy = new_postgres(copy_of=primary, standby=True)
     ferry.config["stream"]["checkpoint_interval"] = "1h"
     ferry.start().wait_for_log("streaming from")
     copy.admin("SELECT pg_promote()")
-    source.run("DELETE FROM t WHERE id = 1")
-    ferry.wait_until_equal("t")
+    if change == "delete":
+        source.run("DELETE FROM t WHERE id = 1")
+        ferry.wait_until_equal("t")
+    else:
+        # To a query, a row that is not applied yet is like one that was never stored.
+        stand_in.inject("append", "forget", match=ROWS)
+        source.run("UPDATE t SET v = 1 WHERE id = 1")
+        wait_for_count(stand_in, "faults")
     ferry.kill()
 
     ferry.configure(url=copy.url(source.name))

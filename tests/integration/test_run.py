@@ -105,6 +105,7 @@ def test_a_signal_flushes_confirms_and_exits(ferry, source, number):
                         "WHERE database = current_database()", position)
 
 
+@pytest.mark.every_destination
 def test_stream_only_leaves_the_old_rows_out(ferry, source):
     create_numbers(source)
     ferry.configure(mode="stream_only")

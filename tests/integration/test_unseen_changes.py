@@ -59,6 +59,7 @@ def test_stream_only_skips_no_change_while_its_tables_are_made(ferry, source, cl
     ferry.wait_until_equal("t", "SELECT * FROM t WHERE id = 10")
 
 
+@pytest.mark.every_destination
 def test_stream_only_does_not_swap_a_full_table_for_an_empty_one(ferry, source):
     create_numbers(source)
     ferry.once()

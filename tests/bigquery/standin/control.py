@@ -21,6 +21,7 @@ class Settings:
     page_rows: int = 50_000
     incomplete_polls: int = 0  # How often a query answers that it has not finished.
     watched_column: str = ""  # Its values are recorded with the time of their acknowledgement.
+    failing_query: str = ""  # A query with this text fails as a job, in a 200 reply.
     refused_text: str = ""  # A STRING value that makes its row an error.
 
 

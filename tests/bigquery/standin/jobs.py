@@ -35,6 +35,10 @@ class Jobs:
         if len(body.get("requestId", "")) > 36:
             raise invalid("requestId is longer than 36 characters")
         self._control.count("queries")
+        failing = self._control.settings.failing_query
+        if failing and failing in body["query"]:
+            return {"jobComplete": True,
+                    "errors": [{"reason": "internalError", "message": "Injected job failure"}]}
         session = Session(self._store, project, body.get("location"))
         columns, rows = session.run(body["query"])
         name = f"job_{uuid.uuid4().hex}"
@@ -75,8 +79,9 @@ class Jobs:
             size += sum(len(cell) for cell in cells if cell)
             if size > _PAGE_BYTES:
                 break
-        page = {"jobReference": job.reference, "jobComplete": True, "totalRows": str(len(job.rows)),
-                "schema": {"fields": [values.field_resource(*column) for column in job.columns]}}
+        page = {"jobReference": job.reference, "jobComplete": True, "totalRows": str(len(job.rows))}
+        if job.columns:
+            page["schema"] = {"fields": [values.field_resource(*column) for column in job.columns]}
         if rows:
             page["rows"] = rows
         if start + len(rows) < len(job.rows):

@@ -89,6 +89,28 @@ TEST(Layout, ASwapCanBeRepeated) {
   EXPECT_THAT(manifest.discarded, ElementsAre(first_table()));
 }
 
+TEST(Layout, OnlyTheTableThatReadersSeeCanBeAltered) {
+  const TableSpec old = spec_with({column(2, "v", Kind::kInt32)});
+  Manifest manifest = admitting({old});
+  const TableSpec spec = spec_with({});
+  ASSERT_EQ(admit(manifest, spec, second_table()), second_table());
+  const Manifest before = manifest;
+  EXPECT_FALSE(evolve(manifest, second_table(), spec, spec));
+  EXPECT_TRUE(evolve(manifest, first_table(), old, old));
+  EXPECT_EQ(manifest, before);
+}
+
+TEST(Layout, StalenessBeginsOneIntervalAfterASwap) {
+  Manifest manifest = admitting({spec_with({column(2, "v", Kind::kInt32)})});
+  TableSpec spec = spec_with({});
+  spec.max_staleness_seconds = 900;
+  publish(manifest, admit(manifest, spec, second_table()), spec, {5, 0}, 1000);
+  allow_staleness(manifest, second_table(), spec, 1899);
+  EXPECT_EQ(manifest.live.max_staleness, 0);
+  allow_staleness(manifest, second_table(), spec, 1900);
+  EXPECT_EQ(manifest.live.max_staleness, 900);
+}
+
 TEST(Layout, WithStalenessAFloorWaitsForTheRowsThatReplaceTheOld) {
   TableSpec spec = spec_with({});
   spec.max_staleness_seconds = 900;
