@@ -94,11 +94,18 @@ def parser_flags(command: str) -> list[str]:
     return [word for word in words if word.startswith(("-D", "-I", "-isystem", "-std="))]
 
 
+def sources_of(compiled: Path) -> list[Path]:
+    """CMake compiles several sources at once, through a file that includes them."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [Path(name) for name in re.findall(r'(?m)^#include "(.+)"', compiled.read_text())]
+
+
 def units_for(build: Path, files: set[Path]) -> list[Unit]:
     sources = defaultdict(set)
     flags: dict[Path, list[str]] = defaultdict(lambda: ["-w"])
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if (source := Path(entry["file"])) in files:
+        for source in files.intersection(sources_of(Path(entry["file"]))):
             sources[source.parent].add(source)
             flags[source.parent] += parser_flags(entry["command"])
     units = [Unit(sorted(found), list(dict.fromkeys(flags[folder])))

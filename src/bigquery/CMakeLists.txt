@@ -23,6 +23,8 @@ add_custom_command(OUTPUT ${outputs} DEPENDS ${inputs}
 add_library(walferry_googleapis STATIC ${outputs})
 target_include_directories(walferry_googleapis SYSTEM PUBLIC ${generated})
 target_link_libraries(walferry_googleapis PUBLIC PkgConfig::GRPC)
+# Generated files reuse each other's private names.
+set_target_properties(walferry_googleapis PROPERTIES UNITY_BUILD OFF)
 # Rows are encoded elsewhere, so optimizing this would only slow the build.
 target_compile_options(walferry_googleapis PRIVATE -O0 -g0 -w)
 
