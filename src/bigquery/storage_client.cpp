@@ -29,6 +29,8 @@ constexpr auto kIdleLimit = std::chrono::minutes(5);
 // Google's servers take 100 calls on a connection, and make further ones wait.
 constexpr long kCallsPerConnection = 64;
 
+}  // namespace
+
 // One AppendRows call. Replies come in the order of the requests. Each operation in progress keeps
 // the call alive, and there is always one until the call has ended.
 class Call : public std::enable_shared_from_this<Call> {
@@ -160,8 +162,6 @@ class Call : public std::enable_shared_from_this<Call> {
   std::optional<AppendOutcome> ending_;
   SteadyClock::time_point progress_;
 };
-
-}  // namespace
 
 class StorageClient::Calls {
  public:
