@@ -7,7 +7,7 @@ import traceback
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import machine, report
+from bench import machine, manual, plots, report, results_file
 from bench.figures import Outcome
 from bench.interruption import EXIT_INTERRUPTED, interrupt_once
 from bench.rig import Rig
@@ -15,6 +15,8 @@ from bench.scenarios import SCENARIOS
 from tests.support.system import ROOT
 
 _PAGE = ROOT / "docs/performance.md"
+_RECORDS = ROOT / "docs/performance"
+_RESULTS_FILE = "results.json"
 _TOO_BUSY = 0.15
 
 
@@ -26,8 +28,8 @@ def _parse_arguments() -> argparse.Namespace:
                         help="multiplies rows, seconds and sources (1)")
     parser.add_argument("--record", action="store_true",
                         help="write the results into docs/performance.md")
-    parser.add_argument("--json", type=Path, default=ROOT / "build/bench.json",
-                        help="where the results go (build/bench.json)")
+    parser.add_argument("--output", type=Path, default=ROOT / "build/bench",
+                        help="the folder for the results and their plots (build/bench)")
     arguments = parser.parse_args()
     if not arguments.only or not set(arguments.only) <= set(SCENARIOS):
         parser.error(f"ONLY={','.join(arguments.only)}: choose from {','.join(SCENARIOS)}")
@@ -52,6 +54,22 @@ def _run(name: str, scale: float) -> Outcome:
     return outcome
 
 
+def _save(folder: Path, outcomes: list[Outcome], description: str, scale: float) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _RESULTS_FILE).write_text(results_file.as_json(outcomes, description, scale))
+    plots.draw(outcomes, folder)
+    print(f"Wrote {folder}")
+
+
+def _record(outcomes: list[Outcome], description: str) -> None:
+    earlier = _RECORDS / _RESULTS_FILE
+    if earlier.exists():
+        outcomes = results_file.merged(earlier.read_text(), outcomes, description, list(SCENARIOS))
+    _save(_RECORDS, outcomes, description, scale=1)
+    _PAGE.write_text(manual.recorded(_PAGE.read_text(), outcomes, description))
+    print(f"Wrote {_PAGE}")
+
+
 def _main() -> int:
     arguments = _parse_arguments()
     busy_share = machine.busy_share()
@@ -65,12 +83,9 @@ def _main() -> int:
 
     outcomes = [_run(name, arguments.scale) for name in SCENARIOS if name in arguments.only]
     print(f"\n{report.as_text(outcomes)}\n")
-    arguments.json.parent.mkdir(parents=True, exist_ok=True)
-    arguments.json.write_text(report.as_json(outcomes, description, arguments.scale, busy_share))
-    print(f"Wrote {arguments.json}")
+    _save(arguments.output, outcomes, description, arguments.scale)
     if arguments.record:
-        _PAGE.write_text(report.recorded(_PAGE.read_text(), outcomes, description, list(SCENARIOS)))
-        print(f"Wrote {_PAGE}")
+        _record(outcomes, description)
     return 0 if all(outcome.passed for outcome in outcomes) else 1
 
 

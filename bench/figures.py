@@ -1,5 +1,6 @@
 """What a scenario reports: a measured value, what it is compared with, and what it must reach."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -59,13 +60,42 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """One line of a series, which has a table and a plot and no target."""
+
+    series: str
+    label: str
+    values: dict[str, float]
+
+
+Results = Sequence[Figure | Reading]
+
+
+@dataclass(frozen=True)
 class Outcome:
-    """Of one scenario. One that failed, as on wrong data, has an error and no figures."""
+    """Of one scenario. One that failed, as on wrong data, has an error and no results."""
 
     scenario: str
-    figures: list[Figure]
+    results: Results
     error: str | None = None
+
+    @property
+    def figures(self) -> list[Figure]:
+        return [result for result in self.results if isinstance(result, Figure)]
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [result for result in self.results if isinstance(result, Reading)]
 
     @property
     def passed(self) -> bool:
         return self.error is None and all(figure.met is not False for figure in self.figures)
+
+
+def by_series(outcomes: Sequence[Outcome]) -> dict[str, list[Reading]]:
+    """Several scenarios may add to one series."""
+    series: dict[str, list[Reading]] = {}
+    for outcome in outcomes:
+        for reading in outcome.readings:
+            series.setdefault(reading.series, []).append(reading)
+    return series

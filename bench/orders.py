@@ -1,31 +1,17 @@
-"""The `orders` table: making it, filling it, and checking a copy that is too large to fetch."""
+"""The `orders` table: making it, filling it, and checking a copy of it."""
 
 from collections.abc import Mapping
 
+from bench import checksum
+from bench.checksum import WrongData as WrongData
 from tests.support.clickhouse import ClickHouse, literal, quote
 from tests.support.destination import TableName
 from tests.support.postgres import Database
 
-# Rows and the sum of 32 bits of each row's MD5, worked out by each server on its own.
-_SOURCE_CHECKSUM = """
-    SELECT count(*), coalesce(sum(('x' || left(md5(concat_ws('|',
-        id, customer_id, status, (amount * 100)::bigint,
-        (extract(epoch FROM created_at) * 1000000)::bigint)), 8))::bit(32)::bigint), 0)
-    FROM orders"""
-_COPY_CHECKSUM = """
-    SELECT count(), sum(reinterpretAsUInt32(reverse(substring(MD5(concatWithSeparator('|',
-        toString(id), toString(customer_id), status, toString(toInt64(amount * 100)),
-        toString(toUnixTimestamp64Micro(created_at)))), 1, 4))))
-    FROM """
 
-
-class WrongData(AssertionError):
-    pass
-
-
-def create(database: Database) -> None:
-    database.run("""
-        CREATE TABLE orders (
+def create(database: Database, table: str = "orders") -> None:
+    database.run(f"""
+        CREATE TABLE {table} (
             id bigint PRIMARY KEY,
             customer_id int NOT NULL,
             status text NOT NULL,
@@ -34,10 +20,11 @@ def create(database: Database) -> None:
 
 
 def insert(first: int | str, last: int | str,
-           created_at: str = "now() - random() * interval '365 days'") -> str:
+           created_at: str = "now() - random() * interval '365 days'",
+           table: str = "orders") -> str:
     """SQL that adds random orders with these ids, which may be expressions."""
     return f"""
-        INSERT INTO orders
+        INSERT INTO {table}
         SELECT n, 1 + random() * 99999,
                (ARRAY['new', 'paid', 'shipped', 'delivered'])[1 + floor(random() * 4)],
                1 + random() * 998, {created_at}
@@ -59,12 +46,7 @@ def view(table: TableName) -> str:
 
 def check(database: Database, clickhouse: ClickHouse, *copies: str) -> None:
     """Each of `copies`, the text after FROM, must hold exactly the database's orders."""
-    [wanted] = database.rows(_SOURCE_CHECKSUM)
-    for copy in copies:
-        [found] = clickhouse.rows(_COPY_CHECKSUM + copy)
-        if found != wanted:
-            raise WrongData(f"{copy} has {found[0]:,} rows with checksum {found[1]}, "
-                            f"and its source {wanted[0]:,} with {wanted[1]}")
+    checksum.check(database, "orders", clickhouse, *copies)
 
 
 def check_unified(sources: Mapping[str, Database], clickhouse: ClickHouse, *views: str) -> None:

@@ -12,7 +12,6 @@ from tests.bigquery.destination import StandInDestination
 from tests.support.clickhouse import ClickHouse
 from tests.support.destination import Destination
 from tests.support.postgres import Database, Postgres
-from tests.support.system import wait_for
 
 # Durability stays at the defaults. No checkpoint falls inside a measurement. `commit_delay` lets
 # concurrent writers share a flush, and does nothing to a lone one.
@@ -42,6 +41,9 @@ class Rig:
 
     @cached_property
     def clickhouse(self) -> ClickHouse:
+        return self.another_clickhouse()
+
+    def another_clickhouse(self) -> ClickHouse:
         return self._stack.enter_context(ClickHouse())
 
     @cached_property
@@ -52,10 +54,14 @@ class Rig:
     def bigquery(self) -> Destination:
         return StandInDestination(self.stand_in)
 
-    def source(self, name: str = "shop", rows: int = 0) -> Database:
-        """A new database with an `orders` table."""
+    def database(self, name: str) -> Database:
         database = self.postgres.create_database(name)
         self._stack.callback(database.disconnect)
+        return database
+
+    def source(self, name: str = "shop", rows: int = 0) -> Database:
+        """A new database with an `orders` table."""
+        database = self.database(name)
         orders.create(database)
         if rows:
             orders.fill(database, rows)
@@ -68,12 +74,3 @@ class Rig:
                            Path(tempfile.mkdtemp(dir=self.folder)), named)
         self._stack.callback(made.kill_all)
         return made
-
-    def event(self, name: str) -> int:
-        """One of ClickHouse's counters, over every table."""
-        return int(self.clickhouse.value(
-            f"SELECT sum(value) FROM system.events WHERE event = '{name}'"))
-
-    def wait_for_merges(self) -> None:
-        wait_for(lambda: not self.clickhouse.rows("SELECT 1 FROM system.merges"),
-                 "ClickHouse to finish merging")

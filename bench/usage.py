@@ -46,4 +46,4 @@ def memory_figure(peak_bytes: int, limit_mib: int = 256) -> Figure:
 
 
 def cpu_figure(usage: Usage, rows: int) -> Figure:
-    return Figure("CPU per million rows", usage.cpu_seconds / rows * 1e6, "s")
+    return Figure("CPU per million rows", usage.cpu_seconds / rows * 1e6, "s", at_most(1))

@@ -2,17 +2,25 @@
 
 from collections.abc import Callable
 
-from bench.figures import Figure
+from bench.figures import Results
 from bench.rig import Rig
-from bench.scenarios import (backlog, bigquery_backlog, bigquery_lag, idle, lag, load, many_sources,
-                             transaction, unified_query, verify)
+from bench.scenarios import (backlog, bigquery_backlog, bigquery_lag, idle, lag, lag_fresh,
+                             lag_intervals, lag_rates, large_table, load, many_sources, many_tables,
+                             pgbench_backlog, transaction, unified_query, updates, verify)
 
-SCENARIOS: dict[str, Callable[[Rig], list[Figure]]] = {
+SCENARIOS: dict[str, Callable[[Rig], Results]] = {
     "load": load.run,
     "backlog": backlog.run,
+    "pgbench-backlog": pgbench_backlog.run,
+    "lag-intervals": lag_intervals.run,
     "lag": lag.run,
-    "transaction": transaction.run,
+    "lag-fresh": lag_fresh.run,
+    "lag-rates": lag_rates.run,
+    "updates": updates.run,
     "idle": idle.run,
+    "transaction": transaction.run,
+    "large-table": large_table.run,
+    "many-tables": many_tables.run,
     "unified-query": unified_query.run,
     "many-sources": many_sources.run,
     "bigquery-lag": bigquery_lag.run,

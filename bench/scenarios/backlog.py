@@ -1,25 +1,11 @@
-"""Catching up into ClickHouse, against pg_recvlogical throwing the same changes away."""
+"""Catching up with inserts, against two other readers of the same WAL."""
 
-import time
-
-from bench import orders
-from bench.figures import Baseline, Figure, ratio_at_least
+from bench import orders, parts
+from bench.figures import Figure, ratio_at_least
+from bench.materialized_postgresql import MaterializedPostgreSQL
+from bench.recvlogical import Recvlogical
 from bench.rig import Rig
 from bench.usage import cpu_figure, memory_figure
-from tests.support.postgres import Database
-
-_SLOT = "baseline"
-
-
-def _receive_and_discard(source: Database) -> float:
-    publication = source.value("SELECT pubname FROM pg_publication")
-    end = source.value("SELECT pg_current_wal_flush_lsn()::text")
-    started = time.monotonic()
-    source.server.tool(
-        "pg_recvlogical", "--start", "--no-loop", f"--dbname={source.url}", f"--slot={_SLOT}",
-        f"--endpos={end}", "--file=/dev/null", "--fsync-interval=0", "--option=proto_version=2",
-        "--option=streaming=on", f"--option=publication_names={publication}")
-    return time.monotonic() - started
 
 
 def run(rig: Rig) -> list[Figure]:
@@ -27,15 +13,18 @@ def run(rig: Rig) -> list[Figure]:
     source = rig.source()
     replication = rig.replication(source)
     replication.catch_up()
-    source.run(f"SELECT pg_create_logical_replication_slot('{_SLOT}', 'pgoutput')")
+    materialized = MaterializedPostgreSQL(source, rig.another_clickhouse())
+    recvlogical = Recvlogical(source)
     orders.fill(source, rows, per_transaction=1000)
 
-    theirs = _receive_and_discard(source)
+    discarded = recvlogical.drain()
     ours = replication.catch_up()
     orders.check(source, rig.clickhouse, orders.view(replication.table("orders")))
+    parts.wait_for_merges(rig.clickhouse)
+    name = f"Drain {rows:,} inserts"
     return [
-        Figure(f"Drain {rows:,} inserts", ours.seconds, "s", ratio_at_least(1),
-               Baseline("pg_recvlogical", theirs)),
+        Figure(name, ours.seconds, "s", ratio_at_least(2.5), discarded),
+        Figure(name, ours.seconds, "s", ratio_at_least(5), materialized.drain(rows)),
         cpu_figure(ours, rows),
         memory_figure(ours.peak_bytes),
     ]

@@ -1,8 +1,9 @@
 """From a commit to its acknowledgement by the BigQuery stand-in, whose replies are delayed."""
 
 from bench.figures import Figure, under
+from bench.poller import percentile
 from bench.rig import Rig
-from bench.traffic import Traffic, check_rate, percentile, writing
+from bench.traffic import Traffic, writing
 
 REPLY_DELAY = 0.05
 
@@ -15,9 +16,9 @@ def run(rig: Rig) -> list[Figure]:
     replication.catch_up()
     replication.stream()
 
-    with writing([source], traffic):
+    with writing([source], traffic) as pace:
         replication.process.check_running()
-    check_rate(source, traffic)
+    pace.check()
     replication.sync()
     replication.wait_until_equal("orders")
     lags = [reply.time * 1e3 - micros / 1e3

@@ -3,7 +3,7 @@
 import time
 
 from bench import orders
-from bench.figures import Figure
+from bench.figures import Figure, under
 from bench.rig import Rig
 from bench.usage import cpu_seconds
 
@@ -21,4 +21,4 @@ def run(rig: Rig) -> list[Figure]:
     # A process that had stopped listening would be cheap too.
     source.run(orders.insert(1001, 1001))
     replication.wait_until_equal("orders")
-    return [Figure("CPU while idle", 100 * used / seconds, "% of a core")]
+    return [Figure("CPU while idle", 100 * used / seconds, "% of a core", under(1))]

@@ -3,7 +3,7 @@
 import time
 from statistics import median
 
-from bench import orders
+from bench import orders, parts
 from bench.figures import Baseline, Figure, ratio_at_least
 from bench.rig import Rig
 from bench.usage import cpu_figure, memory_figure
@@ -32,16 +32,16 @@ def run(rig: Rig) -> list[Figure]:
     for turn in range(_ROUNDS):
         table = f"baseline.orders_{turn}"
         theirs.append(_insert_select(rig, source, table))
-        rig.wait_for_merges()
+        parts.wait_for_merges(rig.clickhouse)
         replication = rig.replication(source)
         ours.append(replication.catch_up())
-        rig.wait_for_merges()
+        parts.wait_for_merges(rig.clickhouse)
         copies += [table, orders.view(replication.table("orders"))]
     orders.check(source, rig.clickhouse, *copies)
 
     middle = sorted(ours, key=lambda usage: usage.seconds)[_ROUNDS // 2]
     return [
-        Figure(f"Load {rows:,} rows", middle.seconds, "s", ratio_at_least(1.5),
+        Figure(f"Load {rows:,} rows", middle.seconds, "s", ratio_at_least(2),
                Baseline("INSERT … FROM postgresql()", median(theirs))),
         cpu_figure(middle, rows),
         memory_figure(max(usage.peak_bytes for usage in ours)),

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bench import orders
+from bench import orders, parts
 from bench.figures import Baseline, Figure, ratio_at_least, under
+from bench.poller import percentile, poll_lags
 from bench.rig import Rig
-from bench.traffic import Traffic, check_rate, percentile, poll_lags, writing
+from bench.traffic import Traffic, writing
 from bench.usage import memory_figure
 from tests.support.postgres import Database
-
-# Each block that is inserted into a MergeTree table becomes a part.
-_NEW_PARTS = "MergeTreeDataWriterBlocks"
 
 
 @dataclass(frozen=True)
@@ -28,17 +26,16 @@ def _measure(rig: Rig, sources: Sequence[Database]) -> _Measured:
     setup = replication.catch_up()
     replication.stream()
 
-    with writing(sources, traffic):
-        parts_before = rig.event(_NEW_PARTS)
-        lags = poll_lags(rig.clickhouse, view, traffic, pause=0.05, sources=len(sources),
+    with writing(sources, traffic) as pace:
+        parts_before = parts.inserted(rig.clickhouse)
+        lags = poll_lags(rig.clickhouse, view, traffic, least_pause=0.05, sources=len(sources),
                          check=replication.process.check_running)
-        parts = rig.event(_NEW_PARTS) - parts_before
-    for source in sources:
-        check_rate(source, traffic)
+        new_parts = parts.inserted(rig.clickhouse) - parts_before
+    pace.check()
     peak = max(setup.peak_bytes, replication.process.peak_memory())
     replication.stop()
     orders.check_unified(replication.sources, rig.clickhouse, view)
-    return _Measured(percentile(lags, 50), parts / traffic.seconds, peak)
+    return _Measured(percentile(lags.to_query, 50), new_parts / traffic.seconds, peak)
 
 
 def run(rig: Rig) -> list[Figure]:

@@ -3,7 +3,7 @@
 import time
 from statistics import median
 
-from bench import orders
+from bench import orders, parts
 from bench.figures import Baseline, Figure
 from bench.rig import Rig
 
@@ -28,7 +28,7 @@ def run(rig: Rig) -> list[Figure]:
         source.run("UPDATE orders SET status = 'returned' WHERE id % 100 = 0")
     replication.catch_up()
     orders.check_unified(replication.sources, rig.clickhouse, table, union)
-    rig.wait_for_merges()
+    parts.wait_for_merges(rig.clickhouse)
 
     of_table, of_union = zip(*((_report_milliseconds(rig, table), _report_milliseconds(rig, union))
                                for _ in range(_ROUNDS)))

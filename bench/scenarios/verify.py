@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bench import orders
+from bench import orders, parts
+from bench.checksum import WrongData
 from bench.figures import Baseline, Figure, ratio_at_least
 from bench.replication import Replication
 from bench.rig import Rig
@@ -56,7 +57,7 @@ def _verify(replication: Replication, expected: list[tuple[str, int]]) -> Usage:
     [table] = json.loads(report)["tables"]
     found = sorted((entry["kind"], int(entry["key"]["id"])) for entry in table["keys"])
     if found != expected:
-        raise orders.WrongData(f"verify should have found {expected}, and found {found}")
+        raise WrongData(f"verify should have found {expected}, and found {found}")
     return usage
 
 
@@ -67,9 +68,10 @@ def run(rig: Rig) -> list[Figure]:
     replication = rig.replication(source)
     quiet_load = replication.catch_up()
     replication.stream()
-    rig.wait_for_merges()
+    parts.wait_for_merges(rig.clickhouse)
     quiet = _verify(replication, [])
     replication.close()
+    source.drop_slots()
 
     replication = rig.replication(source)
     with _pgbench(rig, source, rows):
