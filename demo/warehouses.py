@@ -51,7 +51,7 @@ class LocalClickHouse(Warehouse):
     def __init__(self, stack: ExitStack) -> None:
         self._server = stack.enter_context(ClickHouse())
         self.name = f"ClickHouse {self._server.value('SELECT version()')}"
-        self.settings = self._server.settings()
+        self.settings = {**self._server.settings(), "fresh": True}
         self.environment = {}
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:

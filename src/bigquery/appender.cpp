@@ -63,7 +63,8 @@ void Appender::append(const TableName& table, std::span<Parcel> parcels) {
     std::vector<Field> fields = parcel.format->wire_fields();
     auto group =
         std::ranges::find_if(groups, [&](const auto& each) { return each.first == fields; });
-    if (group == groups.end()) group = groups.insert(group, {std::move(fields), {}});
+    if (group == groups.end())
+      group = groups.emplace(group, std::move(fields), std::vector<Request>());
     Request::pack(parcel, group->second);
   }
   for (const auto& [fields, requests] : groups) deliver(table, fields, requests);

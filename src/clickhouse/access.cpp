@@ -44,12 +44,17 @@ void Access::check(const std::string& database) {
   const std::string engine =
       cluster_->replicated() ? "ReplicatedReplacingMergeTree" : "ReplacingMergeTree";
   std::vector<std::string> grants;
-  for (Need need : {need_in(server, database,
-                            {"SELECT", "INSERT", "ALTER COLUMN", "ALTER DELETE", "CREATE TABLE",
-                             "CREATE VIEW", "DROP TABLE", "DROP VIEW"}),
-                    need_in(server, state_database_, {"SELECT", "INSERT", "CREATE TABLE"}),
-                    Need{{"TABLE ENGINE"}, engine}, Need{{"SELECT"}, "system.mutations"},
-                    Need{{"SELECT"}, "system.parts"}}) {
+  std::vector<Need> needs = {need_in(server, database,
+                                     {"SELECT", "INSERT", "ALTER COLUMN", "ALTER DELETE",
+                                      "CREATE TABLE", "CREATE VIEW", "DROP TABLE", "DROP VIEW"}),
+                             need_in(server, state_database_, {"SELECT", "INSERT", "CREATE TABLE"}),
+                             Need{{"TABLE ENGINE"}, engine}, Need{{"SELECT"}, "system.mutations"},
+                             Need{{"SELECT"}, "system.parts"}};
+  if (fresh_) {
+    needs.front().privileges.emplace_back("ALTER MODIFY COMMENT");
+    needs.push_back({{"TABLE ENGINE"}, "Memory"});
+  }
+  for (Need& need : needs) {
     if (granted(server, join(need.privileges), need.on)) continue;
     std::erase_if(need.privileges,
                   [&](const std::string& one) { return granted(server, one, need.on); });

@@ -13,8 +13,8 @@ namespace walferry::clickhouse {
 // the start. Thread-safe.
 class Access {
  public:
-  Access(Cluster& cluster, std::string state_database)
-      : cluster_(&cluster), state_database_(std::move(state_database)) {}
+  Access(Cluster& cluster, const DestinationConfig& config)
+      : cluster_(&cluster), state_database_(config.state_database), fresh_(config.fresh) {}
 
   // Throws kConfig, with the grants that are missing for tables in `database`. A server that is too
   // old to tell passes.
@@ -23,6 +23,7 @@ class Access {
  private:
   Cluster* cluster_;
   std::string state_database_;
+  bool fresh_;
   std::mutex mutex_;
   std::set<std::string> passed_;
 };

@@ -4,6 +4,7 @@
 #include "clickhouse/access.h"
 #include "clickhouse/digest.h"
 #include "clickhouse/native.h"
+#include "clickhouse/overlay.h"
 #include "clickhouse/own_tables.h"
 #include "clickhouse/sql.h"
 #include "clickhouse/state_table.h"
@@ -19,7 +20,7 @@ class ClickHouse final : public Destination {
  public:
   explicit ClickHouse(const DestinationConfig& config)
       : cluster_(config),
-        access_(cluster_, config.state_database),
+        access_(cluster_, config),
         state_(cluster_, {config.state_database, "state"}) {}
 
   [[nodiscard]] Traits traits() const override {
@@ -59,20 +60,21 @@ class ClickHouse final : public Destination {
     if (deliveries.empty()) return;
     const TableTarget& target = TableTarget::of(*deliveries.front().target);
     const TableSpec& spec = target.spec();
-    NativeBody body(
-        fmt::format("INSERT INTO {} ({}) FORMAT Native",
-                    cluster_.insert_target(target.table(), shard_expression(key_names(spec))),
-                    identifiers(inserted_columns(deliveries))),
-        deliveries);
-    Settings settings = cluster_.insert_settings();
+
     // Another member may have widened a unified table's column. Elsewhere a type that differs is
     // someone's change to our table, and converting to it could lose values unnoticed.
-    settings.emplace_back("input_format_native_allow_types_conversion",
-                          spec.record_source ? "1" : "0");
-    cluster_.entry().insert(body, std::move(settings));
-    for (std::size_t at = 0; at < deliveries.size(); ++at) {
-      deliveries[at].alterations = body.alterations()[at];
-    }
+    insert(cluster_.insert_target(target.table(), shard_expression(key_names(spec))), deliveries,
+           spec.record_source.has_value());
+  }
+
+  void show(std::span<Delivery> deliveries) override {
+    if (deliveries.empty()) return;
+    const TableTarget& target = TableTarget::of(*deliveries.front().target);
+    // An overlay's columns may be wider than its table's.
+    if (target.overlaid()) insert(identifier(overlay_name(target.table())), deliveries, true);
+  }
+  void trim(const Target& target, Version from, Version below) override {
+    clickhouse::trim(cluster_, TableTarget::of(target), from, below);
   }
 
   void sweep(const Target& target, Version floor) override {
@@ -116,6 +118,18 @@ class ClickHouse final : public Destination {
   }
 
  private:
+  void insert(const std::string& into, std::span<Delivery> deliveries, bool may_convert) {
+    NativeBody body(fmt::format("INSERT INTO {} ({}) FORMAT Native", into,
+                                identifiers(inserted_columns(deliveries))),
+                    deliveries);
+    Settings settings = cluster_.insert_settings();
+    settings.emplace_back("input_format_native_allow_types_conversion", may_convert ? "1" : "0");
+    cluster_.entry().insert(body, std::move(settings));
+    for (std::size_t at = 0; at < deliveries.size(); ++at) {
+      deliveries[at].alterations = body.alterations()[at];
+    }
+  }
+
   Cluster cluster_;
   Access access_;
   StateTable state_;

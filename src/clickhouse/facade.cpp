@@ -1,7 +1,10 @@
 #include "clickhouse/facade.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "clickhouse/names.h"
+#include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
 
 namespace walferry::clickhouse {
@@ -28,12 +31,15 @@ Facade make_view(const Cluster& cluster, const Exposure& exposure) {
     }
     columns.push_back(identifier(name) + " " + column->type);
   }
-  const std::string above_floor =
-      exposure.floor.empty() ? "" : fmt::format(" AND {} >= {}", kVersion, exposure.floor);
-  return {current_view(exposure.name), Role::kCurrentView, exposure.id,
-          fmt::format("({})\nAS (SELECT {} FROM {} FINAL\nWHERE {} = 0{}\nSETTINGS {})",
-                      join(columns), identifiers(exposure.shown), identifier(exposure.name),
-                      kIsDeleted, above_floor, pinned_settings(cluster))};
+  std::string live = fmt::format("{} = 0", kIsDeleted);
+  if (!exposure.floor.empty()) live += fmt::format(" AND {} >= {}", kVersion, exposure.floor);
+  const std::string query =
+      exposure.fresh ? overlaid_query(exposure, live)
+                     : fmt::format("SELECT {} FROM {} FINAL\nWHERE {}", identifiers(exposure.shown),
+                                   identifier(exposure.name), live);
+  return {
+      current_view(exposure.name), Role::kCurrentView, exposure.id,
+      fmt::format("({})\nAS ({}\nSETTINGS {})", join(columns), query, pinned_settings(cluster))};
 }
 
 Facade make_distributed(const Cluster& cluster, const Exposure& exposure) {
@@ -43,7 +49,7 @@ Facade make_distributed(const Cluster& cluster, const Exposure& exposure) {
   return {exposure.name, Role::kDistributed, exposure.id,
           fmt::format("({})\nENGINE = Distributed({}, {}, {}, {})", join(columns),
                       literal(cluster.name()), literal(local.space), literal(local.table),
-                      exposure.shard_by)};
+                      shard_expression(exposure.key))};
 }
 
 void require_role(const Object* object, Role role) {
@@ -58,6 +64,7 @@ std::string describe_holder(const Marker& marker) {
     case Role::kDistributed: return "a table that walferry keeps on a cluster";
     case Role::kCurrentView: return "the view of another table of walferry's";
     case Role::kUnionView: return "a union view";
+    case Role::kOverlay: return "the overlay of another table of walferry's";
     case Role::kState: return "a table in which walferry keeps its progress";
   }
   return "a table or view that walferry did not make";
@@ -65,11 +72,14 @@ std::string describe_holder(const Marker& marker) {
 
 }  // namespace
 
+Marker Facade::marker() const {
+  return {.role = role, .id = id, .stamp = fingerprint(definition)};
+}
+
 std::string Facade::statement(const TableName& as, const Node& node) const {
-  const Marker marker{.role = role, .id = id, .stamp = fingerprint(definition)};
-  return fmt::format("CREATE OR REPLACE {} {}{} {}\nCOMMENT {}",
-                     role == Role::kDistributed ? "TABLE" : "VIEW", identifier(as), node.on_cluster,
-                     definition, literal(format_marker(marker)));
+  const bool table = role == Role::kDistributed || role == Role::kOverlay;
+  return fmt::format("CREATE OR REPLACE {} {}{} {}\nCOMMENT {}", table ? "TABLE" : "VIEW",
+                     identifier(as), node.on_cluster, definition, literal(format_marker(marker())));
 }
 
 bool Facade::is(const Object* object) const {
@@ -78,18 +88,20 @@ bool Facade::is(const Object* object) const {
 }
 
 std::vector<Facade> make_facades(const Cluster& cluster, const Exposure& exposure) {
+  if (exposure.fresh) return {make_overlay(exposure), make_view(cluster, exposure)};
   if (!cluster.sharded()) return {make_view(cluster, exposure)};
   return {make_distributed(cluster, exposure), make_view(cluster, exposure)};
 }
 
 std::vector<TableName> names_taken(const Cluster& cluster, const TableName& table) {
-  if (!cluster.sharded()) return {table, current_view(table)};
+  if (!cluster.sharded()) return {table, current_view(table), overlay_name(table)};
   return {cluster.storage(table), table, current_view(table)};
 }
 
 void check_facade_names(const Cluster& cluster, const TableName& table, const Objects& objects) {
   if (cluster.sharded()) require_role(objects.find(table), Role::kDistributed);
   require_role(objects.find(current_view(table)), Role::kCurrentView);
+  require_role(objects.find(overlay_name(table)), Role::kOverlay);
 }
 
 bool publish(const Node& node, const std::vector<Facade>& facades, const Objects& objects) {
@@ -98,8 +110,18 @@ bool publish(const Node& node, const std::vector<Facade>& facades, const Objects
     const Object* present = objects.find(facade.name);
     require_role(present, facade.role);
     if (facade.is(present)) continue;
-    node.server->execute(facade.statement(facade.name, node));
+    if (facade.role == Role::kOverlay && present != nullptr && present->marker.id == facade.id) {
+      adjust_overlay(node, facade);
+    } else {
+      node.server->execute(facade.statement(facade.name, node));
+    }
     replaced = true;
+  }
+  for (const Object& object : objects.all) {
+    if (object.marker.role == Role::kOverlay &&
+        std::ranges::count(facades, object.name, &Facade::name) == 0) {
+      drop(node, object.name);
+    }
   }
   return replaced;
 }

@@ -8,13 +8,16 @@
 
 namespace walferry::clickhouse {
 
-// An object that holds no rows, and so can be replaced at will: a view or a Distributed table.
-// It lists its columns, so that it can be made before the table that it reads is in place.
+// An object that holds no rows for good, and so can be replaced: a view, a Distributed table or an
+// overlay. It lists its columns, so that it can be made before the table that it reads is in place.
 struct Facade {
   TableName name;
   Role role = Role::kCurrentView;
   std::string id;
   std::string definition;  // What follows the name.
+  StoredColumns columns;   // Of an overlay.
+
+  [[nodiscard]] Marker marker() const;
 
   // The statement that puts it under the name `as`.
   [[nodiscard]] std::string statement(const TableName& as, const Node& node) const;
@@ -28,10 +31,11 @@ struct Exposure {
   StoredColumns columns;           // All that the table has.
   std::vector<std::string> shown;  // Those that the view has.
   std::string floor;               // An expression; empty if nothing is hidden.
-  std::string shard_by;
+  std::vector<std::string> key;
+  bool fresh = false;
 };
 
-// The Distributed table, if there is a cluster, and then the `_current` view.
+// The Distributed table or the overlay, if there is to be one, and then the `_current` view.
 [[nodiscard]] std::vector<Facade> make_facades(const Cluster& cluster, const Exposure& exposure);
 
 // The names that a table and its facades take; the one that holds the rows is first.
@@ -41,7 +45,7 @@ struct Exposure {
 void check_facade_names(const Cluster& cluster, const TableName& table, const Objects& objects);
 
 // Replaces those that `objects` does not show to be up to date. Gives whether there were any.
-// Throws kConfig rather than replace what is not ours.
+// Drops an overlay that is not among them. Throws kConfig rather than replace what is not ours.
 bool publish(const Node& node, const std::vector<Facade>& facades, const Objects& objects);
 
 void drop(const Node& node, const TableName& name);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "clickhouse/column_changes.h"
 #include "clickhouse/errors.h"
+#include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
 #include "clickhouse/storage.h"
 
@@ -17,7 +18,8 @@ std::vector<Facade> facades_of(const Cluster& cluster, const TableSpec& spec, co
                     .id = id,
                     .columns = std::move(columns),
                     .floor = floor == Version{} ? "" : literal(floor),
-                    .shard_by = shard_expression(key_names(spec))};
+                    .key = key_names(spec),
+                    .fresh = spec.fresh};
   for (const Column& column : spec.columns) exposure.shown.push_back(column.name);
   return make_facades(cluster, exposure);
 }
@@ -122,7 +124,11 @@ void swap_in(const Node& node, const TableName& staged, const Object& old,
   };
   std::vector<std::string> pairs = {pair(staged, old.name)};
   for (const Facade& facade : facades) {
-    if (objects.find(facade.name) == nullptr) continue;
+    if (objects.find(facade.name) == nullptr) {
+      // The view needs it from the moment of the exchange.
+      if (facade.role == Role::kOverlay) run(node, {facade.statement(facade.name, node)});
+      continue;
+    }
     const TableName spare{staged.space, fmt::format("{}_{}", staged.table, pairs.size())};
     run(node, {facade.statement(spare, node)});
     pairs.push_back(pair(spare, facade.name));
@@ -259,6 +265,7 @@ TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableSpec& to, co
           "uses the old name, inserts fail until it is changed",
           table->name.text(), table->dependents);
     }
+    if (from.fresh && from != to) drain_overlay(node, from);
     // In this order the old view works until the renames, and the new one from then on.
     alter_columns(node, table->name, changes->additions);
     alter_columns(node, table->name, changes->renames);

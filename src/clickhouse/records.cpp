@@ -13,8 +13,8 @@ namespace {
 using nlohmann::json;
 
 // In the order of Role.
-constexpr std::array<std::string_view, 7> kRoleNames = {
-    "", "table", "unified", "distributed", "current", "union", "state"};
+constexpr std::array<std::string_view, 8> kRoleNames = {
+    "", "table", "unified", "distributed", "current", "union", "state", "fresh"};
 
 constexpr std::array<std::pair<const char*, std::string Marker::*>, 6> kMarkerFields = {{
     {"id", &Marker::id},
@@ -72,6 +72,7 @@ std::string format_member(const Member& member) {
   object["hash_key"] = member.hash_key;
   object["floor"] = member.floor;
   object["table"] = member.table;
+  object["fresh"] = member.fresh;
   return dump(object);
 }
 
@@ -91,6 +92,7 @@ Member parse_member(std::string_view text) {
     object.at("hash_key").get_to(member.hash_key);
     object.at("floor").get_to(member.floor);
     object.at("table").get_to(member.table);
+    member.fresh = object.value("fresh", false);
     return member;
   } catch (const json::exception& error) {
     fail(Fault::kConfig, "a row of _walferry_members is unreadable ({}); use a newer walferry",

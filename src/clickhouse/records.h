@@ -21,6 +21,7 @@ enum class Role : std::uint8_t {
   kCurrentView,
   kUnionView,
   kState,
+  kOverlay,
 };
 
 // An object's COMMENT. It travels with a rename or a swap, and is the same on every shard.
@@ -58,6 +59,7 @@ struct Member {
   std::string hash_key;
   Version floor;    // In a unified table.
   TableName table;  // Behind a union view.
+  bool fresh = false;
 
   [[nodiscard]] const StoredType* type_of(std::string_view column) const;
   bool operator==(const Member&) const = default;

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/error.h"
+#include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
 
 namespace walferry::clickhouse {
@@ -59,7 +60,7 @@ void Roster::converge(const Group& group, const Derive& derive) {
     bool replaced = false;
     for (const Node& node : cluster_->nodes()) {
       const std::vector<Facade> facades = derive(node, members);
-      std::vector<TableName> names = {group.name};
+      std::vector<TableName> names = {group.name, overlay_name(group.name)};
       for (const Facade& facade : facades) names.push_back(facade.name);
       replaced = publish(node, facades, look_up(*node.server, names)) || replaced;
     }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "clickhouse/names.h"
+#include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
 
 namespace walferry::clickhouse {
@@ -103,6 +104,7 @@ Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design
 void check_names_free(const Cluster& cluster, Server& server, const TableSpec& spec,
                       const Design& design, const Objects& objects) {
   check_name_length(spec.name);
+  if (spec.fresh) require_one_server(server, spec.name);
   static_cast<void>(cluster.across_shards(spec.name));
   if (const Object* table = objects.find(cluster.storage(spec.name))) {
     const Marker& marker = table->marker;

@@ -23,6 +23,8 @@ class TableTarget final : public Target {
 
   // The MergeTree table that holds the rows: on a cluster, the one on each shard.
   [[nodiscard]] const TableName& table() const { return table_; }
+  // A table that waits to be swapped in has no readers, and so no overlay.
+  [[nodiscard]] bool overlaid() const { return spec().fresh && table_ == spec().name; }
   // One for each of the spec's columns, for the type that the table has.
   [[nodiscard]] const std::vector<Codec>& codecs() const { return codecs_; }
 

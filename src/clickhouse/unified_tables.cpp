@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "clickhouse/errors.h"
 #include "clickhouse/names.h"
+#include "clickhouse/overlay.h"
 #include "clickhouse/shared_columns.h"
 #include "clickhouse/sql.h"
 #include "clickhouse/storage.h"
@@ -48,10 +49,9 @@ std::vector<Facade> facades_of(const Cluster& cluster, const TableName& name, co
       exposure.shown.push_back(column.name);
     }
   }
-  std::vector<std::string> key = {std::string(kRecordSource)};
-  if (!members.empty())
-    key.insert(key.end(), members.front().key.begin(), members.front().key.end());
-  exposure.shard_by = shard_expression(key);
+  if (!members.empty()) exposure.key = members.front().key;
+  exposure.key.emplace(exposure.key.begin(), kRecordSource);
+  exposure.fresh = std::ranges::any_of(members, &Member::fresh);
   return make_facades(cluster, exposure);
 }
 
@@ -86,7 +86,8 @@ bool needs_no_reload(const TableSpec& from, const TableSpec& to, const Design& d
 TablePlan UnifiedTables::plan(const TableSpec& spec, std::span<const TableSpec> peers) {
   const Features& features = cluster_->features();
   const Design design = design_table(spec, features);
-  const Member member = make_member(spec, design);
+  Member member = make_member(spec, design);
+  member.fresh = spec.fresh;
   const Node& node = cluster_->nodes().front();
   const TableName storage = cluster_->storage(spec.name);
   const Objects objects = look_up(*node.server, names_taken(*cluster_, spec.name));
@@ -158,8 +159,10 @@ void UnifiedTables::evict(const TableName& name, const Object& table,
     roster_->put(group, hidden);
     publish_view(name, table.marker);
   }
-  if (!delete_rows(*cluster_, table.name,
-                   fmt::format("{} = {}", kRecordSource, literal(record_source)))) {
+  const std::string its_rows = fmt::format("{} = {}", kRecordSource, literal(record_source));
+  if (std::ranges::any_of(members, &Member::fresh))
+    delete_from_overlay(cluster_->entry(), name, its_rows);
+  if (!delete_rows(*cluster_, table.name, its_rows)) {
     log::info("{}: the rows of \"{}\" are hidden, and ClickHouse goes on deleting them",
               name.text(), record_source);
     return;
@@ -231,6 +234,7 @@ TargetPtr UnifiedTables::enrol(const TableSpec& spec, const Marker& marker,
   check_record_source(group, members, member);
   const Member* known = find_member(members, member.record_source);
   const bool has_floor = known != nullptr && known->floor.commit != kEvicted;
+  member.fresh = spec.fresh;
   member.floor = floor.value_or(has_floor ? known->floor : Version{});
   if (known == nullptr || *known != member) roster_->put(group, member);
 

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "clickhouse/names.h"
+#include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
 #include "clickhouse/storage.h"
 #include "model/values.h"
@@ -77,11 +78,29 @@ std::uint64_t number_in(const std::string& text) {
   return values::parse_number<std::uint64_t>(text).value_or(0);
 }
 
+Version newest_in(Cluster& cluster, const TableName& table, const TableSpec& spec) {
+  const std::string query = fmt::format(
+      "SELECT toString(toUInt64(bitShiftRight(max({0}), 64))), "
+      "toString(toUInt64(max({0}))) FROM {1} WHERE {2}",
+      kVersion, cluster.across_shards(table), own_rows(spec));
+  const Settings settings = {{"empty_result_for_aggregation_by_empty_set", "0"},
+                             {"select_sequential_consistency", "1"}};
+  const Row halves = cluster.entry().select(query, settings).at(0);
+  return {number_in(halves.at(0)), number_in(halves.at(1))};
+}
+
 }  // namespace
 
 bool delete_rows(Cluster& cluster, const TableName& table, const std::string& condition) {
   return !any_row(cluster, table, condition) ||
          mutate(cluster, table, "ALTER TABLE", "DELETE WHERE " + condition);
+}
+
+void trim(Cluster& cluster, const TableTarget& target, Version from, Version below) {
+  if (!target.overlaid()) return;
+  delete_from_overlay(cluster.entry(), target.table(),
+                      fmt::format("{0} AND {1} >= {2} AND {1} < {3}", own_rows(target.spec()),
+                                  kVersion, literal(from), literal(below)));
 }
 
 void sweep(Cluster& cluster, const TableTarget& target, Version floor) {
@@ -101,6 +120,8 @@ void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::ch
       kIsDeleted, kVersion, literal(horizon), kSyncedAt,
       static_cast<std::int64_t>(number_in(now)) - std::chrono::microseconds(age).count());
   if (!any_row(cluster, table, markers)) return;
+  // A marker may also hide a row that an earlier process left in the overlay.
+  trim(cluster, target, {}, horizon);
 
   const std::string any_hidden = fmt::format(
       "SELECT '' FROM ({}) LIMIT 1", hidden_rows(target, cluster.across_servers(table), markers));
@@ -116,16 +137,10 @@ void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::ch
 }
 
 Version newest_version(Cluster& cluster, const TableTarget& target) {
-  const Row halves =
-      cluster.entry()
-          .select(
-              fmt::format("SELECT toString(toUInt64(bitShiftRight(max({0}), 64))), "
-                          "toString(toUInt64(max({0}))) FROM {1} WHERE {2}",
-                          kVersion, cluster.across_shards(target.table()), own_rows(target.spec())),
-              {{"empty_result_for_aggregation_by_empty_set", "0"},
-               {"select_sequential_consistency", "1"}})
-          .at(0);
-  return {number_in(halves.at(0)), number_in(halves.at(1))};
+  const TableName overlay = overlay_name(target.spec().name);
+  const bool overlaid = !cluster.sharded() && !look_up(cluster.entry(), {overlay}).all.empty();
+  const Version shown = overlaid ? newest_in(cluster, overlay, target.spec()) : Version{};
+  return std::max(shown, newest_in(cluster, target.table(), target.spec()));
 }
 
 std::size_t active_parts(Cluster& cluster) {

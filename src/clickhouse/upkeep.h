@@ -14,6 +14,7 @@ namespace walferry::clickhouse {
 // on with it in any case, also after a restart. Gives whether they are gone.
 bool delete_rows(Cluster& cluster, const TableName& table, const std::string& condition);
 
+void trim(Cluster& cluster, const TableTarget& target, Version from, Version below);
 void sweep(Cluster& cluster, const TableTarget& target, Version floor);
 void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::chrono::seconds age);
 [[nodiscard]] Version newest_version(Cluster& cluster, const TableTarget& target);

@@ -136,6 +136,7 @@ struct DestinationConfig {
   std::chrono::milliseconds timeout{60'000};  // How long a request may make no progress.
   bool native_arrays = false;
   bool clickpipes_columns = false;
+  bool fresh = false;
   // How long delete markers are kept. `true` is one hour; unset or `false` is for ever.
   std::optional<std::chrono::seconds> purge_deleted_rows;
   ClickHouseConfig clickhouse;

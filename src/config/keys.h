@@ -29,7 +29,7 @@ constexpr auto kUnified = list("table", "tables", "sources", "kind", "keep_sourc
                                "hash_key", "record_source", "evict", "order_by", "partition_by");
 constexpr auto kDestination = list("url", "sync_interval", "batch_rows", "inserts_per_second",
                                    "state_database", "timeout", "native_arrays");
-constexpr auto kClickHouse = list("clickpipes_columns", "purge_deleted_rows", "compress");
+constexpr auto kClickHouse = list("fresh", "clickpipes_columns", "purge_deleted_rows", "compress");
 constexpr auto kClickHouseServer =
     list("cluster", "cluster_urls", "replicated", "insert_quorum", "ca_file");
 constexpr auto kBigQuery = list("location", "credentials_file", "rest_endpoint", "storage_endpoint",

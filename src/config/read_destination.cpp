@@ -61,6 +61,16 @@ BigQueryConfig read_bigquery(const Node& section) {
   return config;
 }
 
+bool read_fresh(const Node& node, const ClickHouseConfig& clickhouse) {
+  const bool fresh = as_bool(node);
+  if (fresh && (!clickhouse.cluster.empty() || clickhouse.replicated.value_or(false))) {
+    node.refuse(
+        "it keeps rows in one server's memory, and with `cluster` or `replicated` readers could "
+        "land on another; remove it");
+  }
+  return fresh;
+}
+
 std::optional<std::chrono::seconds> read_purge(const Node& node) {
   if (is_word(node, "true")) return 1h;
   if (is_word(node, "false")) return std::nullopt;
@@ -94,6 +104,7 @@ DestinationConfig read_destination(const Node& section) {
   if (const Node* n = section.find("purge_deleted_rows"))
     config.purge_deleted_rows = read_purge(*n);
   config.clickhouse = read_clickhouse(section);
+  if (const Node* n = section.find("fresh")) config.fresh = read_fresh(*n, config.clickhouse);
   config.bigquery = read_bigquery(section);
   return config;
 }

@@ -117,6 +117,12 @@ class Destination {
   // kRejected, with the key and the reason.
   virtual void write(std::span<Delivery> deliveries) = 0;
 
+  // For a spec with `fresh`: makes rows visible that a `write` will bring later. Nothing is
+  // durable, and these commute with each other and with writes.
+  virtual void show(std::span<Delivery> /*deliveries*/) {}
+  // Forgets the target's shown rows from `from` up to `below`, which have been written.
+  virtual void trim(const Target& /*target*/, Version /*from*/, Version /*below*/) {}
+
   // Removes the target's rows below `floor`, which `expose` has hidden.
   virtual void sweep(const Target& target, Version floor) = 0;
   // Removes the target's delete markers below `horizon` that were written at least `age` ago,

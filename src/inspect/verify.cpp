@@ -61,6 +61,7 @@ class SourceVerifier {
   // With nothing in them but their names.
   [[nodiscard]] std::vector<TableVerdict> tables() const {
     std::vector<TableVerdict> tables;
+    tables.reserve(picture_.selection.wanted.size());
     for (const auto& [key, wanted] : picture_.selection.wanted) {
       tables.push_back({setup_.source.name, wanted.source_table, key});
     }

@@ -95,6 +95,8 @@ struct TableSpec {
   // Arrays become the destination's arrays instead of text.
   bool native_arrays = false;
   bool clickpipes_columns = false;
+  // Readers also see the rows of Destination::show.
+  bool fresh = false;
   // BigQuery's max_staleness; 0 leaves it unset.
   std::int64_t max_staleness_seconds = 0;
 

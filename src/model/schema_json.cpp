@@ -88,6 +88,7 @@ void to_json(json& json, const TableSpec& spec) {
   json["hash_key"] = spec.hash_key;
   json["native_arrays"] = spec.native_arrays;
   json["clickpipes_columns"] = spec.clickpipes_columns;
+  json["fresh"] = spec.fresh;
   json["max_staleness_seconds"] = spec.max_staleness_seconds;
   if (spec.record_source) json["record_source"] = *spec.record_source;
 }
@@ -102,6 +103,7 @@ void from_json(const json& json, TableSpec& spec) {
   json.at("hash_key").get_to(spec.hash_key);
   json.at("native_arrays").get_to(spec.native_arrays);
   json.at("clickpipes_columns").get_to(spec.clickpipes_columns);
+  spec.fresh = json.value("fresh", false);
   json.at("max_staleness_seconds").get_to(spec.max_staleness_seconds);
   spec.record_source = optional_text(json, "record_source");
 }

@@ -18,11 +18,12 @@ Feed::Pass::~Pass() {
 }
 
 Feed::Feed(std::shared_ptr<Link> source_link, std::shared_ptr<TableBoard> table_board,
-           const ReplicaState& state)
+           const ReplicaState& state, std::shared_ptr<OverlayRoom> overlay_room)
     : link(std::move(source_link)),
       table(state.shape.oid),
       partitioned(state.shape.partitioned),
       target_id(state.target_id),
+      overlay(std::move(overlay_room)),
       board(std::move(table_board)) {}
 
 std::unique_ptr<Feed::Pass> Feed::enter(const std::shared_ptr<Feed>& feed) {

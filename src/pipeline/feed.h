@@ -13,6 +13,7 @@
 #include "destination/destination.h"
 #include "pipeline/board.h"
 #include "pipeline/ledger.h"
+#include "pipeline/overlay_share.h"
 #include "postgres/pool.h"
 
 namespace walferry {
@@ -68,7 +69,7 @@ class Feed {
 
   // It is closed until it is given a target.
   Feed(std::shared_ptr<Link> source_link, std::shared_ptr<TableBoard> table_board,
-       const ReplicaState& state);
+       const ReplicaState& state, std::shared_ptr<OverlayRoom> overlay_room);
 
   // Null while it is closed.
   [[nodiscard]] static std::unique_ptr<Pass> enter(const std::shared_ptr<Feed>& feed);
@@ -93,6 +94,7 @@ class Feed {
   const bool partitioned;
   // Feeds with the same one can share a write.
   const std::string target_id;
+  OverlayShare overlay;
 
   Guarded<std::shared_ptr<TableBoard>> board;
   std::atomic<bool> cancelled{false};
@@ -125,6 +127,8 @@ struct Chunk {
   std::vector<Unknown> unknown;
   // The transactions of the rows with unknown values.
   std::vector<postgres::Xid> xids;
+  // Readers have the rows from the overlay, so there is no hurry to write them.
+  bool shown = false;
 
   [[nodiscard]] std::size_t bytes() const {
     return sizeof(Chunk) + rows.capacity_bytes() + (unknown.capacity() * sizeof(Unknown));

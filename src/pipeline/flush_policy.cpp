@@ -26,6 +26,10 @@ Clock::time_point FlushPolicy::due(Clock::time_point since) const {
   return std::clamp(next_write_, since, since + longest);
 }
 
+Clock::time_point FlushPolicy::due_when_shown(Clock::time_point since) const {
+  return due(settings_.fixed_interval ? since : since + kShownWait);
+}
+
 void FlushPolicy::wrote(Clock::time_point now) {
   // Credit is capped at a burst. A write that the budget did not allow leaves no debt.
   next_write_ = std::clamp(next_write_, now - ((kBurst - 1) * spacing()), now) + spacing();

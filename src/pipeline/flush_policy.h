@@ -24,6 +24,8 @@ class FlushPolicy {
   static constexpr int kBurst = 8;
   // With many busy tables the budget gives way, rather than let lag grow with their number.
   static constexpr std::chrono::seconds kLongestWait{5};
+  // How long rows wait that readers have from the overlay.
+  static constexpr std::chrono::seconds kShownWait{5};
   // Past this many active parts, merges are not keeping up.
   static constexpr std::size_t kHealthyParts = 100;
 
@@ -32,6 +34,8 @@ class FlushPolicy {
   [[nodiscard]] bool full(std::size_t rows, std::size_t bytes) const;
   // When to write rows that are not a full batch, the oldest of which came at `since`.
   [[nodiscard]] Clock::time_point due(Clock::time_point since) const;
+  // As `due`, for rows that have been shown.
+  [[nodiscard]] Clock::time_point due_when_shown(Clock::time_point since) const;
   void wrote(Clock::time_point now);
   void set_active_parts(std::size_t parts);
 

@@ -184,6 +184,8 @@ void Replica::step(Turn& turn) {
     begin_load(turn);
   }
   if (state_.stale || !attach()) return;
+  if (state_.spec.fresh && context_.streaming)
+    upkeep_.trim_if_due(feed_, target_, state_, turn.now);
   if (!state_.load && !state_.unloaded_leaves.empty() && wanted_) {
     state_.load = new_load(turn, state_.unloaded_leaves);
     state_.load->whole = false;
@@ -239,6 +241,7 @@ void Replica::begin_load(Turn& turn) {
   state_.load = LoadState{Version::at(state_.epoch, before)};
   route();
   std::vector<postgres::Oid> leaves;
+  leaves.reserve(state_.shape.leaves.size());
   for (const auto& [oid, leaf] : state_.shape.leaves) leaves.push_back(oid);
   try {
     state_.load = new_load(turn, std::move(leaves));
@@ -375,7 +378,10 @@ bool Replica::has_stored(Turn& turn, Lsn position) {
 }
 
 void Replica::make_feed() {
-  feed_ = std::make_shared<Feed>(context_.link, board_, state_);
+  auto room = context_.services.overlay_rooms.with([this](auto& rooms) {
+    return rooms.try_emplace(state_.target_id, std::make_shared<OverlayRoom>()).first->second;
+  });
+  feed_ = std::make_shared<Feed>(context_.link, board_, state_, std::move(room));
 }
 
 void Replica::use_target(TargetPtr target) {

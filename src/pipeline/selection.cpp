@@ -119,6 +119,7 @@ class Selector {
       wanted.spec.hash_key = hash_key;
       wanted.spec.native_arrays = destination.native_arrays;
       wanted.spec.clickpipes_columns = destination.clickpipes_columns;
+      wanted.spec.fresh = destination.fresh;
       wanted.spec.max_staleness_seconds =
           settings.max_staleness.value_or(destination.bigquery.max_staleness).count();
       wanted.views = views;

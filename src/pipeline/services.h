@@ -23,6 +23,9 @@ struct Services {
   // Checkpoints are worth a moment's wait for one another.
   std::atomic<bool> several_sources{false};
 
+  // By target id.
+  Guarded<std::map<std::string, std::shared_ptr<OverlayRoom>>> overlay_rooms;
+
   // Last, so that their threads end first.
   Writer writer;
   ThreadPool loaders;

@@ -101,6 +101,19 @@ std::size_t ship(const std::vector<Parcel>& parcels, Destination& destination,
   return shipment.send();
 }
 
+void show_rows(const std::vector<Parcel>& parcels, Destination& destination) {
+  std::deque<RowBatch> batches;
+  std::vector<Delivery> deliveries;
+  for (const Parcel& parcel : parcels) {
+    const Target& target = parcel.pass->target();
+    RowBatch& rows = batches.emplace_back(target.spec().columns.size());
+    for (const Chunk& chunk : parcel.chunks)
+      rows.append(reshape(chunk.rows, *chunk.columns, target.spec()));
+    deliveries.push_back({&target, &rows, {}});
+  }
+  destination.show(deliveries);
+}
+
 RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,
                  const TableSpec& spec) {
   std::vector<std::size_t> places;

@@ -27,6 +27,9 @@ void write_rows(Destination& destination, std::span<Delivery> deliveries,
 std::size_t ship(const std::vector<Parcel>& parcels, Destination& destination,
                  DestinationHealth& health);
 
+// Shows readers the chunks' rows, which must be complete.
+void show_rows(const std::vector<Parcel>& parcels, Destination& destination);
+
 // The rows under the spec's columns. One that was added since gets its backfill.
 [[nodiscard]] RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,
                                const TableSpec& spec);

@@ -180,9 +180,10 @@ class TablePlanner {
   }
 
   void add_column(const SourceColumn& column) {
-    const auto setting = [&](const std::map<std::string, std::string>& map, std::string other) {
+    const auto setting = [&](const std::map<std::string, std::string>& map,
+                             const std::string& other) {
       const auto found = map.find(column.name);
-      return found == map.end() ? std::move(other) : found->second;
+      return found == map.end() ? other : found->second;
     };
     const std::string name = setting(settings_.column_names, column.name);
     if (std::ranges::count(wanted_.spec.columns, name, &Column::name) != 0) {

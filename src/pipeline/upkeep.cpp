@@ -38,6 +38,26 @@ bool Upkeep::sweep(const TargetPtr& target, Version floor) {
   return false;
 }
 
+void Upkeep::trim_if_due(const std::shared_ptr<Feed>& feed, const TargetPtr& target,
+                         const ReplicaState& state, Clock::time_point now) {
+  if (now < next_trim_ || feed->overlay.empty() || pending(trim_)) return;
+  next_trim_ = now + std::chrono::milliseconds(500);
+  const Version below = Version::at(state.epoch, context_.link->ledger->stored_for(feed.get()));
+  if (!feed->overlay.has_rows_below(below)) return;
+  // A reload has dropped older changes unwritten. Readers need them until the floor has risen.
+  Version from = state.unexposed ? state.floor : Version{};
+  if (state.load && state.load->whole) from = state.load->version;
+  trim_ = start(context_, [&destination = context_.services.destination, weak = std::weak_ptr(feed),
+                           target, from, below] {
+    try {
+      destination.trim(*target, from, below);
+      if (const std::shared_ptr<Feed> alive = weak.lock()) alive->overlay.trimmed(below);
+    } catch (const Error& error) {
+      log::debug("cannot trim the overlay of {}: {}", target->spec().name.text(), error.what());
+    }
+  });
+}
+
 void Upkeep::purge_if_due(const TargetPtr& target, Version horizon, Clock::time_point now) {
   const std::optional<seconds> age = context_.setup.destination.purge_deleted_rows;
   if (!age || pending(purge_)) return;

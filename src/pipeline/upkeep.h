@@ -8,8 +8,9 @@
 
 namespace walferry {
 
-// Removes from one table what readers no longer see: rows below the floor, and old delete markers.
-// Both can be slow, so they run beside the control thread.
+// Removes from one table what readers no longer need: rows below the floor, old delete markers, and
+// the overlay's rows that have been written. All can be slow, so they run beside the control
+// thread.
 class Upkeep {
  public:
   explicit Upkeep(Context& context) : context_(context) {}
@@ -19,12 +20,17 @@ class Upkeep {
   // Nothing below `horizon` can be sent again.
   void purge_if_due(const TargetPtr& target, Version horizon, Clock::time_point now);
 
+  void trim_if_due(const std::shared_ptr<Feed>& feed, const TargetPtr& target,
+                   const ReplicaState& state, Clock::time_point now);
+
  private:
   Context& context_;
   std::future<void> sweep_;
   Version sweeping_;
   std::future<void> purge_;
   Clock::time_point last_purge_;
+  std::future<void> trim_;
+  Clock::time_point next_trim_;
 };
 
 }  // namespace walferry

@@ -1,6 +1,7 @@
 #include "pipeline/writer.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/log.h"
 
@@ -9,6 +10,10 @@ namespace {
 
 constexpr std::size_t kRecentBatches = 50;
 constexpr std::chrono::milliseconds kQuietAfterFailure{200};
+
+// An insert into an overlay makes no part, but is still a query.
+constexpr FlushPolicy::Settings kOverlaySettings{std::nullopt, OverlayRoom::kRows,
+                                                 OverlayRoom::kBytes, 100};
 
 FlushPolicy::Settings flush_settings(const Config& config, const Destination& destination) {
   return {config.destination.sync_interval, config.destination.batch_rows,
@@ -28,7 +33,9 @@ Writer::Writer(Destination& destination, DestinationHealth& health, const Config
       health_(health),
       budget_(config.stream.buffer),
       thread_count_(destination.traits().concurrent_writes),
-      policy_(flush_settings(config, destination)) {
+      fresh_(config.destination.fresh),
+      policy_(flush_settings(config, destination)),
+      overlay_policy_(kOverlaySettings) {
   for (std::size_t count = 0; count < thread_count_; ++count) {
     threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   }
@@ -36,27 +43,36 @@ Writer::Writer(Destination& destination, DestinationHealth& health, const Config
 
 void Writer::submit(Chunk chunk) {
   const bool apart = !chunk.unknown.empty() || chunk.feed->trouble().has_value();
+  const bool shows = fresh_ && !apart && chunk.feed->overlay.admit(chunk.rows, Clock::now());
   const std::lock_guard lock(mutex_);
   buffered_ += chunk.bytes();
   chunk.feed->buffered_bytes += chunk.bytes();
   chunk.feed->link->buffered_bytes += chunk.bytes();
-  enqueue(std::move(chunk), apart, false);
+  const LaneKey key =
+      shows ? LaneKey{chunk.feed->target_id, nullptr, true} : lane_for(*chunk.feed, apart);
+  enqueue(key, std::move(chunk), false);
 }
 
-void Writer::enqueue(Chunk chunk, bool apart, bool front) {
-  const Feed& feed = *chunk.feed;
-  const LaneKey own{feed.target_id, &feed};
+Writer::LaneKey Writer::lane_for(const Feed& feed, bool apart) const {
+  LaneKey key{feed.target_id, &feed};
   // While a feed has a lane of its own, all its rows go there and so stay together.
-  Lane& lane = lanes_[apart || lanes_.contains(own) ? own : LaneKey{feed.target_id, nullptr}];
+  if (!apart && !lanes_.contains(key)) key.lone = nullptr;
+  return key;
+}
+
+void Writer::enqueue(const LaneKey& key, Chunk chunk, bool front) {
+  const Feed& feed = *chunk.feed;
+  Lane& lane = lanes_[key];
   Queue& queue = lane.queues[chunk.feed];
-  const bool was_empty = queue.chunks.empty();
-  if (was_empty) queue.since = Clock::now();
+  Clock::time_point& since = chunk.shown ? queue.shown_since : queue.since;
+  const bool first = since == Clock::time_point::max();
+  if (first) since = Clock::now();
   if (front) queue.since = {};
   queue.rows += chunk.rows.rows();
   queue.bytes += chunk.bytes();
   if (!lane.backoff.failing()) writable_bytes_ += chunk.bytes();
   queue.chunks.insert(front ? queue.chunks.begin() : queue.chunks.end(), std::move(chunk));
-  if (was_empty || feed.cancelled || under_pressure() || policy_.full(queue.rows, queue.bytes)) {
+  if (first || feed.cancelled || under_pressure() || policy_.full(queue.rows, queue.bytes)) {
     ++news_;
     has_work_.notify_one();
   }
@@ -101,7 +117,7 @@ void Writer::work(const std::stop_token& stop) {
       ++news_;
       has_work_.notify_one();
       lock.unlock();
-      run(*job);
+      job->lane.to_overlay ? show(*job) : run(*job);
       job.reset();
       lock.lock();
     } else {
@@ -110,75 +126,81 @@ void Writer::work(const std::stop_token& stop) {
   }
 }
 
-Writer::Readiness Writer::readiness(const Lane& lane) const {
+Clock::time_point Writer::Lane::oldest() const {
+  auto since = Clock::time_point::max();
+  for (const auto& [feed, queue] : queues)
+    since = std::min({since, queue.since, queue.shown_since});
+  return since;
+}
+
+Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const {
+  constexpr auto kNever = Clock::time_point::max();
+  const FlushPolicy& policy = key.to_overlay ? overlay_policy_ : policy_;
   Readiness ready;
   std::size_t rows = 0;
   bool hurry = false;
-  auto since = Clock::time_point::max();
+  auto paced_due = kNever;
   for (const auto& [feed, queue] : lane.queues) {
     if (!feed->is_open()) continue;
     rows += queue.rows;
     ready.bytes += queue.bytes;
-    since = std::min(since, queue.since);
+    if (queue.since != kNever) paced_due = std::min(paced_due, policy.due(queue.since));
+    if (queue.shown_since != kNever)
+      paced_due = std::min(paced_due, policy.due_when_shown(queue.shown_since));
     hurry = hurry || feed->hurry || feed->link->hurry;
   }
-  const bool full = policy_.full(rows, ready.bytes);
+  const bool full = policy.full(rows, ready.bytes);
   if (rows == 0 || (lane.in_flight > 0 && (!full || lane.backoff.failing()))) return ready;
+  // A source that has gone silent must not tie up every thread.
+  if (key.lone != nullptr && 2 * key.lone->link->lone_writes >= thread_count_) return ready;
   ready.paced = !full && !hurry && !under_pressure() && !lane.backoff.failing();
   ready.due =
-      std::max({ready.paced ? policy_.due(since) : since, lane.backoff.next(), quiet_until_});
+      std::max({ready.paced ? paced_due : Clock::time_point{}, lane.backoff.next(), quiet_until_});
   return ready;
 }
 
-std::optional<Writer::Job> Writer::next_job(Clock::time_point& wake_at) {
+void Writer::tidy_lanes() {
+  const auto spent = [this](const auto& entry) {
+    const auto& [feed, queue] = entry;
+    if (!feed->cancelled) return queue.chunks.empty();
+    for (const Chunk& chunk : queue.chunks) release(chunk);
+    return true;
+  };
+  writable_bytes_ = 0;
   for (auto& [key, lane] : lanes_) {
-    std::erase_if(lane.queues, [this](const auto& entry) {
-      const auto& [feed, queue] = entry;
-      if (!feed->cancelled) return queue.chunks.empty();
-      for (const Chunk& chunk : queue.chunks) release(chunk);
-      return true;
-    });
+    std::erase_if(lane.queues, spent);
+    if (lane.backoff.failing()) continue;
+    for (const auto& [feed, queue] : lane.queues) writable_bytes_ += queue.bytes;
   }
   std::erase_if(lanes_, [](const auto& entry) {
     return entry.second.queues.empty() && entry.second.in_flight == 0;
   });
+}
 
-  writable_bytes_ = 0;
-  for (const auto& [key, lane] : lanes_) {
-    for (const auto& [feed, queue] : lane.queues)
-      writable_bytes_ += lane.backoff.failing() ? 0 : queue.bytes;
-  }
-
+std::optional<Writer::Job> Writer::next_job(Clock::time_point& wake_at) {
+  tidy_lanes();
   // Short of memory, the largest goes first. Otherwise the one that has waited longest does.
   const auto now = Clock::now();
-  const auto oldest = [](const Lane& lane) {
-    auto since = Clock::time_point::max();
-    for (const auto& [feed, queue] : lane.queues) since = std::min(since, queue.since);
-    return since;
-  };
   auto best = lanes_.end();
   Readiness best_ready;
   for (auto lane = lanes_.begin(); lane != lanes_.end(); ++lane) {
-    // A source that has gone silent must not tie up every thread.
-    const Feed* lone = lane->second.queues.empty() ? nullptr : lane->first.second;
-    if (lone != nullptr && 2 * lone->link->lone_writes >= thread_count_) continue;
-    const Readiness ready = readiness(lane->second);
+    const Readiness ready = readiness(lane->first, lane->second);
     if (ready.due > now) {
       wake_at = std::min(wake_at, ready.due);
     } else if (best == lanes_.end() ||
                (under_pressure() ? ready.bytes > best_ready.bytes
-                                 : oldest(lane->second) < oldest(best->second))) {
+                                 : lane->second.oldest() < best->second.oldest())) {
       best = lane;
       best_ready = ready;
     }
   }
   if (best == lanes_.end()) return std::nullopt;
-  if (best_ready.paced) policy_.wrote(now);
-  ++best->second.in_flight;
-  std::shared_ptr<Link> lone_for =
-      best->first.second == nullptr ? nullptr : best->first.second->link;
+  auto& [key, lane] = *best;
+  if (best_ready.paced) (key.to_overlay ? overlay_policy_ : policy_).wrote(now);
+  ++lane.in_flight;
+  std::shared_ptr<Link> lone_for = key.lone == nullptr ? nullptr : key.lone->link;
   if (lone_for) ++lone_for->lone_writes;
-  return Job{best->first, take(best->second), std::move(lone_for)};
+  return Job{key, take(lane), std::move(lone_for)};
 }
 
 std::vector<Parcel> Writer::take(Lane& lane) {
@@ -197,6 +219,7 @@ std::vector<Parcel> Writer::take(Lane& lane) {
       rows += chunk.rows.rows();
       bytes += chunk.bytes();
     }
+    if (queue.chunks.empty()) queue = {};
     if (!parcel.chunks.empty()) parcels.push_back(std::move(parcel));
   }
 
@@ -229,12 +252,35 @@ void Writer::run(Job& job) {
   }
 }
 
+void Writer::show(Job& job) {
+  std::optional<std::string> failure;
+  try {
+    show_rows(job.parcels, destination_);
+  } catch (const std::exception& error) {
+    failure = error.what();
+  }
+
+  const std::lock_guard lock(mutex_);
+  --lanes_.at(job.lane).in_flight;
+  if (!std::exchange(overlay_failing_, failure.has_value()) && failure) {
+    log::warn("cannot write to an overlay, so changes show once they are stored: {}", *failure);
+  }
+  for (Parcel& parcel : job.parcels) {
+    const Feed& feed = parcel.pass->feed();
+    if (failure) feed.overlay.rest(Clock::now());
+    for (Chunk& chunk : parcel.chunks) {
+      chunk.shown = !failure;
+      enqueue(lane_for(feed, false), std::move(chunk), false);
+    }
+  }
+}
+
 void Writer::put_back(Job& job, const Error& error) {
   const auto now = Clock::now();
   const bool rejected = error.fault() == Fault::kRejected;
   // Which member's row was refused shows once each is tried alone.
   const bool blame_unknown = rejected && job.parcels.size() > 1;
-  const bool apart = rejected || job.lane.second != nullptr;
+  const bool apart = rejected || job.lane.lone != nullptr;
   if (!health_.get().empty()) quiet_until_ = now + kQuietAfterFailure;
   if (!apart) lanes_.at(job.lane).backoff.failed(now);
 
@@ -244,9 +290,8 @@ void Writer::put_back(Job& job, const Error& error) {
       log::error("{}: {}; trying again", feed.label(), error.what());
       feed.link->board->bell.ring();
     }
-    for (auto chunk = parcel.chunks.rbegin(); chunk != parcel.chunks.rend(); ++chunk) {
-      enqueue(std::move(*chunk), apart, true);
-    }
+    for (Chunk& chunk : std::views::reverse(parcel.chunks))
+      enqueue(lane_for(feed, apart), std::move(chunk), true);
     if (apart && !blame_unknown) lanes_.at({feed.target_id, &feed}).backoff.failed(now);
   }
 }
@@ -260,7 +305,7 @@ void Writer::record(const Job& job, std::size_t rows_pushed, Clock::duration too
     // Rows that were waiting elsewhere when a write was refused prove nothing about that one.
     const std::optional<Trouble> trouble = feed.trouble();
     const bool retried =
-        trouble && (trouble->fault != Fault::kRejected || job.lane.second != nullptr);
+        trouble && (trouble->fault != Fault::kRejected || job.lane.lone != nullptr);
     if (retried && feed.succeeded()) log::info("{}: writing again", feed.label());
     feed.board.get()->with([](TableStatus& status) { ++status.batches; });
     feed.link->board->status.with([&](SourceStatus& status) {

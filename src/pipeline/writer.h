@@ -21,6 +21,7 @@ namespace walferry {
 
 // Holds the changes of all sources within one memory budget, and writes them when the flush policy
 // says so. A chunk is tried until it is stored, which releases its hold, or its feed is cancelled.
+// With `fresh`, a chunk for which the overlay has room is shown there first, in one try.
 // Thread-safe.
 class Writer {
  public:
@@ -43,15 +44,25 @@ class Writer {
     std::deque<Chunk> chunks;
     std::size_t rows = 0;
     std::size_t bytes = 0;
-    Clock::time_point since;
+    // When the first row came that readers do not have, and the first that they have.
+    Clock::time_point since = Clock::time_point::max();
+    Clock::time_point shown_since = Clock::time_point::max();
   };
   // What can go into one write: a target's rows, from all its feeds or from one that is kept apart
   // because it fails or must ask its source for values.
-  using LaneKey = std::pair<std::string, const Feed*>;
+  struct LaneKey {
+    std::string target_id;
+    const Feed* lone = nullptr;
+    bool to_overlay = false;
+
+    auto operator<=>(const LaneKey&) const = default;
+  };
   struct Lane {
     std::map<std::shared_ptr<Feed>, Queue> queues;
     std::size_t in_flight = 0;
     Backoff backoff{std::chrono::seconds(2)};
+
+    [[nodiscard]] Clock::time_point oldest() const;
   };
   struct Readiness {
     Clock::time_point due = Clock::time_point::max();
@@ -66,12 +77,15 @@ class Writer {
 
   void work(const std::stop_token& stop);
   [[nodiscard]] std::optional<Job> next_job(Clock::time_point& wake_at);
-  [[nodiscard]] Readiness readiness(const Lane& lane) const;
+  void tidy_lanes();
+  [[nodiscard]] Readiness readiness(const LaneKey& key, const Lane& lane) const;
   [[nodiscard]] std::vector<Parcel> take(Lane& lane);
   void run(Job& job);
+  void show(Job& job);
   void record(const Job& job, std::size_t rows_pushed, Clock::duration took);
   void put_back(Job& job, const Error& error);
-  void enqueue(Chunk chunk, bool apart, bool front);
+  [[nodiscard]] LaneKey lane_for(const Feed& feed, bool apart) const;
+  void enqueue(const LaneKey& key, Chunk chunk, bool front);
   void release(const Chunk& chunk);
   [[nodiscard]] bool under_pressure() const {
     return writable_bytes_ >= budget_ / 2 ||
@@ -82,6 +96,7 @@ class Writer {
   DestinationHealth& health_;
   const std::size_t budget_;
   const std::size_t thread_count_;
+  const bool fresh_;
   Guarded<std::vector<BatchRecord>> recent_;
 
   std::mutex mutex_;
@@ -89,6 +104,8 @@ class Writer {
   std::condition_variable has_room_;
   std::uint64_t news_ = 0;
   FlushPolicy policy_;
+  FlushPolicy overlay_policy_;
+  bool overlay_failing_ = false;
   std::map<LaneKey, Lane> lanes_;
   std::atomic<std::size_t> buffered_{0};
   // What waits in lanes that are not failing.

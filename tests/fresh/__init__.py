@@ -1,0 +1,1 @@
+"""ClickHouse with `fresh = true`, as one more destination for the shared tests."""
