@@ -8,10 +8,9 @@ from statistics import mean
 from bench import orders, parts, series
 from bench.figures import Figure, Reading, Target
 from bench.poller import Lags, percentile, poll_lags
-from bench.replication import Replication
 from bench.rig import Rig
 from bench.traffic import Traffic, writing
-from tests.support.clickhouse import ClickHouse
+from tests.support.clickhouse import quote
 from tests.support.postgres import Database
 from tests.support.system import PATIENCE
 
@@ -53,8 +52,8 @@ class _Follower:
 
     def __init__(self, rig: Rig, source: Database, setting: Setting) -> None:
         self.setting = setting
-        self.clickhouse: ClickHouse = rig.another_clickhouse()
-        self.replication: Replication = rig.replication(source, into=self.clickhouse)
+        self.clickhouse = rig.another_clickhouse()
+        self.replication = rig.replication(source, into=self.clickhouse)
         self.table = self.replication.table("orders")
         self.part_counts: list[int] = []
         self.replication.config["destination"].update(setting.destination)
@@ -99,5 +98,8 @@ def measure(rig: Rig, settings: Sequence[Setting], seconds: int) -> list[Measure
     measured = [watch.result() for watch in watches]
     pace.check()
     for follower in followers:
-        orders.check(source, follower.clickhouse, orders.view(follower.table))
+        # With `fresh` the view alone could be right, so the durable table is checked too.
+        follower.replication.sync()
+        orders.check(source, follower.clickhouse, orders.view(follower.table),
+                     f"{quote(*follower.table)} FINAL")
     return measured

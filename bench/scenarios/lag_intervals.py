@@ -9,7 +9,7 @@ _INTERVALS = (60, 30, 10, 1)
 
 def run(rig: Rig) -> Results:
     # Every interval fits a whole number of times, or early rows would outnumber late ones.
-    full_window = 2 * max(_INTERVALS)
+    full_window = max(_INTERVALS)
     seconds = rig.seconds(full_window)
     milliseconds = [round(1000 * interval * min(1, seconds / full_window))
                     for interval in _INTERVALS]

@@ -27,7 +27,7 @@ def run(rig: Rig) -> Results:
     written = 0
     highest = rig.scaled(max(_RATES), least=_JUDGED_RATE)
     for rate in (rate for rate in _RATES if rate <= highest):
-        traffic = Traffic(_COMMITS_PER_SECOND, rig.seconds(30 if rate == _JUDGED_RATE else 8),
+        traffic = Traffic(_COMMITS_PER_SECOND, rig.seconds(20 if rate == _JUDGED_RATE else 8),
                           rows_per_commit=rate // _COMMITS_PER_SECOND, after_id=written)
         parts.wait_for_merges(rig.clickhouse)
         with writing([source], traffic) as pace:
