@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from bench.figures import Results
 from bench.rig import Rig
-from bench.scenarios import (backlog, bigquery_backlog, bigquery_lag, idle, lag, lag_fresh,
-                             lag_intervals, lag_rates, large_table, load, many_sources, many_tables,
-                             pgbench_backlog, transaction, unified_query, updates, verify)
+from bench.scenarios import (backlog, bigquery_backlog, bigquery_lag, fresh_query, idle, lag,
+                             lag_fresh, lag_intervals, lag_rates, large_table, load, many_sources,
+                             many_tables, pgbench_backlog, transaction, unified_query, updates,
+                             verify)
 
 SCENARIOS: dict[str, Callable[[Rig], Results]] = {
     "load": load.run,
@@ -15,6 +16,7 @@ SCENARIOS: dict[str, Callable[[Rig], Results]] = {
     "lag-intervals": lag_intervals.run,
     "lag": lag.run,
     "lag-fresh": lag_fresh.run,
+    "fresh-query": fresh_query.run,
     "lag-rates": lag_rates.run,
     "updates": updates.run,
     "idle": idle.run,

@@ -1,19 +1,12 @@
 """One report over two sources: from a unified table, and from a union view of their copies."""
 
-import time
 from statistics import median
 
-from bench import orders, parts
+from bench import orders, parts, scan
 from bench.figures import Baseline, Figure
 from bench.rig import Rig
 
 _ROUNDS = 9
-
-
-def _report_milliseconds(rig: Rig, view: str) -> float:
-    started = time.monotonic()
-    rig.clickhouse.run(f"SELECT status, count(), sum(amount) FROM {view} GROUP BY status")
-    return (time.monotonic() - started) * 1e3
 
 
 def run(rig: Rig) -> list[Figure]:
@@ -30,7 +23,7 @@ def run(rig: Rig) -> list[Figure]:
     orders.check_unified(replication.sources, rig.clickhouse, table, union)
     parts.wait_for_merges(rig.clickhouse)
 
-    of_table, of_union = zip(*((_report_milliseconds(rig, table), _report_milliseconds(rig, union))
+    of_table, of_union = zip(*([scan.milliseconds(rig.clickhouse, view) for view in (table, union)]
                                for _ in range(_ROUNDS)))
     return [Figure(f"Sum {2 * rows:,} rows by status", median(of_table), "ms",
                    baseline=Baseline("union view", median(of_union)))]
