@@ -5,26 +5,37 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
 namespace walferry {
 
-// Runs tasks in the order given. Tasks must not throw. Destruction drops those not yet begun.
+// Runs `size` tasks at once, in the order given. When all of those are one owner's, a task of
+// another may run beside them, so that an owner whose tasks hang holds up no other. Tasks must not
+// throw. Destruction drops those not yet begun.
 class ThreadPool {
  public:
-  explicit ThreadPool(std::size_t threads);
+  explicit ThreadPool(std::size_t size);
 
-  void submit(std::function<void()> task);
+  void submit(std::function<void()> task, const void* owner = nullptr);
   [[nodiscard]] std::size_t size() const { return size_; }
 
  private:
+  struct Task {
+    std::function<void()> run;
+    const void* owner = nullptr;
+  };
+
   void work(const std::stop_token& stop);
+  [[nodiscard]] std::deque<Task>::iterator next_task();
 
   const std::size_t size_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<std::function<void()>> tasks_;
+  std::deque<Task> tasks_;
+  // The owners of the tasks that are running.
+  std::multiset<const void*> running_;
   std::vector<std::jthread> threads_;
 };
 

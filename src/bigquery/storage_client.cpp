@@ -6,6 +6,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -72,6 +73,7 @@ class Call : public std::enable_shared_from_this<Call> {
         answered_.wait_until(lock, progress_ + timeout);
         continue;
       }
+      timed_out_ = true;
       end({AppendOutcome::Status::kUnavailable, "no reply within the timeout"});
       context_.TryCancel();
     }
@@ -79,6 +81,9 @@ class Call : public std::enable_shared_from_this<Call> {
   }
 
   void cancel() { context_.TryCancel(); }
+
+  [[nodiscard]] const std::shared_ptr<Stub>& stub() const { return stub_; }
+  [[nodiscard]] bool timed_out() const { return timed_out_; }
 
   [[nodiscard]] bool has_ended() {
     const std::lock_guard lock(mutex_);
@@ -146,6 +151,7 @@ class Call : public std::enable_shared_from_this<Call> {
   const std::shared_ptr<Stub> stub_;
   const std::string stream_name_;
   grpc::ClientContext context_;
+  std::atomic<bool> timed_out_{false};
 
   std::mutex mutex_;
   std::condition_variable answered_;
@@ -273,6 +279,11 @@ class StorageClient::Calls {
   void retire(const std::shared_ptr<Call>& call) {
     const std::lock_guard lock(mutex_);
     std::erase_if(open_, [&](const auto& entry) { return entry.second.lease == call; });
+    if (!call->timed_out()) return;
+    // The connection may have gone silent, which its keepalive is slow to find.
+    std::erase(stubs_, call->stub());
+    std::erase_if(open_,
+                  [&](const auto& entry) { return entry.second.lease->stub() == call->stub(); });
   }
 
   void count_running(int change) {

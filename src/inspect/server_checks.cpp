@@ -71,11 +71,7 @@ class ServerCheck {
   }
 
   void check_standby() {
-    if (facts_.version < 160000) {
-      add(Severity::kFatal,
-          "the source is a standby, which can be streamed from only on PostgreSQL 16 and later; "
-          "give the primary's URL");
-    } else if (!facts_.standby_feedback) {
+    if (facts_.version >= 160000 && !facts_.standby_feedback) {
       add(Severity::kNotice,
           "the source is a standby without hot_standby_feedback, so the primary's vacuum can "
           "invalidate the slot; run ALTER SYSTEM SET hot_standby_feedback = on; SELECT "

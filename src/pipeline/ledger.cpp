@@ -8,6 +8,7 @@ void Ledger::reset(const Position& stored) {
   const std::lock_guard lock(mutex_);
   received_ = stored;
   open_.reset();
+  newest_ = stored.last_commit;
   holds_.clear();
 }
 
@@ -20,12 +21,13 @@ void Ledger::begin(const postgres::Commit& commit) {
 Ledger::Hold Ledger::hold(const void* owner) {
   const std::lock_guard lock(mutex_);
   holds_.emplace_hint(holds_.end(), next_, Held{received_, open_.value(), owner});
+  newest_ = open_;
   return next_++;
 }
 
 void Ledger::commit(Lsn end, bool changed_tables) {
   const std::lock_guard lock(mutex_);
-  if (changed_tables) received_.last_commit = open_;
+  if (changed_tables) received_.last_commit = newest_ = open_;
   received_.lsn = std::max(received_.lsn, end);
   open_.reset();
 }
@@ -44,6 +46,11 @@ void Ledger::release(Hold hold) {
 Position Ledger::received() const {
   const std::lock_guard lock(mutex_);
   return received_;
+}
+
+std::optional<postgres::Commit> Ledger::newest_commit() const {
+  const std::lock_guard lock(mutex_);
+  return newest_;
 }
 
 Position Ledger::stored() const {

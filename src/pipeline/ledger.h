@@ -39,6 +39,8 @@ class Ledger {
   void release(Hold hold);
 
   [[nodiscard]] Position received() const;
+  // The last commit that changed a published table, though only part of it may have come.
+  [[nodiscard]] std::optional<postgres::Commit> newest_commit() const;
   [[nodiscard]] Position stored() const;
   [[nodiscard]] Lsn stored_for(const void* owner) const;
   [[nodiscard]] std::optional<std::chrono::system_clock::time_point> oldest_unstored() const;
@@ -53,6 +55,7 @@ class Ledger {
   mutable std::mutex mutex_;
   Position received_;
   std::optional<postgres::Commit> open_;
+  std::optional<postgres::Commit> newest_;
   std::map<Hold, Held> holds_;
   Hold next_ = 0;
 };

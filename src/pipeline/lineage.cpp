@@ -8,6 +8,15 @@
 
 namespace walferry {
 
+Lsn replicated_up_to(const Checkpoint& checkpoint) {
+  return std::max({checkpoint.position.lsn, checkpoint.read_horizon,
+                   checkpoint.unproven ? checkpoint.unproven->lsn + 1 : 0});
+}
+
+bool timeline_is_exact(const Checkpoint& checkpoint) {
+  return !checkpoint.server || !checkpoint.server->standby;
+}
+
 void check_history(const Checkpoint& checkpoint, const postgres::Identity& server,
                    const HistoryQuestions& ask) {
   if (server.system != checkpoint.system) {
@@ -16,10 +25,11 @@ void check_history(const Checkpoint& checkpoint, const postgres::Identity& serve
                           "{}, not {})",
                           server.system, checkpoint.system));
   }
-  const Lsn known = std::max(checkpoint.position.lsn, checkpoint.read_horizon);
+  const Lsn known = replicated_up_to(checkpoint);
   if (server.timeline != checkpoint.timeline) {
     const std::optional<Lsn> fork = ask.fork_point();
-    if (!fork || *fork < known || *fork < ask.newest_stored()) {
+    if (!fork ||
+        (timeline_is_exact(checkpoint) && (*fork < known || *fork < ask.newest_stored()))) {
       throw Gap(Gap::Kind::kForked,
                 fmt::format("the source is on timeline {}, which lacks commits of timeline {} that "
                             "may have been replicated, as after a restore or a lossy failover",

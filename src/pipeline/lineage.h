@@ -18,6 +18,12 @@ struct HistoryQuestions {
   std::function<Lsn()> newest_stored;
 };
 
+// How far the log must reach, if it has all that was replicated.
+[[nodiscard]] Lsn replicated_up_to(const Checkpoint& checkpoint);
+// Whether positions can be compared with the point where the timeline changed. A standby's stream
+// goes on into a new timeline without a word, so its checkpoint may name an earlier one.
+[[nodiscard]] bool timeline_is_exact(const Checkpoint& checkpoint);
+
 void check_history(const Checkpoint& checkpoint, const postgres::Identity& server,
                    const HistoryQuestions& ask);
 void check_slot(const std::optional<Checkpoint>& checkpoint, const std::string& name,

@@ -4,8 +4,7 @@
 
 namespace walferry {
 
-bool LoadDriver::writers_have_ended(Turn& turn, const LoadState& state) {
-  if (state.extents || !context_.setup.streams() || (awaited_ && awaited_->empty())) return true;
+bool LoadDriver::table_writers_have_ended(Turn& turn, const LoadState& state) {
   if (!turn.writers) turn.writers = postgres::open_writers(context_.source);
   std::set<std::string> open;
   const auto add_writers_of = [&](postgres::Oid table) {
@@ -17,12 +16,25 @@ bool LoadDriver::writers_have_ended(Turn& turn, const LoadState& state) {
 
   if (!awaited_) awaited_ = open;
   std::erase_if(*awaited_, [&](const std::string& name) { return !open.contains(name); });
-  if (awaited_->empty()) return true;
+  return awaited_->empty();
+}
+
+bool LoadDriver::all_transactions_have_ended() {
+  const postgres::TransactionSpan open = postgres::open_transactions(context_.source);
+  if (!awaited_below_) awaited_below_ = open.next;
+  return open.oldest_open >= *awaited_below_;
+}
+
+bool LoadDriver::writers_have_ended(Turn& turn, const LoadState& state) {
+  if (state.extents || !context_.setup.streams() || writers_ended_) return true;
+  writers_ended_ =
+      context_.standby ? all_transactions_have_ended() : table_writers_have_ended(turn, state);
+  if (writers_ended_) return true;
   const bool long_wait = turn.now - began_ > std::chrono::seconds(2);
   turn.again_soon = turn.again_soon || !long_wait;
   if (long_wait && !std::exchange(told_of_wait_, true)) {
-    log::info("{}: the load waits for open or prepared transactions that write to it; see pg_locks",
-              feed_->label());
+    log::info("{}: the load waits for open or prepared transactions {}", feed_->label(),
+              context_.standby ? "on the primary" : "that write to it; see pg_locks");
   }
   return false;
 }

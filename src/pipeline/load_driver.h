@@ -39,11 +39,16 @@ class LoadDriver {
 
  private:
   [[nodiscard]] bool writers_have_ended(Turn& turn, const LoadState& state);
+  [[nodiscard]] bool table_writers_have_ended(Turn& turn, const LoadState& state);
+  [[nodiscard]] bool all_transactions_have_ended();
 
   Context& context_;
   const std::shared_ptr<Feed> feed_;
   const Clock::time_point began_ = Clock::now();
   std::optional<std::set<std::string>> awaited_;
+  // On a standby, the first transaction that is not awaited.
+  std::optional<std::int64_t> awaited_below_;
+  bool writers_ended_ = false;
   bool told_of_wait_ = false;
   std::shared_ptr<TableLoad> attempt_;
   std::optional<Clock::time_point> copied_at_;

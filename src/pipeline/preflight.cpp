@@ -39,6 +39,12 @@ void check_streaming(Survey& survey, postgres::Connection& source) {
                     server.wal_level));
     return;
   }
+  if (server.standby && source.server_version() < 160000) {
+    survey.failed = true;
+    add(survey, fatal_if(!survey.has_run()),
+        "the source is a standby, which can be streamed from only on PostgreSQL 16 and later; "
+        "give the primary's URL");
+  }
   if (server.free_slots <= 0 && !postgres::read_slot(source, survey.setup.slot())) {
     add(survey, fatal_if(!survey.has_run()),
         "every replication slot is taken; drop one that is unused, or raise max_replication_slots "

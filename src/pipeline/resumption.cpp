@@ -1,6 +1,7 @@
 #include "pipeline/resumption.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -15,8 +16,9 @@ namespace {
 
 class Resumer {
  public:
-  Resumer(const SourceSetup& setup, postgres::Connection& source, postgres::Connection& replication,
-          StateStore& store, Destination& destination)
+  Resumer(const SourceSetup& setup, postgres::Connection& source, LockHolder& replication,
+          StateStore& store, Destination& destination,
+          const std::optional<postgres::Commit>& last_seen)
       : setup_(setup),
         name_(setup.slot()),
         source_(source),
@@ -24,7 +26,8 @@ class Resumer {
         store_(store),
         record_(store.record()),
         destination_(destination),
-        server_(postgres::identify(replication)),
+        last_seen_(last_seen),
+        server_(replication.with(postgres::identify)),
         slot_(postgres::read_slot(source, name_)) {}
 
   Resumption run(const std::function<void()>& patience) {
@@ -59,12 +62,11 @@ class Resumer {
     std::optional<Checkpoint>& checkpoint = record_.checkpoint;
     const bool has_position = checkpoint && checkpoint->position.lsn != 0;
     if (has_position) {
+      note_a_restart(*checkpoint);
+      wait_for_a_standby(*checkpoint);
       check_history(*checkpoint, server_,
-                    {[&] {
-                       return postgres::fork_point(replication_, server_.timeline,
-                                                   checkpoint->timeline);
-                     },
-                     [&] { return newest_stored(); }});
+                    {[&] { return fork_point(checkpoint->timeline); },
+                     [&] { return newest_stored().up_to; }});
     }
     if (checkpoint && !checkpoint->gap.empty()) throw Gap(checkpoint->gap_kind, checkpoint->gap);
     check_slot(checkpoint, name_, slot_);
@@ -75,20 +77,71 @@ class Resumer {
                 fmt::format("the publication {} was dropped", setup_.publication()));
     }
     checkpoint->timeline = server_.timeline;
+    if (std::exchange(checkpoint->server, server_.run) != server_.run) {
+      store_.write({encode_state(name_, *checkpoint)});
+    }
     return true;
   }
 
-  [[nodiscard]] Lsn newest_stored() const {
-    Lsn newest = 0;
+  // A server that has restarted may have been restored, to a point that is past the checkpoint
+  // and yet short of what the destination has. A new timeline says where it began instead.
+  void note_a_restart(Checkpoint& checkpoint) const {
+    if (!checkpoint.server || checkpoint.server->started == server_.run.started ||
+        !slot_is_usable() || !checkpoint.gap.empty() ||
+        (server_.timeline != checkpoint.timeline && timeline_is_exact(checkpoint))) {
+      return;
+    }
+    const std::optional<postgres::Commit>& last = checkpoint.position.last_commit;
+    UnprovenCommit newest;
+    if (last_seen_ && (!last || last_seen_->lsn >= last->lsn)) {
+      newest = {last_seen_->lsn, last_seen_->time};
+    } else {
+      // A standby's commits have their times from another machine's clock.
+      const bool own_clock = !checkpoint.server->standby && !server_.run.standby;
+      newest = {newest_stored().commit,
+                own_clock ? server_.run.started : std::numeric_limits<std::int64_t>::max()};
+    }
+    if (newest.lsn >= checkpoint.position.lsn &&
+        (!checkpoint.unproven || newest.lsn > checkpoint.unproven->lsn)) {
+      checkpoint.unproven = newest;
+    }
+  }
+
+  // After a crash, a standby takes connections before it is back at where it was.
+  void wait_for_a_standby(const Checkpoint& checkpoint) const {
+    const Lsn needed = replicated_up_to(checkpoint);
+    if (server_.run.standby && server_.system == checkpoint.system && slot_is_usable() &&
+        checkpoint.gap.empty() && slot_->server_position < needed) {
+      fail(Fault::kTransient, "the standby has not yet replayed up to {}, which was replicated",
+           format_lsn(needed));
+    }
+  }
+
+  [[nodiscard]] bool slot_is_usable() const { return slot_ && !slot_->invalidated; }
+
+  [[nodiscard]] std::optional<Lsn> fork_point(std::uint32_t timeline) const {
+    return replication_.with([&](postgres::Connection& connection) {
+      return postgres::fork_point(connection, server_.timeline, timeline);
+    });
+  }
+
+  struct Newest {
+    Lsn commit = 0;
+    // Past the start of that commit, and no less than any load's position.
+    Lsn up_to = 0;
+  };
+
+  [[nodiscard]] Newest newest_stored() const {
+    Newest newest;
     for (const auto& [key, replica] : record_.replicas) {
       const TargetPtr target =
           replica.stale ? nullptr : destination_.open(replica.spec, replica.target_id);
       if (!target) continue;
       const Version version = std::max(destination_.newest_version(*target), replica.floor);
-      // A commit is lost unless the fork is past its start.
-      if (version.epoch() == replica.epoch) {
-        newest = std::max(newest, version.commit_lsn() + (version.change == 0 ? 0 : 1));
-      }
+      if (version.epoch() != replica.epoch) continue;
+      const bool streamed = version.change != 0;
+      if (streamed) newest.commit = std::max(newest.commit, version.commit_lsn());
+      newest.up_to = std::max(newest.up_to, version.commit_lsn() + (streamed ? 1 : 0));
     }
     return newest;
   }
@@ -112,6 +165,7 @@ class Resumer {
     Checkpoint& checkpoint = record_.checkpoint.emplace();
     checkpoint.system = server_.system;
     checkpoint.timeline = server_.timeline;
+    checkpoint.server = server_.run;
     checkpoint.publication = setup_.publication();
     entries.push_back(encode_state(name_, checkpoint));
     store_.write(std::move(entries));
@@ -130,12 +184,18 @@ class Resumer {
 
   Lsn create_slot(const std::function<void()>& patience) {
     std::optional<Clock::time_point> tell_at = Clock::now() + std::chrono::seconds(2);
-    const Lsn position = postgres::create_slot(replication_, name_, [&] {
+    const auto wait = [&] {
       patience();
       if (!tell_at || Clock::now() < *tell_at) return;
       tell_at.reset();
-      log::info("{}: the new slot waits for the server's open transactions to end",
-                setup_.source.name);
+      log::info("{}: the new slot waits for the server's open transactions to end{}",
+                setup_.source.name,
+                server_.run.standby ? "; if the primary is idle, run SELECT "
+                                      "pg_log_standby_snapshot() there"
+                                    : "");
+    };
+    const Lsn position = replication_.with([&](postgres::Connection& connection) {
+      return postgres::create_slot(connection, name_, wait);
     });
     log::info("{}: created the replication slot {}", setup_.source.name, name_);
     return position;
@@ -144,20 +204,22 @@ class Resumer {
   const SourceSetup& setup_;
   const std::string name_;
   postgres::Connection& source_;
-  postgres::Connection& replication_;
+  LockHolder& replication_;
   StateStore& store_;
   SourceRecord& record_;
   Destination& destination_;
+  const std::optional<postgres::Commit> last_seen_;
   const postgres::Identity server_;
   const std::optional<postgres::Slot> slot_;
 };
 
 }  // namespace
 
-Resumption resume(const SourceSetup& setup, postgres::Connection& source,
-                  postgres::Connection& replication, StateStore& store, Destination& destination,
+Resumption resume(const SourceSetup& setup, postgres::Connection& source, LockHolder& replication,
+                  StateStore& store, Destination& destination,
+                  const std::optional<postgres::Commit>& last_seen,
                   const std::function<void()>& patience) {
-  return Resumer(setup, source, replication, store, destination).run(patience);
+  return Resumer(setup, source, replication, store, destination, last_seen).run(patience);
 }
 
 void record_gap(const SourceSetup& setup, StateStore& store, const Gap& gap) {

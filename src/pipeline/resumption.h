@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
+#include "pipeline/lock_holder.h"
 #include "pipeline/selection.h"
 #include "pipeline/state_store.h"
 #include "postgres/connection.h"
@@ -17,9 +19,12 @@ struct Resumption {
 // Brings the slot, the publication and the stored record to where streaming can start, and leaves
 // the record with a checkpoint. At a gap it starts afresh if that is allowed, and otherwise
 // records the gap and throws it. `patience` is called while the new slot waits for transactions.
+// `last_seen` is the newest commit that this process has received.
 [[nodiscard]] Resumption resume(const SourceSetup& setup, postgres::Connection& source,
-                                postgres::Connection& replication, StateStore& store,
-                                Destination& destination, const std::function<void()>& patience);
+                                LockHolder& replication, StateStore& store,
+                                Destination& destination,
+                                const std::optional<postgres::Commit>& last_seen,
+                                const std::function<void()>& patience);
 
 // Does what it can to make the gap known to later runs.
 void record_gap(const SourceSetup& setup, StateStore& store, const Gap& gap);

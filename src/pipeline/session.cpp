@@ -37,11 +37,14 @@ Session::Session(Ties ties)
       slot_(ties_.setup.slot()),
       link_(std::make_shared<Link>(ties_.setup.source.name, endpoint_of(ties_), ties_.board)),
       source_(endpoint_of(ties_)),
+      holder_(endpoint_of(ties_), ties_.setup.streams()
+                                      ? postgres::Connection::Purpose::kReplication
+                                      : postgres::Connection::Purpose::kQueries),
       context_{ties_.services, ties_.setup, link_, routes_, source_, [this] { save(false); }} {}
 
 Session::~Session() {
   ties_.abort.request_stop();
-  if (streamer_ && streamer_->continuous()) ties_.last_seen = link_->ledger->received().last_commit;
+  if (streamer_ && streamer_->continuous()) ties_.last_seen = link_->ledger->newest_commit();
   streamer_.reset();
 }
 
@@ -61,13 +64,15 @@ Session::End Session::run() {
 }
 
 bool Session::become_active() {
-  holder_ = std::make_unique<postgres::Connection>(
-      endpoint_of(ties_), ties_.setup.streams() ? postgres::Connection::Purpose::kReplication
-                                                : postgres::Connection::Purpose::kQueries);
-  holder_pid_ = static_cast<int>(holder_->query("SELECT pg_backend_pid()").front().integer(0));
+  holder_pid_ = holder_.with([](postgres::Connection& holder) {
+    return static_cast<int>(holder.query("SELECT pg_backend_pid()").front().integer(0));
+  });
+  const auto try_lock = [&](postgres::Connection& holder) {
+    return postgres::try_lock(holder, slot_);
+  };
   const auto began = Clock::now();
   bool told = false;
-  while (!postgres::try_lock(*holder_, slot_)) {
+  while (!holder_.with(try_lock)) {
     // The lock of a process that has just ended lingers for a moment.
     const auto waited = Clock::now() - began;
     if (waited > seconds(5) && (ties_.services.once || !ties_.setup.streams())) {
@@ -76,6 +81,8 @@ bool Session::become_active() {
     if (waited > milliseconds(500) && !std::exchange(told, true)) {
       log::info("{}: another walferry is active; standing by", link_->source);
       ties_.board->set_state(SourceState::kStandby);
+      // The active one will see later commits, or another history.
+      ties_.last_seen.reset();
     }
     if (ties_.stop.stop_requested()) return false;
     ties_.board->bell.wait_for(told ? kIdle : 5 * kSoon);
@@ -97,7 +104,7 @@ bool Session::wait_while_paused() {
     }
     if (ties_.stop.stop_requested()) return false;
     // Fails if the lock has gone with its connection.
-    holder_->query("SELECT");
+    holder_.with([](postgres::Connection& holder) { holder.query("SELECT"); });
   }
 }
 
@@ -105,10 +112,10 @@ void Session::start() {
   SourceRecord& record = store_->record();
   Resumption resumption;
   if (ties_.setup.streams()) {
-    resumption =
-        resume(ties_.setup, source_, *holder_, *store_, ties_.services.destination, [this] {
-          if (ties_.stop.stop_requested()) ties_.abort.request_stop();
-        });
+    resumption = resume(ties_.setup, source_, holder_, *store_, ties_.services.destination,
+                        ties_.last_seen, [this] {
+                          if (ties_.stop.stop_requested()) ties_.abort.request_stop();
+                        });
   } else {
     // Each run takes a new copy, and the server need not be the one it was.
     for (auto& [key, replica] : record.replicas) {
@@ -120,6 +127,7 @@ void Session::start() {
   const Checkpoint checkpoint = record.checkpoint.value_or(Checkpoint{});
   link_->ledger->reset(checkpoint.position);
   link_->read_horizon = checkpoint.read_horizon;
+  context_.standby = checkpoint.server && checkpoint.server->standby;
   ties_.board->ledger.exchange(link_->ledger);
   if (ties_.services.once && ties_.setup.streams()) goal_ = postgres::durable_position(source_);
 
@@ -133,18 +141,18 @@ void Session::start() {
   context_.streaming = true;
   ties_.board->would_be_synchronous = postgres::would_be_synchronous(source_);
   streamer_ = std::make_unique<Streamer>(
-      std::move(holder_),
+      holder_.release(),
       Streamer::Start{slot_, ties_.setup.publication(), checkpoint.position,
-                      ReplayCheck(checkpoint.position, resumption.slot_position, ties_.last_seen),
+                      ReplayCheck(checkpoint.position, resumption.slot_position, ties_.last_seen,
+                                  checkpoint.unproven),
                       ties_.setup.destination.batch_rows},
       ties_.services, *link_, routes_, inbox_);
 }
 
 Session::End Session::follow() {
-  bool running = false;
   while (true) {
-    if (!running && (!streamer_ || streamer_->continuous())) {
-      running = true;
+    if (!running_ && (!streamer_ || streamer_->continuous())) {
+      running_ = true;
       ties_.board->set_state(SourceState::kRunning);
       if (streamer_) {
         log::info("{}: streaming from {}", link_->source,
@@ -162,7 +170,7 @@ Session::End Session::follow() {
     }
     const auto until = std::min(next_look_, next_checkpoint_) - Clock::now();
     ties_.board->bell.wait_for(
-        again_soon_ || !running ? kSoon : std::clamp<Clock::duration>(until, kSoon, kIdle));
+        again_soon_ || !running_ ? kSoon : std::clamp<Clock::duration>(until, kSoon, kIdle));
   }
 }
 
@@ -241,7 +249,7 @@ void Session::save_if_due() {
     save(checkpoint_due && !changed && ties_.services.several_sources);
     if (save_backoff_.failing()) {
       log::info("{}: storing progress again", link_->source);
-      ties_.board->set_state(SourceState::kRunning);
+      ties_.board->set_state(running_ ? SourceState::kRunning : SourceState::kConnecting);
     }
     save_backoff_.succeeded();
   } catch (const Error& error) {
@@ -262,7 +270,10 @@ void Session::save(bool linger) {
   // The position is taken first and written last: the states then cover all that it passes over.
   std::optional<Checkpoint> checkpoint = record.checkpoint;
   if (checkpoint && ties_.setup.streams()) {
-    if (streamer_ && streamer_->continuous()) checkpoint->position = link_->ledger->stored();
+    if (streamer_ && streamer_->continuous()) {
+      checkpoint->position = link_->ledger->stored();
+      checkpoint->unproven.reset();
+    }
     checkpoint->read_horizon = link_->read_horizon;
   }
   std::vector<StateEntry> entries = replicas_->changed_entries();

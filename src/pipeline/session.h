@@ -6,6 +6,7 @@
 #include <optional>
 #include <stop_token>
 
+#include "pipeline/lock_holder.h"
 #include "pipeline/replica_set.h"
 #include "pipeline/streamer.h"
 
@@ -56,7 +57,7 @@ class Session {
   const std::shared_ptr<Link> link_;
   postgres::Connection source_;
   // Holds the lock, until the streamer takes it over.
-  std::unique_ptr<postgres::Connection> holder_;
+  LockHolder holder_;
   int holder_pid_ = 0;
   std::optional<StateStore> store_;
   Requests stored_requests_;
@@ -69,6 +70,8 @@ class Session {
 
   // With --once, where the log was at the start.
   Lsn goal_ = 0;
+  // The stream has proved to continue from the checkpoint, or there is none.
+  bool running_ = false;
   bool again_soon_ = false;
   Clock::time_point looked_at_;
   Clock::time_point next_look_;

@@ -11,9 +11,11 @@
 #include "model/version.h"
 #include "pipeline/gap.h"
 #include "pipeline/ledger.h"
+#include "pipeline/replay_check.h"
 #include "pipeline/shape.h"
 #include "pipeline/wanted.h"
 #include "postgres/copy.h"
+#include "postgres/slot.h"
 
 // All that walferry remembers of a source. It lives in the destination.
 namespace walferry {
@@ -30,6 +32,10 @@ struct Checkpoint {
   // A gap stays one until it is mended, though its signs may pass.
   std::string gap;
   Gap::Kind gap_kind = Gap::Kind::kMissed;
+  // Stored before any change is taken from it.
+  std::optional<postgres::ServerRun> server;
+  // From when the server is found to have restarted, until the slot has replayed this.
+  std::optional<UnprovenCommit> unproven;
 
   bool operator==(const Checkpoint&) const = default;
 };

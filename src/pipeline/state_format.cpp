@@ -12,8 +12,10 @@ using nlohmann::json;
 namespace postgres {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Commit, lsn, xid, time)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, leaf, file, pages, pages_per_range)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerRun, started, standby)
 }  // namespace postgres
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnprovenCommit, lsn, latest_time)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Attribute, id, name, type, modifier)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, attributes, until)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeafShape, file, link, attached_by)
@@ -61,6 +63,8 @@ void checkpoint_fields(const auto& field, auto& checkpoint) {
   field("publication_oid", checkpoint.publication_oid);
   field("gap", checkpoint.gap);
   field("gap_kind", checkpoint.gap_kind);
+  field("server", checkpoint.server);
+  field("unproven", checkpoint.unproven);
 }
 
 void load_fields(const auto& field, auto& load) {

@@ -24,6 +24,8 @@ struct Context {
   std::function<void()> save;
   // Whether changes may have gone by that no route took.
   bool streaming = false;
+  // The source was a standby when the session began.
+  bool standby = false;
 };
 
 // One round of the control thread over its tables.

@@ -164,6 +164,7 @@ void Connection::pin_settings(Purpose purpose) {
   const bool raw =
       PQparameterStatus(connection_.get(), "server_encoding") == std::string_view("SQL_ASCII");
   const auto limit = purpose == Purpose::kQueries ? endpoint_.timeout.count() : 0;
+  // Only tcp_user_timeout ends a statement, and its locks, once a frozen reader's socket is full.
   query(fmt::format(
       "SET client_encoding = {1}; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC';"
       "SET IntervalStyle = postgres; SET extra_float_digits = 3; SET bytea_output = hex;"
@@ -172,7 +173,7 @@ void Connection::pin_settings(Purpose purpose) {
       "SET synchronous_commit = local; SET default_transaction_read_only = off;"
       "SET default_transaction_isolation = 'read committed'; SET idle_session_timeout = 0;"
       "SET statement_timeout = {0}; SET idle_in_transaction_session_timeout = {0};"
-      "SET lock_timeout = {2}",
+      "SET tcp_user_timeout = {0}; SET lock_timeout = {2}",
       limit, raw ? "SQL_ASCII" : "UTF8", purpose == Purpose::kQueries ? 1000 : 0));
 }
 

@@ -87,6 +87,15 @@ Writers open_writers(Connection& connection) {
   return writers;
 }
 
+TransactionSpan open_transactions(Connection& connection) {
+  // A snapshot stops at the last transaction that has ended. Its age counts the later ones.
+  const Result result = connection.query(
+      "SELECT pg_snapshot_xmin(s), pg_snapshot_xmax(s), age(pg_snapshot_xmax(s)::xid) "
+      "FROM pg_current_snapshot() s");
+  const Row& row = result.front();
+  return {row.integer(0), row.integer(1) + row.integer(2)};
+}
+
 bool would_be_synchronous(Connection& connection) {
   constexpr const char* kQuery = R"sql(
     SELECT FROM regexp_matches(current_setting('synchronous_standby_names'),

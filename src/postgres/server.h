@@ -47,6 +47,14 @@ void make_durable(Connection& connection, Lsn position);
 using Writers = std::map<Oid, std::set<std::string>>;
 [[nodiscard]] Writers open_writers(Connection& connection);
 
+// For a standby, which cannot see the primary's locks. Every transaction below `oldest_open` has
+// ended, and none from `next` on has begun.
+struct TransactionSpan {
+  std::int64_t oldest_open = 0;
+  std::int64_t next = 0;
+};
+[[nodiscard]] TransactionSpan open_transactions(Connection& connection);
+
 // Whether synchronous_standby_names would have commits wait for this program's confirmations.
 [[nodiscard]] bool would_be_synchronous(Connection& connection);
 constexpr const char* kSynchronousProblem =

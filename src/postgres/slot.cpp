@@ -47,9 +47,16 @@ Lsn create_slot(Connection& replication, const std::string& name,
 }
 
 Identity identify(Connection& replication) {
+  // This comes first, so that a promotion in between cannot pass a standby's timeline off as final.
+  const Result run = replication.query(
+      "SELECT (extract(epoch FROM pg_postmaster_start_time() - '2000-01-01 UTC') * 1e6)::int8,"
+      "  pg_is_in_recovery()");
   const Result result = replication.query("IDENTIFY_SYSTEM");
   const Row& row = result.front();
-  return {row.text(0), static_cast<std::uint32_t>(row.integer(1)), row.lsn(2)};
+  return {row.text(0),
+          static_cast<std::uint32_t>(row.integer(1)),
+          row.lsn(2),
+          {run.front().integer(0), run.front().flag(1)}};
 }
 
 std::optional<Lsn> fork_point(Connection& replication, std::uint32_t present, std::uint32_t past) {

@@ -28,11 +28,20 @@ void drop_slot(Connection& connection, const std::string& name);
 [[nodiscard]] Lsn create_slot(Connection& replication, const std::string& name,
                               const Connection::Patience& patience);
 
+// One run of a server, from its start to its stop.
+struct ServerRun {
+  std::int64_t started = 0;  // Microseconds since 2000, as a commit's time.
+  bool standby = false;
+
+  bool operator==(const ServerRun&) const = default;
+};
+
 // Which history of which cluster a server has.
 struct Identity {
   std::string system;
   std::uint32_t timeline = 0;
   Lsn position = 0;
+  ServerRun run;
 };
 
 [[nodiscard]] Identity identify(Connection& replication);

@@ -34,6 +34,17 @@ TEST(ReplayCheck, SeesThatAnotherHistoryIsReplayed) {
   EXPECT_THROW(ReplayCheck(kCheckpoint, 500, postgres::Commit{600, 6, 66}).reached(700), Gap);
 }
 
+TEST(ReplayCheck, ExpectsTheNewestStoredCommit) {
+  const ReplayCheck expecting(kCheckpoint, 500, std::nullopt, UnprovenCommit{600, 66});
+  EXPECT_FALSE(expecting.passed());
+  EXPECT_THROW(ReplayCheck(expecting).reached(601), Gap);
+  // At the same position, but made after the server had started again.
+  EXPECT_THROW(ReplayCheck(expecting).saw({600, 6, 67}), Gap);
+  ReplayCheck check = expecting;
+  check.saw({600, 6, 60});
+  EXPECT_TRUE(check.passed());
+}
+
 Checkpoint on_timeline_one() {
   return {"7", 1, kCheckpoint, 520};
 }
@@ -53,6 +64,20 @@ TEST(Lineage, AHistoryThatLacksAnythingReplicatedIsAGap) {
   EXPECT_THROW(check_history(checkpoint, {"7", 2, 900}, answers(std::nullopt, 0)), Gap);
   EXPECT_THROW(check_history(checkpoint, {"7", 2, 900}, answers(510, 0)), Gap);
   EXPECT_THROW(check_history(checkpoint, {"7", 2, 900}, answers(600, 601)), Gap);
+}
+
+TEST(Lineage, TheLogMustReachTheNewestStoredCommit) {
+  Checkpoint checkpoint = on_timeline_one();
+  checkpoint.unproven = UnprovenCommit{600, 66};
+  EXPECT_THROW(check_history(checkpoint, {"7", 1, 600}, {}), Gap);
+  EXPECT_NO_THROW(check_history(checkpoint, {"7", 1, 640}, {}));
+}
+
+TEST(Lineage, AStandbyMayHaveBeenReadPastItsPromotion) {
+  Checkpoint checkpoint = on_timeline_one();
+  checkpoint.server = postgres::ServerRun{1, true};
+  EXPECT_NO_THROW(check_history(checkpoint, {"7", 2, 900}, answers(300, 600)));
+  EXPECT_THROW(check_history(checkpoint, {"7", 2, 900}, answers(std::nullopt, 0)), Gap);
 }
 
 TEST(Lineage, TheSlotMustBeThereValidAndNotAhead) {
