@@ -2,6 +2,8 @@
 INSTALL ?= scripts/install
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
+# The tests mostly wait, so there are more of them at once than there are processors.
+PYTEST = $(PYTHON) -m pytest --numprocesses $$(($(JOBS) < 4 ? $(JOBS) + 1 : 4))
 export PYTHON
 
 .DEFAULT_GOAL := build
@@ -28,10 +30,9 @@ sanitizer-test: ## Run the unit tests under ASan and UBSan
 	cmake --build --preset sanitize --parallel $(JOBS)
 	ctest --preset sanitize --parallel $(JOBS)
 
-# These tests mostly wait, so there are more of them at once than there are processors.
 integration-test: build ## Run the program against real servers; TESTS goes to pytest
 	@$(INSTALL) servers test
-	$(PYTHON) -m pytest --numprocesses $$(($(JOBS) < 4 ? $(JOBS) + 1 : 4)) $(TESTS)
+	$(PYTEST) $(TESTS)
 
 # The build makes headers that clang-tidy reads.
 lint: $(if $(FILES),configure,build) ## Check format and style, of FILES or of everything
@@ -46,6 +47,6 @@ clean: ## Remove what was built
 	rm -rf build
 
 help: ## List the targets
-	@sed -nE 's/^([a-z-]+):.*## (.*)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 18
+	@sed -nE 's/^([a-z-]+):.*## (.*)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 22
 
 include $(wildcard mk/*.mk)

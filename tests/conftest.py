@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
+from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,6 +24,11 @@ QUICK_POSTGRES = {"fsync": "off", "full_page_writes": "off", "jit": "off"}
 FERRY = pytest.StashKey[Ferry]()
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--after-postgres", type=int, metavar="VERSION",
+                     help="run only the drills, and the tests that VERSION is too old for")
+
+
 def pytest_report_header() -> str:
     return f"PostgreSQL: {default_bin()}"
 
@@ -32,13 +38,31 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("destination", ["clickhouse", *PLUGGED_IN], indirect=True)
 
 
+def _is_wanted(item: pytest.Item, version: int, already_tested: int | None) -> bool:
+    first = max((mark.args[0] for mark in item.iter_markers("postgres_at_least")), default=0)
+    if first > version or any(mark.args[0] <= version
+                              for mark in item.iter_markers("postgres_before")):
+        return False
+    return already_tested is None or first > already_tested or item.path.parent.name == "drills"
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Leaves out the tests of features that this version of PostgreSQL does not have."""
-    version = major_version(default_bin())
-    too_new = [item for item in items if any(
-        marker.args[0] > version for marker in item.iter_markers("postgres_at_least"))]
-    config.hook.pytest_deselected(items=too_new)
-    items[:] = [item for item in items if item not in too_new]
+    """Leaves out the tests that are not for this version of PostgreSQL."""
+    version, already_tested = major_version(default_bin()), config.getoption("after_postgres")
+    left_out = [item for item in items if not _is_wanted(item, version, already_tested)]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """Says which drills ran on which version, and what they measured."""
+    reports = [report for outcome in ("passed", "failed")
+               for report in terminalreporter.getreports(outcome) if "/drills/" in report.nodeid]
+    if reports:
+        terminalreporter.section(f"drills on PostgreSQL {major_version(default_bin())}")
+    for report in sorted(reports, key=attrgetter("nodeid")):
+        figures = "".join(f"; {name}: {value}" for name, value in report.user_properties)
+        terminalreporter.line(f"{report.outcome} {report.nodeid.partition('/drills/')[2]}{figures}")
 
 
 @pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]

@@ -22,10 +22,10 @@ class BigQuery(Destination):
     def __init__(self, rest: RestClient) -> None:
         self.rest = rest
 
-    def _select(self, columns: str, table: TableName) -> Rows:
+    def _select(self, columns: str, table: TableName, where: str = "") -> Rows:
         try:
             return Rows(*self.rest.named_query(
-                f"SELECT {columns} FROM `{self.rest.project}.{table}`"))
+                f"SELECT {columns} FROM `{self.rest.project}.{table}` {where}"))
         except RestError as error:
             raise NotYet(str(error)) from None
 
@@ -34,6 +34,9 @@ class BigQuery(Destination):
 
     def count(self, table: TableName) -> int:
         return int(self._select("COUNT(*)", table).rows[0][0])
+
+    def has_id(self, table: TableName, value: int) -> bool:
+        return bool(self._select("id", table, f"WHERE id = {value}").rows)
 
     def column_types(self, table: TableName) -> dict[str, str]:
         return {field["name"]: field["type"] + ("[]" if field.get("mode") == "REPEATED" else "")

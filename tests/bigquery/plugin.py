@@ -11,7 +11,7 @@ from tests.bigquery.destination import RealProject, StandInDestination
 
 REAL_PROJECT = os.environ.get("WALFERRY_TEST_BIGQUERY")
 # Shared tests that say little about a destination, or repeat what others say.
-ON_DEMAND = re.compile(r"test_(choosing|partitions|transactions|flushing)\.py|seed(?![12]\])")
+ON_DEMAND = re.compile(r"test_(choosing|partitions|transactions|flushing)\.py|seed(?![12]\])\d")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -44,6 +44,6 @@ def stand_in_destination(stand_in):
 def bigquery_destination(request):
     """A test that injects a fault stays on the stand-in, as the service cannot be told to fail."""
     injects = re.search(r"\.(refusing|stalled)\(", inspect.getsource(request.function))
-    if REAL_PROJECT and not injects:
+    if REAL_PROJECT and not injects and request.path.parent.name != "drills":
         return RealProject(REAL_PROJECT)
     return request.getfixturevalue("stand_in_destination")

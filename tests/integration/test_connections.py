@@ -7,7 +7,8 @@ from tests.support.certificates import make_certificate
 from tests.support.clickhouse import users_xml
 from tests.support.ferry import Ferry
 from tests.support.postgres import OWNER, PASSWORD
-from tests.support.system import LOOPBACK, Process, free_port
+from tests.support.system import LOOPBACK, free_port
+from tests.support.tunnel import start_tunnel
 
 
 def assert_replicates(ferry, source):
@@ -75,27 +76,11 @@ def test_the_password_can_come_from_a_variable_in_the_file(ferry, source):
     assert_replicates(ferry, source)
 
 
-def test_the_sources_certificate_is_checked(ferry, new_postgres, folder):
-    server = new_postgres(tls=True)
-    source = ferry.add_source("src", server=server)
-    create_numbers(source)
-    url = f"{source.url}?sslmode=verify-full&sslrootcert="
-    ferry.configure(url=f"{url}{make_certificate(folder, 'stranger').file}")
-    assert_refused(ferry, "src", "certificate")
-    ferry.configure(url=f"{url}{server.certificate.file}")
-    assert_replicates(ferry, source)
-
-
 @pytest.mark.parametrize("compress", [False, True])
 def test_clickhouse_over_https_with_a_password(postgres, new_clickhouse, folder, cleanup, compress):
     clickhouse = new_clickhouse(users_xml({"loader": "ch/s3cret@"}))
     certificate, port = make_certificate(folder), free_port()
-    (folder / "stunnel.conf").write_text(
-        f"foreground = yes\npid =\n[https]\naccept = {LOOPBACK}:{port}\ncert = {certificate.file}\n"
-        f"key = {certificate.key}\nconnect = {LOOPBACK}:{clickhouse.http_port}\n")
-    tunnel = Process(["stunnel4", "stunnel.conf"], folder / "stunnel.log")
-    cleanup.callback(tunnel.kill)
-    tunnel.wait_for_log("Configuration successful")
+    cleanup.callback(start_tunnel(certificate, port, clickhouse.http_port, folder).kill)
     ferry = Ferry(postgres, clickhouse, folder)
     cleanup.callback(ferry.close)
     source = ferry.add_source("src")

@@ -1,12 +1,8 @@
-"""kill -9 and restarts lose nothing, and call for no reload."""
-
-import random
-import time
+"""kill -9 at chosen moments loses nothing. tests/drills kills at seeded ones."""
 
 import pytest
 
-from tests.integration.helpers import (COPY, INSERT_INTO, create_numbers, scaled,
-                                       wait_until_received, writing)
+from tests.integration.helpers import INSERT_INTO, create_numbers, scaled, wait_until_received
 from tests.support.system import wait_for
 
 
@@ -41,23 +37,6 @@ def test_rows_of_one_copy_command_are_not_skipped_after_a_kill(ferry, source, cl
 
 
 @pytest.mark.every_destination
-def test_kills_at_random_moments_resume_without_a_reload(ferry, source, source_proxy):
-    create_numbers(source, rows=0)
-    ferry.config["stream"]["checkpoint_interval"] = "50ms"
-    ferry.once()
-    copies = source_proxy.count(COPY)
-    moments = random.Random(11)
-    with writing(source, "INSERT INTO t VALUES ({n}); UPDATE t SET v = {n} WHERE id = {n} / 2"):
-        for _ in range(scaled(12, 50)):
-            ferry.start()
-            time.sleep(moments.uniform(0.02, 0.5))
-            ferry.kill()
-    ferry.once()
-    ferry.wait_until_equal("t", timeout=0)
-    assert copies.seen == 0
-
-
-@pytest.mark.every_destination
 def test_a_kill_while_writes_are_unanswered(ferry, source, destination):
     create_numbers(source)
     ferry.follow()
@@ -67,39 +46,6 @@ def test_a_kill_while_writes_are_unanswered(ferry, source, destination):
         ferry.kill()
     ferry.once()
     assert ferry.rows("t") == [(2, 1), (3, 1)]
-
-
-@pytest.mark.parametrize("mode", ["fast", "immediate"])
-def test_the_source_restarts_under_writes(ferry, source, source_proxy, mode):
-    create_numbers(source, rows=0)
-    ferry.follow()
-    copies = source_proxy.count(COPY)
-    with writing(source, "INSERT INTO t VALUES ({n})"):
-        ferry.sync()
-        source.server.restart(mode)
-        source.run("INSERT INTO t VALUES (0)")
-        ferry.sync()
-    ferry.wait_until_equal("t")
-    assert copies.seen == 0
-
-
-def test_a_fast_shutdown_does_not_wait_for_a_stalled_destination(ferry, source, destination):
-    create_numbers(source)
-    ferry.follow()
-    with destination.stalled():
-        source.run("UPDATE t SET v = 1")
-        source.server.restart("fast")
-    ferry.wait_until_equal("t")
-
-
-def test_clickhouse_is_killed_under_writes(ferry, source, clickhouse):
-    create_numbers(source, rows=0)
-    ferry.follow()
-    with writing(source, "INSERT INTO t VALUES ({n})"):
-        ferry.sync()
-        clickhouse.restart()
-        ferry.sync()
-    ferry.wait_until_equal("t")
 
 
 @pytest.mark.parametrize("step", ["CREATE TABLE", "EXCHANGE TABLES", "VIEW", "DROP TABLE"])

@@ -5,7 +5,6 @@ import time
 import pytest
 
 from tests.integration.helpers import INSERT_INTO, create_numbers, scaled
-from tests.support.system import wait_for
 
 WALSENDER = """FROM pg_stat_replication JOIN pg_replication_slots ON pid = active_pid
                WHERE database = current_database()"""
@@ -80,25 +79,6 @@ def test_a_stalled_destination_holds_the_slot_and_keeps_the_connection(ferry, so
     ferry.sync(timeout=scaled(60, 1200))
     ferry.wait_until_equal("t")
     assert source.value(f"SELECT pid {WALSENDER}") == sender
-
-
-def test_an_insert_that_lands_late_brings_nothing_back(ferry, source, clickhouse_proxy):
-    create_numbers(source)
-    create_numbers(source, "emptied")
-    ferry.config["destination"]["timeout"] = "1s"
-    ferry.follow()
-    late = [clickhouse_proxy.hold(INSERT_INTO.format(ferry.table(name)), times=1)
-            for name in ("t", "emptied")]
-    source.run("INSERT INTO t VALUES (4), (5); INSERT INTO emptied VALUES (4)")
-    for insert in late:
-        insert.wait()
-    source.run("DELETE FROM t WHERE id = 4; UPDATE t SET v = 1; TRUNCATE emptied")
-    ferry.sync()
-    for insert in late:
-        insert.release()
-    wait_for(lambda: clickhouse_proxy.lost_replies == 2, "the late inserts")
-    assert ferry.rows("t") == [(1, 1), (2, 1), (3, 1), (5, 1)]
-    assert ferry.rows("emptied") == []
 
 
 def test_an_insert_whose_reply_is_lost_is_repeated_harmlessly(ferry, source, clickhouse_proxy):

@@ -107,3 +107,27 @@ def test_excluding_a_column_under_full_identity_leaves_updates_working(ferry, so
     ferry.follow()
     source.run("UPDATE t SET v = 2")
     ferry.wait_until_equal("t", "SELECT id, v FROM t")
+
+
+@pytest.mark.postgres_at_least(18)
+@pytest.mark.parametrize("kind", ["STORED", "VIRTUAL"])
+def test_a_generated_column_under_full_identity_leaves_updates_working(ferry, source, kind):
+    create_numbers(source)
+    source.run(f"ALTER TABLE t ADD twice int GENERATED ALWAYS AS (v * 2) {kind}",
+               "ALTER TABLE t REPLICA IDENTITY FULL")
+    output = ferry.once()
+    source.run("UPDATE t SET v = 2", "DELETE FROM t WHERE id = 1")
+    if kind == "VIRTUAL":
+        assert_said(output, "public.t", "skip", "generated")
+    else:
+        ferry.once()
+        ferry.wait_until_equal("t", timeout=0)
+
+
+@pytest.mark.postgres_at_least(15)
+def test_walferrys_own_publication_has_no_filter_or_column_list(ferry, source):
+    create_numbers(source)
+    source.run("ALTER TABLE t REPLICA IDENTITY FULL")
+    ferry.configure_table("t", exclude_columns=["v"])
+    ferry.once()
+    assert source.rows("SELECT prqual, prattrs FROM pg_publication_rel") == [(None, None)]

@@ -1,35 +1,11 @@
-"""The slot retains no more than it must, and a gap in the stream is never passed over."""
-
-import shutil
-import subprocess
+"""A gap in the stream is never passed over."""
 
 import pytest
 
-from tests.integration.helpers import assert_said, create_numbers, scaled
+from tests.bigquery.helpers import has_confirmed
+from tests.integration.helpers import assert_said, create_numbers
 from tests.support.proxy import TcpProxy
 from tests.support.system import wait_for
-
-
-@pytest.mark.parametrize("where", ["another database", "an unpublished table"])
-def test_the_slot_moves_when_only_other_things_are_written(ferry, source, cleanup, where):
-    create_numbers(source)
-    ferry.configure(tables=["t"])
-    ferry.follow()
-    noisy = source
-    if where == "another database":
-        noisy = source.server.create_database(f"{ferry.name}_noisy")
-        cleanup.callback(noisy.drop)
-    noisy.run("CREATE TABLE noise AS SELECT g, md5(g::text) "
-              f"FROM generate_series(1, {scaled(100_000, 2_000_000)}) g")
-    written = source.value("SELECT pg_current_wal_flush_lsn()::text")
-    ferry.sync()
-
-    def released():
-        source.admin("CHECKPOINT")
-        return source.value("SELECT restart_lsn >= %s::pg_lsn FROM pg_replication_slots "
-                            "WHERE database = current_database()", written)
-
-    wait_for(released, "the slot to release the log")
 
 
 def drop_slot(ferry, source):
@@ -70,30 +46,6 @@ def test_a_gap_stops_the_source_or_is_mended_by_a_reload(ferry, source, mishap):
     assert ferry.rows("t") == [(2, 0), (3, 0), (100, 0)]
 
 
-def test_a_source_restored_from_a_disk_snapshot_is_noticed(ferry, new_postgres):
-    server = new_postgres()
-    source = ferry.add_source("src", server=server)
-    create_numbers(source)
-    ferry.once()
-    server.stop()
-    snapshot = server.folder / "snapshot"
-    subprocess.run(["cp", "-a", server.data, snapshot], check=True)
-    server.start()
-    source.run("INSERT INTO t SELECT generate_series(10, 2000)", "UPDATE t SET v = 1")
-    ferry.once()
-
-    server.stop()
-    shutil.rmtree(server.data)
-    snapshot.rename(server.data)
-    server.start()
-    # The new history grows past the old one's end, so positions alone reveal nothing.
-    source.run("UPDATE t SET v = 2", "CREATE TABLE noise AS SELECT generate_series(1, 100000)")
-    assert_said(ferry.once(status=1), "src", "resync")
-    ferry.configure(on_gap="reload")
-    ferry.once()
-    assert ferry.rows("t") == [(1, 2), (2, 2), (3, 2)]
-
-
 def test_a_loaded_row_is_not_one_that_a_crash_can_erase(ferry, new_postgres):
     server = new_postgres({"wal_writer_delay": "10s", "autovacuum": "off"})
     source = ferry.add_source("src", server=server)
@@ -109,3 +61,21 @@ def test_a_loaded_row_is_not_one_that_a_crash_can_erase(ferry, new_postgres):
         server.restart("immediate")
         source.run("INSERT INTO t VALUES (5)")
         ferry.wait_until_equal("t")
+
+
+def test_a_slot_that_a_crash_moves_back_takes_the_checkpoint_nowhere(ferry, new_postgres):
+    server = new_postgres()
+    source = ferry.add_source("src", server=server)
+    create_numbers(source)
+    ferry.follow()
+    source.run("INSERT INTO t VALUES (4)")
+    ferry.sync()
+    checkpoint = ferry.status()["checkpoint"]
+    ferry.kill()
+    server.restart("immediate")
+    assert not has_confirmed(source, checkpoint)
+    ferry.start().wait_for_log("streaming from")
+    assert source.value(f"SELECT '{ferry.status()['checkpoint']}'::pg_lsn >= '{checkpoint}'")
+    source.run("INSERT INTO t VALUES (5)")
+    ferry.wait_until_equal("t")
+    assert [table["rows_pulled"] for table in ferry.status()["tables"]] == [1]

@@ -66,17 +66,6 @@ def test_a_destination_table_that_somebody_dropped(ferry, source, clickhouse):
     ferry.wait_until_equal("bad")
 
 
-def test_a_row_past_the_size_limit(ferry, source):
-    source.run("ALTER TABLE bad ADD body text")
-    ferry.config["stream"]["max_row_size"] = "1MiB"
-    process = ferry.follow()
-    source.run("UPDATE bad SET body = repeat('x', 2000000) WHERE id = 2")
-    process.wait_for_log(line_with("public.bad", "max_row_size"))
-    assert_good_flows(ferry, source)
-    source.run("UPDATE bad SET body = 'short'")
-    ferry.wait_until_equal("bad")
-
-
 def test_a_new_table_that_collides_with_an_old_one(ferry, source, source_proxy):
     source.run("CREATE SCHEMA a")
     create_numbers(source, "a_b")

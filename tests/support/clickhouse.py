@@ -130,10 +130,10 @@ class ClickHouse(Destination):
         return dict((name, type_name) for name, type_name, *_ in
                     self.rows(f"DESCRIBE {quote(*table)}"))
 
-    def _select(self, columns: str, table: TableName) -> Rows:
+    def _select(self, columns: str, table: TableName, where: str = "") -> Rows:
         view = quote(table.database, f"{table.table}_current")
         try:
-            return self.query(f"SELECT {columns} FROM {view}")
+            return self.query(f"SELECT {columns} FROM {view} {where}")
         except ClickHouseError as error:
             raise NotYet(str(error)) from None
 
@@ -145,6 +145,9 @@ class ClickHouse(Destination):
 
     def count(self, table: TableName) -> int:
         return int(self._select("count()", table).rows[0][0])
+
+    def has_id(self, table: TableName, value: int) -> bool:
+        return bool(self._select("id", table, f"WHERE id = {value}").rows)
 
     def databases(self) -> set[str]:
         return {name for name, in self.rows("SHOW DATABASES")}

@@ -46,6 +46,10 @@ class Destination(ABC):
         return len(self.read(table).rows)
 
     @abstractmethod
+    def has_id(self, table: TableName, value: int) -> bool:
+        """Whether a live row has this `id`. Raises NotYet as `read` does."""
+
+    @abstractmethod
     def databases(self) -> set[str]:
         """The names of all databases or datasets."""
 

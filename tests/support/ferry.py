@@ -135,15 +135,21 @@ class Ferry:
         self._wait_for_slot(f"confirmed_flush_lsn >= '{position}'", f"confirm {position}", source,
                             timeout)
 
-    def status(self, source: str | None = None) -> Any:
-        """What the running process says of a source. Raises NotYet until it does."""
+    def report(self) -> Any:
+        """The running process's /api/status. Raises NotYet until it answers."""
         self._check_running()
         try:
             with urlopen(f"http://{self.config['listen']}/api/status", timeout=PATIENCE) as reply:
-                sources = json.load(reply)["sources"]
-            return {entry["name"]: entry for entry in sources}[self._source_name(source)]
-        except (OSError, KeyError) as error:
+                return json.load(reply)
+        except OSError as error:
             raise NotYet(f"no status: {error!r}") from None
+
+    def status(self, source: str | None = None) -> Any:
+        """What the running process says of a source. Raises NotYet until it does."""
+        for entry in self.report()["sources"]:
+            if entry["name"] == self._source_name(source):
+                return entry
+        raise NotYet("the source has no status yet")
 
     def rows(self, table: str, source: str | None = None) -> list[tuple[Any, ...]]:
         """The live rows of a destination table, ordered by the first column."""

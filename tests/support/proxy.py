@@ -92,7 +92,11 @@ class TcpProxy:
 
     def hold(self, needle: str, *, skip: int = 0, times: int | None = None) -> Trap:
         """Keeps messages from the server until they are released, however late that is."""
-        self._traps.append(trap := Trap(needle, skip, times))
+        return self.add_trap(Trap(needle, skip, times))
+
+    def add_trap(self, trap: Trap) -> Trap:
+        """Several proxies may share one."""
+        self._traps.append(trap)
         return trap
 
     def count(self, needle: str) -> Trap:

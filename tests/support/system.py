@@ -100,10 +100,17 @@ class Process:
 
         return wait_for(probe, f"{self.name} to log {pattern!r}", timeout)
 
+    def _bytes_in_status(self, field: str) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split(f"{field}:")[1].split()[0]) * 1024
+
+    def memory(self) -> int:
+        """The resident bytes now."""
+        return self._bytes_in_status("VmRSS")
+
     def peak_memory(self) -> int:
         """The most resident bytes so far."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+        return self._bytes_in_status("VmHWM")
 
     def signal(self, number: int) -> None:
         self._child.send_signal(number)

@@ -1,0 +1,59 @@
+"""Fixtures for the drills. docs/testing.md describes them."""
+
+import pytest
+
+from tests.drills.traffic import Traffic
+from tests.drills.wire import Wire
+from tests.integration.helpers import scaled
+from tests.support.postgres import Database
+
+
+class Figures:
+    """What a drill measured. pytest lists it at the end of the run."""
+
+    def __init__(self, properties):
+        self._properties = properties
+
+    def note(self, name, value, unit=""):
+        text = f"{value:.2f}" if isinstance(value, float) else str(value)
+        self._properties.append((name, f"{text} {unit}".strip()))
+
+    def deadline(self, name, seconds, limit):
+        """Only the long form enforces it: the short one must pass on a busy machine."""
+        self.note(name, seconds, "s")
+        assert seconds <= scaled(float("inf"), limit), f"{name}: {seconds:.2f} s, not {limit} s"
+
+
+@pytest.fixture
+def figures(request):
+    return Figures(request.node.user_properties)
+
+
+@pytest.fixture
+def new_traffic(ferry):
+    """Makes the application for a source. It is not writing yet."""
+    made = []
+    yield lambda source: made.append(Traffic(source)) or made[-1]
+    for traffic in made:
+        traffic.stop()
+
+
+@pytest.fixture
+def traffic(new_traffic, source):
+    return new_traffic(source)
+
+
+@pytest.fixture
+def wire(ferry, cleanup):
+    return Wire(ferry.config["destination"], cleanup)
+
+
+@pytest.fixture
+def move_source(ferry):
+    """Tells `ferry` that its source now lives on another server, and returns it there."""
+    def move(server):
+        ferry.sources["src"].disconnect()
+        ferry.sources["src"] = Database(server, ferry.sources["src"].name)
+        return ferry.sources["src"]
+
+    return move

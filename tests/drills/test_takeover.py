@@ -1,0 +1,118 @@
+"""Two processes have one configuration, and the active one is killed or frozen."""
+
+import time
+
+import pytest
+
+from tests.drills.probes import loads, wait_until_flowing
+from tests.integration.helpers import COPY, create_numbers, scaled
+from tests.support.system import PATIENCE, wait_for
+
+
+def stand_by(ferry):
+    """Starts a process beside the active one."""
+    ferry.config["listen"] = "off"
+    process = ferry.start()
+    process.wait_for_log("standing by")
+    return process
+
+
+@pytest.mark.every_destination
+def test_the_standby_takes_over_from_a_killed_process(ferry, traffic, figures):
+    ferry.config["stream"] = {}
+    active = ferry.follow()
+    traffic.start()
+    takeovers = []
+    for _ in range(scaled(2, 5)):
+        standby = stand_by(ferry)
+        traffic.wait_for_more(scaled(15, 70))
+        began = time.time()
+        active.kill()
+        takeovers.append(wait_until_flowing(ferry, traffic) - began)
+        active = standby
+    traffic.assert_copied(ferry)
+    assert loads(ferry) == 1
+    figures.deadline("slowest takeover", max(takeovers), 5)
+
+
+@pytest.mark.every_destination
+@pytest.mark.parametrize("doing", [
+    "UPDATE subject SET v = 1", "TRUNCATE subject", "ALTER TABLE subject ALTER v TYPE bigint"],
+    ids=["writing", "truncating", "reloading"])
+def test_a_frozen_process_is_replaced_and_does_no_damage_on_waking(
+        ferry, source, traffic, wire, figures, doing):
+    create_numbers(source, "subject", 50)
+    ferry.once()
+    timeout = scaled(3, 5)
+    ferry.config["stream"]["timeout"] = f"{timeout}s"
+    active = ferry.start()
+    traffic.start()
+    wait_until_flowing(ferry, traffic)
+    takeovers = []
+    for n in range(scaled(1, 3)):
+        standby = stand_by(ferry)
+        source.run(doing)
+        # It sleeps with a request unanswered, and with rows and decisions in its memory.
+        moment = wire.hold_all(skip=2 + 3 * n)
+        moment.wait()
+        active.freeze()
+        began = time.time()
+        moment.release()
+        takeovers.append(wait_until_flowing(ferry, traffic) - began)
+        source.run("TRUNCATE subject; INSERT INTO subject SELECT generate_series(1, 20), 2",
+                   f"ALTER TABLE subject ADD w{n} int DEFAULT 3, ALTER v TYPE int",
+                   "DELETE FROM subject WHERE id < 5")
+        ferry.wait_until_equal("subject")
+        traffic.wait_for_more()
+
+        standbys = active.log.count("standing by")
+        active.thaw()
+        wait_for(lambda: active.log.count("standing by") > standbys, "the old one to stand by")
+        ferry.wait_until_equal("subject", timeout=0)
+        source.run("UPDATE subject SET v = 4")
+        ferry.wait_until_equal("subject")
+        assert active.terminate() == 0
+        active = standby
+    traffic.assert_copied(ferry)
+    assert loads(ferry) == 1
+    figures.deadline(f"slowest takeover, with a timeout of {timeout} s", max(takeovers),
+                     timeout + 5)
+
+
+def test_a_process_that_freezes_while_paused_is_replaced(ferry, traffic):
+    ferry.once()
+    ferry.config["stream"]["timeout"] = "3s"
+    active = ferry.start()
+    traffic.start()
+    wait_until_flowing(ferry, traffic)
+    ferry.command("pause")
+    active.wait_for_log("paused")
+    listen, standby = ferry.config["listen"], stand_by(ferry)
+    active.freeze()
+    standby.wait_for_log("paused")
+    active.kill()
+    ferry.stop()
+    ferry.config["listen"] = listen
+    ferry.start().wait_for_log("paused")
+    ferry.command("resume")
+    traffic.assert_copied(ferry)
+
+
+def test_a_load_that_nobody_reads_does_not_keep_its_lock(ferry, source, source_proxy, traffic):
+    traffic.start()
+    ferry.once()
+    source.run("CREATE TABLE wide (id int PRIMARY KEY, pad text)",
+               "INSERT INTO wide SELECT generate_series(1, 600), repeat('x', 100000)")
+    ferry.config["stream"]["timeout"] = "3s"
+    copy = source_proxy.hold(COPY, times=1)
+    process = ferry.start()
+    copy.wait()
+    process.freeze()
+    copy.release()
+    # No statement_timeout ends a server process that is blocked on a full socket.
+    wait_for(lambda: source.rows("SELECT 1 FROM pg_locks WHERE relation = 'wide'::regclass"),
+             "the COPY to take its lock")
+    source.run(f"SET LOCAL lock_timeout = '{PATIENCE}s'; ALTER TABLE wide DROP pad")
+    process.thaw()
+    ferry.wait_until_equal("wide")
+    traffic.assert_copied(ferry)
