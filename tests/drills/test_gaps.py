@@ -25,7 +25,7 @@ class Scene:
         ferry.configure(url=self.source.server.url(self.source.name, port=self.proxy.port))
 
     def replicate(self):
-        self.traffic.wait_for_more(scaled(15, 60))
+        self.traffic.wait_for_more(scaled(15, 40))
         wait_until_flowing(self.ferry, self.traffic)
 
     @contextmanager

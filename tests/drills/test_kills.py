@@ -77,6 +77,10 @@ def differs(ferry, table):
     return False
 
 
+def objects_per_table(ferry, source):
+    return len(ferry.destination.tables(source.name)) / len(source.published())
+
+
 @pytest.mark.every_destination
 @pytest.mark.parametrize(
     "phase", [load, stream, huge_transaction, open_transaction, ddl, truncate, swap])
@@ -87,6 +91,7 @@ def test_kills_at_seeded_moments(ferry, source, traffic, wire, figures, phase):
     ferry.config["stream"] |= {"spool_memory": "1MiB", "checkpoint_interval": "100ms"}
     ferry.config["destination"]["batch_rows"] = HUGE // 5
     ferry.follow()
+    objects_before = objects_per_table(ferry, source)
     traffic.start()
 
     messages = wire.count_all()
@@ -108,8 +113,7 @@ def test_kills_at_seeded_moments(ferry, source, traffic, wire, figures, phase):
     traffic.assert_copied(ferry)
     assert loads(ferry) == 1
     assert phase is swap or loads(ferry, "subject") == 1
-    assert len(ferry.destination.tables(source.name)) == len(source.published()) * (
-        2 if "url" in wire.proxies else 1), "a table was left behind"
+    wait_for(lambda: objects_per_table(ferry, source) == objects_before, "no table to be left over")
     figures.note("kills", KILLS)
     figures.note("with the phase's changes not yet in the copy", unfinished)
 

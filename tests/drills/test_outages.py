@@ -82,12 +82,15 @@ def acknowledgements_lost(ferry, wire):
     return _failing_appends(ferry.destination.stand_in, "store_and_drop", "UNAVAILABLE")
 
 
-OUTAGES = [("clickhouse", each) for each in (killed, frozen, too_many_parts, out_of_disk,
-                                             replies_lost)] + [
-    ("stand_in", each) for each in (unreachable, frozen, out_of_quota, acknowledgements_lost)]
+OUTAGES = {
+    "clickhouse": [killed, frozen, too_many_parts, out_of_disk, replies_lost],
+    "fresh": [killed, frozen, too_many_parts],
+    "stand_in": [unreachable, frozen, out_of_quota, acknowledgements_lost],
+}
 
 
-@pytest.mark.parametrize("destination, outage", OUTAGES, indirect=["destination"])
+@pytest.mark.parametrize("destination, outage", [
+    (name, outage) for name in OUTAGES for outage in OUTAGES[name]], indirect=["destination"])
 def test_an_outage(ferry, source, traffic, wire, figures, outage):
     source.run("CREATE TABLE flood (id int PRIMARY KEY, pad text)", "INSERT INTO flood VALUES (0)")
     ferry.once()

@@ -84,7 +84,8 @@ def held_appends(ferry, wire):
 
 
 @pytest.mark.parametrize("destination, held", [
-    ("clickhouse", held_inserts), ("stand_in", held_appends)], indirect=["destination"])
+    ("clickhouse", held_inserts), ("fresh", held_inserts), ("stand_in", held_appends),
+], indirect=["destination"])
 def test_an_insert_is_delivered_long_after_its_retry(ferry, source, traffic, wire, impatient, held):
     create_numbers(source, "emptied")
     impatient()

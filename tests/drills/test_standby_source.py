@@ -127,5 +127,5 @@ def test_what_a_standby_needs_is_said(ferry, source, standby):
 
 @pytest.mark.postgres_before(16)
 def test_an_older_standby_is_refused(ferry, standby):
-    assert_said(ferry.command("check", status=2), "standby", "16 and later")
+    assert_said(ferry.command("check", status=1), "standby", "16 and later")
     assert_refused(ferry, "standby", "16 and later")

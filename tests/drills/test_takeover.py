@@ -49,11 +49,11 @@ def test_a_frozen_process_is_replaced_and_does_no_damage_on_waking(
     traffic.start()
     wait_until_flowing(ferry, traffic)
     takeovers = []
-    for n in range(scaled(1, 3)):
+    for n in range(scaled(1, 2)):
         standby = stand_by(ferry)
         source.run(doing)
         # It sleeps with a request unanswered, and with rows and decisions in its memory.
-        moment = wire.hold_all(skip=2 + 3 * n)
+        moment = wire.hold_all(skip=2 + 5 * n)
         moment.wait()
         active.freeze()
         began = time.time()

@@ -6,6 +6,7 @@ import time
 
 import psycopg
 
+from tests.support.clickhouse import quote
 from tests.support.compare import SourceRows, difference, read_source
 from tests.support.system import PATIENCE, NotYet, wait_for
 
@@ -24,6 +25,14 @@ def _sql(n):
     return "; ".join([*(f"INSERT INTO t VALUES ({key}, {n})" for key in inserted),
                       *(f"UPDATE t SET v = {n} WHERE id = {key}" for key in updated),
                       *(f"DELETE FROM t WHERE id = {key}" for key in deleted)])
+
+
+def _empty_overlays(ferry):
+    """What a killed process left there could stand in for rows that were never stored."""
+    overlays = ferry.destination.rows("SELECT database, name FROM system.tables WHERE "
+                                      f"engine = 'Memory' AND startsWith(database, '{ferry.name}')")
+    assert overlays
+    ferry.destination.run(*(f"TRUNCATE TABLE {quote(*overlay)}" for overlay in overlays))
 
 
 class Traffic:
@@ -135,3 +144,6 @@ class Traffic:
             return True
 
         wait_for(equal, "the copy to hold what the application committed")
+        if ferry.config["destination"].get("fresh"):
+            _empty_overlays(ferry)
+            wait_for(equal, "the durable table alone to hold it")

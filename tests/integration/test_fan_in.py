@@ -283,6 +283,9 @@ def test_sources_share_inserts(ferry, clickhouse_proxy):
     ferry.stop()
     ferry.wait_until_unified(unified, dict.fromkeys(shops, "TABLE orders"))
     assert inserts.seen < len(shops)
+    # An insert makes a part for each partition, so the sources must share one.
+    assert ferry.destination.rows("SELECT DISTINCT partition_id FROM system.parts "
+                                  f"WHERE database = '{unified.database}'") == [("all",)]
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <map>
 #include <random>
 #include <vector>
@@ -33,28 +34,36 @@ class Simulation {
       transaction.commit = {lsn, static_cast<postgres::Xid>(log_.size()), 0};
       for (Lsn change = 1; change <= 2; ++change) {
         const auto choice = random_() % 20;
-        Kind kind = choice < 5 ? Kind::kDelete : Kind::kUpsert;
-        if (choice == 0) kind = Kind::kTruncate;
+        Kind kind = choice < 6 ? Kind::kDelete : Kind::kUpsert;
+        if (choice < 2) kind = Kind::kTruncate;
         transaction.changes.push_back({kind, random_() % 12, Version::at(0, lsn, change)});
       }
     }
     restart();
   }
 
-  // Returns whether the copy ends up equal to the source, and no write met another layout.
+  // Returns whether the copy ends up equal to the source, with no checkpoint having passed a change
+  // that was not stored, and no write having met another layout.
   bool run() {
-    for (int step = 0; step < 400; ++step) {
-      const auto choice = random_() % 40;
-      if (choice < 12) receive();
-      if (choice >= 12 && choice < 19) begin_a_write();
-      if (choice >= 19 && choice < 26) end_a_write();
-      if (choice >= 26 && choice < 28) take_truncations();
-      if (choice >= 28 && choice < 33) save(random_() % 6 == 0);
-      if (choice >= 33 && choice < 37) pass_the_barrier();
-      if (choice == 37) ++source_layout_;
-      if (choice == 38) land_a_late_write();
-      if (choice == 39) crash();
+    const std::vector<std::function<void()>> steps = {
+        [this] { receive(); },
+        [this] { begin_a_write(); },
+        [this] { end_a_write(); },
+        [this] { take_truncations(); },
+        [this] { save(random_() % 4 == 0); },
+        [this] { pass_the_barrier(); },
+        [this] { land_a_late_write(); },
+        [this] { ++source_layout_; },
+        [this] { crash(); },
+    };
+    // Each seed has its own speeds, so that any step may lag far behind the others.
+    std::vector<std::size_t> lots;
+    for (std::size_t step = 0; step < steps.size(); ++step) {
+      const bool mishap = step + 2 >= steps.size();
+      lots.insert(lots.end(), std::size_t{1} << (random_() % (mishap ? 2 : 6)), step);
     }
+    for (int turn = 0; turn < 600; ++turn) steps[lots[random_() % lots.size()]]();
+
     while (next_ < log_.size()) receive();
     take_truncations();
     while (!writing_.empty()) end_a_write();
@@ -62,7 +71,7 @@ class Simulation {
     while (!waiting_.empty()) begin_a_write();
     while (!writing_.empty()) end_a_write();
     while (!late_.empty()) land_a_late_write();
-    return !misfit_ && copy() == source();
+    return !misfit_ && !overtaken_ && copy() == source();
   }
 
  private:
@@ -106,12 +115,26 @@ class Simulation {
     return rows;
   }
 
+  [[nodiscard]] bool is_stored(const Change& change) const {
+    if (change.kind == Kind::kTruncate) return change.version <= stored_floor_;
+    const auto row = table_.find(change.key);
+    return row != table_.end() && change.version <= row->second.version;
+  }
+
+  [[nodiscard]] bool stored_up_to_the_checkpoint() const {
+    return std::ranges::all_of(log_, [this](const Transaction& transaction) {
+      return transaction.commit.lsn >= checkpoint_.lsn ||
+             std::ranges::all_of(transaction.changes,
+                                 [this](const Change& change) { return is_stored(change); });
+    });
+  }
+
   void restart() {
     waiting_.clear();
     writing_.clear();
     truncations_.clear();
     floor_ = stored_floor_;
-    feed_ = std::make_shared<Feed>(link_, nullptr, ReplicaState{});
+    feed_ = std::make_shared<Feed>(link_, nullptr, ReplicaState{}, std::make_shared<OverlayRoom>());
     ledger().reset(checkpoint_);
     resumed_at_ = checkpoint_.lsn;
     check_ = ReplayCheck(checkpoint_, slot_, std::nullopt);
@@ -201,6 +224,7 @@ class Simulation {
     const bool checkpoint_first = mistake_ == Mistake::kCheckpointBeforeTableState;
     if (!cut_short || !checkpoint_first) stored_floor_ = floor_;
     if (!cut_short || checkpoint_first) checkpoint_ = position;
+    overtaken_ = overtaken_ || !stored_up_to_the_checkpoint();
     if (cut_short) {
       crash();
       return;
@@ -238,6 +262,7 @@ class Simulation {
   Position checkpoint_;
   std::deque<Change> late_;
   bool misfit_ = false;
+  bool overtaken_ = false;
 
   // The process.
   const std::shared_ptr<Link> link_ =
@@ -253,8 +278,10 @@ class Simulation {
   std::vector<Pending> truncations_;
 };
 
+constexpr unsigned kSeeds = 5000;
+
 TEST(Simulation, NoScheduleLosesARowOrLooksLikeAGap) {
-  for (unsigned seed = 0; seed < 5000; ++seed) {
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
     ASSERT_TRUE(Simulation(seed, Mistake::kNone).run()) << "seed " << seed;
   }
 }
@@ -264,7 +291,8 @@ TEST(Simulation, CatchesEachMistake) {
        {Mistake::kConfirmOnReceipt, Mistake::kTruncateHoldsNothing,
         Mistake::kCheckpointBeforeTableState, Mistake::kAlterWithoutDraining}) {
     int caught = 0;
-    for (unsigned seed = 0; seed < 1000; ++seed) caught += Simulation(seed, mistake).run() ? 0 : 1;
+    for (unsigned seed = 0; seed < kSeeds; ++seed)
+      caught += Simulation(seed, mistake).run() ? 0 : 1;
     const std::string name = "mistake_" + std::to_string(static_cast<int>(mistake));
     RecordProperty(name, caught);
     EXPECT_GE(caught, 10) << name;
