@@ -29,6 +29,17 @@ def figures(request):
     return Figures(request.node.user_properties)
 
 
+@pytest.fixture(autouse=True)
+def pace(request, ferry):
+    """Few inserts keep many drills at once light, and leave more rows unstored at any moment."""
+    if request.node.get_closest_marker("default_settings"):
+        ferry.config["stream"] = {}
+        return
+    ferry.config["destination"]["inserts_per_second"] = 4
+    ferry.config["stream"] = dict.fromkeys(["checkpoint_interval", "catalog_interval"],
+                                           scaled("200ms", "500ms"))
+
+
 @pytest.fixture
 def new_traffic(ferry):
     """Makes the application for a source. It is not writing yet."""

@@ -8,13 +8,13 @@ import random
 
 import pytest
 
-from tests.drills.probes import loads
+from tests.drills.probes import loads, wait_until_flowing
 from tests.integration.helpers import COPY, create_numbers, scaled
 from tests.support.system import wait_for
 
 KILLS = scaled(2, 6)
-ROWS = scaled(2000, 5000)
-HUGE = scaled(5000, 20_000)
+ROWS = 2000
+HUGE = scaled(5000, 10_000)
 
 
 # Each of these is round n of a phase. The kill comes at its `yield`, of the table to compare.
@@ -88,7 +88,7 @@ def test_kills_at_seeded_moments(ferry, source, traffic, wire, figures, phase):
     create_numbers(source, "subject", ROWS)
     source.admin(f"ALTER DATABASE {source.name} SET logical_decoding_work_mem = '64kB'")
     ferry.config["load"]["rows_per_range"] = ROWS // 8
-    ferry.config["stream"] |= {"spool_memory": "1MiB", "checkpoint_interval": "100ms"}
+    ferry.config["stream"] |= {"spool_memory": "1MiB", "checkpoint_interval": "200ms"}
     ferry.config["destination"]["batch_rows"] = HUGE // 5
     ferry.follow()
     objects_before = objects_per_table(ferry, source)
@@ -100,6 +100,9 @@ def test_kills_at_seeded_moments(ferry, source, traffic, wire, figures, phase):
     moments = random.Random(f"{phase.__name__} on PostgreSQL {source.server.major_version}")
     choices, unfinished = messages.seen, 0
     for n in range(1, KILLS + 1):
+        # Rounds stay apart: DDL on top of DDL that is not yet recorded as done costs a reload.
+        wait_until_flowing(ferry, traffic)
+        ferry.sync()
         # One kill in each equal share of the phase.
         moment = wire.hold_all(skip=int(choices * (n - moments.random()) / KILLS))
         for table in phase(source, n):

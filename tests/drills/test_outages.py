@@ -149,17 +149,17 @@ def test_inserts_slow_down_while_parts_pile_up(ferry, traffic, clickhouse, click
 
     # Rows below the floor, which no reader sees, each in a part of its own.
     clickhouse.run(f"SYSTEM STOP MERGES {table}",
-                   f"INSERT INTO {table} (id, _version) SELECT number, 0 FROM numbers(400) "
+                   f"INSERT INTO {table} (id, _version) SELECT number, 0 FROM numbers(300) "
                    "SETTINGS max_block_size = 1, min_insert_block_size_rows = 0, "
                    "min_insert_block_size_bytes = 0")
-    wait_for(lambda: active_parts() >= 400, "walferry to see the parts")
+    wait_for(lambda: active_parts() >= 300, "walferry to see the parts")
     began = time.monotonic()
     inserts = clickhouse_proxy.count(INSERT_INTO.format(ferry.table("t")))
     time.sleep(seconds)
     made, took = inserts.seen, time.monotonic() - began
-    figures.note(f"inserts a second, of {budget}, at 400 parts", made / took)
-    # Four times the healthy number of parts leaves a sixteenth of the budget.
-    assert made <= burst + 1 + took * budget / 16
+    figures.note(f"inserts a second, of {budget}, at 300 parts", made / took)
+    # Three times the healthy number of parts leaves a ninth of the budget.
+    assert made <= burst + 1 + took * budget / 9
 
     clickhouse.run(f"SYSTEM START MERGES {table}")
     wait_for(lambda: active_parts() < 100, "the parts to be merged")

@@ -26,10 +26,10 @@ def accepting_since(server):
 
 
 @pytest.mark.every_destination
+@pytest.mark.default_settings
 def test_postgres_restarts(ferry, new_postgres, new_traffic, figures):
     server = new_postgres({"log_line_prefix": "%n "})
     traffic = new_traffic(ferry.add_source("src", server=server))
-    ferry.config["stream"] = {}
     ferry.follow()
     traffic.start(until=ROWS)
     shutdowns, recoveries = [], []

@@ -36,9 +36,9 @@ def read_gauges(process, clickhouse, ferry):
 
 
 @pytest.mark.soak
+@pytest.mark.default_settings
 def test_memory_and_parts_stay_flat(ferry, source, traffic, clickhouse, figures):
     create_numbers(source, "subject", 2000)
-    ferry.config["stream"] = {}
     process = ferry.follow()
     traffic.start()
     samples, steps, began = [], events(source), time.monotonic()

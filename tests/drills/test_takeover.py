@@ -18,8 +18,8 @@ def stand_by(ferry):
 
 
 @pytest.mark.every_destination
+@pytest.mark.default_settings
 def test_the_standby_takes_over_from_a_killed_process(ferry, traffic, figures):
-    ferry.config["stream"] = {}
     active = ferry.follow()
     traffic.start()
     takeovers = []
