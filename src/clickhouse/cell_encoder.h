@@ -15,15 +15,23 @@ struct Encoded {
   bool null = false;
 };
 
+// `loss` is that of the value's text, or none for NULL.
+[[nodiscard]] inline Encoded outcome(const Codec& codec, std::optional<Loss> loss) {
+  const bool nullable = codec.type().nullable;
+  if (!loss) return {nullable ? Loss::kNone : Loss::kNull, nullable};
+  return {*loss, nullable && leaves_nothing(*loss)};
+}
+
 // Appends one value to `out`: the type's zero if the result is NULL.
 [[nodiscard]] inline Encoded encode_cell(const Codec& codec, Cell cell, std::string& out) {
-  const bool nullable = codec.type().nullable;
-  if (!cell) {
-    codec.encode_zero(out);
-    return {nullable ? Loss::kNone : Loss::kNull, nullable};
-  }
-  const Loss loss = codec.encode(*cell, out);
-  return {loss, nullable && leaves_nothing(loss)};
+  if (cell) return outcome(codec, codec.encode(*cell, out));
+  codec.encode_zero(out);
+  return outcome(codec, std::nullopt);
+}
+
+// The same for a type of a fixed width, into that many bytes of zero.
+[[nodiscard]] inline Encoded encode_fixed_cell(const Codec& codec, Cell cell, char* out) {
+  return outcome(codec, cell ? std::optional(codec.encode_fixed(*cell, out)) : std::nullopt);
 }
 
 // Leaves the elements to store in `splitter`.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <tuple>
 #include <utility>
@@ -49,6 +50,18 @@ Loss loss_of(values::DecimalFit fit) {
   }
 }
 
+// Sets the first `size` bytes of `value`. A size that the compiler knows needs no call.
+template <typename Value>
+void set_raw(char* out, const Value& value, std::size_t size = sizeof(Value)) {
+  if (sizeof(Value) >= 8 && size == 8) {
+    std::memcpy(out, &value, std::min<std::size_t>(8, sizeof value));
+  } else if (sizeof(Value) >= 4 && size == 4) {
+    std::memcpy(out, &value, std::min<std::size_t>(4, sizeof value));
+  } else {
+    std::memcpy(out, &value, size);
+  }
+}
+
 // The digits of a number, without the zeros around them.
 std::string significant_digits(std::string_view text) {
   std::string digits(text.substr(0, text.find_first_of("eE")));
@@ -59,9 +72,9 @@ std::string significant_digits(std::string_view text) {
 
 // `converts` is whether the text came from another type, and so may have more digits.
 template <typename Float>
-Loss put_float(std::string_view text, bool converts, std::string& out) {
+Loss put_float(std::string_view text, bool converts, char* out) {
   const auto value = values::parse_number<Float>(text);
-  put_raw(out, value.value_or(0));
+  set_raw(out, value.value_or(0));
   if (!value) return Loss::kUnreadable;
   const bool rounded = converts && std::isfinite(*value) &&
                        significant_digits(text) != significant_digits(fmt::format("{}", *value));
@@ -106,8 +119,14 @@ Codec::Codec(const Type& source, StoredType stored, const Features& features)
 }
 
 Loss Codec::encode(std::string_view text, std::string& out) const {
+  if (width_ == 0) return encode_string(text, out);
+  encode_zero(out);
+  return encode_fixed(text, out.data() + out.size() - width_);
+}
+
+Loss Codec::encode_fixed(std::string_view text, char* out) const {
   switch (type_.family) {
-    case Family::kString: return encode_string(text, out);
+    case Family::kString: break;
     case Family::kInt:
     case Family::kUInt: return encode_integer(text, out);
     case Family::kFloat: return encode_float(text, out);
@@ -117,28 +136,23 @@ Loss Codec::encode(std::string_view text, std::string& out) const {
     case Family::kDateTime64: return encode_timestamp(text, out);
     case Family::kBool:
       if (const auto value = values::parse_bool(text)) {
-        put_raw(out, *value);
+        set_raw(out, *value);
         return Loss::kNone;
       }
       break;
     case Family::kUuid:
       if (const auto value = values::parse_uuid(text)) {
-        put_raw(out, *value);
+        set_raw(out, *value);
         return Loss::kNone;
       }
       break;
     case Family::kTime64:
       if (const auto value = values::parse_time(text)) {
-        put_raw(out, *value);
+        set_raw(out, *value);
         return Loss::kNone;
       }
       break;
   }
-  return unreadable(out);
-}
-
-Loss Codec::unreadable(std::string& out) const {
-  encode_zero(out);
   return Loss::kUnreadable;
 }
 
@@ -160,62 +174,63 @@ Loss Codec::encode_string(std::string_view text, std::string& out) const {
   put_length(out, (std::max<std::size_t>(text.size(), 2) / 2) - 1);
   if (values::parse_bytes(text, out)) return Loss::kNone;
   out.resize(start);
-  return unreadable(out);
+  encode_zero(out);
+  return Loss::kUnreadable;
 }
 
-Loss Codec::encode_integer(std::string_view text, std::string& out) const {
-  const auto value = values::parse_number<std::int64_t>(text);
+Loss Codec::encode_integer(std::string_view text, char* out) const {
+  const auto value = values::parse_integer(text);
   if (!value || *value < lowest_ || *value > highest_) return encode_fitted_integer(text, out);
-  put_raw(out, *value, width_);
+  set_raw(out, *value, width_);
   return Loss::kNone;
 }
 
 // For all that is not a plain integer in range, and for the upper half of UInt64.
-Loss Codec::encode_fitted_integer(std::string_view text, std::string& out) const {
+Loss Codec::encode_fitted_integer(std::string_view text, char* out) const {
   __extension__ using Int128 = __int128;
   if (const auto flag = values::parse_bool(text)) text = *flag ? "1" : "0";
   const auto number = values::parse_decimal(text, 38, 0);
-  if (!number) return unreadable(out);
+  if (!number) return Loss::kUnreadable;
   const Int128 value =
       (Int128{static_cast<std::int64_t>(number->scaled[1])} << 64) | number->scaled[0];
   const Int128 highest = type_.family == Family::kUInt ? (Int128{1} << type_.bits) - 1 : highest_;
   const Int128 fitted = std::clamp<Int128>(value, lowest_, highest);
-  put_raw(out, static_cast<std::uint64_t>(fitted), width_);
+  set_raw(out, static_cast<std::uint64_t>(fitted), width_);
   const Loss loss = loss_of(number->fit);
   return fitted == value || loss == Loss::kInfinite ? loss : Loss::kOutOfRange;
 }
 
-Loss Codec::encode_float(std::string_view text, std::string& out) const {
+Loss Codec::encode_float(std::string_view text, char* out) const {
   if (type_.bits == 32) return put_float<float>(text, kind_ != Kind::kFloat32, out);
   if (kind_ != Kind::kFloat32) return put_float<double>(text, kind_ != Kind::kFloat64, out);
   // The same value as the server gets when it widens a stored Float32.
   const auto value = values::parse_number<float>(text);
-  if (!value) return unreadable(out);
-  put_raw(out, double{*value});
+  if (!value) return Loss::kUnreadable;
+  set_raw(out, double{*value});
   return Loss::kNone;
 }
 
-Loss Codec::encode_decimal(std::string_view text, std::string& out) const {
+Loss Codec::encode_decimal(std::string_view text, char* out) const {
   const auto number = values::parse_decimal(text, type_.precision, type_.scale);
-  if (!number) return unreadable(out);
-  put_raw(out, number->scaled, width_);
+  if (!number) return Loss::kUnreadable;
+  set_raw(out, number->scaled, width_);
   return loss_of(number->fit);
 }
 
-Loss Codec::encode_date(std::string_view text, std::string& out) const {
+Loss Codec::encode_date(std::string_view text, char* out) const {
   auto days = values::parse_date(text);
-  if (!days) return unreadable(out);
+  if (!days) return Loss::kUnreadable;
   const Loss loss = clamp(*days);
-  put_raw(out, *days, width_);
+  set_raw(out, *days, width_);
   return loss;
 }
 
-Loss Codec::encode_timestamp(std::string_view text, std::string& out) const {
+Loss Codec::encode_timestamp(std::string_view text, char* out) const {
   auto micros = values::parse_timestamp(text);
   if (!micros) {
     constexpr std::int64_t kFarthest = values::kInfinity / kMicrosPerDay;
     const auto days = values::parse_date(text);
-    if (!days) return unreadable(out);
+    if (!days) return Loss::kUnreadable;
     micros = std::clamp(*days, -kFarthest, kFarthest) * kMicrosPerDay;
   }
   Loss loss = clamp(*micros);
@@ -228,7 +243,7 @@ Loss Codec::encode_timestamp(std::string_view text, std::string& out) const {
     ticks = (ticks / unit) - (rest < 0 ? 1 : 0);
     if (rest != 0 && loss == Loss::kNone) loss = Loss::kRounded;
   }
-  put_raw(out, ticks);
+  set_raw(out, ticks);
   return loss;
 }
 

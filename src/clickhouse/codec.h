@@ -42,6 +42,8 @@ class Codec {
 
   // Appends exactly one value, whatever the text. It is the type's zero if nothing is left.
   [[nodiscard]] Loss encode(std::string_view text, std::string& out) const;
+  // The same for a type of a fixed width, into that many bytes of zero.
+  [[nodiscard]] Loss encode_fixed(std::string_view text, char* out) const;
   void encode_zero(std::string& out) const { out.append(width_ == 0 ? 1 : width_, '\0'); }
 
   // PostgreSQL input text for a stored value; a string comes without its length.
@@ -49,13 +51,12 @@ class Codec {
 
  private:
   [[nodiscard]] Loss encode_string(std::string_view text, std::string& out) const;
-  [[nodiscard]] Loss encode_integer(std::string_view text, std::string& out) const;
-  [[nodiscard]] Loss encode_fitted_integer(std::string_view text, std::string& out) const;
-  [[nodiscard]] Loss encode_float(std::string_view text, std::string& out) const;
-  [[nodiscard]] Loss encode_decimal(std::string_view text, std::string& out) const;
-  [[nodiscard]] Loss encode_date(std::string_view text, std::string& out) const;
-  [[nodiscard]] Loss encode_timestamp(std::string_view text, std::string& out) const;
-  [[nodiscard]] Loss unreadable(std::string& out) const;
+  [[nodiscard]] Loss encode_integer(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_fitted_integer(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_float(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_decimal(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_date(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_timestamp(std::string_view text, char* out) const;
   [[nodiscard]] Loss clamp(std::int64_t& value) const;
   [[nodiscard]] std::string decode_timestamp(std::int64_t ticks) const;
 

@@ -84,15 +84,14 @@ bool NativeBody::encode_next_block() {
 }
 
 std::size_t NativeBody::block_end() const {
-  const std::size_t last = std::min(begin_ + kBlockRows, rows_->rows());
-  std::size_t row = begin_;
-  for (std::size_t bytes = 0; row < last && bytes < kBlockBytes; ++row) {
-    for (std::size_t column = 0; column < rows_->width(); ++column) {
-      // A NULL takes as much room as a value of a fixed width.
-      bytes += rows_->cell(row, column).value_or(std::string_view()).size() + sizeof(std::int64_t);
-    }
-  }
-  return row;
+  // A NULL takes as much room as a value of a fixed width.
+  const auto bytes_before = [this](std::size_t row) {
+    return rows_->text_bytes_before(row) + (row * rows_->width() * sizeof(std::int64_t));
+  };
+  const std::size_t limit = bytes_before(begin_) + kBlockBytes;
+  std::size_t end = std::min(begin_ + kBlockRows, rows_->rows());
+  while (end > begin_ + 1 && bytes_before(end) > limit) end = begin_ + ((end - begin_) / 2);
+  return end;
 }
 
 void NativeBody::put_heading(std::string_view name, std::string_view type) {
@@ -102,16 +101,19 @@ void NativeBody::put_heading(std::string_view name, std::string_view type) {
 
 void NativeBody::put_scalars(std::size_t column) {
   const Codec& codec = target_->codecs()[column];
-  const bool is_string = codec.type().family == Family::kString;
+  const std::size_t width = codec.type().width();
   const std::size_t null_map = buffer_.size();
-  if (codec.type().nullable) buffer_.append(end_ - begin_, '\0');
+  const std::size_t values = null_map + (codec.type().nullable ? end_ - begin_ : 0);
+  buffer_.resize(values + ((end_ - begin_) * width));
   for (std::size_t row = begin_; row < end_; ++row) {
     const Cell cell = rows_->cell(row, column);
-    if (is_string && cell && cell->size() >= kLargeValue) {
+    if (width == 0 && cell && cell->size() >= kLargeValue) {
       put_large(codec, *cell);
       continue;
     }
-    const Encoded encoded = encode_cell(codec, cell, buffer_);
+    const Encoded encoded =
+        width == 0 ? encode_cell(codec, cell, buffer_)
+                   : encode_fixed_cell(codec, cell, &buffer_[values + ((row - begin_) * width)]);
     if (encoded.null) buffer_[null_map + row - begin_] = 1;
     if (encoded.loss != Loss::kNone) note(encoded.loss, row, column);
   }
@@ -149,9 +151,11 @@ void NativeBody::put_bookkeeping() {
     for (std::size_t row = begin_; row < end_; ++row) put_string(buffer_, *source);
   }
   put_heading(kVersion, "UInt128");
-  for (std::size_t row = begin_; row < end_; ++row) {
-    const Version version = rows_->version(row);
-    put_raw(buffer_, std::array{version.change, version.commit});
+  std::size_t at = buffer_.size();
+  buffer_.resize(at + ((end_ - begin_) * sizeof(Version)));
+  for (std::size_t row = begin_; row < end_; ++row, at += sizeof(Version)) {
+    const std::array halves{rows_->version(row).change, rows_->version(row).commit};
+    std::memcpy(&buffer_[at], halves.data(), sizeof halves);
   }
   put_heading(kIsDeleted, "UInt8");
   for (std::size_t row = begin_; row < end_; ++row) {

@@ -4,17 +4,22 @@ namespace walferry {
 
 void RowBatch::append(const RowBatch& other) {
   const auto offset = static_cast<std::uint32_t>(text_.size());
-  text_ += other.text_;
+  std::copy_n(other.text_.data(), other.text_.size(), text_.extend(other.text_.size()));
   for (const std::uint32_t end : other.ends_) ends_.push_back(end + offset);
   versions_.insert(versions_.end(), other.versions_.begin(), other.versions_.end());
   deleted_.insert(deleted_.end(), other.deleted_.begin(), other.deleted_.end());
 }
 
-void RowBatch::reserve(std::size_t rows, std::size_t text_bytes) {
-  text_.reserve(text_bytes);
-  ends_.reserve(rows * width_);
-  versions_.reserve(rows);
-  deleted_.reserve(rows);
+std::size_t RowBatch::add_separated(std::string_view line, char separator) {
+  const std::size_t start = text_.size();
+  const std::size_t before = ends_.size();
+  *std::copy(line.begin(), line.end(), text_.extend(line.size() + 1)) = '\0';
+  for (std::size_t at = line.find(separator); at != std::string_view::npos;
+       at = line.find(separator, at + 1)) {
+    ends_.push_back(static_cast<std::uint32_t>(start + at + 1));
+  }
+  ends_.push_back(static_cast<std::uint32_t>(text_.size()));
+  return ends_.size() - before;
 }
 
 void RowBatch::clear() {

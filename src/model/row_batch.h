@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/byte_buffer.h"
 #include "model/schema.h"
 #include "model/version.h"
 
@@ -26,20 +27,27 @@ class RowBatch {
     deleted_.push_back(deleted ? 1 : 0);
   }
   void add(Cell cell) {
-    if (cell) text_.append(*cell);
+    const std::string_view text = cell.value_or(std::string_view());
+    *std::copy(text.begin(), text.end(), text_.extend(text.size() + 1)) = '\0';
     const auto end = static_cast<std::uint32_t>(text_.size());
     ends_.push_back(cell ? end : end | kNull);
   }
+  // As one `add` for each piece of `line` between separators. Gives how many there were.
+  std::size_t add_separated(std::string_view line, char separator);
   // Adds all the rows of a batch of the same width.
   void append(const RowBatch& other);
-  void reserve(std::size_t rows, std::size_t text_bytes);
+
   // Keeps the memory.
   void clear();
 
   [[nodiscard]] std::size_t width() const { return width_; }
   [[nodiscard]] std::size_t rows() const { return versions_.size(); }
   [[nodiscard]] bool empty() const { return versions_.empty(); }
-  [[nodiscard]] std::size_t text_bytes() const { return text_.size(); }
+  [[nodiscard]] std::size_t text_bytes() const { return text_.size() - ends_.size(); }
+  // Of the rows before `row`.
+  [[nodiscard]] std::size_t text_bytes_before(std::size_t row) const {
+    return start_of(row * width_) - (row * width_);
+  }
   // Memory in use, and memory taken.
   [[nodiscard]] std::size_t bytes() const {
     return text_.size() + (ends_.size() * sizeof(std::uint32_t)) + (rows() * kRowBytes);
@@ -54,16 +62,21 @@ class RowBatch {
     const std::size_t index = (row * width_) + column;
     const std::uint32_t end = ends_[index];
     if ((end & kNull) != 0) return std::nullopt;
-    const std::uint32_t begin = index == 0 ? 0 : ends_[index - 1] & ~kNull;
-    return std::string_view(text_.data() + begin, end - begin);
+    const std::uint32_t begin = start_of(index);
+    return std::string_view(text_.data() + begin, end - begin - 1);
   }
 
  private:
   static constexpr std::uint32_t kNull = 1U << 31;
   static constexpr std::size_t kRowBytes = sizeof(Version) + 1;
 
+  [[nodiscard]] std::uint32_t start_of(std::size_t index) const {
+    return index == 0 ? 0 : ends_[index - 1] & ~kNull;
+  }
+
   std::size_t width_;
-  std::string text_;
+  // A spare byte follows each value, so that a line of them can be taken in one piece.
+  ByteBuffer text_;
   std::vector<std::uint32_t> ends_;
   std::vector<Version> versions_;
   std::vector<std::uint8_t> deleted_;

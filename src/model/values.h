@@ -32,6 +32,21 @@ template <typename Number>
   return value;
 }
 
+// As parse_number, and quicker for a number too short to overflow.
+[[nodiscard]] inline std::optional<std::int64_t> parse_integer(std::string_view text) {
+  const bool negative = text.starts_with('-');
+  const std::string_view digits = text.substr(negative ? 1 : 0);
+  if (digits.empty() || digits.size() > std::numeric_limits<std::int64_t>::digits10) {
+    return parse_number<std::int64_t>(text);
+  }
+  std::int64_t value = 0;
+  for (const char digit : digits) {
+    if (digit < '0' || digit > '9') return std::nullopt;
+    value = (value * 10) + (digit - '0');
+  }
+  return negative ? -value : value;
+}
+
 // Two's complement, lowest word first. Its leading bytes are the same number in a narrower type.
 using Int256 = std::array<std::uint64_t, 4>;
 

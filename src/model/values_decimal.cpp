@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 
 #include "model/values.h"
 
@@ -105,9 +106,30 @@ bool take_whole_part(std::string_view& text, Digits& digits) {
   return true;
 }
 
+// Most numbers have all the digits of their scale, and fit both their type and a machine word.
+std::optional<std::int64_t> parse_ordinary(std::string_view text, int precision, int scale) {
+  const bool negative = text.starts_with('-');
+  if (negative) text.remove_prefix(1);
+  const auto fraction = static_cast<std::size_t>(scale == 0 ? 0 : scale + 1);
+  const std::size_t digits = text.size() - (scale == 0 ? 0 : 1);
+  if (text.size() <= fraction || std::cmp_greater(digits, std::min(precision, 18)))
+    return std::nullopt;
+  const std::size_t point = text.size() - fraction;
+  std::int64_t value = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (at == point ? text[at] != '.' : !is_digit(text[at])) return std::nullopt;
+    if (at != point) value = (value * 10) + (text[at] - '0');
+  }
+  return negative ? -value : value;
+}
+
 }  // namespace
 
 std::optional<Decimal> parse_decimal(std::string_view text, int precision, int scale) {
+  if (const auto value = parse_ordinary(text, precision, scale)) {
+    const std::uint64_t sign = *value < 0 ? ~std::uint64_t{0} : 0;
+    return Decimal{{static_cast<std::uint64_t>(*value), sign, sign, sign}};
+  }
   if (text == "NaN") return Decimal{{}, DecimalFit::kNaN};
   const bool negative = text.starts_with('-');
   if (negative) text.remove_prefix(1);

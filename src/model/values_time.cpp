@@ -25,7 +25,12 @@ std::size_t take_digits(std::string_view& text, std::size_t most, int& value) {
 }
 
 bool take_pair(std::string_view& text, int highest, int& value) {
-  return take_digits(text, 2, value) == 2 && value <= highest;
+  if (text.size() < 2) return false;
+  const auto tens = static_cast<unsigned>(text[0] - '0');
+  const auto ones = static_cast<unsigned>(text[1] - '0');
+  text.remove_prefix(2);
+  value = static_cast<int>((tens * 10) + ones);
+  return tens <= 9 && ones <= 9 && value <= highest;
 }
 
 // Takes the era from the end of `text`, and the date from its start.
@@ -110,7 +115,8 @@ std::optional<std::int64_t> parse_time(std::string_view text) {
   return std::nullopt;
 }
 
-std::optional<std::int64_t> parse_timestamp(std::string_view text) {
+// Inlined, its steps keep the text in registers.
+[[gnu::flatten]] std::optional<std::int64_t> parse_timestamp(std::string_view text) {
   std::string_view rest = text;
   std::int64_t days = 0;
   std::int64_t time = 0;

@@ -44,6 +44,15 @@ Cell read_escaped(std::string_view field, std::string& scratch) {
   return scratch.append(field);
 }
 
+std::size_t add_escaped(std::string_view line, RowBatch& rows, std::string& scratch) {
+  for (std::size_t count = 1;; ++count) {
+    const std::string_view field = line.substr(0, line.find('\t'));
+    rows.add(field.find('\\') == std::string_view::npos ? field : read_escaped(field, scratch));
+    if (field.size() == line.size()) return count;
+    line.remove_prefix(field.size() + 1);
+  }
+}
+
 std::string copy_sql(Connection& connection, const CopyRequest& request, const Extent& extent,
                      std::uint64_t index, const std::string& from) {
   std::string columns;
@@ -102,17 +111,11 @@ std::string large_row(std::size_t size, std::size_t limit) {
 
 void add_copy_line(std::string_view line, Version version, RowBatch& rows, std::string& scratch) {
   if (line.ends_with('\n')) line.remove_suffix(1);
-  const bool escapes = line.find('\\') != std::string_view::npos;
   rows.add_row(version, false);
-  for (std::size_t column = 0; column < rows.width(); ++column) {
-    const std::size_t end = line.find('\t');
-    if ((end == std::string_view::npos) != (column + 1 == rows.width())) {
-      fail(Fault::kRejected, "COPY sent a row that does not have {} columns", rows.width());
-    }
-    const std::string_view field = line.substr(0, end);
-    const bool escaped = escapes && field.find('\\') != std::string_view::npos;
-    rows.add(escaped ? read_escaped(field, scratch) : field);
-    line.remove_prefix(std::min(field.size() + 1, line.size()));
+  const bool escapes = line.find('\\') != std::string_view::npos;
+  if ((escapes ? add_escaped(line, rows, scratch) : rows.add_separated(line, '\t')) !=
+      rows.width()) {
+    fail(Fault::kRejected, "COPY sent a row that does not have {} columns", rows.width());
   }
 }
 

@@ -16,6 +16,11 @@ void require(bool holds) {
 void check_decimal(std::string_view text, int precision, int scale) {
   const auto decimal = parse_decimal(text, precision, scale);
   if (!decimal) return;
+  // One more zero takes an ordinary number the long way.
+  if (text.find('.') != std::string_view::npos) {
+    const auto padded = parse_decimal(std::string(text) + "0", precision, scale);
+    require(padded && padded->fit == decimal->fit && padded->scaled == decimal->scaled);
+  }
   const auto again = parse_decimal(format_decimal(decimal->scaled, scale), precision, scale);
   require(again && again->fit == DecimalFit::kExact && again->scaled == decimal->scaled);
 }
@@ -40,6 +45,7 @@ void check_array(std::string_view text) {
 }
 
 void check_all(std::string_view text, int precision, int scale) {
+  require(parse_integer(text) == parse_number<std::int64_t>(text));
   check_decimal(text, precision, scale);
   check_times(text);
   check_array(text);

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <utility>
+
+namespace walferry {
+
+// Bytes that grow at the end. Unlike std::string it appends without a call, leaves new bytes
+// unset, and lets the allocator grow a large block without copying it.
+class ByteBuffer {
+ public:
+  ByteBuffer() = default;
+  ByteBuffer(const ByteBuffer& other) {
+    std::copy_n(other.data_, other.size_, extend(other.size_));
+  }
+  ByteBuffer(ByteBuffer&& other) noexcept { swap(other); }
+  ByteBuffer& operator=(ByteBuffer other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~ByteBuffer() { std::free(data_); }
+
+  // Gives the `count` new bytes, for the caller to set.
+  [[nodiscard]] char* extend(std::size_t count) {
+    if (count > capacity_ - size_) grow(size_ + count);
+    return data_ + std::exchange(size_, size_ + count);
+  }
+  // Keeps the memory.
+  void clear() { size_ = 0; }
+
+  [[nodiscard]] const char* data() const { return data_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+
+ private:
+  void grow(std::size_t least) {
+    const std::size_t capacity = std::max({least, 2 * capacity_, std::size_t{64}});
+    void* grown = std::realloc(data_, capacity);
+    if (grown == nullptr) throw std::bad_alloc();
+    data_ = static_cast<char*>(grown);
+    capacity_ = capacity;
+  }
+  void swap(ByteBuffer& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+  char* data_ = nullptr;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace walferry
