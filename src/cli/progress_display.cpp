@@ -27,7 +27,7 @@ ProgressDisplay::FooterRemover::~FooterRemover() {
 
 ProgressDisplay::ProgressDisplay(const observe::Control& control)
     : next_line_(std::chrono::steady_clock::now() + kFirstLineAfter),
-      ticker_(log::interactive() ? kRefresh : 4 * kRefresh,
+      ticker_(log::interactive() ? kRefresh : 2 * kRefresh,
               [this, &control] { show(control.status()); }) {}
 
 void ProgressDisplay::show(const PipelineStatus& status) {

@@ -148,7 +148,7 @@ struct DestinationConfig {
 // [load]
 struct LoadConfig {
   std::size_t threads = 4;
-  std::size_t rows_per_range = 100'000;
+  std::size_t rows_per_range = 250'000;
   std::size_t tables_at_once = 4;  // For each source.
 
   bool operator==(const LoadConfig&) const = default;
@@ -161,6 +161,8 @@ struct StreamConfig {
   std::size_t spool_memory = 16 * kMiB;
   std::string spool_directory;  // Empty means $TMPDIR, or else /var/tmp.
   std::size_t max_row_size = 256 * kMiB;
+  // How much of a backlog is decoded at once; 0 means that it is always streamed.
+  std::uint64_t catch_up_window = 512 * kMiB;
   std::chrono::milliseconds checkpoint_interval{5'000};
   std::chrono::milliseconds catalog_interval{1'000};
   std::chrono::milliseconds timeout{60'000};  // How long a source may stay silent.

@@ -58,6 +58,9 @@ StreamConfig read_stream(const Node& section) {
   if (const Node* n = section.find("spool_memory")) config.spool_memory = as_size(*n, 0, 64 * kGiB);
   if (const Node* n = section.find("spool_directory")) config.spool_directory = as_folder(*n);
   if (const Node* n = section.find("max_row_size")) config.max_row_size = as_size(*n, kKiB, kGiB);
+  if (const Node* n = section.find("catch_up_window")) {
+    config.catch_up_window = is_word(*n, "off") ? 0 : as_size(*n, 16 * kKiB, 64 * kGiB);
+  }
   if (const Node* n = section.find("checkpoint_interval")) {
     config.checkpoint_interval = as_duration(*n, 10ms, 1h);
   }

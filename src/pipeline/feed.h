@@ -37,6 +37,8 @@ struct Link {
   std::atomic<std::size_t> lone_writes{0};
   // Write without waiting for the flush policy.
   std::atomic<bool> hurry{false};
+  // Unless 0, reading goes on only once a checkpoint has this position.
+  std::atomic<Lsn> awaited_checkpoint{0};
 };
 
 struct Trouble {

@@ -217,7 +217,9 @@ void check_shared_patterns(const Config& config, Preflight& result) {
     }
     for (const UnifiedConfig& unified : config.unified) {
       const auto member = unified.members.find(survey.setup.source.name);
-      if (member == unified.members.end() || unified.members_are_listed) continue;
+      // The last member may be leaving.
+      if (member == unified.members.end() || unified.members_are_listed || !unified.evict.empty())
+        continue;
       note("unified " + unified.name.text() + ": table", member->second);
     }
   }

@@ -162,6 +162,8 @@ Session::End Session::follow() {
     work_a_turn(true);
     std::optional<End> end;
     if (ties_.services.once || !streamer_) end = end_of_once();
+    // A connection that has streamed cannot start again, so windows take a new session.
+    if (!end && streamer_ && streamer_->wants_windows()) end = End::kAgain;
     if (store_->record().requests.paused) end = End::kAgain;
     if (ties_.stop.stop_requested()) end = End::kStopped;
     if (end) {
@@ -239,7 +241,11 @@ void Session::take_news() {
 
 void Session::save_if_due() {
   const auto now = Clock::now();
-  const bool checkpoint_due = now >= next_checkpoint_;
+  const Lsn awaited = link_->awaited_checkpoint;
+  again_soon_ = again_soon_ || awaited != 0;
+  const bool checkpoint_due =
+      now >= next_checkpoint_ || (awaited != 0 && link_->ledger->stored().lsn >= awaited &&
+                                  store_->record().checkpoint->position.lsn < awaited);
   const bool changed = replicas_->dirty() || store_->record().requests != stored_requests_;
   if (now < save_backoff_.next() || !(checkpoint_due || save_backoff_.failing() ||
                                       (changed && now - last_save_ >= kBetweenSaves))) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "pipeline/catch_up.h"
 #include "postgres/replication.h"
 
 namespace walferry {
@@ -18,6 +19,11 @@ constexpr milliseconds kLastWords{500};
 // decoding does. So past this many messages in one pause, they are left to pile up first.
 constexpr milliseconds kPause{20};
 constexpr std::size_t kBusyMessages = 200;
+
+// A window keeps a temporary file and a snapshot at the source until it has been read.
+constexpr std::chrono::seconds kLongestWindow{30};
+constexpr std::chrono::seconds kLongestCheckpoint{5};
+constexpr std::chrono::seconds kRestFromWindows{60};
 
 // The server must drop a frozen reader, and must hear from a live one well before that.
 Clock::duration settle_heartbeat(postgres::Connection& connection) {
@@ -39,14 +45,30 @@ Streamer::Streamer(std::unique_ptr<postgres::Connection> connection, Start start
     : connection_(std::move(connection)),
       start_(std::move(start)),
       link_(link),
+      writer_(services.writer),
+      windows_(services.stream.catch_up_window),
       router_(link, routes, inbox, services.writer,
-              {start_.chunk_rows, services.stream.max_row_size}, [this] { still_working(); }),
+              {start_.chunk_rows, services.stream.max_row_size},
+              [this] {
+                pace_.held_up = true;
+                still_working();
+              }),
       reader_(*this, services.spool_space),
+      new_from_(start_.checkpoint.lsn),
       confirmed_(start_.checkpoint.lsn),
       thread_([this](const std::stop_token& close) { run(close); }) {}
 
 Streamer::~Streamer() {
+  stop_reading();
+}
+
+void Streamer::confirm(Lsn position) {
+  if (confirmed_.exchange(position) != position) wakeup_.ring();
+}
+
+void Streamer::stop_reading() {
   stop_reading_ = true;
+  wakeup_.ring();
 }
 
 void Streamer::check() const {
@@ -56,9 +78,12 @@ void Streamer::check() const {
 void Streamer::run(const std::stop_token& close) {
   try {
     heartbeat_ = settle_heartbeat(*connection_);
-    postgres::start_stream(*connection_, start_.slot, start_.publication);
-    reached(0);
     try {
+      catch_up();
+      postgres::start_stream(*connection_, start_.slot, start_.publication,
+                             continuous_ ? new_from_ : 0);
+      streaming_ = true;
+      reached(0);
       read(close);
     } catch (const Stopped&) {
       log::debug("{}: stopped within a transaction, which will be sent again", link_.source);
@@ -68,7 +93,7 @@ void Streamer::run(const std::stop_token& close) {
     link_.board->bell.ring();
     while (!close.stop_requested()) {
       tend();
-      std::this_thread::sleep_for(milliseconds(5));
+      std::this_thread::sleep_for(milliseconds(2));
     }
     say_goodbye();
   } catch (...) {
@@ -78,6 +103,83 @@ void Streamer::run(const std::stop_token& close) {
   link_.board->bell.ring();
 }
 
+void Streamer::catch_up() {
+  window_deadline_ = Clock::now() + kLongestWindow;
+  const CatchUp windows{link_.source,
+                        start_.slot,
+                        start_.publication,
+                        windows_,
+                        *connection_,
+                        [this](Lsn lsn, std::string_view message) { reader_.read(lsn, message); },
+                        [this](Lsn end) { return end_window(end); },
+                        [this] { still_working(); }};
+  bool caught_up = false;
+  try {
+    caught_up = windows.run();
+  } catch (const Error& error) {
+    if (connection_->broken() || connection_->endpoint().abort.stop_requested()) throw;
+    log::info("{}: streaming the backlog, as it cannot be read in bulk: {}", link_.source,
+              error.what());
+    reader_.reset();
+    commit_.reset();
+    wait_for_slot();
+  }
+  new_from_ = link_.ledger->received().lsn;
+  pace_.next_look = Clock::now() + (caught_up ? std::chrono::seconds(1) : kRestFromWindows);
+}
+
+// The server process of a window that was broken off takes a moment to notice.
+void Streamer::wait_for_slot() {
+  for (const auto deadline = Clock::now() + 4 * kLastWords; Clock::now() < deadline;
+       std::this_thread::sleep_for(kPause)) {
+    const auto slot = postgres::read_slot(*connection_, start_.slot);
+    if (!slot || !slot->active) return;
+  }
+}
+
+bool Streamer::end_window(Lsn end) {
+  reader_.reset();
+  reached(end);
+  link_.ledger->keepalive(end);
+  new_from_ = link_.ledger->received().lsn;
+  router_.flush();
+  // The next window starts where the slot is.
+  link_.awaited_checkpoint = end;
+  writer_.reconsider();
+  link_.board->bell.ring();
+  window_deadline_ = Clock::now() + kLongestWindow;
+  for (const auto deadline = Clock::now() + kLongestCheckpoint;
+       confirmed_ < end && Clock::now() < deadline && !stop_reading_;) {
+    tend();
+    std::this_thread::sleep_for(milliseconds(2));
+  }
+  link_.awaited_checkpoint = 0;
+  still_working();
+  advance_slot();
+  return reported_ >= end;
+}
+
+void Streamer::advance_slot() {
+  const Lsn confirmed = confirmable();
+  if (confirmed <= reported_) return;
+  postgres::advance_slot(*connection_, start_.slot, confirmed, {});
+  reported_ = confirmed;
+}
+
+void Streamer::watch_backlog(Clock::time_point now) {
+  const std::optional<SlotStatus> slot =
+      link_.board->status.with([](const SourceStatus& status) { return status.slot; });
+  if (slot && slot->server_position > received_ && pace_.from != 0 && !pace_.held_up &&
+      !reader_.has_spooled_transactions()) {
+    const std::uint64_t behind = slot->server_position - received_;
+    // A new start is not worth it for what the stream gets through in a few seconds.
+    wants_windows_ = behind > 3 * (received_ - pace_.from) && windows_.far_behind(behind / 2) &&
+                     WindowPolicy::small_messages(pace_.yield) &&
+                     !windows_.pinned((slot->retained_bytes - slot->bytes_behind) / 4);
+  }
+  pace_ = {now + std::chrono::seconds(1), received_, {}, false};
+}
+
 void Streamer::read(const std::stop_token& close) {
   last_heard_ = Clock::now();
   std::optional<Clock::time_point> deadline;
@@ -85,6 +187,8 @@ void Streamer::read(const std::stop_token& close) {
     if (const auto message = postgres::read_stream(*connection_)) {
       if (!message->change.empty()) {
         ++messages_since_pause_;
+        ++pace_.yield.messages;
+        pace_.yield.bytes += message->change.size();
         reader_.read(message->lsn, message->change);
         continue;
       }
@@ -96,6 +200,7 @@ void Streamer::read(const std::stop_token& close) {
     // This is reached after every read from the socket.
     const auto now = Clock::now();
     tend();
+    if (now >= pace_.next_look) watch_backlog(now);
     const bool more = connection_->wait_readable(milliseconds::zero());
     if (stop_reading_) {
       if (!deadline) deadline = now + kLastWords;
@@ -123,7 +228,9 @@ void Streamer::idle() {
     messages_since_pause_ = 0;
     last_pause_ = Clock::now();
   }
-  if (connection_->wait_readable(kSlice)) {
+  const bool heard = connection_->wait_readable(kSlice, wakeup_.descriptor());
+  if (!heard) wakeup_.clear();
+  if (heard) {
     last_heard_ = Clock::now();
   } else if (Clock::now() - last_heard_ > connection_->endpoint().timeout) {
     fail(Fault::kTransient, "the replication connection has been silent for {} ms",
@@ -136,7 +243,14 @@ void Streamer::tend(bool reply_requested) {
     fail(Fault::kTransient, "the replication connection was closed");
   }
   const auto now = Clock::now();
-  const Lsn confirmed = continuous_ && !link_.board->would_be_synchronous ? confirmed_.load() : 0;
+  if (!streaming_) {
+    // The server takes the lock from a connection that stays idle.
+    if (now - last_told_ < heartbeat_) return;
+    connection_->query("SELECT");
+    last_told_ = now;
+    return;
+  }
+  const Lsn confirmed = confirmable();
   if (!reply_requested && confirmed == reported_ && now - last_told_ < heartbeat_) return;
   if (confirmed != reported_ || !reply_requested) {
     postgres::send_feedback(*connection_, received_, confirmed, now - last_heard_ > heartbeat_);
@@ -150,9 +264,18 @@ void Streamer::tend(bool reply_requested) {
   last_told_ = now;
 }
 
+Lsn Streamer::confirmable() const {
+  return continuous_ && !link_.board->would_be_synchronous ? confirmed_.load() : 0;
+}
+
 // Waits for the server's answer, which shows that it has taken the last position.
 void Streamer::say_goodbye() {
   tend();
+  if (!streaming_) {
+    wait_for_slot();
+    advance_slot();
+    return;
+  }
   connection_->end_copy();
   const auto deadline = Clock::now() + 4 * kLastWords;
   std::string_view ignored;
@@ -182,7 +305,7 @@ void Streamer::begin(const postgres::Commit& commit) {
 bool Streamer::note_change() {
   if (!commit_changed_tables_ && !continuous_) start_.replay_check.saw(*commit_);
   commit_changed_tables_ = true;
-  if (commit_->lsn >= start_.checkpoint.lsn) return true;
+  if (commit_->lsn >= new_from_) return true;
   router_.skip();
   return false;
 }
@@ -201,13 +324,16 @@ void Streamer::truncate(Lsn lsn, const std::vector<postgres::Oid>& relations) {
 
 void Streamer::commit(Lsn end) {
   reached(end);
-  link_.ledger->commit(end, commit_changed_tables_ && commit_->lsn >= start_.checkpoint.lsn);
+  link_.ledger->commit(end, commit_changed_tables_ && commit_->lsn >= new_from_);
   commit_.reset();
 }
 
 void Streamer::still_working() {
   if (stop_reading_) throw Stopped{};
   last_heard_ = Clock::now();
+  if (!streaming_ && last_heard_ > window_deadline_) {
+    fail(Fault::kTransient, "a window has taken more than {} s", kLongestWindow.count());
+  }
   tend();
 }
 

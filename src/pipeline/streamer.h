@@ -7,9 +7,11 @@
 #include <string>
 #include <thread>
 
+#include "base/wakeup.h"
 #include "pipeline/replay_check.h"
 #include "pipeline/router.h"
 #include "pipeline/services.h"
+#include "pipeline/window_policy.h"
 #include "postgres/pgoutput.h"
 
 namespace walferry {
@@ -33,12 +35,14 @@ class Streamer final : private postgres::ChangeSink {
   ~Streamer() override;
 
   // The slot may move here.
-  void confirm(Lsn position) { confirmed_ = position; }
+  void confirm(Lsn position);
   // Takes what has arrived, hands it to the writer, and reads no more.
-  void stop_reading() { stop_reading_ = true; }
+  void stop_reading();
   [[nodiscard]] bool reading() const { return reading_; }
   // Whether the stream has proved to continue from the checkpoint.
   [[nodiscard]] bool continuous() const { return continuous_; }
+  // Whether it has fallen so far behind that a new start, which reads in windows, is quicker.
+  [[nodiscard]] bool wants_windows() const { return wants_windows_; }
   // Throws what ended the thread, if anything has.
   void check() const;
 
@@ -46,9 +50,15 @@ class Streamer final : private postgres::ChangeSink {
   struct Stopped {};
 
   void run(const std::stop_token& close);
+  void catch_up();
+  [[nodiscard]] bool end_window(Lsn end);
+  void wait_for_slot();
+  void advance_slot();
   void read(const std::stop_token& close);
+  void watch_backlog(Clock::time_point now);
   void idle();
   void tend(bool reply_requested = false);
+  [[nodiscard]] Lsn confirmable() const;
   void say_goodbye();
 
   void begin(const postgres::Commit& commit) override;
@@ -63,11 +73,16 @@ class Streamer final : private postgres::ChangeSink {
   std::unique_ptr<postgres::Connection> connection_;
   Start start_;
   Link& link_;
+  Writer& writer_;
+  const WindowPolicy windows_;
   Router router_;
   postgres::PgoutputReader reader_;
 
   std::optional<postgres::Commit> commit_;
   bool commit_changed_tables_ = false;
+  bool streaming_ = false;
+  // Commits below this have been taken before.
+  Lsn new_from_;
   Lsn received_ = 0;
   Lsn reported_ = 0;
   std::size_t messages_since_pause_ = 0;
@@ -76,11 +91,21 @@ class Streamer final : private postgres::ChangeSink {
   Clock::time_point last_told_;
   Clock::time_point last_flush_;
   Clock::time_point last_pause_;
+  Clock::time_point window_deadline_;
+  // What the stream has done since the last look at the backlog.
+  struct {
+    Clock::time_point next_look;
+    Lsn from = 0;
+    postgres::Yield yield;
+    bool held_up = false;
+  } pace_;
 
   std::atomic<Lsn> confirmed_;
   std::atomic<bool> stop_reading_{false};
   std::atomic<bool> reading_{true};
   std::atomic<bool> continuous_{false};
+  std::atomic<bool> wants_windows_{false};
+  Wakeup wakeup_;
   Guarded<std::exception_ptr> failure_;
   std::jthread thread_;
 };

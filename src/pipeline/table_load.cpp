@@ -34,21 +34,23 @@ void TableLoad::submit(void (TableLoad::*step)()) {
     const std::lock_guard lock(mutex_);
     ++tasks_;
   }
-  services_.loaders.submit([self = shared_from_this(), step] {
-    std::optional<Error> failure;
-    try {
-      if (!self->feed_->cancelled) ((*self).*step)();
-    } catch (const Error& error) {
-      failure = error;
-    } catch (const std::exception& error) {
-      failure = Error(Fault::kRejected, error.what());
-    }
-    const std::lock_guard lock(self->mutex_);
-    if (!self->progress_.failure) self->progress_.failure = failure;
-    self->progress_.ended = --self->tasks_ == 0;
-    if (self->progress_.ended) self->snapshot_holder_.reset();
-    self->feed_->link->board->bell.ring();
-  });
+  services_.loaders.submit(
+      [self = shared_from_this(), step] {
+        std::optional<Error> failure;
+        try {
+          if (!self->feed_->cancelled) ((*self).*step)();
+        } catch (const Error& error) {
+          failure = error;
+        } catch (const std::exception& error) {
+          failure = Error(Fault::kRejected, error.what());
+        }
+        const std::lock_guard lock(self->mutex_);
+        if (!self->progress_.failure) self->progress_.failure = failure;
+        self->progress_.ended = --self->tasks_ == 0;
+        if (self->progress_.ended) self->snapshot_holder_.reset();
+        self->feed_->link->board->bell.ring();
+      },
+      feed_->link->board.get());
 }
 
 void TableLoad::hold_snapshot() {

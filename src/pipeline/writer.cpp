@@ -147,7 +147,7 @@ Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const 
     if (queue.since != kNever) paced_due = std::min(paced_due, policy.due(queue.since));
     if (queue.shown_since != kNever)
       paced_due = std::min(paced_due, policy.due_when_shown(queue.shown_since));
-    hurry = hurry || feed->hurry || feed->link->hurry;
+    hurry = hurry || feed->hurry || feed->link->hurry || feed->link->awaited_checkpoint != 0;
   }
   const bool full = policy.full(rows, ready.bytes);
   if (rows == 0 || (lane.in_flight > 0 && (!full || lane.backoff.failing()))) return ready;

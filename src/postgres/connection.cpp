@@ -82,9 +82,10 @@ PGconn* open(const Endpoint& endpoint, Connection::Purpose purpose) {
   return PQconnectdbParams(keys.data(), values.data(), 1);
 }
 
-bool ready(int socket, short events, std::chrono::milliseconds limit) {
-  pollfd descriptor{.fd = socket, .events = events, .revents = 0};
-  return poll(&descriptor, 1, static_cast<int>(limit.count())) > 0;
+bool ready(int socket, short events, std::chrono::milliseconds limit, int wakeup = -1) {
+  std::array<pollfd, 2> watched = {{{socket, events, 0}, {wakeup, POLLIN, 0}}};
+  return poll(watched.data(), watched.size(), static_cast<int>(limit.count())) > 0 &&
+         watched[0].revents != 0;
 }
 
 bool failed(const PGresult* result) {
@@ -220,9 +221,9 @@ void Connection::send(const std::string& sql, const Parameters& parameters) {
   flush();
 }
 
-bool Connection::wait_readable(std::chrono::milliseconds limit) {
+bool Connection::wait_readable(std::chrono::milliseconds limit, int wakeup) {
   if (endpoint_.abort.stop_requested()) give_up("walferry is closing it");
-  if (!ready(socket(), POLLIN, limit)) return false;
+  if (!ready(socket(), POLLIN, limit, wakeup)) return false;
   if (PQconsumeInput(connection_.get()) == 0) give_up(one_line(PQerrorMessage(connection_.get())));
   return true;
 }
@@ -309,11 +310,12 @@ Connection::Copy Connection::read_copy(std::string_view& data) {
   return Copy::kEnded;
 }
 
-void Connection::drain_copy(const std::function<void(std::string_view)>& visit) {
+void Connection::drain_copy(const std::function<void(std::string_view)>& visit,
+                            const Patience& patience) {
   std::string_view data;
   for (Copy step = read_copy(data); step != Copy::kEnded; step = read_copy(data)) {
     if (step == Copy::kNothingYet) {
-      await_input({});
+      await_input(patience);
       continue;
     }
     // If `visit` throws, the COPY is left open and the connection is of no more use.

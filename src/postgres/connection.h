@@ -94,11 +94,12 @@ class Connection {
   // Does not wait. `data` is valid until the next call.
   Copy read_copy(std::string_view& data);
   // Calls `visit` for each message until the COPY ends.
-  void drain_copy(const std::function<void(std::string_view)>& visit);
+  void drain_copy(const std::function<void(std::string_view)>& visit,
+                  const Patience& patience = {});
   void write_copy(std::string_view data);
   void end_copy();
-  // Whether anything arrived within `limit`.
-  bool wait_readable(std::chrono::milliseconds limit);
+  // Whether anything arrived within `limit`. It ends sooner if `wakeup` becomes readable.
+  bool wait_readable(std::chrono::milliseconds limit, int wakeup = -1);
 
   [[nodiscard]] bool broken() const { return broken_; }
   [[nodiscard]] bool in_transaction() const;

@@ -9,7 +9,7 @@
 namespace walferry::postgres {
 namespace {
 
-constexpr std::size_t kBatchBytes = std::size_t{16} << 20;
+constexpr std::size_t kBatchBytes = std::size_t{24} << 20;
 
 // A role may be allowed to read a partitioned table and not its partitions. Reading through the
 // parent is slower, since the range is then scanned in every partition.

@@ -79,7 +79,7 @@ class PgoutputReader {
   void read(Lsn lsn, std::string_view message);
   // Forgets unfinished transactions, which a new decoding session sends again from their start.
   void reset();
-  [[nodiscard]] bool has_open_transactions() const { return in_transaction_ || !open_.empty(); }
+  [[nodiscard]] bool has_spooled_transactions() const { return !open_.empty(); }
 
  private:
   struct OpenTransaction {

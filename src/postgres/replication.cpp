@@ -9,12 +9,12 @@
 
 namespace walferry::postgres {
 
-void start_stream(Connection& replication, const std::string& slot,
-                  const std::string& publication) {
+void start_stream(Connection& replication, const std::string& slot, const std::string& publication,
+                  Lsn from) {
   replication.start_copy(
-      fmt::format("START_REPLICATION SLOT {} LOGICAL 0/0 "
+      fmt::format("START_REPLICATION SLOT {} LOGICAL {} "
                   "(proto_version '2', streaming 'on', publication_names {})",
-                  quote_name(slot), quote_literal(quote_name(publication))));
+                  quote_name(slot), format_lsn(from), quote_literal(quote_name(publication))));
 }
 
 std::optional<StreamMessage> read_stream(Connection& replication) {

@@ -16,8 +16,9 @@ struct StreamMessage {
   bool reply_requested = false;
 };
 
-// Starts from the slot's confirmed position.
-void start_stream(Connection& replication, const std::string& slot, const std::string& publication);
+// Starts with the commits from `from` on, or from the slot's confirmed position if that is later.
+void start_stream(Connection& replication, const std::string& slot, const std::string& publication,
+                  Lsn from);
 // Does not wait. The message is valid until the next call.
 [[nodiscard]] std::optional<StreamMessage> read_stream(Connection& replication);
 // The slot moves to `flushed`, unless that is 0.

@@ -42,15 +42,20 @@ def test_an_expiration_that_outlives_a_kill_is_taken_off(ferry, source, stand_in
     assert "expirationTime" not in stand_in.rest.table(dataset, name)
 
 
-@pytest.mark.parametrize("query", ["STARTS_WITH", "ALTER TABLE"])
-def test_a_failed_job_is_not_an_empty_result(ferry, source, stand_in, query):
+def test_a_failed_job_is_not_an_empty_result(ferry, source, stand_in):
     create_numbers(source)
     ferry.once()
-    ferry.configure_table("t", max_staleness="15m")
-    stand_in.configure(failing_query=query)
+    stand_in.configure(failing_query="STARTS_WITH")
     process = ferry.start()
     process.wait_for_log("Injected job failure")
     assert "loading" not in process.log
+
+
+def test_a_failed_job_is_not_a_finished_statement(ferry, source, stand_in):
+    create_numbers(source)
+    ferry.configure_table("t", max_staleness="15m")
+    stand_in.configure(failing_query="ALTER TABLE")
+    ferry.start().wait_for_log("Injected job failure")
 
 
 def test_a_table_that_replaces_another_is_not_stale_at_first(ferry, source, stand_in, destination):

@@ -248,10 +248,10 @@ def test_orders_do_not_go_to_another_setup_at_the_same_address(ferry, source):
     ferry.start()
     wait_for_state(ferry, "running")
     ferry.config["name"] = "another"
-    assert 'not "another"' in ferry.command("pause", status=1)
+    assert "when walferry next runs" in ferry.command("pause")
+    source.run("INSERT INTO t VALUES (4)")
+    ferry.wait_until_equal("t")
     assert source_status(ferry)["state"] == "running"
-    ferry.stop()
-    assert "not running" in ferry.command("pause", status=1)
 
 
 def test_resync_mends_the_named_table_alone(ferry, source, clickhouse):

@@ -18,7 +18,7 @@ def test_delete_markers_do_not_outrank_rows_inserted_again(ferry, source):
     rows = scaled(10_000, 50_000)
     create_numbers(source, rows=rows)
     ferry.once()
-    source.run("DELETE FROM t", f"INSERT INTO t SELECT generate_series(1, {rows}), 2")
+    source.run("DELETE FROM t", f"INSERT INTO t SELECT generate_series(0, {rows}), 2")
     kill_after_a_partial_write(ferry, rows)
     ferry.once()
     ferry.wait_until_equal("t", timeout=0)

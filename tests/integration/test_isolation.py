@@ -1,6 +1,6 @@
 """A table or a source that is stuck does not take the others with it."""
 
-from tests.integration.helpers import BIG, INSERT_INTO, create_numbers, line_with
+from tests.integration.helpers import BIG, COPY, INSERT_INTO, create_numbers, line_with
 
 FLOOD = "INSERT INTO bad SELECT generate_series(10, 300000)"
 
@@ -81,4 +81,18 @@ def test_a_table_recovers_when_the_role_may_bypass_row_security(ferry, source):
     process.wait_for_log("BYPASSRLS")
     source.run("UPDATE t SET v = 1")
     source.admin(f"ALTER ROLE {role} BYPASSRLS")
+    ferry.wait_until_equal("t")
+
+
+def test_a_source_whose_loads_hang_delays_no_others_load(ferry, source, source_proxy):
+    other = ferry.add_source("other")
+    create_numbers(source, rows=2000)
+    ferry.config["load"] |= {"rows_per_range": 250, "threads": 2}
+    ferry.config["stream"]["timeout"] = "1h"
+    copies = source_proxy.hold(COPY)
+    ferry.start()
+    copies.wait(2)
+    create_numbers(other)
+    ferry.wait_until_equal("t", source="other")
+    copies.release()
     ferry.wait_until_equal("t")

@@ -27,6 +27,8 @@ def play(ferry, pick, transact, compare):
     """Rounds of transactions, with walferry running, stopped or killed, and checks between."""
     ferry.config["load"]["rows_per_range"] = pick.choice([100, 100_000])
     ferry.config["destination"]["batch_rows"] = pick.choice([100, 200_000])
+    # With the small one, whatever is written while walferry is down is read in windows.
+    ferry.config["stream"]["catch_up_window"] = pick.choice(["64KiB", "256KiB", "off"])
     ferry.start()
     for _ in range(scaled(8, 25)):
         event = pick.choice(["compare", "compare", "kill", "kill", "down", "restart the source"])

@@ -51,6 +51,8 @@ class TcpProxy:
         # Both may be changed at any time, and apply to new connections.
         self.target_port = target_port
         self.refusing = False
+        # Of replies, on each connection.
+        self.bytes_per_second: int | None = None
         # Accepted so far, refused ones included.
         self.connections = 0
         self._listener = socket.create_server((LOOPBACK, 0))
@@ -160,6 +162,8 @@ class TcpProxy:
             while data := server.recv(1 << 16):
                 self._wait_to_pass(client)
                 client.sendall(data)
+                if limit := self.bytes_per_second:
+                    self._closed.wait(len(data) / limit)
         self._wait_to_pass(client)
         _hang_up(client)
 

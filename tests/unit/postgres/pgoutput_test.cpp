@@ -142,7 +142,7 @@ TEST_F(PgoutputTest, WhatIsRolledBackNeverArrives) {
   stream_commit(5, 40);
 
   EXPECT_EQ(events, (Events{"begin 5 at 40", "10:  > 'kept'", "end 41"}));
-  EXPECT_FALSE(reader.has_open_transactions());
+  EXPECT_FALSE(reader.has_spooled_transactions());
   EXPECT_EQ(space.memory_used, 0U);
 }
 

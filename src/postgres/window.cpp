@@ -1,0 +1,74 @@
+#include "postgres/window.h"
+
+#include <fmt/core.h>
+
+#include "postgres/sql.h"
+#include "postgres/wire.h"
+
+namespace walferry::postgres {
+namespace {
+
+constexpr std::uint16_t kTrailer = 0xFFFF;
+constexpr std::uint64_t kMessagesPerCall = 4096;
+
+// Without this, a server that is decoding holds the slot for a client that is long gone.
+constexpr const char* kWatchClient = "SET client_connection_check_interval = 100";
+
+std::string changes_of(const Window& window) {
+  return fmt::format(
+      "pg_logical_slot_peek_binary_changes({}, '{}', NULL, 'proto_version', '2', "
+      "'streaming', 'on', 'publication_names', {})",
+      quote_literal(window.slot), format_lsn(window.end),
+      quote_literal(quote_name(window.publication)));
+}
+
+void skip_header(WireReader& in) {
+  constexpr std::size_t kSignatureAndFlags = 15;
+  in.bytes(kSignatureAndFlags);
+  in.bytes(in.number<std::uint32_t>());
+}
+
+}  // namespace
+
+Yield measure_window(Connection& connection, const Window& window,
+                     const Connection::Patience& patience) {
+  const Result result =
+      connection.query_patiently(fmt::format("{}; SELECT count(*), sum(length(data)) FROM {}",
+                                             kWatchClient, changes_of(window)),
+                                 patience);
+  return {static_cast<std::uint64_t>(result.front().integer(0)),
+          static_cast<std::uint64_t>(result.front().integer(1))};
+}
+
+Yield read_window(Connection& connection, const Window& window,
+                  const Connection::Patience& patience,
+                  const std::function<void(Lsn, std::string_view)>& visit) {
+  connection.query(kWatchClient);
+  connection.start_copy(
+      fmt::format("COPY (SELECT lsn, data FROM {}) TO STDOUT (FORMAT binary)", changes_of(window)),
+      patience);
+  Yield yield;
+  bool first = true;
+  const auto take_row = [&](std::string_view row) {
+    WireReader in(row);
+    if (std::exchange(first, false)) skip_header(in);
+    if (in.number<std::uint16_t>() == kTrailer) return;
+    if (in.number<std::uint32_t>() != sizeof(Lsn)) WireReader::malformed();
+    const Lsn lsn = in.number<Lsn>();
+    const std::string_view message = in.bytes(in.number<std::uint32_t>());
+    visit(lsn, message);
+    yield.bytes += message.size();
+    if (++yield.messages % kMessagesPerCall == 0) patience();
+  };
+  connection.drain_copy(take_row, patience);
+  return yield;
+}
+
+void advance_slot(Connection& connection, const std::string& slot, Lsn position,
+                  const Connection::Patience& patience) {
+  connection.query_patiently(fmt::format("{}; SELECT pg_replication_slot_advance({}, '{}')",
+                                         kWatchClient, quote_literal(slot), format_lsn(position)),
+                             patience);
+}
+
+}  // namespace walferry::postgres

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "postgres/connection.h"
+
+// Reads a slot through SQL, from its confirmed position up to a given one. The server first decodes
+// all of that into a temporary file, and then sends it in bulk. The slot must not be in use.
+namespace walferry::postgres {
+
+struct Window {
+  std::string slot;
+  std::string publication;
+  // Every commit below this is in the window. The log must be flushed that far.
+  Lsn end = 0;
+};
+
+struct Yield {
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+};
+
+// Neither of these moves the slot.
+[[nodiscard]] Yield measure_window(Connection& connection, const Window& window,
+                                   const Connection::Patience& patience);
+Yield read_window(Connection& connection, const Window& window,
+                  const Connection::Patience& patience,
+                  const std::function<void(Lsn, std::string_view)>& visit);
+
+// Also with the position that the slot has, this lets its restart point move up.
+void advance_slot(Connection& connection, const std::string& slot, Lsn position,
+                  const Connection::Patience& patience);
+
+}  // namespace walferry::postgres
