@@ -131,7 +131,8 @@ def test_readers_never_step_back_across_trims_backlogs_reloads_and_kills(ferry, 
                 elif event == "reload":
                     ferry.command("resync", "t")
                 elif event == "column":
-                    source.run("ALTER TABLE t DROP IF EXISTS w", "ALTER TABLE t ADD w int DEFAULT 3")
+                    source.run("ALTER TABLE t DROP IF EXISTS w",
+                               "ALTER TABLE t ADD w int DEFAULT 3")
                 elif event == "kill":
                     ferry.kill()
                     ferry.start()
@@ -215,7 +216,8 @@ def test_a_unified_table_shares_one_overlay(ferry, clickhouse):
     query = (f"SELECT record_source, v, w, hk = cityHash64(record_source, id) "
              f"FROM {quote(unified.database, 't_current')} WHERE id = 1 ORDER BY record_source")
     wait_for(lambda: len(clickhouse.read(unified).columns) == 5
-             and clickhouse.rows(query) == [("jp", 7, None, 1), ("us", 0, "new", 1)], "both changes")
+             and clickhouse.rows(query) == [("jp", 7, None, 1), ("us", 0, "new", 1)],
+             "both changes")
     sources[1].run("ALTER TABLE t ALTER v TYPE bigint", f"UPDATE t SET v = {2 ** 40} WHERE id = 1")
     wait_for(lambda: clickhouse.rows(query) == [("jp", 7, None, 1), ("us", 2 ** 40, "new", 1)],
              "the wider value")
