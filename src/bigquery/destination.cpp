@@ -280,9 +280,12 @@ class BigQueryDestination final : public Destination {
     return digests;
   }
 
-  void scan(const Target& target, const std::function<bool(RowDigest)>& visit,
-            const std::function<void(RowDigest, std::vector<std::string>)>& name) override {
-    rows_of(target).scan(target.spec(), TableTarget::of(target).format(), visit, name);
+  void scan(const Target& target, const RowBatch* /*only*/, const RowVisitor& visit) override {
+    rows_of(target).scan(target.spec(), TableTarget::of(target).format(), visit);
+  }
+
+  std::vector<std::string> key_values(const Target& target, std::string_view stored_key) override {
+    return split_key(stored_key, target.spec().key.size());
   }
 
  private:

@@ -70,9 +70,7 @@ Version MemberRows::newest_version() {
 }
 
 // What is read is encoded again as if it came from the source, so equal rows have equal bytes.
-void MemberRows::scan(const TableSpec& spec, const RowFormat& format,
-                      const std::function<bool(RowDigest)>& visit,
-                      const std::function<void(RowDigest, std::vector<std::string>)>& name) {
+void MemberRows::scan(const TableSpec& spec, const RowFormat& format, const RowVisitor& visit) {
   RowFormat as_read = format;
   std::vector<std::string> columns;
   for (RowFormat::Slot& slot : as_read.slots) {
@@ -87,16 +85,12 @@ void MemberRows::scan(const TableSpec& spec, const RowFormat& format,
 
   RowEncoder encoder(spec, as_read);
   RowBatch batch(columns.size());
+  std::string key;
   select(columns, version_is(">=", member_.floor.version), [&](ResultRow& row) {
     batch.clear();
     batch.add_row({}, false);
     for (std::size_t column = 0; column < batch.width(); ++column) batch.add(row.at(column));
-    const RowDigest digest = encoder.digest(batch, 0);
-    if (!visit(digest)) return;
-    std::vector<std::string> key;
-    key.reserve(spec.key.size());
-    for (const std::size_t position : spec.key) key.push_back(row[position].value_or(""));
-    name(digest, std::move(key));
+    visit(encoder.digest(batch, 0), join_key(spec, batch, 0, key));
   });
 }
 

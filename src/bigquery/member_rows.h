@@ -22,10 +22,8 @@ class MemberRows {
 
   [[nodiscard]] Version newest_version();
 
-  // As Destination::scan, for rows that `spec` and `format` wrote.
-  void scan(const TableSpec& spec, const RowFormat& format,
-            const std::function<bool(RowDigest)>& visit,
-            const std::function<void(RowDigest, std::vector<std::string>)>& name);
+  // As Destination::scan, for rows that `spec` and `format` wrote. A key is as join_key gives it.
+  void scan(const TableSpec& spec, const RowFormat& format, const RowVisitor& visit);
 
  private:
   void select(const std::vector<std::string>& columns, const std::string& condition,

@@ -105,11 +105,13 @@ class ClickHouse final : public Destination {
   std::vector<RowDigest> digest(const Target& target, const RowBatch& rows) override {
     return digest_rows(TableTarget::of(target), rows);
   }
-  void scan(const Target& target, const std::function<bool(RowDigest)>& visit,
-            const std::function<void(RowDigest, std::vector<std::string>)>& name) override {
+  std::vector<std::string> key_values(const Target& target, std::string_view stored_key) override {
+    return key_texts(TableTarget::of(target), stored_key);
+  }
+  void scan(const Target& target, const RowBatch* only, const RowVisitor& visit) override {
     const TableTarget& table = TableTarget::of(target);
-    RowScanner scanner(table, visit, name);
-    cluster_.entry().stream(scan_query(table),
+    RowScanner scanner(table, visit);
+    cluster_.entry().stream(scan_query(table, only),
                             [&](std::string_view piece) { scanner.feed(piece); });
     if (!scanner.complete()) {
       fail(Fault::kTransient, "ClickHouse at {} stopped within a row of {}", describe(),

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "clickhouse/binary.h"
@@ -47,10 +48,10 @@ void put_value(const Codec& codec, Cell cell, values::ArraySplitter& splitter, s
 
 // Gives `visit` the bytes of a value, or of each element of an array. False if `in` ends too soon.
 template <typename Visit>
-bool take_value(const StoredType& type, std::string_view& in, const Visit& visit) {
+bool take_value(const ValueForm& type, std::string_view& in, const Visit& visit) {
   const auto count = type.array ? take_length(in) : 1;
   if (!count) return false;
-  const std::size_t width = type.width();
+  const std::size_t width = type.width;
   for (std::uint64_t taken = 0; taken < *count; ++taken) {
     if (type.nullable) {
       const auto flag = take_bytes(in, 1);
@@ -65,6 +66,39 @@ bool take_value(const StoredType& type, std::string_view& in, const Visit& visit
     visit(bytes);
   }
   return true;
+}
+
+// Holds for the column's values in `rows`. Empty where IN might not find a value that is there.
+std::string value_condition(const TableTarget& target, const RowBatch& rows, std::size_t column) {
+  constexpr std::array kComparable = {Family::kInt,  Family::kUInt,    Family::kString,
+                                      Family::kUuid, Family::kDecimal, Family::kDateTime64};
+  const Codec& codec = target.codecs()[column];
+  const StoredType type = codec.type().plain();
+  if (type.nullable || type.array || std::ranges::count(kComparable, type.family) == 0) return {};
+  std::vector<std::string> literals;
+  for (std::size_t row = 0; row < rows.rows(); ++row) {
+    std::string encoded;
+    put_scalar(codec, rows.cell(row, column), encoded);
+    std::string_view rest = encoded;
+    take_value(ValueForm(type), rest, [&](Cell bytes) {
+      literals.push_back("'" + values::format_bytes(bytes.value_or("")).substr(2) + "'");
+    });
+  }
+  return fmt::format("{} IN (SELECT reinterpret(unhex(arrayJoin([{}])), {}))",
+                     identifier(target.spec().columns[column].name), join(literals),
+                     literal(type.text()));
+}
+
+std::string key_condition(const TableTarget& target, const RowBatch* only) {
+  // Under the server's usual max_query_size.
+  constexpr std::size_t kLongest = std::size_t{200} << 10;
+  std::string all = "1";
+  if (only == nullptr || only->empty() || only->text_bytes() > kLongest) return all;
+  for (const std::size_t column : target.spec().key) {
+    const std::string condition = value_condition(target, *only, column);
+    if (!condition.empty() && all.size() + condition.size() <= kLongest) all += " AND " + condition;
+  }
+  return all;
 }
 
 }  // namespace
@@ -87,7 +121,7 @@ std::vector<RowDigest> digest_rows(const TableTarget& target, const RowBatch& ro
   return digests;
 }
 
-std::string scan_query(const TableTarget& target) {
+std::string scan_query(const TableTarget& target, const RowBatch* only) {
   const TableSpec& spec = target.spec();
   std::vector<std::string> columns;
   // The casts fix the bytes of the answer, even if another member has widened a column meanwhile.
@@ -95,18 +129,31 @@ std::string scan_query(const TableTarget& target) {
     columns.push_back(fmt::format("CAST({} AS {})", identifier(spec.columns[column].name),
                                   target.codecs()[column].type().plain().text()));
   }
-  const std::string filter = spec.record_source ? fmt::format(" WHERE {} = {}", kRecordSource,
-                                                              literal(*spec.record_source))
-                                                : "";
-  return fmt::format("SELECT {} FROM {}{} FORMAT RowBinary", join(columns),
+  std::string filter = key_condition(target, only);
+  if (spec.record_source)
+    filter += fmt::format(" AND {} = {}", kRecordSource, literal(*spec.record_source));
+  return fmt::format("SELECT {} FROM {} WHERE {} FORMAT RowBinary", join(columns),
                      identifier(current_view(spec.name)), filter);
 }
 
-RowScanner::RowScanner(const TableTarget& target, Visit visit, Name name)
-    : target_(&target),
-      order_(key_first(target.spec())),
-      visit_(std::move(visit)),
-      name_(std::move(name)) {}
+std::vector<std::string> key_texts(const TableTarget& target, std::string_view key) {
+  std::vector<std::string> texts;
+  for (const std::size_t column : target.spec().key) {
+    const Codec& codec = target.codecs()[column];
+    std::vector<std::optional<std::string>> parts;
+    take_value(ValueForm(codec.type()), key, [&](Cell bytes) {
+      parts.push_back(bytes ? std::optional(codec.decode(*bytes)) : std::nullopt);
+    });
+    texts.push_back(codec.type().array ? values::format_array(parts) : parts[0].value_or("NULL"));
+  }
+  return texts;
+}
+
+RowScanner::RowScanner(const TableTarget& target, RowVisitor visit)
+    : key_columns_(target.spec().key.size()), visit_(std::move(visit)) {
+  for (const std::size_t column : key_first(target.spec()))
+    forms_.emplace_back(target.codecs()[column].type());
+}
 
 void RowScanner::feed(std::string_view piece) {
   pending_ += piece;
@@ -119,27 +166,13 @@ void RowScanner::feed(std::string_view piece) {
 bool RowScanner::take_row(std::string_view& in) {
   std::string_view rest = in;
   std::size_t key_bytes = 0;
-  for (std::size_t at = 0; at < order_.size(); ++at) {
-    if (!take_value(target_->codecs()[order_[at]].type(), rest, [](Cell) {})) return false;
-    if (at < target_->spec().key.size()) key_bytes = in.size() - rest.size();
+  for (std::size_t at = 0; at < forms_.size(); ++at) {
+    if (!take_value(forms_[at], rest, [](Cell) {})) return false;
+    if (at < key_columns_) key_bytes = in.size() - rest.size();
   }
-  const RowDigest digest = hash_row(in.substr(0, in.size() - rest.size()), key_bytes);
-  if (visit_(digest)) name_(digest, key_texts(in.substr(0, key_bytes)));
+  visit_(hash_row(in.substr(0, in.size() - rest.size()), key_bytes), in.substr(0, key_bytes));
   in = rest;
   return true;
-}
-
-std::vector<std::string> RowScanner::key_texts(std::string_view key) const {
-  std::vector<std::string> texts;
-  for (const std::size_t column : target_->spec().key) {
-    const Codec& codec = target_->codecs()[column];
-    std::vector<std::optional<std::string>> parts;
-    take_value(codec.type(), key, [&](Cell bytes) {
-      parts.push_back(bytes ? std::optional(codec.decode(*bytes)) : std::nullopt);
-    });
-    texts.push_back(codec.type().array ? values::format_array(parts) : parts[0].value_or("NULL"));
-  }
-  return texts;
 }
 
 }  // namespace walferry::clickhouse

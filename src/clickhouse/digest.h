@@ -13,15 +13,24 @@ namespace walferry::clickhouse {
 
 [[nodiscard]] std::vector<RowDigest> digest_rows(const TableTarget& target, const RowBatch& rows);
 
-// The query whose answer a RowScanner reads.
-[[nodiscard]] std::string scan_query(const TableTarget& target);
+// The query whose answer a RowScanner reads. `only` is as for Destination::scan.
+[[nodiscard]] std::string scan_query(const TableTarget& target, const RowBatch* only);
+// Of a key that a RowScanner gave.
+[[nodiscard]] std::vector<std::string> key_texts(const TableTarget& target, std::string_view key);
+
+// What it takes to find a value's end in the RowBinary format.
+struct ValueForm {
+  explicit ValueForm(const StoredType& type)
+      : width(type.width()), nullable(type.nullable), array(type.array) {}
+
+  std::size_t width;
+  bool nullable;
+  bool array;
+};
 
 class RowScanner {
  public:
-  using Visit = std::function<bool(RowDigest)>;
-  using Name = std::function<void(RowDigest, std::vector<std::string>)>;
-
-  RowScanner(const TableTarget& target, Visit visit, Name name);
+  RowScanner(const TableTarget& target, RowVisitor visit);
 
   // A piece may end anywhere.
   void feed(std::string_view piece);
@@ -30,12 +39,11 @@ class RowScanner {
 
  private:
   [[nodiscard]] bool take_row(std::string_view& in);
-  [[nodiscard]] std::vector<std::string> key_texts(std::string_view key) const;
 
-  const TableTarget* target_;
-  std::vector<std::size_t> order_;
-  Visit visit_;
-  Name name_;
+  // Of each column as it comes.
+  std::vector<ValueForm> forms_;
+  std::size_t key_columns_;
+  RowVisitor visit_;
   std::string pending_;
 };
 

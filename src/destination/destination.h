@@ -67,6 +67,9 @@ struct RowDigest {
   std::uint64_t row = 0;
 };
 
+// Gets a stored row's digest, and its key in a form of the destination's own.
+using RowVisitor = std::function<void(RowDigest, std::string_view)>;
+
 // Where rows go. Every method is thread-safe, blocks for a bounded time, throws Error, and can be
 // called again after a failure or a crash at any point inside it. The caller retries; it does not
 // run `alter` or `expose` while it writes to the same target, but other members of a unified table
@@ -144,10 +147,12 @@ class Destination {
   // What `scan` would give for each of these rows once they were stored. Does no I/O.
   [[nodiscard]] virtual std::vector<RowDigest> digest(const Target& target,
                                                       const RowBatch& rows) = 0;
-  // Reads the values of the target's own rows as readers see them, in bounded memory. For a row
-  // that `visit` returns true for, `name` then gets the key's values as PostgreSQL input text.
-  virtual void scan(const Target& target, const std::function<bool(RowDigest)>& visit,
-                    const std::function<void(RowDigest, std::vector<std::string>)>& name) = 0;
+  // Reads the values of the target's own rows as readers see them, in bounded memory. With `only`,
+  // it may leave out the rows whose keys are not those of a row in there.
+  virtual void scan(const Target& target, const RowBatch* only, const RowVisitor& visit) = 0;
+  // The values of a key that `scan` gave, as PostgreSQL input text. Does no I/O.
+  [[nodiscard]] virtual std::vector<std::string> key_values(const Target& target,
+                                                            std::string_view stored_key) = 0;
 };
 
 }  // namespace walferry

@@ -55,8 +55,9 @@ std::vector<Suspect> find_differences(const Comparison& comparison, TableVerdict
     return differing.size() <= kMostDifferences;
   };
   const bool whole = join.drain([&](Mismatch mismatch) {
-    Suspect suspect{mismatch.hash, std::move(mismatch.key), {mismatch.source}, mismatch.stored};
+    Suspect suspect{mismatch.hash, {}, {mismatch.source}, mismatch.stored};
     if (is_intended(comparison, suspect)) return true;
+    suspect.key = comparison.table.key_of(std::move(mismatch));
     lot_bytes += sizeof suspect + suspect.key.size();
     lot.push_back(std::move(suspect));
     return lot_bytes < kLotBytes || settle_lot();

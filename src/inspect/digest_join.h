@@ -27,7 +27,7 @@ struct Tally {
 
 struct Mismatch {
   std::uint64_t hash = 0;  // RowDigest::key
-  std::string key;
+  std::string key;         // The source's, if that has one.
   Tally source;
   Tally stored;
 };

@@ -1,5 +1,7 @@
 #include "inspect/table_reader.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <future>
 #include <mutex>
@@ -34,16 +36,6 @@ void add_delete_marker(const TableSpec& spec, std::string_view key, Version vers
 
 }  // namespace
 
-std::vector<std::string> split_key(std::string_view key, std::size_t width) {
-  std::vector<std::string> parts;
-  while (parts.size() + 1 < width) {
-    parts.emplace_back(key.substr(0, key.find('\0')));
-    key.remove_prefix(std::min(parts.back().size() + 1, key.size()));
-  }
-  parts.emplace_back(key);
-  return parts;
-}
-
 TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination& destination,
                          TargetPtr target, const Wanted& wanted)
     : config_(config), pool_(pool), destination_(destination), target_(std::move(target)) {
@@ -65,29 +57,31 @@ TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination
 }
 
 std::uint64_t TableReader::read_all(DigestJoin& join, postgres::SpoolSpace& space) const {
+  DigestSieve sieve(space);
   std::atomic<bool> called_off{false};
-  auto source = std::async(std::launch::async, [&] { copy_source(join, space, called_off); });
+  auto source = std::async(std::launch::async, [&] { copy_source(sieve, space, called_off); });
   std::uint64_t rows = 0;
-  std::string key;
   try {
-    destination_.scan(
-        *target_, [](RowDigest) { return true; },
-        [&](RowDigest digest, const std::vector<std::string>& parts) {
-          key.clear();
-          for (const std::string& part : parts) (key += part) += '\0';
-          key.pop_back();
-          join.add(DigestJoin::Side::kDestination, digest, key);
-          ++rows;
-        });
+    destination_.scan(*target_, nullptr, [&](RowDigest digest, std::string_view key) {
+      sieve.add(DigestJoin::Side::kDestination, digest, key);
+      ++rows;
+    });
   } catch (...) {
     called_off = true;
     throw;
   }
   source.get();
+  sieve.pass_to(join);
   return rows;
 }
 
-void TableReader::copy_source(DigestJoin& join, postgres::SpoolSpace& space,
+std::string TableReader::key_of(Mismatch mismatch) const {
+  if (mismatch.source.rows != 0) return std::move(mismatch.key);
+  const std::vector<std::string> values = destination_.key_values(*target_, mismatch.key);
+  return fmt::format("{}", fmt::join(values, std::string_view("\0", 1)));
+}
+
+void TableReader::copy_source(DigestSieve& sieve, postgres::SpoolSpace& space,
                               const std::atomic<bool>& called_off) const {
   std::vector<std::pair<postgres::Extent, std::uint64_t>> ranges;
   pool_.use([&](postgres::Connection& source) {
@@ -104,12 +98,7 @@ void TableReader::copy_source(DigestJoin& join, postgres::SpoolSpace& space,
     std::string key;
     const std::lock_guard lock(mutex);
     for (std::size_t row = 0; row < digests.size(); ++row) {
-      key.clear();
-      for (const std::size_t column : target_->spec().key) {
-        (key += rows.cell(row, column).value_or("")) += '\0';
-      }
-      key.pop_back();
-      join.add(DigestJoin::Side::kSource, digests[row], key);
+      sieve.add(DigestJoin::Side::kSource, digests[row], join_key(target_->spec(), rows, row, key));
     }
   };
   std::atomic<std::size_t> next{0};
@@ -208,14 +197,18 @@ void TableReader::read_destination(std::span<Suspect> suspects) const {
     may_be[suspect.hash % kBits] = true;
     tallies[suspect.hash] = &suspect.stored;
   }
-  destination_.scan(
-      *target_,
-      [&](RowDigest digest) {
-        const auto found = may_be[digest.key % kBits] ? tallies.find(digest.key) : tallies.end();
-        if (found != tallies.end()) found->second->add(digest.row);
-        return false;
-      },
-      [](RowDigest, const std::vector<std::string>&) {});
+  RowBatch keys(copy_.columns.size());
+  if (suspects.size() <= kKeysPerLookup) {
+    for (const Suspect& suspect : suspects)
+      add_delete_marker(target_->spec(), suspect.key, {}, keys);
+  }
+  // A stored key whose text does not lead back to it can only be found by reading every row.
+  const bool by_key = std::ranges::equal(destination_.digest(*target_, keys), suspects, {},
+                                         &RowDigest::key, &Suspect::hash);
+  destination_.scan(*target_, by_key ? &keys : nullptr, [&](RowDigest digest, std::string_view) {
+    const auto found = may_be[digest.key % kBits] ? tallies.find(digest.key) : tallies.end();
+    if (found != tallies.end()) found->second->add(digest.row);
+  });
   for (std::size_t at = 0; at < suspects.size(); ++at) {
     if (suspects[at].stored != before[at]) suspects[at].follows = true;
   }

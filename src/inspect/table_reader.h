@@ -10,16 +10,13 @@
 
 #include "config/config.h"
 #include "destination/destination.h"
-#include "inspect/digest_join.h"
+#include "inspect/digest_sieve.h"
 #include "pipeline/state.h"
 #include "postgres/copy.h"
 #include "postgres/lookup.h"
 #include "postgres/pool.h"
 
 namespace walferry::inspect {
-
-// A key as one string has a NUL, which PostgreSQL's text cannot hold, between its values.
-[[nodiscard]] std::vector<std::string> split_key(std::string_view key, std::size_t width);
 
 // What the source has under one key at one moment.
 struct Reading {
@@ -48,6 +45,8 @@ class TableReader {
 
   // Reads all of both sides at the same time. Returns the number of rows in the destination.
   std::uint64_t read_all(DigestJoin& join, postgres::SpoolSpace& space) const;
+  // The key of a mismatch from `read_all`, as join_key gives it.
+  [[nodiscard]] std::string key_of(Mismatch mismatch) const;
   // In the order of `suspects`.
   [[nodiscard]] std::vector<Reading> read_source(std::span<const Suspect> suspects) const;
   // Sets each one's `stored`, and its `follows` if that has changed.
@@ -65,7 +64,7 @@ class TableReader {
   // Gets a suspect's place, and the row's values followed by its writer.
   using Found = std::function<void(std::size_t, std::span<const Cell>)>;
 
-  void copy_source(DigestJoin& join, postgres::SpoolSpace& space,
+  void copy_source(DigestSieve& sieve, postgres::SpoolSpace& space,
                    const std::atomic<bool>& called_off) const;
   void look_up(std::span<const Suspect> suspects, std::size_t first, const Found& found) const;
 

@@ -34,6 +34,26 @@ std::size_t RowBatch::capacity_bytes() const {
          (versions_.capacity() * kRowBytes);
 }
 
+std::string_view join_key(const TableSpec& spec, const RowBatch& rows, std::size_t row,
+                          std::string& scratch) {
+  if (spec.key.size() == 1) return rows.cell(row, spec.key.front()).value_or("");
+  scratch.clear();
+  for (const std::size_t column : spec.key)
+    (scratch += rows.cell(row, column).value_or("")) += '\0';
+  scratch.pop_back();
+  return scratch;
+}
+
+std::vector<std::string> split_key(std::string_view key, std::size_t width) {
+  std::vector<std::string> parts;
+  while (parts.size() + 1 < width) {
+    parts.emplace_back(key.substr(0, key.find('\0')));
+    key.remove_prefix(std::min(parts.back().size() + 1, key.size()));
+  }
+  parts.emplace_back(key);
+  return parts;
+}
+
 std::string describe_key(const TableSpec& spec, const RowBatch& rows, std::size_t row) {
   constexpr std::size_t kLongest = 200;
   std::string names;

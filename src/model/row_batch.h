@@ -82,6 +82,12 @@ class RowBatch {
   std::vector<std::uint8_t> deleted_;
 };
 
+// A key as one string has a NUL, which PostgreSQL's text cannot hold, between its values. The
+// result lasts as long as `rows` and `scratch` stay as they are.
+[[nodiscard]] std::string_view join_key(const TableSpec& spec, const RowBatch& rows,
+                                        std::size_t row, std::string& scratch);
+[[nodiscard]] std::vector<std::string> split_key(std::string_view key, std::size_t width);
+
 // A row's key for messages, as in "(id, region)=(7, eu)". Long values are cut short.
 [[nodiscard]] std::string describe_key(const TableSpec& spec, const RowBatch& rows,
                                        std::size_t row);

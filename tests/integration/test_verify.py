@@ -249,3 +249,17 @@ def test_a_table_that_differs_everywhere_is_sent_to_a_reload(ferry, source):
     assert_said(output, "at least", "100,001 different")
     assert_said(output, "walferry resync")
     assert len(output.splitlines()) < 30
+
+
+@pytest.mark.parametrize("key, value", [
+    ("text", "'it''s \\ é'"), ("uuid", "md5('1')::uuid"), ("numeric(30, 2)", "-1.25"),
+    ("timestamptz", "'1969-12-31 23:59:59.5+00'"), ("date", "'2024-02-29'"), ("bytea", "'\\x00ff'"),
+    ("float8", "'NaN'"), ("int2", "-3")])
+def test_a_changed_row_is_found_again_by_its_key(ferry, source, clickhouse, key, value):
+    source.run(f"CREATE TABLE t (k {key}, id int, v int, PRIMARY KEY (k, id))",
+               f"INSERT INTO t VALUES ({value}, 1, 1), ({value}, 2, 2)")
+    ferry.once()
+    clickhouse.run(f"ALTER TABLE {source.name}.t UPDATE v = 7 WHERE id = 1 "
+                   "SETTINGS mutations_sync = 1")
+    [table] = verify(ferry, status=1)
+    assert [(entry["kind"], entry["key"]["id"]) for entry in table["keys"]] == [("different", "1")]

@@ -155,12 +155,11 @@ TEST(Digest, MatchesAScanHoweverItIsCut) {
   EXPECT_NE(digests[0].row, digests[1].row);
 
   std::vector<std::string> named;
-  RowScanner scanner(
-      target, [&](RowDigest digest) { return digest.key == digests[2].key; },
-      [&](RowDigest digest, std::vector<std::string> key) {
-        EXPECT_EQ(digest.row, digests[2].row);
-        named = std::move(key);
-      });
+  RowScanner scanner(target, [&](RowDigest digest, std::string_view key) {
+    if (digest.key != digests[2].key) return;
+    EXPECT_EQ(digest.row, digests[2].row);
+    named = key_texts(target, key);
+  });
   for (const char& byte : "\1\0\0\0\1\xFE\xFF\xFF\xFF\0\2hi"s) scanner.feed({&byte, 1});
   EXPECT_TRUE(scanner.complete());
   EXPECT_THAT(named, ElementsAre("-2"));

@@ -5,6 +5,8 @@
 #include <map>
 #include <random>
 
+#include "inspect/digest_sieve.h"
+
 namespace walferry::inspect {
 namespace {
 
@@ -24,15 +26,24 @@ TEST(DigestJoin, FindsTheSameKeysHoweverLittleMemoryItHas) {
   for (const std::size_t limit : {std::size_t{1} << 26, std::size_t{4096}}) {
     postgres::SpoolSpace space{limit, testing::TempDir()};
     DigestJoin join(space, limit);
+    DigestSieve sieve(space);
     std::mt19937_64 random(1);
     for (int id = 0; id < 100'000; ++id) {
       const RowDigest digest{random(), random()};
       const std::string key = std::to_string(id);
-      if (id != 1) join.add(Side::kSource, digest, key);
-      if (id != 2) join.add(Side::kDestination, {digest.key, digest.row + (id == 3 ? 1 : 0)}, key);
-      if (id == 4) join.add(Side::kDestination, digest, key);
+      const auto add = [&](Side side, RowDigest row) {
+        join.add(side, row, key);
+        sieve.add(side, row, key);
+      };
+      if (id != 1) add(Side::kSource, digest);
+      if (id != 2) add(Side::kDestination, {digest.key, digest.row + (id == 3 ? 1 : 0)});
+      if (id == 4) add(Side::kDestination, digest);
     }
-    EXPECT_EQ(drain(join), (Found{{"1", {0, 1}}, {"2", {1, 0}}, {"3", {1, 1}}, {"4", {1, 2}}}));
+    const Found expected = {{"1", {0, 1}}, {"2", {1, 0}}, {"3", {1, 1}}, {"4", {1, 2}}};
+    EXPECT_EQ(drain(join), expected);
+    DigestJoin sifted(space, limit);
+    sieve.pass_to(sifted);
+    EXPECT_EQ(drain(sifted), expected);
   }
 }
 

@@ -1,0 +1,52 @@
+#include "inspect/digest_sieve.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace walferry::inspect {
+namespace {
+
+constexpr std::size_t kBlockBytes = std::size_t{128} << 10;
+constexpr std::size_t kHeaderBytes = sizeof(RowDigest) + sizeof(std::uint32_t);
+
+}  // namespace
+
+void DigestSieve::Stream::close_block() {
+  if (block.size() > 0) blocks.append(0, {block.data(), block.size()});
+  block.clear();
+}
+
+void DigestSieve::add(DigestJoin::Side side, RowDigest digest, std::string_view key) {
+  Stream& stream = sides_[static_cast<std::size_t>(side)];
+  stream.sums[digest.key % kBuckets] += digest.row;
+  const auto size = static_cast<std::uint32_t>(key.size());
+  char* record = stream.block.extend(kHeaderBytes + size);
+  std::memcpy(record, &digest, sizeof digest);
+  std::memcpy(record + sizeof digest, &size, sizeof size);
+  std::ranges::copy(key, record + kHeaderBytes);
+  if (stream.block.size() >= kBlockBytes) stream.close_block();
+}
+
+void DigestSieve::pass_to(DigestJoin& join) {
+  if (sides_[0].sums == sides_[1].sums) return;
+  std::vector<bool> differs(kBuckets);
+  for (std::size_t at = 0; at < kBuckets; ++at)
+    differs[at] = sides_[0].sums[at] != sides_[1].sums[at];
+  for (const auto side : {DigestJoin::Side::kSource, DigestJoin::Side::kDestination}) {
+    Stream& stream = sides_[static_cast<std::size_t>(side)];
+    stream.close_block();
+    stream.blocks.replay([&](std::uint64_t, std::string_view block) {
+      while (!block.empty()) {
+        RowDigest digest;
+        std::uint32_t size = 0;
+        std::memcpy(&digest, block.data(), sizeof digest);
+        std::memcpy(&size, block.data() + sizeof digest, sizeof size);
+        if (differs[digest.key % kBuckets])
+          join.add(side, digest, block.substr(kHeaderBytes, size));
+        block.remove_prefix(kHeaderBytes + size);
+      }
+    });
+  }
+}
+
+}  // namespace walferry::inspect

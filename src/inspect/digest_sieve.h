@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "base/byte_buffer.h"
+#include "inspect/digest_join.h"
+
+namespace walferry::inspect {
+
+// Spares a DigestJoin the rows that agree, which are nearly all. Each side's digests are summed in
+// buckets by key, and only rows in buckets whose sums differ are passed on.
+class DigestSieve {
+ public:
+  explicit DigestSieve(postgres::SpoolSpace& space) : sides_{Stream(space), Stream(space)} {}
+
+  // One thread at a time for each side.
+  void add(DigestJoin::Side side, RowDigest digest, std::string_view key);
+  // Once, after the last `add`.
+  void pass_to(DigestJoin& join);
+
+ private:
+  // Few enough to stay in the processor's cache.
+  static constexpr std::size_t kBuckets = std::size_t{1} << 16;
+
+  struct Stream {
+    explicit Stream(postgres::SpoolSpace& space) : blocks(space) {}
+    void close_block();
+
+    std::vector<std::uint64_t> sums = std::vector<std::uint64_t>(kBuckets);
+    ByteBuffer block;
+    postgres::Spool blocks;
+  };
+
+  std::array<Stream, 2> sides_;
+};
+
+}  // namespace walferry::inspect
