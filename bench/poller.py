@@ -25,8 +25,7 @@ def poll_lags(clickhouse: ClickHouse, view: str, traffic: Traffic, *, check: Cal
               least_pause: float = 0, sources: int = 1, patience: float = PATIENCE) -> Lags:
     """Looks in `view` for the last row of each commit. `check` raises if waiting is pointless.
 
-    Each pause is at least as long as the query before it. So polling takes at most half a core,
-    and a row waits longer for the next query, on average, than that query can take to look.
+    Each pause is at least a quarter of the query before it, so polling never takes a whole core.
     """
     lags = Lags()
     step = traffic.rows_per_commit
@@ -56,7 +55,7 @@ def poll_lags(clickhouse: ClickHouse, view: str, traffic: Traffic, *, check: Cal
                 complete += step
                 del seen[complete]
                 deadline = time.monotonic() + patience
-            time.sleep(max(least_pause, answered - asked))
+            time.sleep(max(least_pause, (answered - asked) / 4))
     return lags
 
 

@@ -35,14 +35,14 @@ class Measured:
 
     def reading(self) -> Reading:
         return Reading(series.LAG_BY_SETTING, self.setting.label, {
-            **series.spread(self.lags.to_query),
+            **series.spread(self.lags.to_answer),
             series.ACTIVE_PARTS: self.active_parts, series.MERGES: self.merges_per_minute})
 
     def figures(self, *, median: Target, p99: Target, merges: Target) -> list[Figure]:
         return [
-            Figure("Median lag at 20 rows/s", percentile(self.lags.to_query, 50), "ms", median),
-            Figure("p99 lag at 20 rows/s", percentile(self.lags.to_query, 99), "ms", p99),
-            Figure("Median until the query's answer", percentile(self.lags.to_answer, 50), "ms"),
+            Figure("Median lag at 20 rows/s", percentile(self.lags.to_answer, 50), "ms", median),
+            Figure("p99 lag at 20 rows/s", percentile(self.lags.to_answer, 99), "ms", p99),
+            Figure("Median until that query was sent", percentile(self.lags.to_query, 50), "ms"),
             Figure("Merges", self.merges_per_minute, "/min", merges),
         ]
 

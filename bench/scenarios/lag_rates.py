@@ -32,7 +32,7 @@ def run(rig: Rig) -> Results:
         parts.wait_for_merges(rig.clickhouse)
         with writing([source], traffic) as pace:
             lags = poll_lags(rig.clickhouse, view, traffic, least_pause=0.03,
-                             check=replication.process.check_running).to_query
+                             check=replication.process.check_running).to_answer
         written += traffic.rows
         reached = traffic.rows / max(pace.taken, pace.planned)
         results.append(Reading(series.LAG_BY_RATE, f"{rate:,} rows/s",

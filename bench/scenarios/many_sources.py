@@ -35,7 +35,7 @@ def _measure(rig: Rig, sources: Sequence[Database]) -> _Measured:
     peak = max(setup.peak_bytes, replication.process.peak_memory())
     replication.stop()
     orders.check_unified(replication.sources, rig.clickhouse, view)
-    return _Measured(percentile(lags.to_query, 50), new_parts / traffic.seconds, peak)
+    return _Measured(percentile(lags.to_answer, 50), new_parts / traffic.seconds, peak)
 
 
 def run(rig: Rig) -> list[Figure]:

@@ -75,7 +75,7 @@ def run(rig: Rig) -> Results:
     updated = (f"(SELECT * FROM {orders.view(table)} "
                f"WHERE id <= {traffic.commits} AND status = {_NEW_STATUS})")
     with writing([source], traffic) as pace:
-        lags = poll_lags(rig.clickhouse, updated, traffic, check=between_polls).to_query
+        lags = poll_lags(rig.clickhouse, updated, traffic, check=between_polls).to_answer
     pace.check()
     orders.check(source, rig.clickhouse, orders.view(table))
 
