@@ -11,13 +11,16 @@ namespace walferry::clickhouse {
 namespace {
 
 // Each of these, set otherwise by a reader, could bring back an old row or leave out a live one.
-std::string pinned_settings(const Cluster& cluster) {
-  const bool exact_indexes =
-      cluster.entry().facts().settings.contains("use_skip_indexes_if_final_exact_mode");
+std::string pinned_settings(const Cluster& cluster, bool fresh) {
+  const auto& known = cluster.entry().facts().settings;
+  const bool exact_indexes = known.contains("use_skip_indexes_if_final_exact_mode");
   std::vector<std::string> settings = {
       exact_indexes ? "use_skip_indexes_if_final_exact_mode = 1" : "use_skip_indexes_if_final = 0",
       "optimize_move_to_prewhere_if_final = 0", "do_not_merge_across_partitions_select_final = 0"};
   if (cluster.sharded()) settings.emplace_back("skip_unavailable_shards = 0");
+  if (fresh && known.contains("enable_shared_storage_snapshot_in_query")) {
+    settings.emplace_back("enable_shared_storage_snapshot_in_query = 0");
+  }
   return join(settings);
 }
 
@@ -37,9 +40,9 @@ Facade make_view(const Cluster& cluster, const Exposure& exposure) {
       exposure.fresh ? overlaid_query(exposure, live)
                      : fmt::format("SELECT {} FROM {} FINAL\nWHERE {}", identifiers(exposure.shown),
                                    identifier(exposure.name), live);
-  return {
-      current_view(exposure.name), Role::kCurrentView, exposure.id,
-      fmt::format("({})\nAS ({}\nSETTINGS {})", join(columns), query, pinned_settings(cluster))};
+  return {current_view(exposure.name), Role::kCurrentView, exposure.id,
+          fmt::format("({})\nAS ({}\nSETTINGS {})", join(columns), query,
+                      pinned_settings(cluster, exposure.fresh))};
 }
 
 Facade make_distributed(const Cluster& cluster, const Exposure& exposure) {

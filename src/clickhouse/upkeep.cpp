@@ -121,7 +121,11 @@ void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::ch
       static_cast<std::int64_t>(number_in(now)) - std::chrono::microseconds(age).count());
   if (!any_row(cluster, table, markers)) return;
   // A marker may also hide a row that an earlier process left in the overlay.
-  trim(cluster, target, {}, horizon);
+  if (target.spec().fresh || (target.spec().record_source && !cluster.sharded())) {
+    delete_from_overlay(
+        cluster.entry(), table,
+        fmt::format("{} AND {} < {}", own_rows(target.spec()), kVersion, literal(horizon)));
+  }
 
   const std::string any_hidden = fmt::format(
       "SELECT '' FROM ({}) LIMIT 1", hidden_rows(target, cluster.across_servers(table), markers));

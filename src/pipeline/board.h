@@ -43,6 +43,8 @@ struct SourceBoard {
   std::atomic<Clock::time_point> looked_at{Clock::now()};
   // Nothing may be confirmed while the server would take that for a standby's word.
   std::atomic<bool> would_be_synchronous{false};
+  // How many sessions in a row had to stream their backlog.
+  std::atomic<int> windows_given_up{0};
 
   [[nodiscard]] std::shared_ptr<TableBoard> table(const BoardKey& key);
   void set_state(SourceState state, const std::string& error = "");

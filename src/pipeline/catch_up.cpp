@@ -30,6 +30,15 @@ postgres::Slot with_late_restart(const CatchUp& catch_up) {
   return present_slot(catch_up);
 }
 
+// Each window has a connection of its own, as pgoutput keeps caches in its server process.
+template <typename Decode>
+postgres::Yield on_new_connection(const CatchUp& catch_up, const Decode& decode) {
+  postgres::Connection connection(catch_up.replication.endpoint());
+  postgres::bound_temporary_files(connection, catch_up.publication,
+                                  catch_up.policy.most_temporary_bytes());
+  return decode(connection);
+}
+
 }  // namespace
 
 bool CatchUp::run() const {
@@ -38,13 +47,13 @@ bool CatchUp::run() const {
   if (policy.pinned(now.confirmed - now.restart)) return false;
 
   postgres::Window window{slot, publication};
-  // Each window has a connection of its own, as pgoutput keeps caches in its server process.
   postgres::Yield yield;
   for (const std::uint64_t length : policy.sample_lengths()) {
     if (yield.messages > 0 || window.end == now.server_position) break;
     window.end = std::min(now.confirmed + length, now.server_position);
-    postgres::Connection connection(replication.endpoint());
-    yield = postgres::measure_window(connection, window, patience);
+    yield = on_new_connection(*this, [&](postgres::Connection& connection) {
+      return postgres::measure_window(connection, window, patience);
+    });
   }
   std::uint64_t log_bytes = window.end - now.confirmed;
   while (const std::optional<Lsn> end = policy.next_end(now, yield, log_bytes)) {
@@ -52,10 +61,9 @@ bool CatchUp::run() const {
     log_bytes = *end - now.confirmed;
     log::info("{}: {} MiB of WAL behind; reading {} MiB in bulk", source, backlog_of(now) / kMiB,
               log_bytes / kMiB);
-    {
-      postgres::Connection connection(replication.endpoint());
-      yield = postgres::read_window(connection, window, patience, take_message);
-    }
+    yield = on_new_connection(*this, [&](postgres::Connection& connection) {
+      return postgres::read_window(connection, window, patience, take_message);
+    });
     if (!end_window(*end)) return false;
     now = with_late_restart(*this);
   }

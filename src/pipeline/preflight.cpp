@@ -173,27 +173,37 @@ void check_names(std::vector<Survey>& surveys) {
   }
 }
 
+// Returns whether the destination can take the table.
+bool plan_table(Survey& survey, const Wanted& wanted, const std::vector<TableSpec>& peers,
+                Destination& destination) {
+  const auto known = survey.record.replicas.find(key_of(wanted.spec));
+  const bool loads = known == survey.record.replicas.end() || known->second.stale;
+  // It takes no reload, so nothing later would refuse it.
+  const bool turns_fresh = !loads && wanted.spec.fresh && !known->second.spec.fresh;
+  if (!loads && !turns_fresh) return true;
+  try {
+    TablePlan plan = destination.plan(wanted.spec, peers);
+    if (turns_fresh) return true;
+    std::ranges::move(plan.statements, std::back_inserter(survey.statements));
+    for (const std::string& notice : plan.notices) {
+      add(survey, Severity::kNotice, wanted.source_table.text() + ": " + notice);
+    }
+    return true;
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kTransient) throw;
+    add(survey, fatal_if(turns_fresh || !survey.has_run()),
+        wanted.source_table.text() + ": " + error.what(), true);
+    return false;
+  }
+}
+
 void plan_tables(std::vector<Survey>& surveys, Destination& destination) {
   std::map<TableName, std::vector<TableSpec>> members;
   for (Survey& survey : surveys) {
     for (const auto& [key, wanted] : survey.selection.wanted) {
       std::vector<TableSpec>& peers = members[key.name];
-      const auto known = survey.record.replicas.find(key);
-      if (known == survey.record.replicas.end() || known->second.stale) {
-        try {
-          TablePlan plan = destination.plan(wanted.spec, peers);
-          std::ranges::move(plan.statements, std::back_inserter(survey.statements));
-          for (const std::string& notice : plan.notices) {
-            add(survey, Severity::kNotice, wanted.source_table.text() + ": " + notice);
-          }
-        } catch (const Error& error) {
-          if (error.fault() == Fault::kTransient) throw;
-          add(survey, fatal_if(!survey.has_run()), wanted.source_table.text() + ": " + error.what(),
-              true);
-          continue;
-        }
-      }
-      if (key.record_source) peers.push_back(wanted.spec);
+      if (plan_table(survey, wanted, peers, destination) && key.record_source)
+        peers.push_back(wanted.spec);
     }
   }
 }

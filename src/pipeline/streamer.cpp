@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "pipeline/catch_up.h"
+#include "pipeline/lineage.h"
 #include "postgres/replication.h"
 
 namespace walferry {
@@ -46,7 +47,9 @@ Streamer::Streamer(std::unique_ptr<postgres::Connection> connection, Start start
       start_(std::move(start)),
       link_(link),
       writer_(services.writer),
-      windows_(services.stream.catch_up_window),
+      windows_(postgres::advances_safely(connection_->server_version())
+                   ? services.stream.catch_up_window
+                   : 0),
       router_(link, routes, inbox, services.writer,
               {start_.chunk_rows, services.stream.max_row_size},
               [this] {
@@ -83,6 +86,7 @@ void Streamer::run(const std::stop_token& close) {
       postgres::start_stream(*connection_, start_.slot, start_.publication,
                              continuous_ ? new_from_ : 0);
       streaming_ = true;
+      link_.pool.use([this](postgres::Connection& source) { require_slot_unmoved(source); });
       reached(0);
       read(close);
     } catch (const Stopped&) {
@@ -125,7 +129,19 @@ void Streamer::catch_up() {
     wait_for_slot();
   }
   new_from_ = link_.ledger->received().lsn;
-  pace_.next_look = Clock::now() + (caught_up ? std::chrono::seconds(1) : kRestFromWindows);
+  // A new start has its price, so what has not helped is tried ever more rarely.
+  std::atomic<int>& misses = link_.board->windows_given_up;
+  const std::chrono::seconds rest = kRestFromWindows * (1 << std::min(misses.load(), 8));
+  misses = caught_up ? 0 : misses + 1;
+  pace_.next_look = Clock::now() + (caught_up ? std::chrono::seconds(1) : rest);
+}
+
+// A slot that is not being read can be moved by anyone, and the server then starts from there
+// without a word.
+void Streamer::require_slot_unmoved(postgres::Connection& connection) const {
+  Checkpoint checkpoint;
+  checkpoint.position.lsn = confirmed_;
+  check_slot(checkpoint, start_.slot, postgres::read_slot(connection, start_.slot));
 }
 
 // The server process of a window that was broken off takes a moment to notice.
@@ -138,6 +154,7 @@ void Streamer::wait_for_slot() {
 }
 
 bool Streamer::end_window(Lsn end) {
+  require_slot_unmoved(*connection_);
   reader_.reset();
   reached(end);
   link_.ledger->keepalive(end);
@@ -169,8 +186,8 @@ void Streamer::advance_slot() {
 void Streamer::watch_backlog(Clock::time_point now) {
   const std::optional<SlotStatus> slot =
       link_.board->status.with([](const SourceStatus& status) { return status.slot; });
-  if (slot && slot->server_position > received_ && pace_.from != 0 && !pace_.held_up &&
-      !reader_.has_spooled_transactions()) {
+  if (slot && slot->server_position > received_ && pace_.from != 0 && confirmable() != 0 &&
+      !pace_.held_up && !reader_.has_spooled_transactions()) {
     const std::uint64_t behind = slot->server_position - received_;
     // A new start is not worth it for what the stream gets through in a few seconds.
     wants_windows_ = behind > 3 * (received_ - pace_.from) && windows_.far_behind(behind / 2) &&

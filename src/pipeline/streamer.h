@@ -52,6 +52,7 @@ class Streamer final : private postgres::ChangeSink {
   void run(const std::stop_token& close);
   void catch_up();
   [[nodiscard]] bool end_window(Lsn end);
+  void require_slot_unmoved(postgres::Connection& connection) const;
   void wait_for_slot();
   void advance_slot();
   void read(const std::stop_token& close);

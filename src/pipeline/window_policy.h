@@ -16,6 +16,8 @@ class WindowPolicy {
   // there are no windows.
   explicit WindowPolicy(std::uint64_t limit) : limit_(limit) {}
 
+  // With room for an estimate to be off.
+  [[nodiscard]] std::uint64_t most_temporary_bytes() const { return 2 * limit_; }
   [[nodiscard]] bool far_behind(std::uint64_t bytes) const;
   // Each window decodes again from the slot's restart point, which an open transaction holds back.
   [[nodiscard]] bool pinned(std::uint64_t bytes_before_confirmed) const;

@@ -48,9 +48,27 @@ void Writer::submit(Chunk chunk) {
   buffered_ += chunk.bytes();
   chunk.feed->buffered_bytes += chunk.bytes();
   chunk.feed->link->buffered_bytes += chunk.bytes();
-  const LaneKey key =
-      shows ? LaneKey{chunk.feed->target_id, nullptr, true} : lane_for(*chunk.feed, apart);
+  const LaneKey overlay{chunk.feed->target_id, nullptr, true};
+  if (shows) {
+    enqueue(overlay, std::move(chunk), false);
+    return;
+  }
+  // What has yet to be shown must not be overtaken.
+  if (const auto lane = lanes_.find(overlay); lane != lanes_.end()) {
+    Queue waiting = std::exchange(lane->second.queues[chunk.feed], {});
+    for (Chunk& earlier : waiting.chunks) send_on(std::move(earlier), apart);
+  }
+  send_on(std::move(chunk), apart);
+}
+
+void Writer::send_on(Chunk chunk, bool apart) {
+  if (!chunk.shown) ++chunk.feed->unshown_chunks;
+  const LaneKey key = lane_for(*chunk.feed, apart);
   enqueue(key, std::move(chunk), false);
+}
+
+bool Writer::LaneKey::lets_go(const Feed& feed) const {
+  return to_overlay ? feed.unshown_chunks == 0 : feed.writes_to_overlay == 0;
 }
 
 Writer::LaneKey Writer::lane_for(const Feed& feed, bool apart) const {
@@ -101,6 +119,7 @@ void Writer::set_active_parts(std::size_t parts) {
 }
 
 void Writer::release(const Chunk& chunk) {
+  if (!chunk.shown) --chunk.feed->unshown_chunks;
   buffered_ -= chunk.bytes();
   chunk.feed->buffered_bytes -= chunk.bytes();
   chunk.feed->link->buffered_bytes -= chunk.bytes();
@@ -141,7 +160,7 @@ Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const 
   bool hurry = false;
   auto paced_due = kNever;
   for (const auto& [feed, queue] : lane.queues) {
-    if (!feed->is_open()) continue;
+    if (!feed->is_open() || !key.lets_go(*feed)) continue;
     rows += queue.rows;
     ready.bytes += queue.bytes;
     if (queue.since != kNever) paced_due = std::min(paced_due, policy.due(queue.since));
@@ -200,14 +219,15 @@ std::optional<Writer::Job> Writer::next_job(Clock::time_point& wake_at) {
   ++lane.in_flight;
   std::shared_ptr<Link> lone_for = key.lone == nullptr ? nullptr : key.lone->link;
   if (lone_for) ++lone_for->lone_writes;
-  return Job{key, take(lane), std::move(lone_for)};
+  return Job{key, take(key, lane), std::move(lone_for)};
 }
 
-std::vector<Parcel> Writer::take(Lane& lane) {
+std::vector<Parcel> Writer::take(const LaneKey& key, Lane& lane) {
   std::vector<Parcel> parcels;
   std::size_t rows = 0;
   std::size_t bytes = 0;
   for (auto& [feed, queue] : lane.queues) {
+    if (!key.lets_go(*feed)) continue;
     Parcel parcel{Feed::enter(feed), {}};
     // A write may be full before a busy member's turn ends, but every member gets in.
     while (parcel.pass && !queue.chunks.empty() &&
@@ -220,7 +240,9 @@ std::vector<Parcel> Writer::take(Lane& lane) {
       bytes += chunk.bytes();
     }
     if (queue.chunks.empty()) queue = {};
-    if (!parcel.chunks.empty()) parcels.push_back(std::move(parcel));
+    if (parcel.chunks.empty()) continue;
+    if (key.to_overlay) ++feed->writes_to_overlay;
+    parcels.push_back(std::move(parcel));
   }
 
   return parcels;
@@ -266,11 +288,12 @@ void Writer::show(Job& job) {
     log::warn("cannot write to an overlay, so changes show once they are stored: {}", *failure);
   }
   for (Parcel& parcel : job.parcels) {
-    const Feed& feed = parcel.pass->feed();
+    Feed& feed = parcel.pass->feed();
+    --feed.writes_to_overlay;
     if (failure) feed.overlay.rest(Clock::now());
     for (Chunk& chunk : parcel.chunks) {
       chunk.shown = !failure;
-      enqueue(lane_for(feed, false), std::move(chunk), false);
+      send_on(std::move(chunk), false);
     }
   }
 }

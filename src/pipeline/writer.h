@@ -55,6 +55,7 @@ class Writer {
     const Feed* lone = nullptr;
     bool to_overlay = false;
 
+    [[nodiscard]] bool lets_go(const Feed& feed) const;
     auto operator<=>(const LaneKey&) const = default;
   };
   struct Lane {
@@ -79,12 +80,14 @@ class Writer {
   [[nodiscard]] std::optional<Job> next_job(Clock::time_point& wake_at);
   void tidy_lanes();
   [[nodiscard]] Readiness readiness(const LaneKey& key, const Lane& lane) const;
-  [[nodiscard]] std::vector<Parcel> take(Lane& lane);
+  [[nodiscard]] std::vector<Parcel> take(const LaneKey& key, Lane& lane);
   void run(Job& job);
   void show(Job& job);
   void record(const Job& job, std::size_t rows_pushed, Clock::duration took);
   void put_back(Job& job, const Error& error);
   [[nodiscard]] LaneKey lane_for(const Feed& feed, bool apart) const;
+  // To the durable write.
+  void send_on(Chunk chunk, bool apart);
   void enqueue(const LaneKey& key, Chunk chunk, bool front);
   void release(const Chunk& chunk);
   [[nodiscard]] bool under_pressure() const {

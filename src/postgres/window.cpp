@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <utility>
+
 #include "postgres/sql.h"
 #include "postgres/wire.h"
 
@@ -29,6 +32,36 @@ void skip_header(WireReader& in) {
 }
 
 }  // namespace
+
+bool advances_safely(int server_version) {
+  // For 14 to 17.
+  constexpr std::array kFirstSafeMinor = {18, 13, 9, 5};
+  const auto major = static_cast<std::size_t>((server_version / 10000) - 14);
+  return major >= kFirstSafeMinor.size() || server_version % 10000 >= kFirstSafeMinor.at(major);
+}
+
+void bound_temporary_files(Connection& connection, const std::string& publication,
+                           std::uint64_t bytes) {
+  connection.query(fmt::format(
+      "SELECT set_config('temp_file_limit', '{}', false) WHERE current_setting('temp_file_limit') "
+      "= '-1' AND {}",
+      bytes / 1024,
+      connection.server_version() >= 150000 ? "has_parameter_privilege('temp_file_limit', 'SET')"
+                                            : "current_setting('is_superuser')::bool"));
+  const Result at_risk = connection.query(R"(
+    WITH published AS (SELECT relid FROM pg_get_publication_tables($1::text))
+    SELECT oid::regclass FROM pg_class
+    WHERE current_setting('temp_file_limit') = '-1' AND CASE
+      WHEN reltoastrelid <> 0 AND (oid IN (TABLE published) OR pg_partition_root(oid) IN (TABLE published))
+      THEN pg_relation_size(reltoastrelid) > 0 END
+    LIMIT 1)",
+                                          {publication});
+  if (at_risk.empty()) return;
+  fail(Fault::kRejected,
+       "{} has large values, which could fill the source's temporary disk; to allow it, run ALTER "
+       "ROLE ... SET temp_file_limit = '{}kB' for walferry's role",
+       at_risk.front().text(0), bytes / 1024);
+}
 
 Yield measure_window(Connection& connection, const Window& window,
                      const Connection::Patience& patience) {

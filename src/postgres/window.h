@@ -23,6 +23,15 @@ struct Yield {
   std::uint64_t bytes = 0;
 };
 
+// Older releases let vacuum remove catalog rows that an advanced slot still needs.
+[[nodiscard]] bool advances_safely(int server_version);
+
+// Limits the connection's temporary files to `bytes`, if the role may and they have no limit yet.
+// Throws kRejected if they stay unlimited while the publication has values that may be compressed
+// many times over.
+void bound_temporary_files(Connection& connection, const std::string& publication,
+                           std::uint64_t bytes);
+
 // Neither of these moves the slot.
 [[nodiscard]] Yield measure_window(Connection& connection, const Window& window,
                                    const Connection::Patience& patience);

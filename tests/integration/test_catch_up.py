@@ -101,9 +101,40 @@ def test_large_rows_are_streamed(ferry, source):
     source.run("CREATE TABLE t (id int PRIMARY KEY, big text)")
     ferry.config["stream"]["catch_up_window"] = "16MiB"
     ferry.once()
+    source.admin(f"ALTER DATABASE {source.name} SET temp_file_limit = '1GB'")
     source.run(*(f"INSERT INTO t VALUES ({key}, {BIG})" for key in range(40)))
     assert IN_BULK not in ferry.once()
     ferry.wait_until_equal("t", timeout=0)
+
+
+@pytest.mark.parametrize("limited", [False, True])
+def test_values_that_may_be_compressed_need_a_limit_on_temporary_files(ferry, source, limited):
+    create_numbers(source)
+    source.run("CREATE TABLE u (id int PRIMARY KEY, big text)", f"INSERT INTO u VALUES (1, {BIG})")
+    if limited:
+        source.admin(f"ALTER DATABASE {source.name} SET temp_file_limit = '1GB'")
+    ferry.once()
+    write_backlog(source, transactions=10)
+    output = ferry.once()
+    assert (IN_BULK in output) == limited
+    assert ("SET temp_file_limit" in output) != limited
+    ferry.wait_until_equal("t", timeout=0)
+
+
+@pytest.mark.parametrize("needle", [WINDOW, "START_REPLICATION"])
+def test_a_slot_that_is_moved_while_it_is_not_being_read_is_a_gap(ferry, source, source_proxy,
+                                                                  needle):
+    create_numbers(source)
+    ferry.once()
+    write_backlog(source, transactions=10)
+    held = source_proxy.hold(needle, times=1)
+    ferry.start()
+    held.wait()
+    source.run("UPDATE t SET v = -1", "SELECT pg_replication_slot_advance(slot_name, "
+               "pg_current_wal_flush_lsn()) FROM pg_replication_slots "
+               "WHERE database = current_database()")
+    held.release()
+    ferry.process.wait_for_log("changes may be missing.*past the stored position")
 
 
 def test_a_window_that_the_server_refuses_is_streamed(ferry, source):

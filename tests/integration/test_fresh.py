@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.integration.helpers import BIG, COPY, assert_refused, create_numbers, scaled, writing
+from tests.integration.helpers import (BIG, COPY, INSERT_INTO, assert_refused, create_numbers,
+                                       scaled, wait_until_received, writing)
 from tests.support.clickhouse import quote
 from tests.support.destination import TableName
 from tests.support.system import wait_for
@@ -77,9 +78,7 @@ def test_a_backlog_bypasses_the_overlay_and_outranks_it(ferry, source, clickhous
     source.run("UPDATE t SET v = 1 WHERE id <= 2")
     ferry.wait_until_equal("t")
     source.run("UPDATE t SET v = 2; DELETE FROM t WHERE id = 2")
-    position = source.value("SELECT pg_current_wal_flush_lsn()::text")
-    wait_for(lambda: source.value("SELECT %s::pg_lsn >= %s::pg_lsn", ferry.status()["received"],
-                                  position), "the backlog to be read")
+    wait_until_received(ferry, source)
     ferry.stop()
     assert 2 <= overlay_rows(clickhouse, ferry.table("t")) <= 10_000
     ferry.wait_until_equal("t")
@@ -194,6 +193,22 @@ def test_a_row_that_must_be_completed_waits_for_the_durable_write(ferry, source)
     ferry.wait_until_equal("t")
 
 
+def test_a_change_is_not_shown_ahead_of_one_that_bypassed_the_overlay(ferry, source, clickhouse,
+                                                                      clickhouse_proxy):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, big text)", f"INSERT INTO t VALUES (1, {BIG})")
+    ferry.config["destination"]["sync_interval"] = "auto"
+    ferry.follow()
+    durable = clickhouse_proxy.answer(INSERT_INTO.format(ferry.table("t")), 503, "busy")
+    source.run("UPDATE t SET id = 2")
+    durable.wait()
+    source.run("UPDATE t SET id = 3, big = 'small'")
+    wait_until_received(ferry, source)
+    durable.wait(durable.caught + 2)
+    assert [key for key, _ in ferry.rows("t")] == [1]
+    durable.release()
+    ferry.wait_until_equal("t")
+
+
 def test_a_broken_overlay_only_delays_changes(ferry, source, clickhouse_proxy):
     create_numbers(source)
     ferry.config["destination"]["sync_interval"] = "auto"
@@ -240,3 +255,14 @@ def test_it_is_refused_where_readers_could_land_on_another_server(ferry, source,
     create_numbers(source)
     ferry.config["destination"] |= setting
     assert_refused(ferry, "fresh", "readers could land on another")
+
+
+def test_it_is_refused_for_tables_that_are_already_in_the_cloud(ferry, source, clickhouse_proxy):
+    create_numbers(source)
+    ferry.config["destination"]["fresh"] = False
+    ferry.once()
+    sign = "the server is ClickHouse Cloud"
+    clickhouse_proxy.answer("cloud_mode", 200, f"\1\1x{chr(len(sign))}{sign}",
+                            headers={"X-ClickHouse-Query-Id": "1"})
+    ferry.config["destination"]["fresh"] = True
+    assert f"{sign}, so readers could land on" in ferry.once(status=2)

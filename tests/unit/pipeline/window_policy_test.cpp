@@ -31,5 +31,12 @@ TEST(WindowPolicy, ItStreamsWhenCloseOrPinnedOrRowsAreLargeOrAbsent) {
   EXPECT_EQ(WindowPolicy(0).next_end(slot_at(1000, 1000, 9000), kSparse, 100), std::nullopt);
 }
 
+TEST(WindowPolicy, OnlyReleasesThatAdvanceASlotSafelyGetWindows) {
+  for (const int version : {140018, 150013, 160009, 170005, 180000})
+    EXPECT_TRUE(postgres::advances_safely(version)) << version;
+  for (const int version : {140017, 150012, 160008, 170004})
+    EXPECT_FALSE(postgres::advances_safely(version)) << version;
+}
+
 }  // namespace
 }  // namespace walferry
