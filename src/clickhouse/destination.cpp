@@ -24,7 +24,7 @@ class ClickHouse final : public Destination {
         state_(cluster_, {config.state_database, "state"}) {}
 
   [[nodiscard]] Traits traits() const override {
-    return {.concurrent_writes = 4, .writes_per_second = 4};
+    return {.concurrent_writes = 4, .writes_per_second = 6};
   }
   [[nodiscard]] std::string describe() const override { return cluster_.entry().address(); }
   void connect() override { cluster_.connect(); }

@@ -147,10 +147,7 @@ class Resumer {
   }
 
   [[nodiscard]] postgres::Publication publication() const {
-    return postgres::read_catalog(
-               source_, setup_.publication(),
-               [](const postgres::Catalog&) { return std::set<postgres::Oid>{}; })
-        .publication;
+    return postgres::find_publication(source_, setup_.publication());
   }
 
   // The record says first that a slot is being made, so that a crash leaves none unaccounted for.

@@ -79,6 +79,10 @@ struct RelationFacts {
   std::map<std::string, std::string> backfills;
 };
 
+Publication publication_in(const Row& row) {
+  return {row.oid(0), row.flag(1), row.flag(2), row.flag(3), row.flag(4), row.flag(5)};
+}
+
 class CatalogReader {
  public:
   explicit CatalogReader(Connection& connection) : connection_(connection) {
@@ -114,8 +118,7 @@ class CatalogReader {
  private:
   void read_publication(const std::string& name) {
     for (const Row& row : connection_.query(kPublication, {name})) {
-      catalog_.publication = {row.oid(0),  row.flag(1), row.flag(2),
-                              row.flag(3), row.flag(4), row.flag(5)};
+      catalog_.publication = publication_in(row);
       all_tables_ = row.flag(6);
       publication_stamp_ = row.text(7);
     }
@@ -266,6 +269,11 @@ class CatalogReader {
 Catalog read_catalog(Connection& connection, const std::string& publication,
                      const std::function<std::set<Oid>(const Catalog&)>& choose) {
   return CatalogReader(connection).read(publication, choose);
+}
+
+Publication find_publication(Connection& connection, const std::string& name) {
+  const Result result = connection.query(kPublication, {name});
+  return result.empty() ? Publication{} : publication_in(result.front());
 }
 
 std::string catalog_stamp(Connection& connection, const Catalog& catalog) {

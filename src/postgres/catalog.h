@@ -120,4 +120,7 @@ struct Catalog {
 // Cheap to read. While it equals `catalog.stamp`, reading the catalog again would show no change.
 [[nodiscard]] std::string catalog_stamp(Connection& connection, const Catalog& catalog);
 
+// Its oid is 0 if there is none.
+[[nodiscard]] Publication find_publication(Connection& connection, const std::string& name);
+
 }  // namespace walferry::postgres
