@@ -7,7 +7,7 @@ from bench.scenarios.bigquery_lag import REPLY_DELAY
 
 
 def run(rig: Rig) -> list[Figure]:
-    rows = rig.scaled(300_000)
+    rows = rig.scaled(1_000_000)
     source = rig.source()
     prompt, delayed = both = [rig.replication(source, into=rig.bigquery) for _ in range(2)]
     for replication in both:

@@ -12,7 +12,7 @@ namespace {
 // A revision is a term, and a count of the term's writes in the low bits.
 constexpr int kCountBits = 26;
 constexpr std::chrono::milliseconds kTermTick{16};
-constexpr std::chrono::milliseconds kLinger{100};
+constexpr std::chrono::milliseconds kLinger{300};
 
 }  // namespace
 

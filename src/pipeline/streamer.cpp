@@ -20,6 +20,8 @@ constexpr milliseconds kLastWords{500};
 // decoding does. So past this many messages in one pause, they are left to pile up first.
 constexpr milliseconds kPause{20};
 constexpr std::size_t kBusyMessages = 200;
+// A read that brings less has kept pace with the server, message by message.
+constexpr std::size_t kTrickleBytes = 2048;
 
 // A window keeps a temporary file and a snapshot at the source until it has been read.
 constexpr std::chrono::seconds kLongestWindow{30};
@@ -200,10 +202,12 @@ void Streamer::watch_backlog(Clock::time_point now) {
 void Streamer::read(const std::stop_token& close) {
   last_heard_ = Clock::now();
   std::optional<Clock::time_point> deadline;
+  std::size_t bytes_in_read = 0;
   while (!close.stop_requested()) {
     if (const auto message = postgres::read_stream(*connection_)) {
       if (!message->change.empty()) {
         ++messages_since_pause_;
+        bytes_in_read += message->change.size();
         ++pace_.yield.messages;
         pace_.yield.bytes += message->change.size();
         reader_.read(message->lsn, message->change);
@@ -228,6 +232,7 @@ void Streamer::read(const std::stop_token& close) {
       router_.wait_for_room();
       last_flush_ = now;
     }
+    if (std::exchange(bytes_in_read, 0) < kTrickleBytes || !more) pause_if_busy();
     if (more) {
       last_heard_ = now;
     } else {
@@ -236,7 +241,7 @@ void Streamer::read(const std::stop_token& close) {
   }
 }
 
-void Streamer::idle() {
+void Streamer::pause_if_busy() {
   if (messages_since_pause_ >= kBusyMessages) {
     std::this_thread::sleep_for(kPause);
     messages_since_pause_ = 0;
@@ -245,6 +250,9 @@ void Streamer::idle() {
     messages_since_pause_ = 0;
     last_pause_ = Clock::now();
   }
+}
+
+void Streamer::idle() {
   const bool heard = connection_->wait_readable(kSlice, wakeup_.descriptor());
   if (!heard) wakeup_.clear();
   if (heard) {

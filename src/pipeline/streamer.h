@@ -57,6 +57,7 @@ class Streamer final : private postgres::ChangeSink {
   void advance_slot();
   void read(const std::stop_token& close);
   void watch_backlog(Clock::time_point now);
+  void pause_if_busy();
   void idle();
   void tend(bool reply_requested = false);
   [[nodiscard]] Lsn confirmable() const;
