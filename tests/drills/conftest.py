@@ -7,6 +7,9 @@ from tests.drills.wire import Wire
 from tests.integration.helpers import scaled
 from tests.support.postgres import Database
 
+# By version of PostgreSQL, so that a drill's small backlogs are read in windows too. 17 streams.
+SMALL_WINDOWS = {14: "256KiB", 15: "1MiB", 16: "4MiB", 18: "256KiB"}
+
 
 class Figures:
     """What a drill measured. pytest lists it at the end of the run."""
@@ -34,10 +37,19 @@ def pace(request, ferry):
     """Few inserts keep many drills at once light, and leave more rows unstored at any moment."""
     if request.node.get_closest_marker("default_settings"):
         ferry.config["stream"] = {}
-        return
-    ferry.config["destination"]["inserts_per_second"] = 4
-    ferry.config["stream"] = dict.fromkeys(["checkpoint_interval", "catalog_interval"],
-                                           scaled("200ms", "500ms"))
+    else:
+        ferry.config["destination"]["inserts_per_second"] = 4
+        ferry.config["stream"] = dict.fromkeys(["checkpoint_interval", "catalog_interval"],
+                                               scaled("200ms", "500ms"))
+    if window := SMALL_WINDOWS.get(ferry.postgres.major_version):
+        ferry.config["stream"]["catch_up_window"] = window
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item):
+    yield
+    if windows := sum(each.log.count(" in bulk\n") for each in item.funcargs["ferry"].processes):
+        item.user_properties.append(("windows", str(windows)))
 
 
 @pytest.fixture

@@ -101,6 +101,7 @@ def test_kills_at_seeded_moments(ferry, source, traffic, wire, figures, phase):
     choices, unfinished = messages.seen, 0
     for n in range(1, KILLS + 1):
         # Rounds stay apart: DDL on top of DDL that is not yet recorded as done costs a reload.
+        source.admin("CHECKPOINT")  # A window must begin near the slot's restart point.
         wait_until_flowing(ferry, traffic)
         ferry.sync()
         # One kill in each equal share of the phase.

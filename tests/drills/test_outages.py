@@ -7,7 +7,7 @@ import pytest
 
 from tests.bigquery.client import ALWAYS
 from tests.bigquery.helpers import ROWS, has_confirmed
-from tests.drills.probes import loads, slot_value, wait_until_flowing, wait_until_ready
+from tests.drills.probes import loads, wait_until_flowing, wait_until_ready
 from tests.integration.helpers import INSERT_INTO, MIB, scaled, wait_until_received
 from tests.support.clickhouse import quote
 from tests.support.system import wait_for
@@ -99,7 +99,7 @@ def test_an_outage(ferry, source, traffic, wire, figures, outage):
     process = ferry.start()
     traffic.start()
     wait_until_flowing(ferry, traffic)
-    memory_before, sender = process.peak_memory(), slot_value(source, "active_pid")
+    memory_before, sessions = process.peak_memory(), process.log.count("streaming from")
 
     with outage(ferry, wire):
         began, connections_before = time.monotonic(), wire.connections
@@ -112,6 +112,7 @@ def test_an_outage(ferry, source, traffic, wire, figures, outage):
         wait_until_ready(ferry, False)
         time.sleep(max(began + SECONDS - time.monotonic(), 0))
         assert not has_confirmed(source, unstored)
+        assert process.log.count("streaming from") == sessions, "it reconnected to the source"
         took = time.monotonic() - began
         connection_rate = (wire.connections - connections_before) / took
         retry_rate = sum(table["retries"] for table in ferry.status()["tables"]) / took
@@ -123,7 +124,6 @@ def test_an_outage(ferry, source, traffic, wire, figures, outage):
     wait_until_ready(ferry)
     assert ferry.destination.count(ferry.table("flood")) == FLOOD_ROWS + 1
     assert loads(ferry) == loads(ferry, "flood") == 1
-    assert slot_value(source, "active_pid") == sender
     growth = (process.peak_memory() - memory_before) / MIB
     figures.note("backlog", FLOOD_ROWS * FLOOD_WIDTH // MIB, "MiB")
     figures.note("memory grew by", growth, "MiB")

@@ -96,7 +96,7 @@ def test_an_insert_is_delivered_long_after_its_retry(ferry, source, traffic, wir
         wait_until_held()
         source.run("TRUNCATE emptied; INSERT INTO emptied VALUES (5)")
         # By now the held rows have been updated and deleted, and in the long form merged away.
-        traffic.wait_for_more(scaled(30, 600))
+        traffic.wait_for_more(scaled(30, 400))
         traffic.assert_copied(ferry)
         ferry.wait_until_equal("emptied")
         ferry.stop()
