@@ -6,6 +6,7 @@
 #include "pipeline/catch_up.h"
 #include "pipeline/lineage.h"
 #include "postgres/replication.h"
+#include "postgres/server.h"
 
 namespace walferry {
 namespace {
@@ -58,7 +59,14 @@ Streamer::Streamer(std::unique_ptr<postgres::Connection> connection, Start start
                 pace_.held_up = true;
                 still_working();
               }),
-      reader_(*this, services.spool_space),
+      reader_(*this, services.spool_space,
+              [this](std::span<const postgres::Xid> xids) {
+                std::vector<postgres::Xid> found;
+                link_.pool.use([&](postgres::Connection& source) {
+                  found = postgres::rolled_back_among(source, xids);
+                });
+                return found;
+              }),
       new_from_(start_.checkpoint.lsn),
       confirmed_(start_.checkpoint.lsn),
       thread_([this](const std::stop_token& close) { run(close); }) {}

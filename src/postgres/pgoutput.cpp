@@ -1,5 +1,7 @@
 #include "postgres/pgoutput.h"
 
+#include <algorithm>
+
 namespace walferry::postgres {
 namespace {
 
@@ -59,7 +61,7 @@ void PgoutputReader::read(Lsn lsn, std::string_view message) {
     if (type == 'E') {
       block_ = nullptr;
     } else {
-      block_->messages.append(lsn, message);
+      spool(lsn, message, in.number<Xid>());
     }
   } else if (in_transaction_) {
     if (type == 'C') {
@@ -135,7 +137,25 @@ void PgoutputReader::start_block(WireReader& in) {
   } else if (!open_.contains(xid)) {
     WireReader::malformed();
   }
-  block_ = &open_.try_emplace(xid, space_).first->second;
+  block_ = &open_.try_emplace(xid, xid, space_).first->second;
+}
+
+void PgoutputReader::spool(Lsn lsn, std::string_view message, Xid xid) {
+  block_->messages.append(lsn, message);
+  std::vector<Xid>& seen = block_->subtransactions;
+  if (xid != block_->xid && (seen.empty() || seen.back() != xid)) seen.push_back(xid);
+}
+
+void PgoutputReader::find_unannounced_rollbacks(OpenTransaction& transaction) {
+  constexpr std::size_t kPerQuestion = 10'000;
+  std::erase_if(transaction.subtransactions,
+                [&](Xid xid) { return transaction.rolled_back.contains(xid); });
+  for (std::span<const Xid> left = transaction.subtransactions; !left.empty();) {
+    const std::size_t count = std::min(left.size(), kPerQuestion);
+    for (const Xid xid : find_rolled_back_(left.first(count))) transaction.rolled_back.insert(xid);
+    left = left.subspan(count);
+    sink_.still_working();
+  }
 }
 
 void PgoutputReader::commit_streamed(WireReader& in) {
@@ -148,6 +168,7 @@ void PgoutputReader::commit_streamed(WireReader& in) {
   auto node = open_.extract(commit.xid);
   if (node.empty()) WireReader::malformed();
   OpenTransaction& transaction = node.mapped();
+  if (find_rolled_back_) find_unannounced_rollbacks(transaction);
 
   sink_.begin(commit);
   std::uint64_t count = 0;

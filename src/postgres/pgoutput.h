@@ -2,9 +2,11 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -74,7 +76,12 @@ class ChangeSink {
 // that what is rolled back never reaches the sink. Throws kTransient on a malformed message.
 class PgoutputReader {
  public:
-  PgoutputReader(ChangeSink& sink, SpoolSpace& space) : sink_(sink), space_(space) {}
+  // Asks the server which of these subtransactions were rolled back. The stream does not always
+  // say: it leaves out the abort of a large one that the server had spilled to disk.
+  using FindRolledBack = std::function<std::vector<Xid>(std::span<const Xid>)>;
+
+  PgoutputReader(ChangeSink& sink, SpoolSpace& space, FindRolledBack find_rolled_back = {})
+      : sink_(sink), space_(space), find_rolled_back_(std::move(find_rolled_back)) {}
 
   void read(Lsn lsn, std::string_view message);
   // Forgets unfinished transactions, which a new decoding session sends again from their start.
@@ -83,19 +90,25 @@ class PgoutputReader {
 
  private:
   struct OpenTransaction {
-    explicit OpenTransaction(SpoolSpace& space) : messages(space) {}
+    OpenTransaction(Xid own_xid, SpoolSpace& space) : xid(own_xid), messages(space) {}
+    Xid xid;
     Spool messages;
+    // One for each run of messages.
+    std::vector<Xid> subtransactions;
     std::set<Xid> rolled_back;
   };
 
   void read_change(Lsn lsn, char type, WireReader& in);
   void read_row(Lsn lsn, char type, WireReader& in);
   void start_block(WireReader& in);
+  void spool(Lsn lsn, std::string_view message, Xid xid);
+  void find_unannounced_rollbacks(OpenTransaction& transaction);
   void commit_streamed(WireReader& in);
   void abort_streamed(WireReader& in);
 
   ChangeSink& sink_;
   SpoolSpace& space_;
+  FindRolledBack find_rolled_back_;
   std::map<Xid, OpenTransaction> open_;
   OpenTransaction* block_ = nullptr;  // The one whose block of changes is arriving.
   bool in_transaction_ = false;

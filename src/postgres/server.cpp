@@ -1,6 +1,6 @@
 #include "postgres/server.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -66,6 +66,19 @@ bool are_visible(Connection& connection, std::span<const Xid> xids) {
   return std::ranges::all_of(xids, [&](Xid xid) {
     return static_cast<std::int32_t>(xid - next) < 0 && !running.contains(xid);
   });
+}
+
+std::vector<Xid> rolled_back_among(Connection& connection, std::span<const Xid> xids) {
+  // Each is widened to the 64-bit number that is nearest to the present one.
+  const Result result = connection.query(R"(
+    SELECT x FROM unnest($1::int8[]) x,
+      CAST(pg_snapshot_xmax(pg_current_snapshot())::text AS int8) present
+    WHERE pg_xact_status((present + ((x - present + 2147483648) & 4294967295) - 2147483648)
+                         ::text::xid8) = 'aborted')",
+                                         {fmt::format("{{{}}}", fmt::join(xids, ","))});
+  std::vector<Xid> found;
+  for (const Row& row : result) found.push_back(static_cast<Xid>(row.integer(0)));
+  return found;
 }
 
 Writers open_writers(Connection& connection) {

@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "postgres/connection.h"
 
@@ -41,6 +42,8 @@ void make_durable(Connection& connection, Lsn position);
 // Whether new snapshots see all of these committed transactions. The stream can be first: a
 // commit is in the log before it is visible, and may wait for a synchronous standby in between.
 [[nodiscard]] bool are_visible(Connection& connection, std::span<const Xid> xids);
+
+[[nodiscard]] std::vector<Xid> rolled_back_among(Connection& connection, std::span<const Xid> xids);
 
 // For each table, the open transactions that may have written to it. One transaction may go by
 // several names, since being prepared changes one of them.

@@ -47,6 +47,24 @@ def test_rolled_back_transactions_and_savepoints_never_arrive(ferry, source, str
     ferry.wait_until_equal("t")
 
 
+def test_a_savepoint_whose_rollback_the_server_does_not_announce(ferry, source, streaming):
+    ferry.config["stream"]["catch_up_window"] = "off"
+    ferry.once()
+    with source.connect() as session:
+        session.execute(f"""BEGIN; SAVEPOINT kept; {insert(11, 5000)}; RELEASE kept;
+                            SAVEPOINT undone; {insert(5001, 10_000)}""")
+        # What lies before the slot's position is spilled to disk, and streamed from there later.
+        source.run("UPDATE t SET v = 1")
+        ferry.once()
+        ferry.start()
+        session.execute(f"SAVEPOINT inner_one; {insert(10_001, 12_000)}")
+        source.run("UPDATE t SET v = 2")
+        ferry.wait_until_equal("t")
+        session.execute("ROLLBACK TO undone; COMMIT")
+    source.run("UPDATE t SET v = 3 WHERE id = 1")
+    ferry.wait_until_equal("t")
+
+
 def test_a_rolled_back_truncate_and_ddl_leave_no_trace(ferry, source, streaming):
     ferry.follow()
     source.run(f"""BEGIN; {insert(11, 3000)}; SAVEPOINT s; TRUNCATE t; ALTER TABLE t ADD w int;
