@@ -84,7 +84,12 @@ class PgoutputTest : public testing::Test, public ChangeSink {
 
   Events events;
   SpoolSpace space{0, testing::TempDir()};
-  PgoutputReader reader{*this, space};
+  std::vector<Xid> asked;
+  std::vector<Xid> rolled_back_unannounced;
+  PgoutputReader reader{*this, space, [this](std::span<const Xid> xids) {
+                          asked.assign(xids.begin(), xids.end());
+                          return rolled_back_unannounced;
+                        }};
 };
 
 TEST_F(PgoutputTest, ReadsEveryKindOfChange) {
@@ -119,6 +124,17 @@ TEST_F(PgoutputTest, ReadsEveryKindOfChange) {
   EXPECT_EQ(events,
             (Events{"begin 7 at 90", "app.t has id 23 -1 true", "10:  > ''-", "20: '1'- > '2'?",
                     "30:  > '2''x'", "40: '2''x' > ", "50: truncate 2 tables", "end 99"}));
+}
+
+TEST_F(PgoutputTest, AsksWhichSavepointsWereRolledBack) {
+  rolled_back_unannounced = {7};
+  stream_insert(5, 5, true, 10, "a");
+  stream_insert(5, 6, false, 20, "b");
+  stream_insert(5, 7, false, 30, "c");
+  stream_insert(5, 7, false, 40, "d");
+  stream_commit(5, 50);
+  EXPECT_EQ(asked, (std::vector<Xid>{6, 7}));
+  EXPECT_EQ(events, (Events{"begin 5 at 50", "10:  > 'a'", "20:  > 'b'", "end 51"}));
 }
 
 TEST_F(PgoutputTest, StreamedTransactionsArriveWholeInCommitOrder) {
