@@ -22,7 +22,7 @@ std::uint64_t backlog_of(const postgres::Slot& slot) {
 // A slot's restart point moves only as the log behind its position is read again. Advancing reads
 // it many times faster than the next window or the stream would.
 postgres::Slot with_late_restart(const CatchUp& catch_up) {
-  const postgres::Slot slot = present_slot(catch_up);
+  postgres::Slot slot = present_slot(catch_up);
   const std::uint64_t again = slot.confirmed - slot.restart;
   if (!catch_up.policy.far_behind(again) || catch_up.policy.pinned(again / 4)) return slot;
   postgres::Connection connection(catch_up.replication.endpoint());

@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "pipeline/catch_up.h"
 #include "pipeline/lineage.h"
-#include "postgres/replication.h"
 #include "postgres/server.h"
 
 namespace walferry {
@@ -207,23 +206,27 @@ void Streamer::watch_backlog(Clock::time_point now) {
   pace_ = {now + std::chrono::seconds(1), received_, {}, false};
 }
 
+void Streamer::take(const postgres::StreamMessage& message) {
+  if (!message.change.empty()) {
+    ++messages_since_pause_;
+    ++pace_.yield.messages;
+    pace_.yield.bytes += message.change.size();
+    reader_.read(message.lsn, message.change);
+    return;
+  }
+  if (!commit_) reached(message.lsn);
+  link_.ledger->keepalive(message.lsn);
+  if (message.reply_requested) tend(true);
+}
+
 void Streamer::read(const std::stop_token& close) {
   last_heard_ = Clock::now();
   std::optional<Clock::time_point> deadline;
   std::size_t bytes_in_read = 0;
   while (!close.stop_requested()) {
     if (const auto message = postgres::read_stream(*connection_)) {
-      if (!message->change.empty()) {
-        ++messages_since_pause_;
-        bytes_in_read += message->change.size();
-        ++pace_.yield.messages;
-        pace_.yield.bytes += message->change.size();
-        reader_.read(message->lsn, message->change);
-        continue;
-      }
-      if (!commit_) reached(message->lsn);
-      link_.ledger->keepalive(message->lsn);
-      if (message->reply_requested) tend(true);
+      bytes_in_read += message->change.size();
+      take(*message);
       continue;
     }
     // This is reached after every read from the socket.

@@ -13,6 +13,7 @@
 #include "pipeline/services.h"
 #include "pipeline/window_policy.h"
 #include "postgres/pgoutput.h"
+#include "postgres/replication.h"
 
 namespace walferry {
 
@@ -56,6 +57,7 @@ class Streamer final : private postgres::ChangeSink {
   void wait_for_slot();
   void advance_slot();
   void read(const std::stop_token& close);
+  void take(const postgres::StreamMessage& message);
   void watch_backlog(Clock::time_point now);
   void pause_if_busy();
   void idle();
