@@ -1,6 +1,7 @@
 """A ClickHouse server of one's own, in a temporary folder."""
 
 import http.client
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -56,9 +57,10 @@ class ClickHouse(Destination):
                  env: Mapping[str, str] | None = None) -> None:
         self.http_port = free_port()
         self.tcp_port = tcp_port or free_port()
+        engine_host = os.environ.get("WALFERRY_TEST_ENGINE_BIN")
         self._command: list[str | Path] = [
-            program(), "local-clickhouse", "--data", "data",
-            "--http-port", str(self.http_port), "--tcp-port", str(self.tcp_port)]
+            Path(engine_host).resolve() if engine_host else program(), "local-clickhouse",
+            "--data", "data", "--http-port", str(self.http_port), "--tcp-port", str(self.tcp_port)]
         self._env = clean_environment(env)
         self.folder = Path(tempfile.mkdtemp(prefix="walferry-clickhouse-"))
         if config:
