@@ -12,6 +12,7 @@ import pytest
 from tests.integration.helpers import scaled
 from tests.integration.workload import Workload
 from tests.support.destination import TableName
+from tests.support.system import wait_for
 
 
 def seeds():
@@ -41,6 +42,8 @@ def play(ferry, pick, transact, compare):
         if event == "compare":
             compare()
         elif event == "restart the source":
+            # At its very first start, walferry takes a source that is away for a wrong address.
+            wait_for(lambda: all(source.slots() for source in ferry.sources.values()), "the slots")
             ferry.postgres.restart(pick.choice(["fast", "immediate"]))
         else:
             if event == "kill":
