@@ -5,9 +5,9 @@
 #include <unordered_set>
 
 #include "base/error.h"
-#include "config/words.h"
 #include "inspect/recheck.h"
 #include "inspect/repair.h"
+#include "pipeline/services.h"
 
 namespace walferry::inspect {
 namespace {
@@ -18,12 +18,6 @@ constexpr std::size_t kPartBytes = 32 * kMiB;
 constexpr std::size_t kLotBytes = 24 * kMiB;
 
 using Hashes = std::unordered_set<std::uint64_t>;
-
-std::string spool_directory(const StreamConfig& stream) {
-  if (!stream.spool_directory.empty()) return stream.spool_directory;
-  const std::string temporary = environment("TMPDIR");
-  return temporary.empty() ? "/var/tmp" : temporary;
-}
 
 Difference::Kind kind_of(const Suspect& suspect) {
   if (suspect.stored.rows == 0) return Difference::Kind::kMissing;

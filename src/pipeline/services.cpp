@@ -3,7 +3,6 @@
 #include <cstdlib>
 
 namespace walferry {
-namespace {
 
 std::string spool_directory(const StreamConfig& stream) {
   if (!stream.spool_directory.empty()) return stream.spool_directory;
@@ -11,8 +10,6 @@ std::string spool_directory(const StreamConfig& stream) {
   const char* temporary = secure_getenv("TMPDIR");
   return temporary != nullptr && *temporary != '\0' ? temporary : "/var/tmp";
 }
-
-}  // namespace
 
 Services::Services(const Config& config, Destination& target, bool catch_up_and_end)
     : load(config.load),

@@ -9,6 +9,8 @@
 
 namespace walferry {
 
+[[nodiscard]] std::string spool_directory(const StreamConfig& stream);
+
 // What all of a process's sources share.
 struct Services {
   Services(const Config& config, Destination& target, bool catch_up_and_end);
