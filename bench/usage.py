@@ -1,6 +1,7 @@
 """The time, processor time and memory that a walferry process uses."""
 
 import os
+import select
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from bench.figures import Figure, at_most
 from tests.support.system import Process
 
-_SAMPLE_SECONDS = 0.01
+_SAMPLE_SECONDS = 0.025
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,15 @@ def watch_to_end(process: Process, started: float, timeout: float) -> Usage:
     The peak is the kernel's high-water mark, sampled: wait4's would include this interpreter's.
     """
     peak = 0
-    while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-        if time.monotonic() - started > timeout:
-            raise TimeoutError(f"{process.name} ran for {timeout:g} s:\n{process.log[-4000:]}")
-        # A process that is just ending has no memory to report.
-        with suppress(IndexError):
-            peak = max(peak, process.peak_memory())
-        time.sleep(_SAMPLE_SECONDS)
+    with open(os.pidfd_open(process.pid), "rb") as ended:
+        while True:
+            # A process that is just ending has no memory to report.
+            with suppress(IndexError):
+                peak = max(peak, process.peak_memory())
+            if select.select([ended], [], [], _SAMPLE_SECONDS)[0]:
+                break
+            if time.monotonic() - started > timeout:
+                raise TimeoutError(f"{process.name} ran for {timeout:g} s:\n{process.log[-4000:]}")
     return Usage(time.monotonic() - started, cpu_seconds(process), peak)
 
 

@@ -10,7 +10,7 @@ from bench.usage import cpu_figure, memory_figure
 from tests.support.postgres import OWNER, PASSWORD, Database
 from tests.support.system import LOOPBACK
 
-_ROUNDS = 3
+_ROUNDS = 9
 
 
 def _insert_select(rig: Rig, source: Database, table: str) -> float:

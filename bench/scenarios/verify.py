@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from statistics import median
 
 from bench import orders, parts
 from bench.checksum import WrongData
@@ -17,6 +18,9 @@ from tests.support.system import Process
 # pgbench keeps off these keys, as a write would mend the damage.
 _DAMAGE = [("different", 1), ("extra", -3), ("missing", 2)]
 _TRANSACTIONS_PER_SECOND = 200
+_ROUNDS = 5
+# A load, and the verify after it.
+_Round = tuple[Usage, Usage]
 
 
 @contextmanager
@@ -61,32 +65,46 @@ def _verify(replication: Replication, expected: list[tuple[str, int]]) -> Usage:
     return usage
 
 
-def run(rig: Rig) -> list[Figure]:
-    rows = rig.scaled(2_000_000)
-    source = rig.source(rows=rows)
-
+def _quiet_round(rig: Rig, source: Database) -> _Round:
     replication = rig.replication(source)
-    quiet_load = replication.catch_up()
+    load = replication.catch_up()
     replication.stream()
     parts.wait_for_merges(rig.clickhouse)
-    quiet = _verify(replication, [])
+    verify = _verify(replication, [])
     replication.close()
     source.drop_slots()
+    return load, verify
 
+
+def _busy_round(rig: Rig, source: Database, rows: int) -> _Round:
     replication = rig.replication(source)
     with _pgbench(rig, source, rows):
-        busy_load = replication.catch_up()
+        load = replication.catch_up()
         replication.stream()
         _damage(rig, replication)
-        busy = _verify(replication, _DAMAGE)
+        verify = _verify(replication, _DAMAGE)
         replication.measure("verify", "--repair")
         _verify(replication, [])
     replication.sync()
     orders.check(source, rig.clickhouse, orders.view(replication.table("orders")))
+    replication.close()
+    source.drop_slots()
+    return load, verify
+
+
+def _figure(name: str, baseline: str, rounds: list[_Round]) -> Figure:
+    return Figure(name, median(verify.seconds for _, verify in rounds), "s", ratio_at_least(1),
+                  Baseline(baseline, median(load.seconds for load, _ in rounds)))
+
+
+def run(rig: Rig) -> list[Figure]:
+    rows = rig.scaled(2_000_000)
+    source = rig.source(rows=rows)
+
+    quiet = [_quiet_round(rig, source) for _ in range(_ROUNDS)]
+    busy = [_busy_round(rig, source, rows) for _ in range(_ROUNDS)]
     return [
-        Figure(f"Verify {rows:,} rows", quiet.seconds, "s", ratio_at_least(1),
-               Baseline("the load", quiet_load.seconds)),
-        Figure("Find 3 faults under pgbench", busy.seconds, "s", ratio_at_least(1),
-               Baseline("the load under pgbench", busy_load.seconds)),
-        memory_figure(max(quiet.peak_bytes, busy.peak_bytes)),
+        _figure(f"Verify {rows:,} rows", "the load", quiet),
+        _figure("Find 3 faults under pgbench", "the load under pgbench", busy),
+        memory_figure(max(verify.peak_bytes for _, verify in quiet + busy)),
     ]

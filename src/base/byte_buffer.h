@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
-#include <new>
+#include <string_view>
 #include <utility>
 
 namespace walferry {
@@ -29,21 +29,31 @@ class ByteBuffer {
     if (count > capacity_ - size_) grow(size_ + count);
     return data_ + std::exchange(size_, size_ + count);
   }
+  void append(std::string_view bytes) { std::ranges::copy(bytes, extend(bytes.size())); }
+  // For a buffer that is an array of one type.
+  template <typename Item>
+  void push(const Item& item) {
+    std::memcpy(extend(sizeof item), &item, sizeof item);
+  }
+  template <typename Item>
+  [[nodiscard]] Item at(std::size_t index) const {
+    Item item;
+    std::memcpy(&item, data_ + (index * sizeof item), sizeof item);
+    return item;
+  }
+  void reserve(std::size_t capacity) {
+    if (capacity > capacity_) grow(capacity);
+  }
   // Keeps the memory.
   void clear() { size_ = 0; }
 
   [[nodiscard]] const char* data() const { return data_; }
+  [[nodiscard]] std::string_view view() const { return {data_, size_}; }
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
 
  private:
-  void grow(std::size_t least) {
-    const std::size_t capacity = std::max({least, 2 * capacity_, std::size_t{64}});
-    void* grown = std::realloc(data_, capacity);
-    if (grown == nullptr) throw std::bad_alloc();
-    data_ = static_cast<char*>(grown);
-    capacity_ = capacity;
-  }
+  void grow(std::size_t least);
   void swap(ByteBuffer& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);

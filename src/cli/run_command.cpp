@@ -39,6 +39,9 @@ class PipelineControl final : public observe::Control {
   void resync(const std::string& source, const std::optional<TableName>& table) override {
     pipeline_->resync(source, table);
   }
+  Flushed flush(const std::string& source, const TableName& table, Lsn position) override {
+    return pipeline_->flush(source, table, position);
+  }
 
  private:
   Pipeline* pipeline_;

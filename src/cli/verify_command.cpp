@@ -1,7 +1,8 @@
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <atomic>
 #include <cstdio>
+#include <memory>
 
 #include "base/log.h"
 #include "cli/commands.h"
@@ -19,24 +20,23 @@ constexpr std::size_t kKeysInText = 20;
 constexpr std::size_t kKeysInJson = 10'000;
 
 // The listener knows sooner than the checkpoint does. Once it has failed, it is asked no more.
-inspect::AskStored ask_listener(const Config& config, const Destination& destination) {
-  std::optional<observe::Client> client;
-  if (!config.listen.empty() && !config.listen.ends_with(":0")) client.emplace(config.listen);
-  return [&config, &destination, client](const std::string& name) mutable -> Lsn {
+inspect::Flush flush_by_listener(const Config& config, const Destination& destination) {
+  const auto gone =
+      std::make_shared<std::atomic<bool>>(config.listen.empty() || config.listen.ends_with(":0"));
+  return [&config, &destination, gone](const std::string& source, const TableName& table,
+                                       Lsn position) -> std::optional<Lsn> {
+    if (*gone) return std::nullopt;
     try {
-      if (const auto json = client ? client->status() : std::nullopt) {
-        const PipelineStatus status = observe::status_from_json(*json);
-        const auto source = std::ranges::find(status.sources, name, &SourceStatus::name);
-        if (status.name == config.name && status.destination == destination.describe() &&
-            source != status.sources.end()) {
-          return source->stored;
-        }
+      const Flushed flushed =
+          observe::Client(config.listen).flush({source, table, position}, config.token);
+      if (flushed.name == config.name && flushed.destination == destination.describe()) {
+        return flushed.stored;
       }
     } catch (const Error& error) {
       log::debug("going by the checkpoint: {}", error.what());
     }
-    client.reset();
-    return 0;
+    *gone = true;
+    return std::nullopt;
   };
 }
 
@@ -70,7 +70,7 @@ class VerifyCommand final : public Command {
       static_cast<void>(std::fflush(stdout));
     };
     DestinationIfUp destination(config);
-    request.ask_stored = ask_listener(config, destination.require());
+    request.flush = flush_by_listener(config, destination.require());
 
     const inspect::Verdict verdict = inspect::verify(config, destination.require(), request);
     fmt::print("{}",

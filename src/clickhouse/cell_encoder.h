@@ -29,9 +29,32 @@ struct Encoded {
   return outcome(codec, std::nullopt);
 }
 
-// The same for a type of a fixed width, into that many bytes of zero.
-[[nodiscard]] inline Encoded encode_fixed_cell(const Codec& codec, Cell cell, char* out) {
-  return outcome(codec, cell ? std::optional(codec.encode_fixed(*cell, out)) : std::nullopt);
+// A batch's value as text, which lasts as long as `rows` and `scratch` stay as they are.
+[[nodiscard]] inline Cell text_at(const Codec& codec, const RowBatch& rows, std::size_t row,
+                                  std::size_t column, std::string& scratch) {
+  const auto number = rows.number(row, column);
+  if (!number) return rows.cell(row, column);
+  scratch = codec.number_text(*number);
+  return scratch;
+}
+
+// Encodes rows [begin, end) of a column as a type of a fixed width, into bytes of zero. Calls
+// `unusual` with the row and its Encoded for each value that is NULL or not stored exactly.
+template <typename Unusual>
+void encode_fixed_column(const Codec& codec, const RowBatch& rows, std::size_t column,
+                         std::size_t begin, std::size_t end, char* out, const Unusual& unusual) {
+  const auto place = [&, width = codec.type().width()](std::size_t row) {
+    return out + ((row - begin) * width);
+  };
+  std::string scratch;
+  for (std::size_t row = begin; row < end; ++row) {
+    if (rows.number(row, column)) row = codec.store_numbers(rows, column, row, end, place(row));
+    if (row == end) break;
+    const Cell cell = text_at(codec, rows, row, column, scratch);
+    const Encoded encoded =
+        outcome(codec, cell ? std::optional(codec.encode_fixed(*cell, place(row))) : std::nullopt);
+    if (encoded.null || encoded.loss != Loss::kNone) unusual(row, encoded);
+  }
 }
 
 // Leaves the elements to store in `splitter`.

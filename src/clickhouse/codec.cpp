@@ -36,8 +36,15 @@ std::pair<std::int64_t, std::int64_t> range_of(const StoredType& type, const Fea
     case Family::kDateTime64:
       if (type.scale > kMicroDigits) return years(1900, 2261);
       return features.wide_timestamps ? years(1, 9999) : years(1900, 2299);
-    default: return {};
+    case Family::kDecimal: {
+      if (type.precision > std::numeric_limits<std::int64_t>::digits10) break;
+      std::int64_t nines = 0;
+      for (int digit = 0; digit < type.precision; ++digit) nines = (nines * 10) + 9;
+      return {-nines, nines};
+    }
+    default: break;
   }
+  return {~kLargest, kLargest};
 }
 
 Loss loss_of(values::DecimalFit fit) {
@@ -47,6 +54,25 @@ Loss loss_of(values::DecimalFit fit) {
     case values::DecimalFit::kOverflow: return Loss::kOutOfRange;
     case values::DecimalFit::kInfinite: return Loss::kInfinite;
     default: return Loss::kNaN;
+  }
+}
+
+// Whether the type's bytes are a RowBatch's number for a value of `source`.
+bool stores_numbers(const Type& source, const StoredType& type) {
+  if (source.array) return false;
+  switch (source.kind) {
+    case Kind::kInt16:
+    case Kind::kInt32:
+    case Kind::kInt64: return type.family == Family::kInt || type.family == Family::kUInt;
+    case Kind::kFloat32: return type.family == Family::kFloat && type.bits == 32;
+    case Kind::kFloat64: return type.family == Family::kFloat && type.bits == 64;
+    case Kind::kNumeric: return type.family == Family::kDecimal && type.scale == source.scale;
+    case Kind::kDate: return type.family == Family::kDate || type.family == Family::kDate32;
+    case Kind::kTime: return type.family == Family::kTime64;
+    case Kind::kTimestamp:
+    case Kind::kTimestampTz:
+      return type.family == Family::kDateTime64 && type.scale == kMicroDigits;
+    default: return false;
   }
 }
 
@@ -113,9 +139,31 @@ std::string describe_loss(Loss loss, const StoredType& type) {
 
 Codec::Codec(const Type& source, StoredType stored, const Features& features)
     : kind_(source.array && !stored.array ? Kind::kOther : source.kind),
+      source_scale_(source.scale),
       type_(std::move(stored)),
-      width_(type_.width()) {
+      width_(type_.width()),
+      takes_numbers_(stores_numbers(source, type_)) {
   std::tie(lowest_, highest_) = range_of(type_, features);
+}
+
+std::size_t Codec::store_numbers(const RowBatch& rows, std::size_t column, std::size_t row,
+                                 std::size_t end, char* out) const {
+  if (!takes_numbers_) return row;
+  const auto store = [&out, width = width_, lowest = lowest_,
+                      highest = highest_](std::int64_t number) {
+    if (number < lowest || number > highest) return false;
+    set_raw(out, number, std::min(width, sizeof number));
+    if (width > sizeof number && number < 0) std::fill(out + sizeof number, out + width, '\xFF');
+    out += width;
+    return true;
+  };
+  return rows.visit_numbers(column, row, end, store);
+}
+
+std::string Codec::number_text(std::int64_t number) const {
+  std::string text;
+  values::append_number({.kind = kind_, .scale = source_scale_}, number, text);
+  return text;
 }
 
 Loss Codec::encode(std::string_view text, std::string& out) const {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "clickhouse/types.h"
+#include "model/row_batch.h"
 #include "model/schema.h"
 
 namespace walferry::clickhouse {
@@ -44,6 +45,13 @@ class Codec {
   [[nodiscard]] Loss encode(std::string_view text, std::string& out) const;
   // The same for a type of a fixed width, into that many bytes of zero.
   [[nodiscard]] Loss encode_fixed(std::string_view text, char* out) const;
+  // Whether a RowBatch's numbers are mostly stored as they are.
+  [[nodiscard]] bool takes_numbers() const { return takes_numbers_; }
+  // Stores a column's values from `row` on, into bytes of zero, for as long as they are numbers
+  // that fit. Gives the row where that ends; a number there has to be encoded by its `number_text`.
+  [[nodiscard]] std::size_t store_numbers(const RowBatch& rows, std::size_t column, std::size_t row,
+                                          std::size_t end, char* out) const;
+  [[nodiscard]] std::string number_text(std::int64_t number) const;
   void encode_zero(std::string& out) const { out.append(width_ == 0 ? 1 : width_, '\0'); }
 
   // PostgreSQL input text for a stored value; a string comes without its length.
@@ -61,9 +69,11 @@ class Codec {
   [[nodiscard]] std::string decode_timestamp(std::int64_t ticks) const;
 
   Kind kind_;
+  int source_scale_;
   StoredType type_;
   std::size_t width_;
-  // The range of integers, of dates in days and of timestamps in microseconds.
+  bool takes_numbers_;
+  // The range of the type, in the units of RowBatch's numbers.
   std::int64_t lowest_ = 0;
   std::int64_t highest_ = 0;
 };

@@ -6,6 +6,7 @@
 #include "clickhouse/native.h"
 #include "clickhouse/overlay.h"
 #include "clickhouse/own_tables.h"
+#include "clickhouse/row_scanner.h"
 #include "clickhouse/sql.h"
 #include "clickhouse/state_table.h"
 #include "clickhouse/storage.h"
@@ -15,6 +16,8 @@
 
 namespace walferry::clickhouse {
 namespace {
+
+constexpr std::size_t kLargePartRows = 100'000;
 
 class ClickHouse final : public Destination {
  public:
@@ -111,10 +114,12 @@ class ClickHouse final : public Destination {
   void scan(const Target& target, const RowBatch* only, const RowVisitor& visit) override {
     const TableTarget& table = TableTarget::of(target);
     RowScanner scanner(table, visit);
-    cluster_.entry().stream(scan_query(table, only),
-                            [&](std::string_view piece) { scanner.feed(piece); });
+    // The scanner holds a block's keys.
+    cluster_.entry().stream(
+        scan_query(table, only), [&](std::string_view piece) { scanner.feed(piece); },
+        {{"max_block_size", "16384"}, {"output_format_native_encode_types_in_binary_format", "0"}});
     if (!scanner.complete()) {
-      fail(Fault::kTransient, "ClickHouse at {} stopped within a row of {}", describe(),
+      fail(Fault::kTransient, "ClickHouse at {} stopped within the rows of {}", describe(),
            target.spec().name.text());
     }
   }
@@ -126,6 +131,12 @@ class ClickHouse final : public Destination {
                     deliveries);
     Settings settings = cluster_.insert_settings();
     settings.emplace_back("input_format_native_allow_types_conversion", may_convert ? "1" : "0");
+    // That search is nearly half of an insert's work. Without it, FINAL has to do the same until
+    // the part is merged, which a small table's only part might never be.
+    if (deliveries.size() == 1 && deliveries[0].distinct_keys &&
+        deliveries[0].rows->rows() >= kLargePartRows) {
+      settings.emplace_back("optimize_on_insert", "0");
+    }
     cluster_.entry().insert(body, std::move(settings));
     for (std::size_t at = 0; at < deliveries.size(); ++at) {
       deliveries[at].alterations = body.alterations()[at];

@@ -1,31 +1,19 @@
 #include "clickhouse/digest.h"
 
 #include <fmt/core.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <array>
-#include <utility>
+#include <span>
 
 #include "clickhouse/binary.h"
 #include "clickhouse/cell_encoder.h"
 #include "clickhouse/names.h"
+#include "clickhouse/row_hash.h"
 #include "clickhouse/sql.h"
 
 namespace walferry::clickhouse {
 namespace {
-
-std::vector<std::size_t> key_first(const TableSpec& spec) {
-  std::vector<std::size_t> order = spec.key;
-  for (std::size_t column = 0; column < spec.columns.size(); ++column) {
-    if (std::ranges::count(spec.key, column) == 0) order.push_back(column);
-  }
-  return order;
-}
-
-RowDigest hash_row(std::string_view row, std::size_t key_bytes) {
-  return {XXH3_64bits(row.data(), key_bytes), XXH3_64bits(row.data(), row.size())};
-}
 
 void put_scalar(const Codec& codec, Cell cell, std::string& out) {
   const std::size_t start = out.size();
@@ -36,22 +24,55 @@ void put_scalar(const Codec& codec, Cell cell, std::string& out) {
   }
 }
 
-void put_value(const Codec& codec, Cell cell, values::ArraySplitter& splitter, std::string& out) {
-  if (!codec.type().array) {
-    put_scalar(codec, cell, out);
-    return;
+[[gnu::flatten]] void chain_fixed(const Codec& codec, const RowBatch& rows, std::size_t column,
+                                  std::span<RowDigest> digests) {
+  const std::size_t width = codec.type().width();
+  std::string bytes(digests.size() * width, '\0');
+  std::string nulls(digests.size(), '\0');
+  encode_fixed_column(
+      codec, rows, column, 0, digests.size(), bytes.data(),
+      [&](std::size_t row, Encoded encoded) { nulls[row] = static_cast<char>(encoded.null); });
+  for (std::size_t row = 0; row < digests.size(); ++row) {
+    const std::string_view value(&bytes[row * width], width);
+    digests[row].row = chain(digests[row].row, nulls[row] != 0 ? Cell() : value);
   }
-  static_cast<void>(split_cell(splitter, cell));
-  put_length(out, splitter.elements().size());
-  for (const Cell element : splitter.elements()) put_scalar(codec, element, out);
+}
+
+void chain_strings(const Codec& codec, const RowBatch& rows, std::size_t column,
+                   std::span<RowDigest> digests) {
+  std::string scratch;
+  std::string bytes;
+  for (std::size_t row = 0; row < digests.size(); ++row) {
+    Cell value = text_at(codec, rows, row, column, scratch);
+    if (!value || codec.decodes_hex()) {
+      bytes.clear();
+      const bool null = encode_cell(codec, value, bytes).null;
+      std::string_view encoded = bytes;
+      value = null ? Cell() : take_string(encoded);
+    }
+    digests[row].row = chain(digests[row].row, value);
+  }
+}
+
+void chain_arrays(const Codec& codec, const RowBatch& rows, std::size_t column,
+                  std::span<RowDigest> digests) {
+  values::ArraySplitter splitter;
+  std::string bytes;
+  for (std::size_t row = 0; row < digests.size(); ++row) {
+    static_cast<void>(split_cell(splitter, rows.cell(row, column)));
+    bytes.clear();
+    put_length(bytes, splitter.elements().size());
+    for (const Cell element : splitter.elements()) put_scalar(codec, element, bytes);
+    digests[row].row = chain(digests[row].row, bytes);
+  }
 }
 
 // Gives `visit` the bytes of a value, or of each element of an array. False if `in` ends too soon.
 template <typename Visit>
-bool take_value(const ValueForm& type, std::string_view& in, const Visit& visit) {
+bool take_value(const StoredType& type, std::string_view& in, const Visit& visit) {
   const auto count = type.array ? take_length(in) : 1;
   if (!count) return false;
-  const std::size_t width = type.width;
+  const std::size_t width = type.width();
   for (std::uint64_t taken = 0; taken < *count; ++taken) {
     if (type.nullable) {
       const auto flag = take_bytes(in, 1);
@@ -80,7 +101,7 @@ std::string value_condition(const TableTarget& target, const RowBatch& rows, std
     std::string encoded;
     put_scalar(codec, rows.cell(row, column), encoded);
     std::string_view rest = encoded;
-    take_value(ValueForm(type), rest, [&](Cell bytes) {
+    take_value(type, rest, [&](Cell bytes) {
       literals.push_back("'" + values::format_bytes(bytes.value_or("")).substr(2) + "'");
     });
   }
@@ -104,19 +125,19 @@ std::string key_condition(const TableTarget& target, const RowBatch* only) {
 }  // namespace
 
 std::vector<RowDigest> digest_rows(const TableTarget& target, const RowBatch& rows) {
-  const std::vector<std::size_t> order = key_first(target.spec());
-  std::vector<RowDigest> digests;
-  digests.reserve(rows.rows());
-  values::ArraySplitter splitter;
-  std::string bytes;
-  for (std::size_t row = 0; row < rows.rows(); ++row) {
-    bytes.clear();
-    std::size_t key_bytes = 0;
-    for (std::size_t at = 0; at < order.size(); ++at) {
-      put_value(target.codecs()[order[at]], rows.cell(row, order[at]), splitter, bytes);
-      if (at < target.spec().key.size()) key_bytes = bytes.size();
+  std::vector<RowDigest> digests(rows.rows());
+  std::size_t done = 0;
+  for (const std::size_t column : key_first(target.spec())) {
+    const Codec& codec = target.codecs()[column];
+    if (codec.type().array) {
+      chain_arrays(codec, rows, column, digests);
+    } else if (codec.type().width() == 0) {
+      chain_strings(codec, rows, column, digests);
+    } else {
+      chain_fixed(codec, rows, column, digests);
     }
-    digests.push_back(hash_row(bytes, key_bytes));
+    if (++done != target.spec().key.size()) continue;
+    for (RowDigest& digest : digests) digest.key = digest.row;
   }
   return digests;
 }
@@ -126,13 +147,15 @@ std::string scan_query(const TableTarget& target, const RowBatch* only) {
   std::vector<std::string> columns;
   // The casts fix the bytes of the answer, even if another member has widened a column meanwhile.
   for (const std::size_t column : key_first(spec)) {
-    columns.push_back(fmt::format("CAST({} AS {})", identifier(spec.columns[column].name),
-                                  target.codecs()[column].type().plain().text()));
+    const StoredType type = target.codecs()[column].type().plain();
+    const std::string value =
+        fmt::format("CAST({} AS {})", identifier(spec.columns[column].name), type.text());
+    columns.push_back(type.array ? "formatRow('RowBinary', " + value + ")" : value);
   }
   std::string filter = key_condition(target, only);
   if (spec.record_source)
     filter += fmt::format(" AND {} = {}", kRecordSource, literal(*spec.record_source));
-  return fmt::format("SELECT {} FROM {} WHERE {} FORMAT RowBinary", join(columns),
+  return fmt::format("SELECT {} FROM {} WHERE {} FORMAT Native", join(columns),
                      identifier(current_view(spec.name)), filter);
 }
 
@@ -141,38 +164,12 @@ std::vector<std::string> key_texts(const TableTarget& target, std::string_view k
   for (const std::size_t column : target.spec().key) {
     const Codec& codec = target.codecs()[column];
     std::vector<std::optional<std::string>> parts;
-    take_value(ValueForm(codec.type()), key, [&](Cell bytes) {
+    take_value(codec.type(), key, [&](Cell bytes) {
       parts.push_back(bytes ? std::optional(codec.decode(*bytes)) : std::nullopt);
     });
     texts.push_back(codec.type().array ? values::format_array(parts) : parts[0].value_or("NULL"));
   }
   return texts;
-}
-
-RowScanner::RowScanner(const TableTarget& target, RowVisitor visit)
-    : key_columns_(target.spec().key.size()), visit_(std::move(visit)) {
-  for (const std::size_t column : key_first(target.spec()))
-    forms_.emplace_back(target.codecs()[column].type());
-}
-
-void RowScanner::feed(std::string_view piece) {
-  pending_ += piece;
-  std::string_view rest = pending_;
-  while (take_row(rest)) {
-  }
-  pending_.erase(0, pending_.size() - rest.size());
-}
-
-bool RowScanner::take_row(std::string_view& in) {
-  std::string_view rest = in;
-  std::size_t key_bytes = 0;
-  for (std::size_t at = 0; at < forms_.size(); ++at) {
-    if (!take_value(forms_[at], rest, [](Cell) {})) return false;
-    if (at < key_columns_) key_bytes = in.size() - rest.size();
-  }
-  visit_(hash_row(in.substr(0, in.size() - rest.size()), key_bytes), in.substr(0, key_bytes));
-  in = rest;
-  return true;
 }
 
 }  // namespace walferry::clickhouse

@@ -217,6 +217,7 @@ HttpClient::Handle HttpClient::borrow() {
   curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
   curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "walferry");
+  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 128L << 10);
   curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 256L << 10);
   // Under the server's usual ten seconds, so that it does not close a connection as we reuse it.
   curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, 8L);

@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "clickhouse/binary.h"
-#include "clickhouse/cell_encoder.h"
 #include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
@@ -105,25 +104,44 @@ void NativeBody::put_scalars(std::size_t column) {
   const std::size_t null_map = buffer_.size();
   const std::size_t values = null_map + (codec.type().nullable ? end_ - begin_ : 0);
   buffer_.resize(values + ((end_ - begin_) * width));
-  for (std::size_t row = begin_; row < end_; ++row) {
-    const Cell cell = rows_->cell(row, column);
-    if (width == 0 && cell && cell->size() >= kLargeValue) {
-      put_large(codec, *cell);
-      continue;
-    }
-    const Encoded encoded =
-        width == 0 ? encode_cell(codec, cell, buffer_)
-                   : encode_fixed_cell(codec, cell, &buffer_[values + ((row - begin_) * width)]);
+  const auto record = [&](std::size_t row, Encoded encoded) {
     if (encoded.null) buffer_[null_map + row - begin_] = 1;
     if (encoded.loss != Loss::kNone) note(encoded.loss, row, column);
+  };
+  if (width != 0) {
+    encode_fixed_column(codec, *rows_, column, begin_, end_, &buffer_[values], record);
+    return;
+  }
+  for (std::size_t row = begin_; row < end_; ++row) {
+    if (!codec.decodes_hex()) row = put_short_texts(column, row);
+    if (row == end_) break;
+    record(row, put_text(codec, text_at(codec, *rows_, row, column, scratch_)));
   }
 }
 
-void NativeBody::put_large(const Codec& codec, std::string_view text) {
+// Most strings are their text after one byte of length. Gives the first row that is not.
+std::size_t NativeBody::put_short_texts(std::size_t column, std::size_t row) {
+  constexpr std::size_t kLongest = 127;
+  short_texts_.clear();
+  for (; row < end_ && !rows_->number(row, column); ++row) {
+    const Cell cell = rows_->cell(row, column);
+    if (!cell || cell->size() > kLongest) break;
+    char* out = short_texts_.extend(1 + cell->size());
+    *out = static_cast<char>(cell->size());
+    std::ranges::copy(*cell, out + 1);
+  }
+  buffer_ += short_texts_.view();
+  return row;
+}
+
+Encoded NativeBody::put_text(const Codec& codec, Cell cell) {
+  if (!cell || cell->size() < kLargeValue) return encode_cell(codec, cell, buffer_);
+  std::string_view text = *cell;
   const bool hex = codec.decodes_hex();
   if (hex) text.remove_prefix(2);
   put_length(buffer_, hex ? text.size() / 2 : text.size());
   splices_.push_back({buffer_.size(), text, hex});
+  return {};
 }
 
 // Where each array ends, then which elements are NULL, then the elements.
@@ -158,8 +176,10 @@ void NativeBody::put_bookkeeping() {
     std::memcpy(&buffer_[at], halves.data(), sizeof halves);
   }
   put_heading(kIsDeleted, "UInt8");
-  for (std::size_t row = begin_; row < end_; ++row) {
-    buffer_ += static_cast<char>(rows_->deleted(row));
+  at = buffer_.size();
+  buffer_.resize(at + end_ - begin_);
+  for (std::size_t row = begin_; row < end_; ++row, ++at) {
+    if (rows_->deleted(row)) buffer_[at] = 1;
   }
 }
 

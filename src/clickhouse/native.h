@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "clickhouse/body.h"
+#include "clickhouse/cell_encoder.h"
 #include "clickhouse/target.h"
 #include "model/values.h"
 
@@ -40,7 +41,8 @@ class NativeBody final : public Body {
   [[nodiscard]] std::size_t block_end() const;
   void put_scalars(std::size_t column);
   void put_arrays(std::size_t column);
-  void put_large(const Codec& codec, std::string_view text);
+  [[nodiscard]] std::size_t put_short_texts(std::size_t column, std::size_t row);
+  [[nodiscard]] Encoded put_text(const Codec& codec, Cell cell);
   void put_bookkeeping();
   void put_heading(std::string_view name, std::string_view type);
   void note(Loss loss, std::size_t row, std::size_t column);
@@ -63,6 +65,7 @@ class NativeBody final : public Body {
 
   values::ArraySplitter splitter_;
   std::string scratch_;
+  ByteBuffer short_texts_;
 };
 
 // The names of all the columns that a NativeBody sends for these deliveries.

@@ -14,8 +14,8 @@ constexpr int kOldestMinor = 3;
 
 constexpr std::string_view kProbe = R"(
 SELECT 'last year', toString(toYear(fromUnixTimestamp64Micro(253402300799000000, 'UTC')))
-UNION ALL SELECT 'time type', value FROM system.settings WHERE name = 'enable_time_time64_type'
-UNION ALL SELECT 'setting', name FROM system.settings
+UNION ALL SELECT if(name = 'enable_time_time64_type' AND value = '1', 'time type', 'setting'), name
+  FROM system.settings
 UNION ALL SELECT 'table setting', name FROM system.merge_tree_settings WHERE readonly = 0)";
 
 void require_recent(std::string_view version, const std::string& address) {
@@ -45,12 +45,15 @@ std::optional<std::vector<Row>> parse_rows(std::string_view in) {
 }
 
 // A profile's limits must fail a read, never cut it short; and no part of it may be stale.
-void add_read_settings(Settings& settings) {
+void add_read_settings(Settings& settings, const std::string& heartbeat_ms) {
   settings.insert(settings.end(), {{"read_overflow_mode", "throw"},
                                    {"result_overflow_mode", "throw"},
                                    {"timeout_overflow_mode", "throw"},
                                    {"skip_unavailable_shards", "0"},
                                    {"use_query_cache", "0"}});
+  // Progress headers keep a long query from looking like a silent connection.
+  settings.emplace_back("send_progress_in_http_headers", "1");
+  settings.emplace_back("http_headers_progress_interval_ms", heartbeat_ms);
 }
 
 }  // namespace
@@ -66,7 +69,7 @@ void Server::probe() {
   Facts facts{.features = {.wide_timestamps = false, .time_type = false}};
   for (Row& row : fetch(kProbe, "")) {
     if (row.at(0) == "last year") facts.features.wide_timestamps = row.at(1) == "9999";
-    if (row.at(0) == "time type") facts.features.time_type = row.at(1) == "1";
+    if (row.at(0) == "time type") facts.features.time_type = true;
     if (row.at(0) == "setting") facts.settings.insert(row.at(1));
     if (row.at(0) == "table setting") facts.table_settings.insert(row.at(1));
   }
@@ -82,17 +85,12 @@ const Server::Facts& Server::facts() {
 }
 
 std::vector<Row> Server::select(std::string_view query, Settings settings) {
-  add_read_settings(settings);
-  // Progress headers keep a long query from looking like a silent connection.
-  settings.emplace_back("send_progress_in_http_headers", "1");
-  settings.emplace_back("http_headers_progress_interval_ms", heartbeat_ms_);
+  add_read_settings(settings, heartbeat_ms_);
   return fetch(query, parameters(settings));
 }
 
-void Server::stream(std::string_view query, const Sink& sink) {
-  Settings settings = {{"send_progress_in_http_headers", "1"},
-                       {"http_headers_progress_interval_ms", heartbeat_ms_}};
-  add_read_settings(settings);
+void Server::stream(std::string_view query, const Sink& sink, Settings settings) {
+  add_read_settings(settings, heartbeat_ms_);
   TextBody body(query);
   http_.post({.parameters = parameters(settings), .body = &body, .sink = sink});
 }

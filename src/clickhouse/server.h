@@ -39,7 +39,7 @@ class Server {
   [[nodiscard]] std::vector<Row> select(std::string_view query, Settings settings = {});
   [[nodiscard]] bool finds(std::string_view query) { return !select(query).empty(); }
   // For a result of any size, in the format that the query names.
-  void stream(std::string_view query, const Sink& sink);
+  void stream(std::string_view query, const Sink& sink, Settings settings = {});
   void execute(std::string_view statement, Settings settings = {});
   // `body` starts with its statement. On return the rows are in the table, not in some queue.
   void insert(Body& body, Settings settings);

@@ -27,6 +27,9 @@ class TableTarget final : public Target {
   [[nodiscard]] bool overlaid() const { return spec().fresh && table_ == spec().name; }
   // One for each of the spec's columns, for the type that the table has.
   [[nodiscard]] const std::vector<Codec>& codecs() const { return codecs_; }
+  [[nodiscard]] bool takes_numbers(std::size_t column) const override {
+    return codecs_[column].takes_numbers();
+  }
 
  private:
   TableName table_;

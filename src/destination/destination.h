@@ -26,6 +26,8 @@ class Target {
   // Identifies the physical table through renames and swaps. A table that is dropped and made
   // again has another. The members of a unified table share one.
   [[nodiscard]] const std::string& id() const { return id_; }
+  // Whether the column's values may be given as RowBatch's numbers.
+  [[nodiscard]] virtual bool takes_numbers(std::size_t /*column*/) const { return false; }
 
  private:
   TableSpec spec_;
@@ -46,6 +48,8 @@ struct Delivery {
   const Target* target = nullptr;
   const RowBatch* rows = nullptr;
   std::vector<Alteration> alterations;  // Filled in by a write that succeeds.
+  // No key comes twice, so looking for such rows would be wasted work.
+  bool distinct_keys = false;
 };
 
 // One piece of progress. Of the entries written under a key, the one with the highest revision

@@ -34,7 +34,7 @@ bool is_intended(const Comparison& comparison, const Suspect& suspect) {
 std::vector<Suspect> find_differences(const Comparison& comparison, TableVerdict& verdict) {
   postgres::SpoolSpace space{kSpoolMemory, spool_directory(comparison.config.stream)};
   DigestJoin join(space, kPartBytes);
-  verdict.rows = comparison.table.read_all(join, space);
+  verdict.rows = comparison.table.read_all(join, space, [&] { comparison.stream.briefly(); });
 
   std::vector<Suspect> differing;
   std::vector<Suspect> lot;

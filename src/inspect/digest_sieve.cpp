@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace walferry::inspect {
 namespace {
@@ -12,7 +13,7 @@ constexpr std::size_t kHeaderBytes = sizeof(RowDigest) + sizeof(std::uint32_t);
 }  // namespace
 
 void DigestSieve::Stream::close_block() {
-  if (block.size() > 0) blocks.append(0, {block.data(), block.size()});
+  if (block.size() > 0) blocks.append(0, block.view());
   block.clear();
 }
 
@@ -20,7 +21,8 @@ void DigestSieve::add(DigestJoin::Side side, RowDigest digest, std::string_view 
   Stream& stream = sides_[static_cast<std::size_t>(side)];
   stream.sums[digest.key % kBuckets] += digest.row;
   const auto size = static_cast<std::uint32_t>(key.size());
-  char* record = stream.block.extend(kHeaderBytes + size);
+  ByteBuffer& records = stream.held.size() < side_limit_ ? stream.held : stream.block;
+  char* record = records.extend(kHeaderBytes + size);
   std::memcpy(record, &digest, sizeof digest);
   std::memcpy(record + sizeof digest, &size, sizeof size);
   std::ranges::copy(key, record + kHeaderBytes);
@@ -35,7 +37,7 @@ void DigestSieve::pass_to(DigestJoin& join) {
   for (const auto side : {DigestJoin::Side::kSource, DigestJoin::Side::kDestination}) {
     Stream& stream = sides_[static_cast<std::size_t>(side)];
     stream.close_block();
-    stream.blocks.replay([&](std::uint64_t, std::string_view block) {
+    const auto sift = [&](std::uint64_t, std::string_view block) {
       while (!block.empty()) {
         RowDigest digest;
         std::uint32_t size = 0;
@@ -45,7 +47,9 @@ void DigestSieve::pass_to(DigestJoin& join) {
           join.add(side, digest, block.substr(kHeaderBytes, size));
         block.remove_prefix(kHeaderBytes + size);
       }
-    });
+    };
+    sift(0, std::exchange(stream.held, {}).view());
+    stream.blocks.replay(sift);
   }
 }
 

@@ -14,7 +14,9 @@ namespace walferry::inspect {
 // buckets by key, and only rows in buckets whose sums differ are passed on.
 class DigestSieve {
  public:
-  explicit DigestSieve(postgres::SpoolSpace& space) : sides_{Stream(space), Stream(space)} {}
+  // What does not fit into `memory_limit` goes to `space`.
+  DigestSieve(postgres::SpoolSpace& space, std::size_t memory_limit)
+      : side_limit_(memory_limit / 2), sides_{Stream(space), Stream(space)} {}
 
   // One thread at a time for each side.
   void add(DigestJoin::Side side, RowDigest digest, std::string_view key);
@@ -23,17 +25,21 @@ class DigestSieve {
 
  private:
   // Few enough to stay in the processor's cache.
-  static constexpr std::size_t kBuckets = std::size_t{1} << 16;
+  static constexpr std::size_t kBuckets = std::size_t{1} << 14;
 
-  struct Stream {
+  // Each side's thread writes to its own cache lines.
+  struct alignas(64) Stream {
     explicit Stream(postgres::SpoolSpace& space) : blocks(space) {}
     void close_block();
 
     std::vector<std::uint64_t> sums = std::vector<std::uint64_t>(kBuckets);
+    // The first records; the rest go to the spool, a block at a time.
+    ByteBuffer held;
     ByteBuffer block;
     postgres::Spool blocks;
   };
 
+  const std::size_t side_limit_;
   std::array<Stream, 2> sides_;
 };
 

@@ -37,7 +37,7 @@ Hashes catch_up_and_read(const TableReader& table, const StreamWait& stream,
   table.pool().use(
       [&](postgres::Connection& source) { position = postgres::durable_position(source); });
   auto reading = std::async(std::launch::async, [&] {
-    stream.until_stored(position, table.oid());
+    stream.until_stored(position);
     table.read_destination(suspects);
   });
   // The more keys there are, the longer the source is left alone between looks.
@@ -76,18 +76,24 @@ void await_commits(const TableReader& table) {
 struct Round {
   std::vector<Suspect> differing;
   std::vector<Suspect> moving;
-  // The application deletes rows here, so a row that looks extra may have been short-lived.
-  bool rows_come_and_go = false;
+  // The source was written to, so a row that looks extra may have come and gone unseen.
+  bool busy = false;
 };
+
+Lsn log_end(const TableReader& table) {
+  Lsn end = 0;
+  table.pool().use([&](postgres::Connection& source) { end = postgres::log_end(source); });
+  return end;
+}
 
 Round run_round(const TableReader& table, const StreamWait& stream, std::vector<Suspect> suspects) {
   Round round;
+  const Lsn began_at = log_end(table);
   const std::vector<Reading> before = table.read_source(suspects);
   for (std::size_t at = 0; at < suspects.size(); ++at) suspects[at].source = before[at];
   std::erase_if(suspects, agrees);
   if (suspects.empty()) return round;
 
-  const auto absent_before = std::ranges::count_if(suspects, absent);
   const Hashes appeared = catch_up_and_read(table, stream, suspects);
   std::erase_if(suspects, agrees);
   if (suspects.empty()) return round;
@@ -100,7 +106,7 @@ Round run_round(const TableReader& table, const StreamWait& stream, std::vector<
     const bool still = after[at] == suspect.source && !appeared.contains(suspect.hash);
     (still ? round.differing : round.moving).push_back(std::move(suspect));
   }
-  round.rows_come_and_go = std::ranges::count_if(round.differing, absent) != absent_before;
+  round.busy = log_end(table) != began_at;
   return round;
 }
 
@@ -109,17 +115,15 @@ Round run_round(const TableReader& table, const StreamWait& stream, std::vector<
 Rechecked recheck(const TableReader& table, const StreamWait& stream,
                   std::vector<Suspect> suspects) {
   Rechecked result;
-  bool rows_come_and_go = false;
   for (int number = 1; !suspects.empty(); ++number) {
     Round round = run_round(table, stream, std::exchange(suspects, {}));
-    rows_come_and_go = rows_come_and_go || round.rows_come_and_go;
     for (Suspect& suspect : round.moving) {
       const bool again = number < (suspect.follows ? kRounds : kRoundsIfFrozen);
       std::vector<Suspect>& outcome = suspect.follows ? result.moving : result.differing;
       (again ? suspects : outcome).push_back(std::move(suspect));
     }
     for (Suspect& suspect : round.differing) {
-      const bool doubtful = rows_come_and_go && absent(suspect) && number < kRounds;
+      const bool doubtful = round.busy && absent(suspect) && number < kRounds;
       (doubtful ? suspects : result.differing).push_back(std::move(suspect));
     }
   }

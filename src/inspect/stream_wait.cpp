@@ -15,7 +15,6 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds kBetweenAsks{25};
 constexpr milliseconds kBetweenReads{400};
 
 // Peeking leaves the slot where it is. A row change starts with its kind and its table's oid; a
@@ -31,25 +30,43 @@ constexpr const char* kHasChanges = R"(
 
 }  // namespace
 
-StreamWait::StreamWait(const SourceSetup& setup, postgres::Pool& pool, Destination& destination,
-                       AskStored ask_stored)
-    : setup_(setup), pool_(pool), destination_(destination), ask_stored_(std::move(ask_stored)) {}
+StreamWait::StreamWait(const SourceSetup& setup, const Wanted& table, postgres::Pool& pool,
+                       Destination& destination, Flush flush)
+    : setup_(setup),
+      table_(table),
+      pool_(pool),
+      destination_(destination),
+      flush_(std::move(flush)) {}
 
-void StreamWait::until_stored(Lsn position, postgres::Oid table) const {
+bool StreamWait::flushed(Lsn position, milliseconds limit, Lsn& stored) const {
+  const auto began = Clock::now();
+  while (const auto answer = flush_(setup_.source.name, table_.source_table, position)) {
+    stored = std::max(stored, *answer);
+    const auto waited = Clock::now() - began;
+    if (stored >= position || waited > limit) break;
+    std::this_thread::sleep_for(std::max<Clock::duration>(waited / 8, milliseconds(2)));
+  }
+  return stored >= position;
+}
+
+void StreamWait::briefly() const {
+  if (!setup_.streams() || !flush_(setup_.source.name, table_.source_table, 0)) return;
+  Lsn position = 0;
+  pool_.use([&](postgres::Connection& source) { position = postgres::durable_position(source); });
+  Lsn stored = 0;
+  static_cast<void>(flushed(position, kBetweenReads, stored));
+}
+
+void StreamWait::until_stored(Lsn position) const {
   if (!setup_.streams()) return;
   const auto patience =
       pool_.endpoint().timeout + (2 * setup_.destination.sync_interval.value_or(milliseconds(0)));
   Lsn stored = 0;
   Clock::time_point moved_at = Clock::now();
-  Clock::time_point read_at;
   while (true) {
     const Lsn before = stored;
-    stored = std::max(stored, ask_stored_(setup_.source.name));
-    if (stored >= position) return;
-    if (Clock::now() - read_at >= kBetweenReads) {
-      if (nothing_to_come(position, table, stored)) return;
-      read_at = Clock::now();
-    }
+    const auto next_read = Clock::now() + kBetweenReads;
+    if (flushed(position, kBetweenReads, stored) || nothing_to_come(position, stored)) return;
     if (stored != before) moved_at = Clock::now();
     if (Clock::now() - moved_at > patience) {
       fail(Fault::kTransient,
@@ -57,11 +74,11 @@ void StreamWait::until_stored(Lsn position, postgres::Oid table) const {
            "status`",
            format_lsn(stored));
     }
-    std::this_thread::sleep_for(kBetweenAsks);
+    std::this_thread::sleep_until(next_read);
   }
 }
 
-bool StreamWait::nothing_to_come(Lsn position, postgres::Oid table, Lsn& stored) const {
+bool StreamWait::nothing_to_come(Lsn position, Lsn& stored) const {
   const std::string name = setup_.slot();
   SourceRecord record;
   const auto read = [&](const char* key) {
@@ -83,18 +100,17 @@ bool StreamWait::nothing_to_come(Lsn position, postgres::Oid table, Lsn& stored)
   postgres::Connection source(pool_.endpoint());
   read("/requests");
   if (!postgres::try_lock(source, name) && !record.requests.paused) return false;
-  if (!slot_has_changes(source, stored, position, table)) return true;
+  if (!slot_has_changes(source, stored, position)) return true;
   fail(Fault::kTransient,
        "some keys differ, but the slot holds changes that are not stored yet; {}",
        record.requests.paused ? "run `walferry resume` first"
                               : "start walferry, or run `walferry run --once` first");
 }
 
-bool StreamWait::slot_has_changes(postgres::Connection& source, Lsn from, Lsn to,
-                                  postgres::Oid table) const {
+bool StreamWait::slot_has_changes(postgres::Connection& source, Lsn from, Lsn to) const {
   return source
       .query(kHasChanges, {setup_.slot(), postgres::quote_name(setup_.publication()),
-                           format_lsn(to), format_lsn(from), std::to_string(table)})
+                           format_lsn(to), format_lsn(from), std::to_string(table_.shape.oid)})
       .front()
       .flag(0);
 }

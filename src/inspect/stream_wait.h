@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "destination/destination.h"
@@ -10,29 +11,34 @@
 
 namespace walferry::inspect {
 
-// How far a running walferry says that it has stored the named source; 0 if none answers.
-using AskStored = std::function<Lsn(const std::string&)>;
+// Asks a running walferry to write a source's table up to a position, and gives how far it is
+// stored by now; none if no walferry answers. Thread-safe.
+using Flush = std::function<std::optional<Lsn>(const std::string&, const TableName&, Lsn)>;
 
-// Waits for the stream, in whichever process it runs.
+// Waits for one table's stream, in whichever process it runs.
 class StreamWait {
  public:
-  StreamWait(const SourceSetup& setup, postgres::Pool& pool, Destination& destination,
-             AskStored ask_stored);
+  StreamWait(const SourceSetup& setup, const Wanted& table, postgres::Pool& pool,
+             Destination& destination, Flush flush);
 
-  // Returns once no commit to `table` below `position` is still on its way to the destination.
+  // Returns once no commit to the table below `position` is still on its way to the destination.
   // Throws kTransient if one is, and nothing brings it.
-  void until_stored(Lsn position, postgres::Oid table) const;
+  void until_stored(Lsn position) const;
+  // Waits for the commits so far only if that is quick.
+  void briefly() const;
 
  private:
+  // Whether a running walferry stores up to `position` within `limit`. Raises `stored`.
+  [[nodiscard]] bool flushed(Lsn position, std::chrono::milliseconds limit, Lsn& stored) const;
   // Goes by the checkpoint and the slot. Raises `stored` to the checkpoint.
-  [[nodiscard]] bool nothing_to_come(Lsn position, postgres::Oid table, Lsn& stored) const;
-  [[nodiscard]] bool slot_has_changes(postgres::Connection& source, Lsn from, Lsn to,
-                                      postgres::Oid table) const;
+  [[nodiscard]] bool nothing_to_come(Lsn position, Lsn& stored) const;
+  [[nodiscard]] bool slot_has_changes(postgres::Connection& source, Lsn from, Lsn to) const;
 
   const SourceSetup& setup_;
+  const Wanted& table_;
   postgres::Pool& pool_;
   Destination& destination_;
-  AskStored ask_stored_;
+  Flush flush_;
 };
 
 }  // namespace walferry::inspect

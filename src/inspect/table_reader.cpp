@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/timing.h"
 #include "model/values.h"
+#include "pipeline/table_load.h"
 #include "postgres/server.h"
 
 namespace walferry::inspect {
@@ -19,6 +20,7 @@ namespace {
 
 constexpr std::size_t kKeysPerLookup = 5'000;
 constexpr std::size_t kBatchBytes = 4 * kMiB;
+constexpr std::size_t kSieveBytes = 120 * kMiB;
 
 void add_values(std::span<const Cell> values, Version version, RowBatch& rows) {
   rows.add_row(version, false);
@@ -44,11 +46,8 @@ TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination
   copy_.max_row_size = config.stream.max_row_size;
   lookup_.partitioned = wanted.shape.partitioned;
   const TableSpec& spec = target_->spec();
-  for (const Column& column : spec.columns) {
-    const auto place = std::ranges::find(wanted.spec.columns, column.id, &Column::id);
-    copy_.columns.push_back(wanted.source_columns.at(place - wanted.spec.columns.begin()));
-    lookup_.columns.push_back(column.id);
-  }
+  copy_.columns = copy_columns(wanted, *target_);
+  for (const Column& column : spec.columns) lookup_.columns.push_back(column.id);
   lookup_.columns.push_back(postgres::kWriterColumn);
   for (const std::size_t place : spec.key) lookup_.key.push_back(spec.columns[place].id);
   for (const auto& [oid, leaf] : wanted.shape.leaves) leaves_.push_back(oid);
@@ -56,21 +55,21 @@ TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination
       [&](postgres::Connection& source) { lookup_.filter = postgres::row_filter(source, copy_); });
 }
 
-std::uint64_t TableReader::read_all(DigestJoin& join, postgres::SpoolSpace& space) const {
-  DigestSieve sieve(space);
-  std::atomic<bool> called_off{false};
-  auto source = std::async(std::launch::async, [&] { copy_source(sieve, space, called_off); });
+std::uint64_t TableReader::read_all(DigestJoin& join, postgres::SpoolSpace& space,
+                                    const std::function<void()>& catch_up) const {
+  DigestSieve sieve(space, kSieveBytes);
   std::uint64_t rows = 0;
-  try {
-    destination_.scan(*target_, nullptr, [&](RowDigest digest, std::string_view key) {
-      sieve.add(DigestJoin::Side::kDestination, digest, key);
-      ++rows;
+  std::future<void> destination;
+  copy_source(sieve, [&] {
+    destination = std::async(std::launch::async, [&] {
+      catch_up();
+      destination_.scan(*target_, nullptr, [&](RowDigest digest, std::string_view key) {
+        sieve.add(DigestJoin::Side::kDestination, digest, key);
+        ++rows;
+      });
     });
-  } catch (...) {
-    called_off = true;
-    throw;
-  }
-  source.get();
+  });
+  destination.get();
   sieve.pass_to(join);
   return rows;
 }
@@ -81,8 +80,8 @@ std::string TableReader::key_of(Mismatch mismatch) const {
   return fmt::format("{}", fmt::join(values, std::string_view("\0", 1)));
 }
 
-void TableReader::copy_source(DigestSieve& sieve, postgres::SpoolSpace& space,
-                              const std::atomic<bool>& called_off) const {
+void TableReader::copy_source(DigestSieve& sieve,
+                              const std::function<void()>& at_last_range) const {
   std::vector<std::pair<postgres::Extent, std::uint64_t>> ranges;
   pool_.use([&](postgres::Connection& source) {
     for (const postgres::Oid leaf : leaves_) {
@@ -93,7 +92,7 @@ void TableReader::copy_source(DigestSieve& sieve, postgres::SpoolSpace& space,
   });
 
   std::mutex mutex;
-  const auto store = [&](const RowBatch& rows, Lsn) {
+  const auto sift = [&](const RowBatch& rows) {
     const std::vector<RowDigest> digests = destination_.digest(*target_, rows);
     std::string key;
     const std::lock_guard lock(mutex);
@@ -103,12 +102,14 @@ void TableReader::copy_source(DigestSieve& sieve, postgres::SpoolSpace& space,
   };
   std::atomic<std::size_t> next{0};
   const auto copy_ranges = [&](postgres::Connection& source) {
-    for (std::size_t at = next++; at < ranges.size() && !called_off; at = next++) {
-      if (!postgres::copy_range(source, copy_, ranges[at].first, ranges[at].second, space, store)) {
+    for (std::size_t at = next++; at < ranges.size(); at = next++) {
+      if (at + 1 == ranges.size()) at_last_range();
+      if (!postgres::scan_range(source, copy_, ranges[at].first, ranges[at].second, sift)) {
         fail(Fault::kRejected, "it was rewritten or truncated while it was being read");
       }
     }
   };
+  if (ranges.empty()) at_last_range();
   std::vector<std::future<void>> workers;
   while (workers.size() < std::min(config_.load.threads, ranges.size())) {
     workers.push_back(std::async(std::launch::async, [&] {

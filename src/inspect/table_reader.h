@@ -43,8 +43,10 @@ class TableReader {
   TableReader(const Config& config, postgres::Pool& pool, Destination& destination,
               TargetPtr target, const Wanted& wanted);
 
-  // Reads all of both sides at the same time. Returns the number of rows in the destination.
-  std::uint64_t read_all(DigestJoin& join, postgres::SpoolSpace& space) const;
+  // Reads all of both sides, and returns the number of rows in the destination. That side is read
+  // last, after `catch_up`: a row that changed in between then takes only a look at the source.
+  std::uint64_t read_all(DigestJoin& join, postgres::SpoolSpace& space,
+                         const std::function<void()>& catch_up) const;
   // The key of a mismatch from `read_all`, as join_key gives it.
   [[nodiscard]] std::string key_of(Mismatch mismatch) const;
   // In the order of `suspects`.
@@ -64,8 +66,7 @@ class TableReader {
   // Gets a suspect's place, and the row's values followed by its writer.
   using Found = std::function<void(std::size_t, std::span<const Cell>)>;
 
-  void copy_source(DigestSieve& sieve, postgres::SpoolSpace& space,
-                   const std::atomic<bool>& called_off) const;
+  void copy_source(DigestSieve& sieve, const std::function<void()>& at_last_range) const;
   void look_up(std::span<const Suspect> suspects, std::size_t first, const Found& found) const;
 
   const Config& config_;

@@ -46,17 +46,28 @@ std::string reason_not_ready(const Picture& picture, const ReplicaKey& key) {
   return "";
 }
 
+// Only one source at a time has connections.
+class OnePool {
+ public:
+  postgres::Pool& to(const postgres::Endpoint& endpoint) {
+    if (!pool_ || pool_->endpoint().url != endpoint.url) pool_.emplace(endpoint);
+    return *pool_;
+  }
+
+ private:
+  std::optional<postgres::Pool> pool_;
+};
+
 class SourceVerifier {
  public:
   SourceVerifier(const Config& config, const SourceConfig& source, Destination& destination,
-                 const VerifyRequest& request)
+                 const VerifyRequest& request, OnePool& pools)
       : config_(config),
         setup_(SourceSetup::of(config, source)),
         destination_(destination),
-        request_(request) {
-    postgres::Pool pool(endpoint());
-    picture_ = look(pool);
-  }
+        request_(request),
+        pools_(pools),
+        picture_(look()) {}
 
   // With nothing in them but their names.
   [[nodiscard]] std::vector<TableVerdict> tables() const {
@@ -72,17 +83,13 @@ class SourceVerifier {
     return tables;
   }
 
-  [[nodiscard]] postgres::Endpoint endpoint() const {
-    return {setup_.source.url, config_.stream.timeout, {}};
-  }
-
-  TableVerdict verify(postgres::Pool& pool, const TableVerdict& blank) {
+  TableVerdict verify(const TableVerdict& blank) {
     for (int attempt = 1;; ++attempt) {
       TableVerdict verdict = blank;
       bool changed = false;
       try {
-        if (attempt > 1) picture_ = look(pool);
-        compare_table(pool, verdict, changed);
+        if (attempt > 1) picture_ = look();
+        compare_table(verdict, changed);
         return verdict;
       } catch (const Error& error) {
         verdict.error = error.what();
@@ -94,21 +101,27 @@ class SourceVerifier {
 
   // A copy that nothing keeps current is not well, however equal it is just now.
   void require_no_gap() const {
-    postgres::Connection source(endpoint());
-    const std::optional<postgres::Slot> slot = postgres::read_slot(source, setup_.slot());
+    std::optional<postgres::Slot> slot;
+    pool().use(
+        [&](postgres::Connection& source) { slot = postgres::read_slot(source, setup_.slot()); });
     if (const auto gap = known_gap(setup_, read_record(destination_, setup_), slot)) {
       throw Error(Fault::kRejected, gap->text);
     }
   }
 
  private:
+  [[nodiscard]] postgres::Pool& pool() const {
+    return pools_.to({setup_.source.url, config_.stream.timeout, {}});
+  }
+
   // A repair from a restored server, or from the wrong one, would destroy the better rows.
   void require_same_history(const Target& target, std::uint32_t epoch) const {
     if (!setup_.streams()) return;
     try {
       const Checkpoint checkpoint =
           read_record(destination_, setup_).checkpoint.value_or(Checkpoint{});
-      postgres::Connection replication(endpoint(), postgres::Connection::Purpose::kReplication);
+      postgres::Connection replication(pool().endpoint(),
+                                       postgres::Connection::Purpose::kReplication);
       const postgres::Identity server = postgres::identify(replication);
       const auto fork = [&] {
         return postgres::fork_point(replication, server.timeline, checkpoint.timeline);
@@ -124,11 +137,11 @@ class SourceVerifier {
     }
   }
 
-  [[nodiscard]] Picture look(postgres::Pool& pool) const {
+  [[nodiscard]] Picture look() const {
     Picture picture{read_record(destination_, setup_), {}};
     KnownReplicas known;
     for (const auto& [key, replica] : picture.record.replicas) known[key] = &replica;
-    pool.use([&](postgres::Connection& source) {
+    pool().use([&](postgres::Connection& source) {
       const postgres::Catalog catalog =
           postgres::read_catalog(source, setup_.publication(),
                                  [&](const auto& all) { return choose_tables(setup_, all); });
@@ -137,8 +150,8 @@ class SourceVerifier {
     return picture;
   }
 
-  [[nodiscard]] bool has_changed(postgres::Pool& pool, const ReplicaKey& key) const {
-    const Picture now = look(pool);
+  [[nodiscard]] bool has_changed(const ReplicaKey& key) const {
+    const Picture now = look();
     if (!reason_not_ready(now, key).empty()) return true;
     const ReplicaState& was = picture_.record.replicas.at(key);
     const ReplicaState& is = now.record.replicas.at(key);
@@ -147,7 +160,7 @@ class SourceVerifier {
   }
 
   // Where it throws, `changed` says whether a fresh look may help.
-  void compare_table(postgres::Pool& pool, TableVerdict& verdict, bool& changed) const {
+  void compare_table(TableVerdict& verdict, bool& changed) const {
     const ReplicaKey& key = verdict.copy;
     if (const std::string reason = reason_not_ready(picture_, key); !reason.empty()) {
       const auto stored = picture_.record.replicas.find(key);
@@ -160,20 +173,20 @@ class SourceVerifier {
       verdict.key_columns.push_back(wanted.source_columns[place]);
     }
     const auto require_unchanged = [&] {
-      if (!has_changed(pool, key)) return;
+      if (!has_changed(key)) return;
       fail(Fault::kTransient, "it was altered, truncated or reloaded while it was being compared");
     };
     try {
       TargetPtr target = destination_.open(state.spec, state.target_id);
       if (!target) fail(Fault::kRejected, "its destination table is gone; run `walferry resync`");
-      const TableReader table(config_, pool, destination_, std::move(target), wanted);
-      const StreamWait stream(setup_, pool, destination_, request_.ask_stored);
+      const TableReader table(config_, pool(), destination_, std::move(target), wanted);
+      const StreamWait stream(setup_, wanted, pool(), destination_, request_.flush);
       compare({config_, destination_, table, stream, wanted, state, request_.repair,
                request_.keys_named, require_unchanged,
                [&] { require_same_history(table.target(), state.epoch); }},
               verdict);
     } catch (const Error&) {
-      changed = has_changed(pool, key);
+      changed = has_changed(key);
       throw;
     }
   }
@@ -182,6 +195,7 @@ class SourceVerifier {
   const SourceSetup setup_;
   Destination& destination_;
   const VerifyRequest& request_;
+  OnePool& pools_;
   Picture picture_;
 };
 
@@ -219,24 +233,21 @@ bool Verdict::equal() const {
 
 Verdict verify(const Config& config, Destination& destination, const VerifyRequest& request) {
   Verdict verdict;
+  OnePool pools;
   std::map<std::string, SourceVerifier> verifiers;
   std::vector<TableVerdict> tables;
   for (const SourceConfig& source : request.sources) {
     try {
-      const auto made = verifiers.try_emplace(source.name, config, source, destination, request);
+      const auto made =
+          verifiers.try_emplace(source.name, config, source, destination, request, pools);
       std::ranges::move(made.first->second.tables(), std::back_inserter(tables));
     } catch (const Error& error) {
       verdict.errors.push_back({source.name, error.what()});
     }
   }
-  // Only one source at a time has connections.
-  std::optional<postgres::Pool> pool;
   for (const std::size_t at : choose(tables, request.tables, verdict.errors.empty())) {
     SourceVerifier& verifier = verifiers.at(tables[at].source);
-    if (!pool || verdict.tables.back().source != tables[at].source) {
-      pool.emplace(verifier.endpoint());
-    }
-    request.report(verdict.tables.emplace_back(verifier.verify(*pool, tables[at])));
+    request.report(verdict.tables.emplace_back(verifier.verify(tables[at])));
   }
   for (const auto& [name, verifier] : verifiers) {
     try {

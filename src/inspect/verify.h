@@ -17,7 +17,7 @@ struct VerifyRequest {
   std::vector<TablePattern> tables;
   bool repair = false;
   std::size_t keys_named = 0;
-  AskStored ask_stored;
+  Flush flush;
   // Called as each table is done.
   std::function<void(const TableVerdict&)> report;
 };

@@ -1,25 +1,45 @@
 #include "model/row_batch.h"
 
+#include "model/values.h"
+
 namespace walferry {
+namespace {
+
+void append_value(const TableSpec& spec, const RowBatch& rows, std::size_t row, std::size_t column,
+                  std::string_view if_null, std::string& out) {
+  if (const auto number = rows.number(row, column)) {
+    values::append_number(spec.columns[column].type, *number, out);
+  } else {
+    out += rows.cell(row, column).value_or(if_null);
+  }
+}
+
+}  // namespace
 
 void RowBatch::append(const RowBatch& other) {
   const auto offset = static_cast<std::uint32_t>(text_.size());
-  std::copy_n(other.text_.data(), other.text_.size(), text_.extend(other.text_.size()));
-  for (const std::uint32_t end : other.ends_) ends_.push_back(end + offset);
-  versions_.insert(versions_.end(), other.versions_.begin(), other.versions_.end());
+  text_.append(other.text_.view());
+  for (std::size_t index = 0; index < other.cells(); ++index) {
+    ends_.push(other.end_of(index) + offset);
+  }
+  versions_.append(other.versions_.view());
   deleted_.insert(deleted_.end(), other.deleted_.begin(), other.deleted_.end());
 }
 
 std::size_t RowBatch::add_separated(std::string_view line, char separator) {
   const std::size_t start = text_.size();
-  const std::size_t before = ends_.size();
+  const std::size_t before = cells();
   *std::copy(line.begin(), line.end(), text_.extend(line.size() + 1)) = '\0';
   for (std::size_t at = line.find(separator); at != std::string_view::npos;
        at = line.find(separator, at + 1)) {
-    ends_.push_back(static_cast<std::uint32_t>(start + at + 1));
+    ends_.push(static_cast<std::uint32_t>(start + at + 1));
   }
-  ends_.push_back(static_cast<std::uint32_t>(text_.size()));
-  return ends_.size() - before;
+  ends_.push(static_cast<std::uint32_t>(text_.size()));
+  return cells() - before;
+}
+
+void RowBatch::reserve(std::size_t bytes) {
+  for (ByteBuffer* buffer : {&text_, &ends_, &versions_}) buffer->reserve(bytes);
 }
 
 void RowBatch::clear() {
@@ -30,16 +50,20 @@ void RowBatch::clear() {
 }
 
 std::size_t RowBatch::capacity_bytes() const {
-  return sizeof(RowBatch) + text_.capacity() + (ends_.capacity() * sizeof(std::uint32_t)) +
-         (versions_.capacity() * kRowBytes);
+  return sizeof(RowBatch) + text_.capacity() + ends_.capacity() + versions_.capacity() +
+         deleted_.capacity();
 }
 
 std::string_view join_key(const TableSpec& spec, const RowBatch& rows, std::size_t row,
                           std::string& scratch) {
-  if (spec.key.size() == 1) return rows.cell(row, spec.key.front()).value_or("");
+  if (spec.key.size() == 1 && !rows.number(row, spec.key.front())) {
+    return rows.cell(row, spec.key.front()).value_or("");
+  }
   scratch.clear();
-  for (const std::size_t column : spec.key)
-    (scratch += rows.cell(row, column).value_or("")) += '\0';
+  for (const std::size_t column : spec.key) {
+    append_value(spec, rows, row, column, "", scratch);
+    scratch += '\0';
+  }
   scratch.pop_back();
   return scratch;
 }
@@ -64,7 +88,8 @@ std::string describe_key(const TableSpec& spec, const RowBatch& rows, std::size_
       values += ", ";
     }
     names += spec.columns[column].name;
-    const std::string_view value = rows.cell(row, column).value_or("NULL");
+    std::string value;
+    append_value(spec, rows, row, column, "NULL", value);
     values += value.substr(0, kLongest);
     if (value.size() > kLongest) values += "...";
   }

@@ -1,8 +1,9 @@
 #include "model/values.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 
 namespace walferry::values {
@@ -79,10 +80,37 @@ std::optional<Uuid> parse_uuid(std::string_view text) {
   return std::nullopt;
 }
 
-std::string format_uuid(Uuid uuid) {
-  return fmt::format("{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", uuid.high >> 32,
-                     (uuid.high >> 16) & 0xFFFF, uuid.high & 0xFFFF, uuid.low >> 48,
-                     uuid.low & 0xFFFF'FFFF'FFFF);
+void append_uuid(Uuid uuid, std::string& out) {
+  constexpr std::string_view kShape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+  std::array<char, kShape.size()> text{};
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    text[at] = kShape[at] == '-' ? '-' : kHexDigits[uuid.high >> 60];
+    if (kShape[at] != '-') uuid = {(uuid.high << 4) | (uuid.low >> 60), uuid.low << 4};
+  }
+  out.append(text.data(), text.size());
+}
+
+void append_number(const Type& type, std::int64_t number, std::string& out) {
+  const std::uint64_t sign = number < 0 ? ~std::uint64_t{0} : 0;
+  switch (type.kind) {
+    case Kind::kFloat32:
+      out += fmt::format("{}", std::bit_cast<float>(static_cast<std::int32_t>(number)));
+      break;
+    case Kind::kFloat64: out += fmt::format("{}", std::bit_cast<double>(number)); break;
+    case Kind::kNumeric:
+      out += format_decimal({static_cast<std::uint64_t>(number), sign, sign, sign}, type.scale);
+      break;
+    case Kind::kDate: out += format_date(number); break;
+    case Kind::kTime: out += format_time(number); break;
+    case Kind::kTimestamp:
+    case Kind::kTimestampTz:
+      out += format_timestamp(number, type.kind == Kind::kTimestampTz);
+      break;
+    default: {
+      const fmt::format_int digits(number);
+      out.append(digits.data(), digits.size());
+    }
+  }
 }
 
 bool ArraySplitter::split(std::string_view text) {

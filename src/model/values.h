@@ -89,7 +89,12 @@ struct Uuid {
   bool operator==(const Uuid&) const = default;
 };
 [[nodiscard]] std::optional<Uuid> parse_uuid(std::string_view text);
-[[nodiscard]] std::string format_uuid(Uuid uuid);
+void append_uuid(Uuid uuid, std::string& out);
+[[nodiscard]] inline std::string format_uuid(Uuid uuid) {
+  std::string text;
+  append_uuid(uuid, text);
+  return text;
+}
 
 // What the date and timestamp parsers give for infinity and -infinity.
 constexpr std::int64_t kInfinity = std::numeric_limits<std::int64_t>::max();
@@ -118,6 +123,10 @@ constexpr std::int64_t kMicrosPerDay = 86'400 * kMicrosPerSecond;
 [[nodiscard]] std::string format_date(std::int64_t days);
 [[nodiscard]] std::string format_time(std::int64_t micros);
 [[nodiscard]] std::string format_timestamp(std::int64_t micros, bool with_zone);
+
+// Appends the text that a RowBatch's number stands for. The number is an integer itself; a float's
+// bits; a numeric times 10^scale; or what the parser above gives for a date, time or timestamp.
+void append_number(const Type& type, std::int64_t number, std::string& out);
 
 // Splits comma-delimited arrays. Keep one for many values: it reuses its memory.
 class ArraySplitter {

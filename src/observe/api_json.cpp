@@ -221,4 +221,39 @@ Subject subject_from_json(std::string_view text) {
   }
 }
 
+std::string flush_request_to_json(const FlushRequest& request) {
+  return dump({{"source", request.source},
+               {"schema", request.table.space},
+               {"table", request.table.table},
+               {"position", format_lsn(request.position)}});
+}
+
+FlushRequest flush_request_from_json(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    return {json.at("source"),
+            {json.at("schema"), json.at("table")},
+            parse_lsn(json.at("position").get<std::string>()).value()};
+  } catch (const std::exception&) {
+    fail(Fault::kConfig,
+         R"(send {{"source": "jp", "schema": "app", "table": "orders", "position": "0/1A2B3C4"}})");
+  }
+}
+
+std::string flushed_to_json(const Flushed& flushed) {
+  return dump({{"name", flushed.name},
+               {"destination", flushed.destination},
+               {"stored", format_lsn(flushed.stored)}});
+}
+
+Flushed flushed_from_json(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    return {json.at("name"), json.at("destination"),
+            parse_lsn(json.at("stored").get<std::string>()).value_or(0)};
+  } catch (const Json::exception&) {
+    fail(Fault::kTransient, "the answer to a flush is not walferry's");
+  }
+}
+
 }  // namespace walferry::observe

@@ -28,4 +28,17 @@ struct Subject {
 // Throws kConfig.
 [[nodiscard]] Subject subject_from_json(std::string_view text);
 
+struct FlushRequest {
+  std::string source;
+  TableName table;
+  Lsn position = 0;
+};
+
+[[nodiscard]] std::string flush_request_to_json(const FlushRequest& request);
+// Throws kConfig.
+[[nodiscard]] FlushRequest flush_request_from_json(std::string_view text);
+[[nodiscard]] std::string flushed_to_json(const Flushed& flushed);
+// Throws kTransient.
+[[nodiscard]] Flushed flushed_from_json(std::string_view text);
+
 }  // namespace walferry::observe

@@ -12,6 +12,7 @@ httplib::Client connect_to(const HostPort& address) {
   httplib::Client http(address.host, address.port.value());
   http.set_connection_timeout(5);
   http.set_read_timeout(30);
+  http.set_tcp_nodelay(true);
   return http;
 }
 
@@ -24,6 +25,15 @@ const httplib::Response& expect_success(const httplib::Result& result, const Hos
     fail(Fault::kConfig, "what listens on {} is not walferry; check `listen`", address.text());
   }
   fail(result->status < 500 ? Fault::kConfig : Fault::kTransient, "{}", trim(result->body));
+}
+
+std::string post_json(const HostPort& address, const std::string& action, const std::string& body,
+                      const std::string& token) {
+  httplib::Headers headers;
+  if (!token.empty()) headers.emplace("Authorization", "Bearer " + token);
+  const httplib::Result result =
+      connect_to(address).Post("/api/" + action, headers, body, "application/json");
+  return expect_success(result, address).body;
 }
 
 }  // namespace
@@ -41,11 +51,11 @@ std::optional<std::string> Client::status() const {
 
 void Client::post(const std::string& action, const Subject& subject,
                   const std::string& token) const {
-  httplib::Headers headers;
-  if (!token.empty()) headers.emplace("Authorization", "Bearer " + token);
-  const httplib::Result result = connect_to(address_).Post(
-      "/api/" + action, headers, subject_to_json(subject), "application/json");
-  static_cast<void>(expect_success(result, address_));
+  post_json(address_, action, subject_to_json(subject), token);
+}
+
+Flushed Client::flush(const FlushRequest& request, const std::string& token) const {
+  return flushed_from_json(post_json(address_, "flush", flush_request_to_json(request), token));
 }
 
 }  // namespace walferry::observe

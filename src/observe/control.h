@@ -17,6 +17,9 @@ class Control {
   virtual void set_paused(const std::string& source, bool paused) = 0;
   // With no table, the whole source.
   virtual void resync(const std::string& source, const std::optional<TableName>& table) = 0;
+  // As Pipeline::flush.
+  [[nodiscard]] virtual Flushed flush(const std::string& source, const TableName& table,
+                                      Lsn position) = 0;
 };
 
 }  // namespace walferry::observe

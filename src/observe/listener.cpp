@@ -168,6 +168,10 @@ class Listener::Server {
       control_->resync(subject.source, subject.table);
       reply(response, 200, "ok");
     });
+    http_.Post("/api/flush", [this](const Request& request, Response& response) {
+      const auto [source, table, position] = flush_request_from_json(request.body);
+      response.set_content(flushed_to_json(control_->flush(source, table, position)), kJson);
+    });
   }
 
   void bind() {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "base/guarded.h"
@@ -13,6 +14,8 @@
 #include "pipeline/wanted.h"
 
 namespace walferry {
+
+class Feed;
 
 using TableBoard = Guarded<TableStatus>;
 
@@ -29,6 +32,8 @@ struct SourceBoard {
   Guarded<SourceStatus> status;
   Guarded<std::map<BoardKey, std::shared_ptr<TableBoard>>> tables;
   Guarded<std::shared_ptr<const Ledger>> ledger;
+  // Those that the stream is routed to.
+  Guarded<std::set<std::shared_ptr<Feed>>> feeds;
 
   // What was asked for and is not yet taken up; `pause` is unset where there is no news.
   struct Orders {

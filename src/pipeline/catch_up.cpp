@@ -24,7 +24,7 @@ std::uint64_t backlog_of(const postgres::Slot& slot) {
 postgres::Slot with_late_restart(const CatchUp& catch_up) {
   postgres::Slot slot = present_slot(catch_up);
   const std::uint64_t again = slot.confirmed - slot.restart;
-  if (!catch_up.policy.far_behind(again) || catch_up.policy.pinned(again / 4)) return slot;
+  if (!catch_up.policy.far_behind(again) || catch_up.policy.pinned_for_good(again)) return slot;
   postgres::Connection connection(catch_up.replication.endpoint());
   postgres::advance_slot(connection, catch_up.slot, slot.confirmed, catch_up.patience);
   return present_slot(catch_up);

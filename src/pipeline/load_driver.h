@@ -31,7 +31,8 @@ class LoadDriver {
 
   // Sets `changed` if `state` has progressed. Throws what stopped an attempt; the next call
   // starts another.
-  Step advance(Turn& turn, const Wanted& wanted, LoadState& state, bool& changed);
+  Step advance(Turn& turn, const Wanted& wanted, const Target& target, LoadState& state,
+               bool& changed);
   [[nodiscard]] bool copying() const { return attempt_ != nullptr; }
   [[nodiscard]] bool copied() const { return copied_at_.has_value(); }
   [[nodiscard]] std::uint64_t rows() const { return rows_; }

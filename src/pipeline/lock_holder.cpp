@@ -6,14 +6,14 @@
 
 namespace walferry {
 
-LockHolder::LockHolder(const postgres::Endpoint& endpoint, postgres::Connection::Purpose purpose)
-    : connection_(std::make_unique<postgres::Connection>(endpoint, purpose)) {
-  with([&](postgres::Connection& connection) {
-    connection.query(fmt::format("SET idle_session_timeout = {}", endpoint.timeout.count()));
+LockHolder::LockHolder(std::unique_ptr<postgres::Connection> connection)
+    : connection_(std::move(connection)) {
+  const std::chrono::milliseconds timeout = with([](postgres::Connection& held) {
+    held.query(fmt::format("SET idle_session_timeout = {}", held.endpoint().timeout.count()));
+    return held.endpoint().timeout;
   });
-  thread_ = std::jthread([this, interval = endpoint.timeout / 4](const std::stop_token& stop) {
-    keep_busy(stop, interval);
-  });
+  thread_ =
+      std::jthread([this, timeout](const std::stop_token& stop) { keep_busy(stop, timeout / 4); });
 }
 
 std::unique_ptr<postgres::Connection> LockHolder::release() {

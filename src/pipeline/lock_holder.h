@@ -13,7 +13,7 @@ namespace walferry {
 // idle timeout can, so a thread keeps the connection busy for as long as the process is alive.
 class LockHolder {
  public:
-  LockHolder(const postgres::Endpoint& endpoint, postgres::Connection::Purpose purpose);
+  explicit LockHolder(std::unique_ptr<postgres::Connection> connection);
 
   template <typename Use>
   auto with(const Use& use) {

@@ -23,23 +23,24 @@ class Pipeline::Impl {
       : config(std::move(first)), services(config, destination, once) {}
 
   // Only the sources and unified tables of `next` count.
-  void take_up(const Config& next) {
+  void take_up(const Config& next, bool starting) {
     const std::lock_guard lock(changing);
     Config merged = config;
     merged.sources = next.sources;
     merged.unified = next.unified;
-    const Preflight result = preflight(merged, &services.destination);
+    Preflight result = preflight(merged, &services.destination, starting);
     check_evictions(merged, result);
     require_fit(result);
 
     std::map<std::string, std::shared_ptr<SourceBoard>> boards = end_changed_sources(result);
     services.several_sources = result.sources.size() > 1;
-    for (const Survey& survey : result.sources) {
+    for (Survey& survey : result.sources) {
       const std::string& name = survey.setup.source.name;
       sources.with([&](Sources& all) {
         if (all.contains(name) || stopping) return;
         if (!boards[name]) boards[name] = std::make_shared<SourceBoard>();
-        all[name] = std::make_shared<Source>(survey.setup, services, boards[name], ended);
+        all[name] = std::make_shared<Source>(survey.setup, services, boards[name], ended,
+                                             std::move(survey.connections));
       });
     }
     for (const UnifiedConfig& unified : merged.unified) {
@@ -148,14 +149,13 @@ Pipeline::~Pipeline() {
 }
 
 void Pipeline::start() {
-  impl_->services.destination.connect();
-  impl_->take_up(impl_->config);
+  impl_->take_up(impl_->config, true);
   impl_->destination_watch = std::jthread(
       [impl = impl_.get()](const std::stop_token& stop) { impl->watch_destination(stop); });
 }
 
 void Pipeline::reconfigure(const Config& config) {
-  impl_->take_up(config);
+  impl_->take_up(config, false);
 }
 
 void Pipeline::stop() {
@@ -214,6 +214,20 @@ void Pipeline::resync(const std::string& source, const std::optional<TableName>&
     orders.resync_all = orders.resync_all || !table;
   });
   board->bell.ring();
+}
+
+Flushed Pipeline::flush(const std::string& source, const TableName& table, Lsn position) {
+  std::optional<Lsn> lowest;
+  for (const std::shared_ptr<Feed>& feed : impl_->active_board(source)->feeds.get()) {
+    if (feed->board.get()->with([&](const TableStatus& it) { return it.source_table != table; })) {
+      continue;
+    }
+    const Ledger& ledger = *feed->link->ledger;
+    const Lsn stored = ledger.stored_for(feed.get());
+    if (stored < position && ledger.received().lsn >= position) impl_->services.writer.flush(feed);
+    lowest = std::min(lowest.value_or(stored), stored);
+  }
+  return {impl_->config.name, impl_->services.destination.describe(), lowest.value_or(0)};
 }
 
 }  // namespace walferry

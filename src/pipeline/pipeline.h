@@ -38,6 +38,9 @@ class Pipeline {
   void set_paused(const std::string& source, bool paused);
   // Reloads the copies of one source table. With none, reloads all and so mends a gap.
   void resync(const std::string& source, const std::optional<TableName>& table);
+  // Has the table's commits below `position` written without waiting for the flush policy, once
+  // they are all here. Returns at once, with the position below which its commits are stored.
+  [[nodiscard]] Flushed flush(const std::string& source, const TableName& table, Lsn position);
 
  private:
   class Impl;

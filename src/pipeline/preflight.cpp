@@ -53,9 +53,18 @@ void check_streaming(Survey& survey, postgres::Connection& source) {
   if (postgres::would_be_synchronous(source)) {
     add(survey, fatal_if(!survey.has_run()), postgres::kSynchronousProblem);
   }
+}
+
+using ConnectionPtr = std::unique_ptr<postgres::Connection>;
+
+ConnectionPtr open_replication(const postgres::Endpoint& endpoint) {
+  return std::make_unique<postgres::Connection>(endpoint,
+                                                postgres::Connection::Purpose::kReplication);
+}
+
+void check_replication(Survey& survey, std::future<ConnectionPtr> opening) {
   try {
-    const postgres::Connection replication(source.endpoint(),
-                                           postgres::Connection::Purpose::kReplication);
+    if (opening.valid()) survey.connections.replication = opening.get();
   } catch (const Error& error) {
     add_error(survey, error);
   }
@@ -121,21 +130,32 @@ void check_tables(Survey& survey) {
   }
 }
 
-void survey_source(Survey& survey, std::chrono::milliseconds timeout) {
+// The survey's record may be used only once `recorded` is ready.
+void survey_source(Survey& survey, std::chrono::milliseconds timeout,
+                   const std::shared_future<void>& recorded) {
   const SourceSetup& setup = survey.setup;
   try {
-    postgres::Connection source({setup.source.url, timeout, {}});
+    survey.connections.queries =
+        std::make_unique<postgres::Connection>(postgres::Endpoint{setup.source.url, timeout, {}});
+    postgres::Connection& source = *survey.connections.queries;
     survey.server = postgres::read_server_info(source);
+    std::future<ConnectionPtr> replication;
+    if (setup.streams() && survey.server->wal_level == "logical") {
+      replication = std::async(std::launch::async, open_replication, source.endpoint());
+    }
+    recorded.wait();
     if (setup.streams()) check_streaming(survey, source);
     survey.catalog = postgres::read_catalog(source, setup.publication(), [&](const auto& catalog) {
       return choose_tables(setup, catalog);
     });
+    check_replication(survey, std::move(replication));
     KnownReplicas known;
     for (const auto& [key, replica] : survey.record.replicas) known[key] = &replica;
     survey.selection = select(setup, survey.catalog, known);
     check_publication(survey);
     check_tables(survey);
   } catch (const Error& error) {
+    recorded.wait();
     add_error(survey, error);
   }
 }
@@ -243,22 +263,30 @@ void check_shared_patterns(const Config& config, Preflight& result) {
 
 }  // namespace
 
-Preflight preflight(const Config& config, Destination* destination) {
+Preflight preflight(const Config& config, Destination* destination, bool starting) {
   Preflight result;
   for (const SourceConfig& source : config.sources) {
-    Survey& survey = result.sources.emplace_back(Survey{SourceSetup::of(config, source)});
-    if (destination == nullptr) continue;
-    StateWriter writer(*destination);
-    survey.record = std::move(StateStore(writer, survey.setup.slot()).record());
+    result.sources.push_back({SourceSetup::of(config, source)});
   }
   {
+    const std::shared_future<void> recorded = std::async(std::launch::async, [&] {
+      if (destination == nullptr) return;
+      if (starting) destination->connect();
+      StateWriter writer(*destination);
+      for (Survey& survey : result.sources) {
+        survey.record = std::move(StateStore(writer, survey.setup.slot()).record());
+      }
+    });
     // At once, so that a source that does not answer costs the others nothing more.
     std::vector<std::future<void>> surveys;
     surveys.reserve(result.sources.size());
     for (Survey& survey : result.sources) {
-      surveys.push_back(
-          std::async(std::launch::async, survey_source, std::ref(survey), config.stream.timeout));
+      surveys.push_back(std::async(std::launch::async, [&, recorded] {
+        survey_source(survey, config.stream.timeout, recorded);
+        if (!starting) survey.connections = {};
+      }));
     }
+    recorded.get();
     for (std::future<void>& survey : surveys) survey.get();
   }
   check_names(result.sources);

@@ -46,6 +46,8 @@ struct Survey {
   bool failed = false;
   // What `run` would issue in the destination.
   std::vector<std::string> statements;
+  // Only at a start.
+  postgres::ConnectionPair connections;
 
   [[nodiscard]] bool has_run() const { return record.checkpoint || !record.replicas.empty(); }
 };
@@ -56,8 +58,10 @@ struct Preflight {
   std::vector<Finding> findings;
 };
 
-// With no destination, only the sources are looked at, as if they had never run.
-[[nodiscard]] Preflight preflight(const Config& config, Destination* destination);
+// With no destination, only the sources are looked at, as if they had never run. When `starting`,
+// it also connects to the destination, and keeps the sources' connections for their sessions.
+[[nodiscard]] Preflight preflight(const Config& config, Destination* destination,
+                                  bool starting = false);
 
 // Logs the lesser findings, and throws the fatal ones as one Error.
 void require_fit(const Preflight& result);

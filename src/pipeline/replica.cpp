@@ -291,7 +291,7 @@ LoadState Replica::new_load(Turn& turn, std::vector<postgres::Oid> leaves) {
 void Replica::drive_load(Turn& turn) {
   if (!load_) load_ = std::make_unique<LoadDriver>(context_, feed_);
   bool progressed = false;
-  const LoadDriver::Step step = load_->advance(turn, *wanted_, *state_.load, progressed);
+  const LoadDriver::Step step = load_->advance(turn, *wanted_, *target_, *state_.load, progressed);
   dirty_ = dirty_ || progressed;
   if (progressed && step == LoadDriver::Step::kCopying) failure_.reset();
   if (step == LoadDriver::Step::kOutdated) invalidate("it changed while it was being loaded");
@@ -382,6 +382,7 @@ void Replica::make_feed() {
     return rooms.try_emplace(state_.target_id, std::make_shared<OverlayRoom>()).first->second;
   });
   feed_ = std::make_shared<Feed>(context_.link, board_, state_, std::move(room));
+  context_.link->board->feeds.with([this](auto& feeds) { feeds.insert(feed_); });
 }
 
 void Replica::use_target(TargetPtr target) {
@@ -406,6 +407,7 @@ void Replica::drop_feed() {
   target_.reset();
   if (!feed_) return;
   context_.routes.remove(*feed_);
+  context_.link->board->feeds.with([this](auto& feeds) { feeds.erase(feed_); });
   feed_->cancelled = true;
   feed_.reset();
   context_.services.writer.reconsider();

@@ -33,11 +33,12 @@ ReplicaSet::ReplicaSet(Context& context, std::map<ReplicaKey, ReplicaState> stor
 }
 
 void ReplicaSet::look_at_catalog(Lsn checkpoint) {
+  // First, as a name that is reused costs a reload only while an old layout may still arrive.
+  for_each([&](Replica& replica) { replica.forget_layouts(checkpoint); });
   if (catalog_.stamp.empty() || retry_due(Clock::now()) ||
       postgres::catalog_stamp(context_.source, catalog_) != catalog_.stamp) {
     reconcile();
   }
-  for_each([&](Replica& replica) { replica.forget_layouts(checkpoint); });
 }
 
 void ReplicaSet::read_catalog() {

@@ -28,6 +28,9 @@ struct Services {
   // By target id.
   Guarded<std::map<std::string, std::shared_ptr<OverlayRoom>>> overlay_rooms;
 
+  // The loaders' memory between two ranges. Fresh pages cost more than filling them does.
+  Guarded<std::vector<RowBatch>> spare_batches;
+
   // Last, so that their threads end first.
   Writer writer;
   ThreadPool loaders;

@@ -12,6 +12,7 @@ namespace {
 
 using std::chrono::milliseconds;
 using std::chrono::seconds;
+using Purpose = postgres::Connection::Purpose;
 
 constexpr milliseconds kSoon{10};
 constexpr milliseconds kIdle{250};
@@ -32,15 +33,16 @@ Clock::time_point next_multiple(Clock::duration interval) {
 
 }  // namespace
 
-Session::Session(Ties ties)
+Session::Session(Ties ties, postgres::ConnectionPair open)
     : ties_(std::move(ties)),
       slot_(ties_.setup.slot()),
       link_(std::make_shared<Link>(ties_.setup.source.name, endpoint_of(ties_), ties_.board)),
-      source_(endpoint_of(ties_)),
-      holder_(endpoint_of(ties_), ties_.setup.streams()
-                                      ? postgres::Connection::Purpose::kReplication
-                                      : postgres::Connection::Purpose::kQueries),
-      context_{ties_.services, ties_.setup, link_, routes_, source_, [this] { save(false); }} {}
+      source_(postgres::Connection::reuse(std::move(open.queries), endpoint_of(ties_),
+                                          Purpose::kQueries)),
+      holder_(postgres::Connection::reuse(
+          std::move(open.replication), endpoint_of(ties_),
+          ties_.setup.streams() ? Purpose::kReplication : Purpose::kQueries)),
+      context_{ties_.services, ties_.setup, link_, routes_, *source_, [this] { save(false); }} {}
 
 Session::~Session() {
   ties_.abort.request_stop();
@@ -108,11 +110,20 @@ bool Session::wait_while_paused() {
   }
 }
 
+// Logging in takes as long as making the slot and the tables, and need not wait for that.
+void Session::connect_loaders() {
+  ThreadPool& loaders = ties_.services.loaders;
+  for (std::size_t count = 0; count < loaders.size(); ++count) {
+    loaders.submit([link = link_] { link->pool.try_to_add(); }, ties_.board.get());
+  }
+}
+
 void Session::start() {
   SourceRecord& record = store_->record();
+  if (record.replicas.empty() && !ties_.services.several_sources) connect_loaders();
   Resumption resumption;
   if (ties_.setup.streams()) {
-    resumption = resume(ties_.setup, source_, holder_, *store_, ties_.services.destination,
+    resumption = resume(ties_.setup, *source_, holder_, *store_, ties_.services.destination,
                         ties_.last_seen, [this] {
                           if (ties_.stop.stop_requested()) ties_.abort.request_stop();
                         });
@@ -129,7 +140,7 @@ void Session::start() {
   link_->read_horizon = checkpoint.read_horizon;
   context_.standby = checkpoint.server && checkpoint.server->standby;
   ties_.board->ledger.exchange(link_->ledger);
-  if (ties_.services.once && ties_.setup.streams()) goal_ = postgres::durable_position(source_);
+  if (ties_.services.once && ties_.setup.streams()) goal_ = postgres::durable_position(*source_);
 
   replicas_.emplace(context_, std::move(record.replicas), checkpoint.publication_oid);
   work_a_turn(true);
@@ -139,7 +150,7 @@ void Session::start() {
     fail(Fault::kTransient, "the destination is not ready for the tables");
   }
   context_.streaming = true;
-  ties_.board->would_be_synchronous = postgres::would_be_synchronous(source_);
+  ties_.board->would_be_synchronous = postgres::would_be_synchronous(*source_);
   streamer_ = std::make_unique<Streamer>(
       holder_.release(),
       Streamer::Start{slot_, ties_.setup.publication(), checkpoint.position,
@@ -220,7 +231,7 @@ void Session::take_news() {
   std::vector<Doubt> doubts = inbox_.doubts.exchange({});
   // The transaction's DDL shows only once it is visible. Not waiting longer costs a reload at most.
   const auto deadline = Clock::now() + seconds(1);
-  while (!doubts.empty() && !postgres::are_visible(source_, {&doubts[0].xid, 1}) &&
+  while (!doubts.empty() && !postgres::are_visible(*source_, {&doubts[0].xid, 1}) &&
          Clock::now() < deadline) {
     std::this_thread::sleep_for(milliseconds(2));
   }
@@ -259,7 +270,7 @@ void Session::save_if_due() {
     }
     save_backoff_.succeeded();
   } catch (const Error& error) {
-    if (source_.broken() || ties_.abort.stop_requested()) throw;
+    if (source_->broken() || ties_.abort.stop_requested()) throw;
     const std::string message = fmt::format("cannot store progress: {}", error.what());
     if (!save_backoff_.failing()) {
       log::error("{}: {}; trying again", link_->source, message);
@@ -288,7 +299,7 @@ void Session::save(bool linger) {
   if (checkpoint && (checkpoint != record.checkpoint || first_of_term)) {
     entries.push_back(encode_state(slot_, *checkpoint));
   }
-  if (!postgres::holds_lock(source_, holder_pid_, slot_)) {
+  if (!postgres::holds_lock(*source_, holder_pid_, slot_)) {
     ties_.abort.request_stop();
     if (streamer_) streamer_->check();
     fail(Fault::kTransient, "lost the connection that makes this the active process");

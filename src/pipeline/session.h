@@ -30,7 +30,7 @@ class Session {
     std::optional<postgres::Commit>& last_seen;
   };
 
-  explicit Session(Ties ties);
+  Session(Ties ties, postgres::ConnectionPair open);
   ~Session();
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
@@ -41,6 +41,7 @@ class Session {
  private:
   [[nodiscard]] bool become_active();
   [[nodiscard]] bool wait_while_paused();
+  void connect_loaders();
   void start();
   [[nodiscard]] End follow();
   void work_a_turn(bool may_load);
@@ -55,7 +56,7 @@ class Session {
   Ties ties_;
   const std::string slot_;
   const std::shared_ptr<Link> link_;
-  postgres::Connection source_;
+  const std::unique_ptr<postgres::Connection> source_;
   // Holds the lock, until the streamer takes it over.
   LockHolder holder_;
   int holder_pid_ = 0;

@@ -6,8 +6,12 @@
 namespace walferry {
 
 Source::Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoard> board,
-               Bell& ended)
-    : setup_(std::move(setup)), services_(services), board_(std::move(board)), ended_(ended) {
+               Bell& ended, postgres::ConnectionPair connections)
+    : setup_(std::move(setup)),
+      services_(services),
+      board_(std::move(board)),
+      ended_(ended),
+      connections_(std::move(connections)) {
   board_->status.with([&](SourceStatus& status) { status.name = setup_.source.name; });
   board_->set_state(SourceState::kConnecting);
   if (setup_.streams()) {
@@ -49,8 +53,9 @@ void Source::run(const std::stop_token& stop) {
 bool Source::run_session(const std::stop_token& stop) {
   const Running running{Clock::now(), {}};
   running_.exchange(running);
-  const Session::End end =
-      Session({services_, setup_, board_, stop, running.abort, last_seen_}).run();
+  const Session::End end = Session({services_, setup_, board_, stop, running.abort, last_seen_},
+                                   std::exchange(connections_, {}))
+                               .run();
   if (end == Session::End::kCaughtUp) {
     log::info("{}: {}", setup_.source.name, setup_.streams() ? "caught up" : "loaded");
   } else if (end == Session::End::kFellShort) {

@@ -17,7 +17,8 @@ namespace walferry {
 class Source {
  public:
   // Rings `ended` whenever `resting` may have become true.
-  Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoard> board, Bell& ended);
+  Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoard> board, Bell& ended,
+         postgres::ConnectionPair connections);
   // Stops, and waits for that.
   ~Source();
   Source(const Source&) = delete;
@@ -48,6 +49,8 @@ class Source {
   Services& services_;
   const std::shared_ptr<SourceBoard> board_;
   Bell& ended_;
+  // For the first session.
+  postgres::ConnectionPair connections_;
   Guarded<Running> running_;
   std::optional<postgres::Commit> last_seen_;
   Backoff backoff_{std::chrono::seconds(1)};

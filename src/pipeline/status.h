@@ -90,6 +90,13 @@ struct SourceStatus {
   std::vector<TableStatus> tables;
 };
 
+// How far a table is stored, and by whom.
+struct Flushed {
+  std::string name;
+  std::string destination;
+  Lsn stored = 0;
+};
+
 struct BatchRecord {
   std::chrono::system_clock::time_point at;
   TableName destination_table;

@@ -201,7 +201,7 @@ void Streamer::watch_backlog(Clock::time_point now) {
     // A new start is not worth it for what the stream gets through in a few seconds.
     wants_windows_ = behind > 3 * (received_ - pace_.from) && windows_.far_behind(behind / 2) &&
                      WindowPolicy::small_messages(pace_.yield) &&
-                     !windows_.pinned((slot->retained_bytes - slot->bytes_behind) / 4);
+                     !windows_.pinned_for_good(slot->retained_bytes - slot->bytes_behind);
   }
   pace_ = {now + std::chrono::seconds(1), received_, {}, false};
 }

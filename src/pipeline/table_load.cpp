@@ -5,6 +5,16 @@
 
 namespace walferry {
 
+std::vector<postgres::CopyColumn> copy_columns(const Wanted& wanted, const Target& target) {
+  std::vector<postgres::CopyColumn> columns;
+  for (const Column& column : target.spec().columns) {
+    const auto place = std::ranges::find(wanted.spec.columns, column.id, &Column::id);
+    columns.push_back({wanted.source_columns.at(place - wanted.spec.columns.begin()), column.type,
+                       target.takes_numbers(columns.size())});
+  }
+  return columns;
+}
+
 std::uint64_t TableLoad::Range::pages() const {
   return std::min(extent.pages_per_range, extent.pages - (index * extent.pages_per_range));
 }
@@ -47,7 +57,10 @@ void TableLoad::submit(void (TableLoad::*step)()) {
         const std::lock_guard lock(self->mutex_);
         if (!self->progress_.failure) self->progress_.failure = failure;
         self->progress_.ended = --self->tasks_ == 0;
-        if (self->progress_.ended) self->snapshot_holder_.reset();
+        if (self->progress_.ended) {
+          self->snapshot_holder_.reset();
+          self->services_.spare_batches.exchange({});
+        }
         self->feed_->link->board->bell.ring();
       },
       feed_->link->board.get());
@@ -106,15 +119,22 @@ std::optional<TableLoad::Range> TableLoad::claim() {
 void TableLoad::copy_next() {
   const std::optional<Range> range = claim();
   if (!range) return;
+  RowBatch batch(0);
+  services_.spare_batches.with([&](std::vector<RowBatch>& spare) {
+    if (spare.empty()) return;
+    batch = std::move(spare.back());
+    spare.pop_back();
+  });
   bool current = false;
   feed_->link->pool.use([&](postgres::Connection& source) {
     current =
         postgres::copy_range(source, request_, range->extent, range->index, services_.spool_space,
-                             [this](const RowBatch& rows, Lsn read_at) {
+                             batch, [this](const RowBatch& rows, Lsn read_at) {
                                feed_->link->has_read(read_at);
                                store(rows);
                              });
   });
+  services_.spare_batches.with([&](auto& spare) { spare.push_back(std::move(batch)); });
   {
     const std::lock_guard lock(mutex_);
     progress_.outdated = progress_.outdated || !current;
@@ -133,7 +153,7 @@ void TableLoad::store(const RowBatch& rows) {
     if (pass) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
-  Delivery delivery{&pass->target(), &rows, {}};
+  Delivery delivery{.target = &pass->target(), .rows = &rows, .distinct_keys = true};
   write_rows(services_.destination, {&delivery, 1}, services_.health);
   feed_->stored(rows.rows(), delivery.alterations);
   feed_->board.get()->with([&](TableStatus& status) {

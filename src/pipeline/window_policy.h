@@ -21,6 +21,10 @@ class WindowPolicy {
   [[nodiscard]] bool far_behind(std::uint64_t bytes) const;
   // Each window decodes again from the slot's restart point, which an open transaction holds back.
   [[nodiscard]] bool pinned(std::uint64_t bytes_before_confirmed) const;
+  // Whether it is held so far back that even advancing the slot, which is quicker, is not worth it.
+  [[nodiscard]] bool pinned_for_good(std::uint64_t bytes_before_confirmed) const {
+    return pinned(bytes_before_confirmed / 4);
+  }
   // The stream's cost is per message, so it is as quick for large ones.
   [[nodiscard]] static bool small_messages(postgres::Yield yield);
 

@@ -113,6 +113,16 @@ void Writer::reconsider() {
   has_work_.notify_one();
 }
 
+void Writer::flush(const std::shared_ptr<Feed>& feed) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [key, lane] : lanes_) {
+    const auto queue = lane.queues.find(feed);
+    if (queue != lane.queues.end() && !queue->second.chunks.empty()) queue->second.flush = true;
+  }
+  ++news_;
+  has_work_.notify_one();
+}
+
 void Writer::set_active_parts(std::size_t parts) {
   const std::lock_guard lock(mutex_);
   policy_.set_active_parts(parts);
@@ -166,7 +176,8 @@ Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const 
     if (queue.since != kNever) paced_due = std::min(paced_due, policy.due(queue.since));
     if (queue.shown_since != kNever)
       paced_due = std::min(paced_due, policy.due_when_shown(queue.shown_since));
-    hurry = hurry || feed->hurry || feed->link->hurry || feed->link->awaited_checkpoint != 0;
+    hurry = hurry || queue.flush || feed->hurry || feed->link->hurry ||
+            feed->link->awaited_checkpoint != 0;
   }
   const bool full = policy.full(rows, ready.bytes);
   if (rows == 0 || (lane.in_flight > 0 && (!full || lane.backoff.failing()))) return ready;

@@ -33,6 +33,8 @@ class Writer {
   [[nodiscard]] bool wait_for_room(const Link& link, Clock::duration limit);
   // After a feed is opened, cancelled or hurried.
   void reconsider();
+  // Makes what waits of this feed due now.
+  void flush(const std::shared_ptr<Feed>& feed);
   void set_active_parts(std::size_t parts);
 
   [[nodiscard]] std::size_t buffered_bytes() const { return buffered_; }
@@ -47,6 +49,8 @@ class Writer {
     // When the first row came that readers do not have, and the first that they have.
     Clock::time_point since = Clock::time_point::max();
     Clock::time_point shown_since = Clock::time_point::max();
+    // It is due now, until it has been emptied.
+    bool flush = false;
   };
   // What can go into one write: a target's rows, from all its feeds or from one that is kept apart
   // because it fails or must ask its source for values.

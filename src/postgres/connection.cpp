@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <thread>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -160,6 +161,17 @@ Connection::Connection(Endpoint endpoint, Purpose purpose)
 
 Connection::~Connection() = default;
 
+std::unique_ptr<Connection> Connection::reuse(std::unique_ptr<Connection> idle, Endpoint endpoint,
+                                              Purpose purpose) {
+  // An idle server sends nothing but its farewell.
+  if (!idle || idle->broken_ || ready(idle->socket(), POLLIN, {})) {
+    idle.reset();
+    return std::make_unique<Connection>(std::move(endpoint), purpose);
+  }
+  idle->endpoint_.abort = endpoint.abort;
+  return idle;
+}
+
 void Connection::pin_settings(Purpose purpose) {
   // A SQL_ASCII database may hold bytes that are no UTF-8, and would refuse to send them as such.
   const bool raw =
@@ -312,12 +324,18 @@ Connection::Copy Connection::read_copy(std::string_view& data) {
 
 void Connection::drain_copy(const std::function<void(std::string_view)>& visit,
                             const Patience& patience) {
+  constexpr std::size_t kBulkBytes = std::size_t{256} << 10;
   std::string_view data;
+  std::size_t bytes = 0;
   for (Copy step = read_copy(data); step != Copy::kEnded; step = read_copy(data)) {
     if (step == Copy::kNothingYet) {
+      if (wait_readable(std::chrono::milliseconds::zero())) continue;
+      // The server sends 8 kB at a time, and waking for each costs both sides more than a pause.
+      if (bytes >= kBulkBytes) std::this_thread::sleep_for(std::chrono::milliseconds(1));
       await_input(patience);
       continue;
     }
+    bytes += data.size();
     // If `visit` throws, the COPY is left open and the connection is of no more use.
     broken_ = true;
     visit(data);

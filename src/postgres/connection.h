@@ -80,6 +80,10 @@ class Connection {
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
+  // Gives `idle` with the endpoint's abort, or a new connection if it is null or has been closed.
+  [[nodiscard]] static std::unique_ptr<Connection> reuse(std::unique_ptr<Connection> idle,
+                                                         Endpoint endpoint, Purpose purpose);
+
   // Without parameters there may be several statements; the result is the last one's.
   Result query(const std::string& sql, const Parameters& parameters = {});
   Result query_patiently(const std::string& sql, const Patience& patience);
@@ -125,6 +129,12 @@ class Connection {
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
   std::unique_ptr<char, void (*)(void*)> copy_data_;
   bool broken_ = false;
+};
+
+// The two that a source's session starts with. Either may be null.
+struct ConnectionPair {
+  std::unique_ptr<Connection> queries;
+  std::unique_ptr<Connection> replication;
 };
 
 // Rolls back unless it is committed.

@@ -53,20 +53,100 @@ std::size_t add_escaped(std::string_view line, RowBatch& rows, std::string& scra
   }
 }
 
+// Each column's quoted name, in the place of the {} in `shape`.
+std::string list_columns(const CopyRequest& request, fmt::format_string<std::string> shape) {
+  std::string list;
+  for (const CopyColumn& column : request.columns) {
+    list += (list.empty() ? "" : ", ") + fmt::format(shape, quote_name(column.name));
+  }
+  return list;
+}
+
+// Asking locks the table, so the types stay as they are until the transaction ends.
+std::optional<BinaryRowReader> binary_reader(Connection& connection, const CopyRequest& request,
+                                             const std::string& from) {
+  if (!BinaryRowReader::suits(request.columns)) return std::nullopt;
+  std::vector<std::string> functions;
+  for (const Row& row : connection.query(fmt::format(
+           "SELECT (SELECT typoutput || ' ' || typsend FROM pg_type WHERE oid = type) "
+           "FROM unnest((SELECT ARRAY[{}] FROM (SELECT) one LEFT JOIN (SELECT {} FROM {} LIMIT 0) r"
+           "  ON true)) WITH ORDINALITY types(type, place) ORDER BY place",
+           list_columns(request, "pg_typeof(r.{})"), list_columns(request, "{}"), from))) {
+    functions.push_back(row.text(0));
+  }
+  return BinaryRowReader::make(request.columns, functions);
+}
+
 std::string copy_sql(Connection& connection, const CopyRequest& request, const Extent& extent,
                      std::uint64_t index, const std::string& from) {
-  std::string columns;
-  for (const std::string& column : request.columns) {
-    columns += (columns.empty() ? "" : ", ") + quote_name(column);
-  }
   const std::uint64_t first = index * extent.pages_per_range;
   const std::string leaf =
       from.starts_with("ONLY ") ? "" : fmt::format(" AND tableoid = {}", extent.leaf);
   return fmt::format(
       "COPY (SELECT {} FROM {} WHERE ctid >= '({},0)' AND ctid < '({},0)'{} AND ({})) TO STDOUT",
-      columns, from, first, std::min(first + extent.pages_per_range, extent.pages), leaf,
+      list_columns(request, "{}"), from, first,
+      std::min(first + extent.pages_per_range, extent.pages), leaf,
       row_filter(connection, request));
 }
+
+// Copies a range in the format that suits its columns.
+class RangeReader {
+ public:
+  RangeReader(Connection& connection, const CopyRequest& request)
+      : connection_(connection), request_(request) {}
+
+  // Gives `take` each message of the COPY. Returns a position above all that was read, or none if
+  // the leaf was rewritten or dropped.
+  template <typename Take>
+  std::optional<Lsn> read(const Extent& extent, std::uint64_t index, const Take& take) {
+    Transaction transaction(connection_, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+    if (!request_.snapshot.empty()) {
+      connection_.query("SET TRANSACTION SNAPSHOT " + quote_literal(request_.snapshot));
+    }
+    // The planner would read a small table whole for each of its ranges.
+    connection_.query(
+        "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0");
+    const Result readable =
+        connection_.query(kReadable, {std::to_string(request_.table), std::to_string(extent.leaf)});
+    if (readable.empty()) return std::nullopt;
+    const std::string from = readable.front().text(0);
+    binary_ = binary_reader(connection_, request_, from);
+    connection_.start_copy(copy_sql(connection_, request_, extent, index, from) +
+                           (binary_ ? " (FORMAT binary)" : ""));
+    connection_.drain_copy([&](std::string_view line) {
+      if (line.size() > request_.max_row_size) {
+        throw Error(Fault::kRejected, large_row(line.size(), request_.max_row_size));
+      }
+      take(line);
+    });
+    // Asked while the COPY's lock is held: a rewrite hides every row from an older snapshot, and
+    // the name may have passed to another table before the lock was granted.
+    const Result after = connection_.query(
+        fmt::format("SELECT pg_relation_filenode($1::oid), to_regclass($2)::oid, {}", kLogEnd),
+        {std::to_string(extent.leaf), from.starts_with("ONLY ") ? from.substr(5) : from});
+    transaction.commit();
+    const Oid read = after.front().oid(1);
+    if (after.front().oid(0) != extent.file || (read != extent.leaf && read != request_.table)) {
+      return std::nullopt;
+    }
+    return after.front().lsn(2);
+  }
+
+  // Adds the row of a message from `read`, if it has one.
+  void add(std::string_view line, RowBatch& rows) {
+    if (binary_) {
+      binary_->add(line, request_.version, rows);
+    } else {
+      add_copy_line(line, request_.version, rows, scratch_);
+    }
+  }
+
+ private:
+  Connection& connection_;
+  const CopyRequest& request_;
+  std::optional<BinaryRowReader> binary_;
+  std::string scratch_;
+};
 
 }  // namespace
 
@@ -129,56 +209,49 @@ std::string export_snapshot(Connection& connection) {
 }
 
 bool copy_range(Connection& connection, const CopyRequest& request, const Extent& extent,
-                std::uint64_t index, SpoolSpace& spool_space,
+                std::uint64_t index, SpoolSpace& spool_space, RowBatch& rows,
                 const std::function<void(const RowBatch&, Lsn)>& store) {
-  RowBatch rows(request.columns.size());
+  constexpr std::uint64_t kManyPages = 256;
+  rows.reset(request.columns.size());
+  if (std::min(extent.pages, extent.pages_per_range) >= kManyPages) rows.reserve(kBatchBytes);
   Spool overflow(spool_space);
-  std::string scratch;
-
-  Transaction transaction(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-  if (!request.snapshot.empty()) {
-    connection.query("SET TRANSACTION SNAPSHOT " + quote_literal(request.snapshot));
-  }
-  // The planner would read a small table whole for each of its ranges.
-  connection.query("SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0");
-  const Result readable =
-      connection.query(kReadable, {std::to_string(request.table), std::to_string(extent.leaf)});
-  if (readable.empty()) return false;
-  const std::string from = readable.front().text(0);
-  connection.start_copy(copy_sql(connection, request, extent, index, from));
-  connection.drain_copy([&](std::string_view line) {
-    if (line.size() > request.max_row_size) {
-      throw Error(Fault::kRejected, large_row(line.size(), request.max_row_size));
-    }
+  RangeReader reader(connection, request);
+  const std::optional<Lsn> position = reader.read(extent, index, [&](std::string_view line) {
     if (rows.bytes() < kBatchBytes) {
-      add_copy_line(line, request.version, rows, scratch);
+      reader.add(line, rows);
     } else {
       overflow.append(0, line);
     }
   });
-  // Asked while the COPY's lock is held: a rewrite hides every row from an older snapshot, and
-  // the name may have passed to another table before the lock was granted.
-  const Result after = connection.query(
-      fmt::format("SELECT pg_relation_filenode($1::oid), to_regclass($2)::oid, {}", kLogEnd),
-      {std::to_string(extent.leaf), from.starts_with("ONLY ") ? from.substr(5) : from});
-  transaction.commit();
-  const Oid read = after.front().oid(1);
-  if (after.front().oid(0) != extent.file || (read != extent.leaf && read != request.table)) {
-    return false;
-  }
-  const Lsn position = after.front().lsn(2);
+  if (!position) return false;
   if (rows.empty()) return true;
 
-  make_durable(connection, position);
+  make_durable(connection, *position);
   overflow.replay([&](std::uint64_t, std::string_view line) {
     if (rows.bytes() >= kBatchBytes) {
-      store(rows, position);
+      store(rows, *position);
       rows.clear();
     }
-    add_copy_line(line, request.version, rows, scratch);
+    reader.add(line, rows);
   });
-  store(rows, position);
+  if (!rows.empty()) store(rows, *position);
   return true;
+}
+
+bool scan_range(Connection& connection, const CopyRequest& request, const Extent& extent,
+                std::uint64_t index, const std::function<void(const RowBatch&)>& visit) {
+  // Small enough to stay in the processor's cache.
+  constexpr std::size_t kScanBytes = std::size_t{128} << 10;
+  RowBatch rows(request.columns.size());
+  RangeReader reader(connection, request);
+  const std::optional<Lsn> position = reader.read(extent, index, [&](std::string_view line) {
+    reader.add(line, rows);
+    if (rows.bytes() < kScanBytes) return;
+    visit(rows);
+    rows.clear();
+  });
+  visit(rows);
+  return position.has_value();
 }
 
 }  // namespace walferry::postgres

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "model/row_batch.h"
+#include "postgres/binary_row.h"
 #include "postgres/connection.h"
 #include "postgres/spool.h"
 
@@ -33,7 +34,7 @@ struct Extent {
 
 struct CopyRequest {
   Oid table = 0;
-  std::vector<std::string> columns;
+  std::vector<CopyColumn> columns;
   // The publication whose row filter for the table applies, or 0.
   Oid filtered_by = 0;
   // An exported snapshot to read from, or empty.
@@ -48,10 +49,17 @@ struct CopyRequest {
 // Reads range `index` of the extent, and only then hands its rows to `store`, in batches of
 // bounded size. So a slow `store` holds no lock, and gets no row that a crash could erase.
 // `store` also gets a position above all that was read. Returns false, having stored nothing, if
-// the leaf was rewritten or dropped.
+// the leaf was rewritten or dropped. `rows` is kept for its memory.
 [[nodiscard]] bool copy_range(Connection& connection, const CopyRequest& request,
                               const Extent& extent, std::uint64_t index, SpoolSpace& spool_space,
+                              RowBatch& rows,
                               const std::function<void(const RowBatch&, Lsn)>& store);
+
+// Hands over the range's rows as they come, to a `visit` that is quick and stores nothing. Returns
+// false if the leaf was rewritten or dropped.
+[[nodiscard]] bool scan_range(Connection& connection, const CopyRequest& request,
+                              const Extent& extent, std::uint64_t index,
+                              const std::function<void(const RowBatch&)>& visit);
 
 // Opens a transaction that lasts as long as the connection, and names its snapshot.
 [[nodiscard]] std::string export_snapshot(Connection& connection);

@@ -1,5 +1,8 @@
 #include "postgres/pool.h"
 
+#include "base/error.h"
+#include "base/log.h"
+
 namespace walferry::postgres {
 
 void Pool::use(const std::function<void(Connection&)>& work) {
@@ -11,6 +14,14 @@ void Pool::use(const std::function<void(Connection&)>& work) {
     throw;
   }
   put_back(std::move(connection));
+}
+
+void Pool::try_to_add() {
+  try {
+    put_back(std::make_unique<Connection>(endpoint_));
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
 }
 
 void Pool::close_idle() {

@@ -16,6 +16,8 @@ class Pool {
   explicit Pool(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
 
   void use(const std::function<void(Connection&)>& work);
+  // Opens one more for later, if the server allows.
+  void try_to_add();
   void close_idle();
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
 

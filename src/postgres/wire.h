@@ -1,7 +1,10 @@
 #pragma once
 
+#include <endian.h>
+
 #include <concepts>
 #include <cstddef>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -24,9 +27,10 @@ class WireReader {
   template <std::unsigned_integral Number>
   Number number() {
     Number value = 0;
-    for (const char byte : bytes(sizeof(Number))) {
-      value = static_cast<Number>(value << 8U) | static_cast<unsigned char>(byte);
-    }
+    std::memcpy(&value, bytes(sizeof value).data(), sizeof value);
+    if constexpr (sizeof value == 8) return be64toh(value);
+    if constexpr (sizeof value == 4) return be32toh(value);
+    if constexpr (sizeof value == 2) return be16toh(value);
     return value;
   }
   std::string_view string() {
@@ -37,7 +41,7 @@ class WireReader {
   [[nodiscard]] std::string_view rest() const { return bytes_; }
 
   [[noreturn]] static void malformed() {
-    fail(Fault::kTransient, "PostgreSQL sent a replication message that makes no sense");
+    fail(Fault::kTransient, "PostgreSQL sent a message that makes no sense");
   }
 
  private:

@@ -110,8 +110,8 @@ def test_a_load_that_nobody_reads_does_not_keep_its_lock(ferry, source, source_p
     process.freeze()
     copy.release()
     # No statement_timeout ends a server process that is blocked on a full socket.
-    wait_for(lambda: source.rows("SELECT 1 FROM pg_locks WHERE relation = 'wide'::regclass"),
-             "the COPY to take its lock")
+    wait_for(lambda: source.value("SELECT count(*) FROM pg_stat_activity WHERE query ~ '^COPY'"),
+             "the COPY to begin")
     source.run(f"SET LOCAL lock_timeout = '{PATIENCE}s'; ALTER TABLE wide DROP pad")
     process.thaw()
     ferry.wait_until_equal("wide")

@@ -66,16 +66,30 @@ void read_lines(FuzzedDataProvider& input) {
   }
 }
 
+void read_binary_rows(FuzzedDataProvider& input) {
+  using walferry::Kind;
+  const auto [name, kind] = input.PickValueInArray<std::pair<const char*, Kind>>(
+      {{"jsonb_out jsonb_send", Kind::kJson},
+       {"uuid_out uuid_send", Kind::kUuid},
+       {"int4out int4send", Kind::kInt32},
+       {"float8out float8send", Kind::kFloat64},
+       {"numeric_out numeric_send", Kind::kNumeric},
+       {"date_out date_send", Kind::kDate},
+       {"timestamp_out timestamp_send", Kind::kTimestamp}});
+  const postgres::CopyColumn column{
+      "v", {.kind = kind, .scale = input.ConsumeIntegralInRange(0, 76)}, true};
+  const std::string functions = name;
+  auto reader = postgres::BinaryRowReader::make({&column, 1}, {&functions, 1}).value();
+  walferry::RowBatch rows(1);
+  while (input.remaining_bytes() > 0) reader.add(input.ConsumeRandomLengthString(), {}, rows);
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   FuzzedDataProvider input(data, size);
   try {
-    if (input.ConsumeBool()) {
-      read_lines(input);
-    } else {
-      read_messages(input);
-    }
+    input.PickValueInArray({read_lines, read_binary_rows, read_messages})(input);
   } catch (const walferry::Error&) {
     return 0;
   }

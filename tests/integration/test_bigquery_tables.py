@@ -117,10 +117,15 @@ def test_plain_ddl_changes_the_view_and_keeps_the_table(ferry, source, destinati
     for statement in [
         "ALTER TABLE t " + ", ".join(f"ADD c{at} {text}" for at, text in enumerate(defaults)),
         "UPDATE t SET c0 = NULL, c5 = 9, v = 5 WHERE id = 1",
-        "ALTER TABLE t RENAME id TO code", "ALTER TABLE t DROP v", "ALTER TABLE t ADD v int",
+        "ALTER TABLE t RENAME id TO code", "ALTER TABLE t DROP v",
     ]:
         source.run(statement)
         ferry.wait_until_equal("t")
+    # Until the checkpoint has passed the drop, using the name again would take a reload.
+    source.run("UPDATE t SET c5 = 8 WHERE code = 3")
+    ferry.sync()
+    source.run("ALTER TABLE t ADD v int")
+    ferry.wait_until_equal("t")
     source.run("ALTER TABLE t RENAME TO u", "DELETE FROM u WHERE code = 2")
     ferry.wait_until_equal("u")
     wait_for(lambda: destination.tables(source.name) == {"u"}, "the old view to go")

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.integration.helpers import (COPY, INSERT_INTO, assert_said, create_numbers, scaled,
+from tests.integration.helpers import (COPY, INSERT_INTO, LOCK, assert_said, create_numbers, scaled,
                                        writing)
 from tests.support.system import PATIENCE, wait_for
 from tests.support.walferry import clean_environment, program
@@ -97,9 +97,11 @@ def test_a_load_finishes_unaided_after_the_source_restarts(ferry, source, source
     "ALTER TABLE t ADD w int DEFAULT 4",
     "ALTER TABLE t DROP v",
     "ALTER TABLE t ALTER v TYPE int USING id",
-], ids=["vacuum full", "truncate", "add", "drop", "rewrite"])
+    "ALTER TABLE t ALTER v TYPE oid",
+    "ALTER TABLE t ALTER v TYPE text",
+], ids=["vacuum full", "truncate", "add", "drop", "rewrite", "retype", "retype and rewrite"])
 def test_a_table_that_changes_under_its_load(ferry, source, source_proxy, ranges, statement):
-    halfway = source_proxy.hold(COPY, skip=5)
+    halfway = source_proxy.hold(LOCK, skip=5)
     ferry.start()
     halfway.wait()
     source.run(*statement.split("; COMMIT; "))

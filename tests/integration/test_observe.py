@@ -113,6 +113,8 @@ def test_other_pages_and_names_are_turned_away(ferry, source):
     assert request(address, "/api/pause", {"source": "x" * 5000})[0] == 413
     assert request(address, "/api/pause", ["src"])[0] == 400
     assert request(address, "/api/pause", {"source": "absent"})[0] == 400
+    flush = {"source": "src", "schema": "public", "table": "t", "position": "soon"}
+    assert request(address, "/api/flush", flush)[0] == 400
     assert source_status(ferry)["state"] == "running"
 
 

@@ -103,6 +103,19 @@ def test_rows_that_come_go_and_change_back_raise_no_alarm(ferry, source, listens
             assert keys(verify(ferry)[0]) == []
 
 
+@pytest.mark.parametrize("fresh", [False, True])
+def test_it_does_not_wait_for_the_sync_interval(ferry, source, fresh):
+    create_numbers(source)
+    create_numbers(source, "other")
+    ferry.config["destination"].update(sync_interval="1h", fresh=fresh)
+    ferry.config["token"] = "one-that-verify-must-send"
+    ferry.follow()
+    tamper(ferry, ferry.table("t"), "id = 1", "9 AS v")
+    source.run("UPDATE other SET v = 1", "UPDATE t SET v = 1 WHERE id = 2")
+    assert keys(verify(ferry, "t", status=1)[0]) == [("different", "1")]
+    assert ferry.destination.value(f"SELECT max(v) FROM {source.name}.other") == 0
+
+
 def test_a_slot_that_is_behind_is_not_a_difference(ferry, source):
     create_numbers(source)
     create_numbers(source, "quiet")

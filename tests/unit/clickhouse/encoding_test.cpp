@@ -1,6 +1,12 @@
+#include <fmt/core.h>
+
+#include <bit>
+#include <random>
+
 #include "clickhouse/binary.h"
 #include "clickhouse/digest.h"
 #include "clickhouse/native.h"
+#include "clickhouse/row_scanner.h"
 #include "model/values.h"
 #include "specs.h"
 
@@ -147,6 +153,48 @@ TEST(Native, RejectsAKeyThatDoesNotFit) {
   }
 }
 
+TEST(Native, ANumberIsStoredAsItsTextIs) {
+  const std::vector<Type> sources = {
+      {Kind::kInt16},     {Kind::kInt64},       {Kind::kNumeric, false, 9, 2},
+      {Kind::kDate},      {Kind::kTimestampTz}, {Kind::kNumeric, false, 40, 4},
+      {Kind::kTimestamp}, {Kind::kFloat64},     {Kind::kTime}};
+  const std::vector<std::string> overrides = {
+      "",     "String",       "Int8", "UInt32", "UInt64", "Decimal(4, 2)", "Decimal(30, 2)",
+      "Date", "DateTime64(3)"};
+  std::mt19937_64 random(7);
+  for (const Type& source : sources) {
+    for (const std::string& name : overrides) {
+      if (!name.empty() && !convertible(source, parse_type(name).value())) continue;
+      const TableSpec spec = spec_with({{.name = "v", .type = source, .type_override = name}});
+      RowBatch numbers(2);
+      RowBatch texts(2);
+      for (int row = 0; row < 500; ++row) {
+        const int bits = source.kind == Kind::kDate ? 22 : 63;
+        std::int64_t number = static_cast<std::int64_t>(random()) >> (63 - (row % bits));
+        if (source.kind == Kind::kTime) number = std::abs(number % values::kMicrosPerDay);
+        if (source.kind == Kind::kFloat64) number = std::bit_cast<std::int64_t>(0.1 * row);
+        std::string text;
+        values::append_number(source, number, text);
+        numbers.add_row({}, false);
+        texts.add_row({}, false);
+        numbers.add_number(row);
+        texts.add(std::to_string(row));
+        row % 9 == 0 ? numbers.add(std::nullopt) : numbers.add_number(number);
+        texts.add(row % 9 == 0 ? Cell() : Cell(text));
+      }
+      SCOPED_TRACE(fmt::format("kind {} as {}", static_cast<int>(source.kind), name));
+      const Sent from_numbers = send(spec, numbers);
+      const Sent from_texts = send(spec, texts);
+      EXPECT_EQ(from_numbers.bytes, from_texts.bytes);
+      EXPECT_TRUE(std::ranges::equal(from_numbers.alterations, from_texts.alterations, {},
+                                     &Alteration::keys, &Alteration::keys));
+      EXPECT_TRUE(std::ranges::equal(digest_rows(target_for(spec), numbers),
+                                     digest_rows(target_for(spec), texts), {}, &RowDigest::row,
+                                     &RowDigest::row));
+    }
+  }
+}
+
 TEST(Digest, MatchesAScanHoweverItIsCut) {
   const TableTarget target = target_for(spec_with({{.name = "s", .type = {Kind::kText}}}));
   const std::vector<RowDigest> digests =
@@ -156,13 +204,14 @@ TEST(Digest, MatchesAScanHoweverItIsCut) {
 
   std::vector<std::string> named;
   RowScanner scanner(target, [&](RowDigest digest, std::string_view key) {
-    if (digest.key != digests[2].key) return;
-    EXPECT_EQ(digest.row, digests[2].row);
-    named = key_texts(target, key);
+    const RowDigest expected = digests[1 + (named.size() % 2)];
+    EXPECT_THAT(digest, FieldsAre(expected.key, expected.row));
+    named.push_back(key_texts(target, key).at(0));
   });
-  for (const char& byte : "\1\0\0\0\1\xFE\xFF\xFF\xFF\0\2hi"s) scanner.feed({&byte, 1});
+  const std::string block = "\2\2\2id\5Int32\1\0\0\0\xFE\xFF\xFF\xFF\1s\1T\1\0\0\2hi"s;
+  for (const char& byte : block + block) scanner.feed({&byte, 1});
   EXPECT_TRUE(scanner.complete());
-  EXPECT_THAT(named, ElementsAre("-2"));
+  EXPECT_THAT(named, ElementsAre("1", "-2", "1", "-2"));
   scanner.feed("\1");
   EXPECT_FALSE(scanner.complete());
 }

@@ -26,7 +26,7 @@ TEST(DigestJoin, FindsTheSameKeysHoweverLittleMemoryItHas) {
   for (const std::size_t limit : {std::size_t{1} << 26, std::size_t{4096}}) {
     postgres::SpoolSpace space{limit, testing::TempDir()};
     DigestJoin join(space, limit);
-    DigestSieve sieve(space);
+    DigestSieve sieve(space, limit);
     std::mt19937_64 random(1);
     for (int id = 0; id < 100'000; ++id) {
       const RowDigest digest{random(), random()};

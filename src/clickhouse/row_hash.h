@@ -1,0 +1,32 @@
+#pragma once
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "model/row_batch.h"
+#include "model/schema.h"
+
+// A row's digest is a chain of hashes over its stored values, with the key's columns first. A value
+// counts by its bytes: a string without its length, and an array in the RowBinary format.
+namespace walferry::clickhouse {
+
+// Positions in the spec's columns.
+[[nodiscard]] inline std::vector<std::size_t> key_first(const TableSpec& spec) {
+  std::vector<std::size_t> order = spec.key;
+  for (std::size_t column = 0; column < spec.columns.size(); ++column) {
+    if (std::ranges::count(spec.key, column) == 0) order.push_back(column);
+  }
+  return order;
+}
+
+[[nodiscard]] inline std::uint64_t chain(std::uint64_t hash, Cell bytes) {
+  if (!bytes) return XXH3_64bits_withSeed("", 0, ~hash);
+  return XXH3_64bits_withSeed(bytes->data(), bytes->size(), hash);
+}
+
+}  // namespace walferry::clickhouse
