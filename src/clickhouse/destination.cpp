@@ -1,5 +1,7 @@
 #include "clickhouse/destination.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "clickhouse/access.h"
 #include "clickhouse/digest.h"
@@ -16,8 +18,6 @@
 
 namespace walferry::clickhouse {
 namespace {
-
-constexpr std::size_t kLargePartRows = 100'000;
 
 class ClickHouse final : public Destination {
  public:
@@ -131,10 +131,9 @@ class ClickHouse final : public Destination {
                     deliveries);
     Settings settings = cluster_.insert_settings();
     settings.emplace_back("input_format_native_allow_types_conversion", may_convert ? "1" : "0");
-    // That search is nearly half of an insert's work. Without it, FINAL has to do the same until
-    // the part is merged, which a small table's only part might never be.
-    if (deliveries.size() == 1 && deliveries[0].distinct_keys &&
-        deliveries[0].rows->rows() >= kLargePartRows) {
+    // Searching a new part for repeated keys is nearly half of an insert's work. Without that,
+    // FINAL searches it until it is merged with the load's other parts.
+    if (std::ranges::all_of(deliveries, &Delivery::bulk)) {
       settings.emplace_back("optimize_on_insert", "0");
     }
     cluster_.entry().insert(body, std::move(settings));

@@ -48,8 +48,8 @@ struct Delivery {
   const Target* target = nullptr;
   const RowBatch* rows = nullptr;
   std::vector<Alteration> alterations;  // Filled in by a write that succeeds.
-  // No key comes twice, so looking for such rows would be wasted work.
-  bool distinct_keys = false;
+  // One of the many batches of a large load. No key comes twice in it.
+  bool bulk = false;
 };
 
 // One piece of progress. Of the entries written under a key, the one with the highest revision

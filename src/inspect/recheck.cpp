@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <thread>
 #include <unordered_set>
 #include <utility>
 
@@ -14,7 +15,10 @@ namespace {
 constexpr int kRounds = 3;
 // A row that flips between a few values can seem to stand still, at worst one round in seven.
 constexpr int kRoundsIfFrozen = 10;
-constexpr std::chrono::milliseconds kBetweenLooks{10};
+constexpr std::chrono::milliseconds kBetweenLooks{1};
+// However soon the stream catches up. Many keys make for a long round by themselves.
+constexpr int kLeastLooks = 8;
+constexpr std::size_t kManyKeys = 1000;
 constexpr std::chrono::milliseconds kLongestCommit{1000};
 
 using Hashes = std::unordered_set<std::uint64_t>;
@@ -41,10 +45,15 @@ Hashes catch_up_and_read(const TableReader& table, const StreamWait& stream,
     table.read_destination(suspects);
   });
   // The more keys there are, the longer the source is left alone between looks.
-  const auto pause = kBetweenLooks * (1 + (watched.size() / 100));
+  const auto pause = kBetweenLooks * (1 + (watched.size() / 10));
   Hashes appeared;
   Hashes matched;
-  while (!watched.empty() && reading.wait_for(pause) != std::future_status::ready) {
+  for (int looks = 0; !watched.empty(); ++looks) {
+    if (looks < kLeastLooks && watched.size() <= kManyKeys) {
+      std::this_thread::sleep_for(pause);
+    } else if (reading.wait_for(pause) == std::future_status::ready) {
+      break;
+    }
     const std::vector<Reading> readings = table.read_source(watched);
     for (std::size_t at = 0; at < watched.size(); ++at) {
       if (readings[at].tally.rows != 0) appeared.insert(watched[at].hash);
@@ -118,12 +127,13 @@ Rechecked recheck(const TableReader& table, const StreamWait& stream,
   for (int number = 1; !suspects.empty(); ++number) {
     Round round = run_round(table, stream, std::exchange(suspects, {}));
     for (Suspect& suspect : round.moving) {
+      suspect.still_rounds = 0;
       const bool again = number < (suspect.follows ? kRounds : kRoundsIfFrozen);
       std::vector<Suspect>& outcome = suspect.follows ? result.moving : result.differing;
       (again ? suspects : outcome).push_back(std::move(suspect));
     }
     for (Suspect& suspect : round.differing) {
-      const bool doubtful = round.busy && absent(suspect) && number < kRounds;
+      const bool doubtful = round.busy && absent(suspect) && ++suspect.still_rounds < kRounds;
       (doubtful ? suspects : result.differing).push_back(std::move(suspect));
     }
   }

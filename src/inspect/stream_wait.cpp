@@ -50,7 +50,8 @@ bool StreamWait::flushed(Lsn position, milliseconds limit, Lsn& stored) const {
 }
 
 void StreamWait::briefly() const {
-  if (!setup_.streams() || !flush_(setup_.source.name, table_.source_table, 0)) return;
+  if (!setup_.streams() || flush_(setup_.source.name, table_.source_table, 0).value_or(0) == 0)
+    return;
   Lsn position = 0;
   pool_.use([&](postgres::Connection& source) { position = postgres::durable_position(source); });
   Lsn stored = 0;

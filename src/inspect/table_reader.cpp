@@ -59,16 +59,24 @@ std::uint64_t TableReader::read_all(DigestJoin& join, postgres::SpoolSpace& spac
                                     const std::function<void()>& catch_up) const {
   DigestSieve sieve(space, kSieveBytes);
   std::uint64_t rows = 0;
-  std::future<void> destination;
-  copy_source(sieve, [&] {
-    destination = std::async(std::launch::async, [&] {
-      catch_up();
-      destination_.scan(*target_, nullptr, [&](RowDigest digest, std::string_view key) {
-        sieve.add(DigestJoin::Side::kDestination, digest, key);
-        ++rows;
-      });
+  std::atomic<bool> called_off{false};
+  const auto scan = [&](std::size_t ranges) {
+    if (ranges > 1) catch_up();
+    destination_.scan(*target_, nullptr, [&](RowDigest digest, std::string_view key) {
+      if (called_off) fail(Fault::kTransient, "the scan was called off");
+      sieve.add(DigestJoin::Side::kDestination, digest, key);
+      ++rows;
     });
-  });
+  };
+  std::future<void> destination;
+  try {
+    copy_source(sieve, [&](std::size_t ranges) {
+      destination = std::async(std::launch::async, scan, ranges);
+    });
+  } catch (...) {
+    called_off = true;
+    throw;
+  }
   destination.get();
   sieve.pass_to(join);
   return rows;
@@ -81,7 +89,7 @@ std::string TableReader::key_of(Mismatch mismatch) const {
 }
 
 void TableReader::copy_source(DigestSieve& sieve,
-                              const std::function<void()>& at_last_range) const {
+                              const std::function<void(std::size_t)>& at_last_range) const {
   std::vector<std::pair<postgres::Extent, std::uint64_t>> ranges;
   pool_.use([&](postgres::Connection& source) {
     for (const postgres::Oid leaf : leaves_) {
@@ -103,13 +111,13 @@ void TableReader::copy_source(DigestSieve& sieve,
   std::atomic<std::size_t> next{0};
   const auto copy_ranges = [&](postgres::Connection& source) {
     for (std::size_t at = next++; at < ranges.size(); at = next++) {
-      if (at + 1 == ranges.size()) at_last_range();
+      if (at + 1 == ranges.size()) at_last_range(ranges.size());
       if (!postgres::scan_range(source, copy_, ranges[at].first, ranges[at].second, sift)) {
         fail(Fault::kRejected, "it was rewritten or truncated while it was being read");
       }
     }
   };
-  if (ranges.empty()) at_last_range();
+  if (ranges.empty()) at_last_range(ranges.size());
   std::vector<std::future<void>> workers;
   while (workers.size() < std::min(config_.load.threads, ranges.size())) {
     workers.push_back(std::async(std::launch::async, [&] {

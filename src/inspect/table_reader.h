@@ -35,6 +35,8 @@ struct Suspect {
   Tally stored;
   // The destination's row has changed, or was once the source's: the stream does reach it.
   bool follows = false;
+  // In how many rounds in a row it has looked extra.
+  int still_rounds = 0;
 };
 
 // Reads one copy of a table, and its source. No read holds a transaction open for long.
@@ -43,8 +45,9 @@ class TableReader {
   TableReader(const Config& config, postgres::Pool& pool, Destination& destination,
               TargetPtr target, const Wanted& wanted);
 
-  // Reads all of both sides, and returns the number of rows in the destination. That side is read
-  // last, after `catch_up`: a row that changed in between then takes only a look at the source.
+  // Reads all of both sides, and returns the number of rows in the destination. Reading that side
+  // begins with the source's last range, and in a large table after `catch_up`. A row that has
+  // changed since its range was read then takes only another look at the source.
   std::uint64_t read_all(DigestJoin& join, postgres::SpoolSpace& space,
                          const std::function<void()>& catch_up) const;
   // The key of a mismatch from `read_all`, as join_key gives it.
@@ -66,7 +69,8 @@ class TableReader {
   // Gets a suspect's place, and the row's values followed by its writer.
   using Found = std::function<void(std::size_t, std::span<const Cell>)>;
 
-  void copy_source(DigestSieve& sieve, const std::function<void()>& at_last_range) const;
+  // `at_last_range` gets the number of ranges.
+  void copy_source(DigestSieve& sieve, const std::function<void(std::size_t)>& at_last_range) const;
   void look_up(std::span<const Suspect> suspects, std::size_t first, const Found& found) const;
 
   const Config& config_;

@@ -39,7 +39,8 @@ class Pipeline {
   // Reloads the copies of one source table. With none, reloads all and so mends a gap.
   void resync(const std::string& source, const std::optional<TableName>& table);
   // Has the table's commits below `position` written without waiting for the flush policy, once
-  // they are all here. Returns at once, with the position below which its commits are stored.
+  // they are all here. Returns at once, with the position below which its commits are stored, or 0
+  // if it is not being streamed.
   [[nodiscard]] Flushed flush(const std::string& source, const TableName& table, Lsn position);
 
  private:

@@ -62,7 +62,7 @@ ConnectionPtr open_replication(const postgres::Endpoint& endpoint) {
                                                 postgres::Connection::Purpose::kReplication);
 }
 
-void check_replication(Survey& survey, std::future<ConnectionPtr> opening) {
+void check_replication(Survey& survey, std::future<ConnectionPtr>& opening) {
   try {
     if (opening.valid()) survey.connections.replication = opening.get();
   } catch (const Error& error) {
@@ -134,12 +134,12 @@ void check_tables(Survey& survey) {
 void survey_source(Survey& survey, std::chrono::milliseconds timeout,
                    const std::shared_future<void>& recorded) {
   const SourceSetup& setup = survey.setup;
+  std::future<ConnectionPtr> replication;
   try {
     survey.connections.queries =
         std::make_unique<postgres::Connection>(postgres::Endpoint{setup.source.url, timeout, {}});
     postgres::Connection& source = *survey.connections.queries;
     survey.server = postgres::read_server_info(source);
-    std::future<ConnectionPtr> replication;
     if (setup.streams() && survey.server->wal_level == "logical") {
       replication = std::async(std::launch::async, open_replication, source.endpoint());
     }
@@ -148,7 +148,7 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
     survey.catalog = postgres::read_catalog(source, setup.publication(), [&](const auto& catalog) {
       return choose_tables(setup, catalog);
     });
-    check_replication(survey, std::move(replication));
+    check_replication(survey, replication);
     KnownReplicas known;
     for (const auto& [key, replica] : survey.record.replicas) known[key] = &replica;
     survey.selection = select(setup, survey.catalog, known);
@@ -156,6 +156,7 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
     check_tables(survey);
   } catch (const Error& error) {
     recorded.wait();
+    check_replication(survey, replication);
     add_error(survey, error);
   }
 }

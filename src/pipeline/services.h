@@ -3,6 +3,7 @@
 #include "base/thread_pool.h"
 #include "config/config.h"
 #include "destination/destination.h"
+#include "pipeline/spare_batches.h"
 #include "pipeline/state_store.h"
 #include "pipeline/writer.h"
 #include "postgres/spool.h"
@@ -28,8 +29,7 @@ struct Services {
   // By target id.
   Guarded<std::map<std::string, std::shared_ptr<OverlayRoom>>> overlay_rooms;
 
-  // The loaders' memory between two ranges. Fresh pages cost more than filling them does.
-  Guarded<std::vector<RowBatch>> spare_batches;
+  SpareBatches spare_batches;
 
   // Last, so that their threads end first.
   Writer writer;

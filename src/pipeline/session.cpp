@@ -120,7 +120,8 @@ void Session::connect_loaders() {
 
 void Session::start() {
   SourceRecord& record = store_->record();
-  if (record.replicas.empty() && !ties_.services.several_sources) connect_loaders();
+  const bool first_load = record.replicas.empty() && ties_.setup.source.mode != Mode::kStreamOnly;
+  if (first_load && !ties_.services.several_sources) connect_loaders();
   Resumption resumption;
   if (ties_.setup.streams()) {
     resumption = resume(ties_.setup, *source_, holder_, *store_, ties_.services.destination,

@@ -4,6 +4,12 @@
 #include <thread>
 
 namespace walferry {
+namespace {
+
+// In each leaf, on average.
+constexpr std::uint64_t kManyRanges = 5;
+
+}  // namespace
 
 std::vector<postgres::CopyColumn> copy_columns(const Wanted& wanted, const Target& target) {
   std::vector<postgres::CopyColumn> columns;
@@ -59,7 +65,7 @@ void TableLoad::submit(void (TableLoad::*step)()) {
         self->progress_.ended = --self->tasks_ == 0;
         if (self->progress_.ended) {
           self->snapshot_holder_.reset();
-          self->services_.spare_batches.exchange({});
+          self->services_.spare_batches.forget(self.get());
         }
         self->feed_->link->board->bell.ring();
       },
@@ -100,6 +106,7 @@ void TableLoad::prepare() {
         }
       }
     }
+    bulk_ = number >= kManyRanges * state.extents->size();
     std::ranges::reverse(left_);
     progress_.state = std::move(state);
     tasks = std::min(left_.size(), services_.loaders.size());
@@ -119,12 +126,7 @@ std::optional<TableLoad::Range> TableLoad::claim() {
 void TableLoad::copy_next() {
   const std::optional<Range> range = claim();
   if (!range) return;
-  RowBatch batch(0);
-  services_.spare_batches.with([&](std::vector<RowBatch>& spare) {
-    if (spare.empty()) return;
-    batch = std::move(spare.back());
-    spare.pop_back();
-  });
+  RowBatch batch = services_.spare_batches.take(this);
   bool current = false;
   feed_->link->pool.use([&](postgres::Connection& source) {
     current =
@@ -134,7 +136,7 @@ void TableLoad::copy_next() {
                                store(rows);
                              });
   });
-  services_.spare_batches.with([&](auto& spare) { spare.push_back(std::move(batch)); });
+  services_.spare_batches.keep(this, std::move(batch));
   {
     const std::lock_guard lock(mutex_);
     progress_.outdated = progress_.outdated || !current;
@@ -153,7 +155,7 @@ void TableLoad::store(const RowBatch& rows) {
     if (pass) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
-  Delivery delivery{.target = &pass->target(), .rows = &rows, .distinct_keys = true};
+  Delivery delivery{.target = &pass->target(), .rows = &rows, .bulk = bulk_};
   write_rows(services_.destination, {&delivery, 1}, services_.health);
   feed_->stored(rows.rows(), delivery.alterations);
   feed_->board.get()->with([&](TableStatus& status) {

@@ -63,6 +63,9 @@ class TableLoad : public std::enable_shared_from_this<TableLoad> {
   postgres::CopyRequest request_;
   std::unique_ptr<postgres::Connection> snapshot_holder_;
 
+  // Set before the first range is copied.
+  bool bulk_ = false;
+
   mutable std::mutex mutex_;
   Progress progress_;
   std::vector<Range> left_;  // The next one last.

@@ -164,7 +164,7 @@ Connection::~Connection() = default;
 std::unique_ptr<Connection> Connection::reuse(std::unique_ptr<Connection> idle, Endpoint endpoint,
                                               Purpose purpose) {
   // An idle server sends nothing but its farewell.
-  if (!idle || idle->broken_ || ready(idle->socket(), POLLIN, {})) {
+  if (!idle || idle->broken_ || idle->in_transaction() || ready(idle->socket(), POLLIN, {})) {
     idle.reset();
     return std::make_unique<Connection>(std::move(endpoint), purpose);
   }

@@ -62,7 +62,8 @@ std::string list_columns(const CopyRequest& request, fmt::format_string<std::str
   return list;
 }
 
-// Asking locks the table, so the types stay as they are until the transaction ends.
+// None where it takes text. The outer join makes a row of NULLs with the columns' present types,
+// and locks the table, so they stay as they are until the transaction ends.
 std::optional<BinaryRowReader> binary_reader(Connection& connection, const CopyRequest& request,
                                              const std::string& from) {
   if (!BinaryRowReader::suits(request.columns)) return std::nullopt;

@@ -93,12 +93,15 @@ def test_a_key_past_what_a_number_counts_is_named_in_full(ferry, source):
     assert "(at)=(294276-12-31 23:59:59.5+00)" in ferry.once(status=1)
 
 
-def test_changes_outrank_the_rows_of_a_large_unmerged_part(ferry, source, clickhouse):
+@pytest.mark.parametrize("rows_per_range, level", [(20_000, 0), (100_000, 1)])
+def test_only_a_load_of_many_parts_leaves_them_to_be_merged(
+        ferry, source, clickhouse, rows_per_range, level):
     source.run("CREATE TABLE t (id int PRIMARY KEY, v int)",
-               "INSERT INTO t SELECT generate_series(1, 120000), 0")
+               "INSERT INTO t SELECT generate_series(1, 120000), 0", "ANALYZE t")
+    ferry.config["load"]["rows_per_range"] = rows_per_range
     ferry.once()
-    assert clickhouse.rows("SELECT level, rows FROM system.parts "
-                           f"WHERE database = '{source.name}' AND active") == [(0, 120_000)]
+    assert clickhouse.rows("SELECT DISTINCT level FROM system.parts WHERE database = "
+                           f"'{source.name}' AND min_block_number = max_block_number") == [(level,)]
     source.run("UPDATE t SET v = 1 WHERE id = 5", "DELETE FROM t WHERE id = 100000")
     ferry.once()
     assert clickhouse.rows(f"SELECT count(), sum(v) FROM {source.name}.t_current") == [(119_999, 1)]

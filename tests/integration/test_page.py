@@ -9,11 +9,9 @@ from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.expected_conditions import alert_is_present
 
-from tests.integration.helpers import create_numbers
+from tests.integration.helpers import MIB, create_numbers
 from tests.integration.watching import Agent, metric, source_status, wait_for_state
 from tests.support.system import wait_for
-
-MIB = 1 << 20
 
 
 @pytest.fixture(scope="module")

@@ -103,6 +103,19 @@ def test_rows_that_come_go_and_change_back_raise_no_alarm(ferry, source, listens
             assert keys(verify(ferry)[0]) == []
 
 
+def test_rows_that_live_for_an_instant_are_not_extra(ferry, source):
+    create_numbers(source)
+    source.run("""CREATE PROCEDURE flicker() LANGUAGE plpgsql AS $$ BEGIN
+        FOR key IN 1..100 LOOP
+            INSERT INTO t VALUES (-1 - key % 5); COMMIT; PERFORM pg_sleep(0.001);
+            DELETE FROM t WHERE id < 0; COMMIT;
+        END LOOP; END $$""")
+    ferry.follow()
+    with writing(source, "CALL flicker()"):
+        for _ in range(scaled(10, 200)):
+            assert keys(verify(ferry)[0]) == []
+
+
 @pytest.mark.parametrize("fresh", [False, True])
 def test_it_does_not_wait_for_the_sync_interval(ferry, source, fresh):
     create_numbers(source)
