@@ -20,7 +20,7 @@ RANDOM = {
     "float8": "(random() - 0.5) * 10 ^ (g % 600 - 300)",
     "float4": "(random() - 0.5) * 10 ^ (g % 60 - 30)",
     "numeric": "round(((random() - 0.5) * 10 ^ (g % 50 - 25))::numeric, g % 31)",
-    **{f"numeric({whole + scale}, {scale})": f"((random() - 0.5) * 10 ^ ({whole} - g % 24))::numeric"
+    **{f"numeric({whole + scale}, {scale})": f"(random() - 0.5) * 10 ^ ({whole} - g % 24)"
        for whole, scale in [(9, 0), (5, 1), (10, 2), (0, 3), (14, 4), (13, 5), (20, 9), (1, 30)]},
     "date": "date '2000-01-01' + ((random() - 0.5) * 400000)::int",
     "time": "time '00:00' + random() * interval '1 day'",
@@ -79,7 +79,7 @@ def test_random_values(ferry, source, source_proxy, clickhouse, overrides):
 
 
 @pytest.mark.parametrize("column, overrides", [("int[]", {}), ("float8", {"v": "String"})])
-def test_any_other_column_has_its_table_read_as_text(ferry, source, source_proxy, column, overrides):
+def test_another_column_has_its_table_read_as_text(ferry, source, source_proxy, column, overrides):
     source.run(f"CREATE TABLE t (id int PRIMARY KEY, v {column})", "INSERT INTO t VALUES (1)")
     ferry.configure_table("t", column_types=overrides)
     copies, binary = source_proxy.count(COPY), source_proxy.count(BINARY)
