@@ -21,9 +21,12 @@ std::string own_rows(const TableSpec& spec) {
   return fmt::format("{} = {}", kRecordSource, literal(*spec.record_source));
 }
 
+// Each server has the limit to itself. With one for all, the first answer would have the other
+// servers' connections reset, which ClickHouse's embedded engine does not survive.
 bool any_row(Cluster& cluster, const TableName& table, const std::string& condition) {
   return cluster.entry().finds(
-      fmt::format("SELECT '' FROM {} WHERE {} LIMIT 1", cluster.across_servers(table), condition));
+      fmt::format("SELECT '' FROM {} WHERE {} LIMIT 1 SETTINGS distributed_group_by_no_merge = 1",
+                  cluster.across_servers(table), condition));
 }
 
 bool mutating(Cluster& cluster, const TableName& table) {
@@ -127,8 +130,9 @@ void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::ch
         fmt::format("{} AND {} < {}", own_rows(target.spec()), kVersion, literal(horizon)));
   }
 
-  const std::string any_hidden = fmt::format(
-      "SELECT '' FROM ({}) LIMIT 1", hidden_rows(target, cluster.across_servers(table), markers));
+  const std::string any_hidden =
+      fmt::format("SELECT '' FROM (SELECT count() AS found FROM ({})) WHERE found > 0",
+                  hidden_rows(target, cluster.across_servers(table), markers));
   if (cluster.entry().finds(any_hidden)) {
     const std::string condition =
         fmt::format("WHERE {} = 0 AND ({}, {}) IN ({})", kIsDeleted, identity_of(target), kVersion,

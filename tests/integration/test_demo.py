@@ -22,6 +22,10 @@ def scratch(folder):
 
 @pytest.fixture
 def demo(cleanup, postgres, scratch):
+    # A shell's background job ignores SIGINT, and its children would inherit that.
+    cleanup.callback(signal.signal, signal.SIGINT,
+                     signal.signal(signal.SIGINT, signal.default_int_handler))
+
     def start(*arguments):
         process = Process(
             [sys.executable, "-m", "demo", "--orders=500", *arguments], scratch.parent / "demo.log",

@@ -132,7 +132,8 @@ def test_plain_changes_under_writes_cause_no_reload(ferry, source, source_proxy)
     copies = source_proxy.count(COPY)
     with writing(source, "INSERT INTO t (id) VALUES (10 + {n})"):
         for ddl in ("ADD a text DEFAULT 'x'", "RENAME a TO b", "ALTER v DROP NOT NULL", "DROP v"):
-            source.run(f"ALTER TABLE t {ddl}")
+            # A layout that comes and goes unseen takes a reload. A row in it makes walferry look.
+            source.run(f"ALTER TABLE t {ddl}", "UPDATE t SET id = 1 WHERE id = 1")
             ferry.sync()
     ferry.wait_until_equal("t")
     assert copies.seen == 0
