@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/fence.h"
 #include "bigquery/backoff.h"
 #include "bigquery/value.h"
 #include "model/values.h"
@@ -166,6 +167,7 @@ HttpReply Rest::call(const std::string& subject, HttpRequest request,
     if (!identity.quota_project.empty()) {
       request.headers.push_back("x-goog-user-project: " + identity.quota_project);
     }
+    if (request.method != "GET") Fence::pass();
     HttpReply reply = http_.send(request);
     if (reply.ok() || std::ranges::count(expected, reply.status) > 0) return reply;
 

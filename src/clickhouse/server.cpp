@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/fence.h"
 #include "clickhouse/binary.h"
 #include "model/values.h"
 
@@ -101,6 +102,7 @@ void Server::execute(std::string_view statement, Settings settings) {
                                    {"max_ast_elements", "10000000"},
                                    {"distributed_ddl_output_mode", "throw"}});
   TextBody body(statement);
+  Fence::pass();
   http_.post({.parameters = parameters(settings) + "wait_end_of_query=1", .body = &body});
 }
 

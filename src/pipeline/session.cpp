@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/fence.h"
 #include "base/log.h"
 #include "pipeline/resumption.h"
 #include "pipeline/state_format.h"
@@ -90,6 +91,13 @@ bool Session::become_active() {
     ties_.board->bell.wait_for(told ? kIdle : 5 * kSoon);
   }
   return true;
+}
+
+void Session::require_lock() {
+  if (postgres::holds_lock(*source_, holder_pid_, slot_)) return;
+  ties_.abort.request_stop();
+  if (streamer_) streamer_->check();
+  fail(Fault::kTransient, "lost the connection that makes this the active process");
 }
 
 bool Session::wait_while_paused() {
@@ -197,7 +205,10 @@ void Session::work_a_turn(bool may_load) {
   if (const auto& checkpoint = store_->record().checkpoint)
     turn.checkpoint = checkpoint->position.lsn;
   turn.looked_at = looked_at_;
-  replicas_->advance(turn);
+  {
+    const Fence fence([this] { require_lock(); });
+    replicas_->advance(turn);
+  }
   again_soon_ = turn.again_soon;
   if (turn.wants_look) {
     next_look_ = {};
@@ -300,11 +311,7 @@ void Session::save(bool linger) {
   if (checkpoint && (checkpoint != record.checkpoint || first_of_term)) {
     entries.push_back(encode_state(slot_, *checkpoint));
   }
-  if (!postgres::holds_lock(*source_, holder_pid_, slot_)) {
-    ties_.abort.request_stop();
-    if (streamer_) streamer_->check();
-    fail(Fault::kTransient, "lost the connection that makes this the active process");
-  }
+  require_lock();
   store_->write(std::move(entries), linger);
   replicas_->saved();
   stored_requests_ = record.requests;

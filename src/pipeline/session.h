@@ -40,6 +40,8 @@ class Session {
 
  private:
   [[nodiscard]] bool become_active();
+  // Throws, and breaks the session's connections, if another process may be the active one.
+  void require_lock();
   [[nodiscard]] bool wait_while_paused();
   void connect_loaders();
   void start();

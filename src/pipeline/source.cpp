@@ -53,9 +53,13 @@ void Source::run(const std::stop_token& stop) {
 bool Source::run_session(const std::stop_token& stop) {
   const Running running{Clock::now(), {}};
   running_.exchange(running);
-  const Session::End end = Session({services_, setup_, board_, stop, running.abort, last_seen_},
-                                   std::exchange(connections_, {}))
-                               .run();
+  connected_ = false;
+  const Session::End end = [&] {
+    Session session({services_, setup_, board_, stop, running.abort, last_seen_},
+                    std::exchange(connections_, {}));
+    connected_ = true;
+    return session.run();
+  }();
   if (end == Session::End::kCaughtUp) {
     log::info("{}: {}", setup_.source.name, setup_.streams() ? "caught up" : "loaded");
   } else if (end == Session::End::kFellShort) {
@@ -103,8 +107,13 @@ bool Source::after_failure(const Error& error, const std::stop_token& stop) {
   // A stop that breaks off a session which had not begun to stream leaves nothing undone.
   failed_ = !again && (!stop.stop_requested() || before != SourceState::kConnecting);
   backoff_.failed(now);
-  while (again && !stop.stop_requested() && Clock::now() < backoff_.next()) {
-    board_->bell.wait_for(backoff_.next() - Clock::now());
+  // A server that restarts is soon back, and until then a try costs it next to nothing.
+  const bool restarting = !connected_ && error.fault() == Fault::kTransient &&
+                          now - failing_since_ < std::chrono::seconds(20);
+  const auto next = restarting ? std::min(backoff_.next(), now + std::chrono::milliseconds(400))
+                               : backoff_.next();
+  while (again && !stop.stop_requested() && Clock::now() < next) {
+    board_->bell.wait_for(next - Clock::now());
   }
   return again;
 }

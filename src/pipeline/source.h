@@ -54,6 +54,8 @@ class Source {
   Guarded<Running> running_;
   std::optional<postgres::Commit> last_seen_;
   Backoff backoff_{std::chrono::seconds(1)};
+  // Whether the last session got its connections.
+  bool connected_ = false;
   Clock::time_point failing_since_;
   std::string last_error_;
   std::atomic<bool> resting_{false};

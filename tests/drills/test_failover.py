@@ -13,6 +13,7 @@ pytestmark = pytest.mark.postgres_at_least(17)
 
 
 @pytest.mark.parametrize("shutdown", ["fast", "immediate"])
+@pytest.mark.tight
 def test_a_failover_with_synchronized_slots_needs_no_reload(
         ferry, new_postgres, new_traffic, move_source, figures, shutdown):
     primary = new_postgres()

@@ -27,6 +27,7 @@ def accepting_since(server):
 
 @pytest.mark.every_destination
 @pytest.mark.default_settings
+@pytest.mark.tight
 def test_postgres_restarts(ferry, new_postgres, new_traffic, figures):
     server = new_postgres({"log_line_prefix": "%n "})
     traffic = new_traffic(ferry.add_source("src", server=server))
@@ -52,6 +53,7 @@ def test_postgres_restarts(ferry, new_postgres, new_traffic, figures):
 
 @pytest.mark.every_destination
 @pytest.mark.parametrize("buffer", ["has room", "is full"])
+@pytest.mark.tight
 def test_a_fast_shutdown_does_not_wait_for_a_stalled_destination(
         ferry, source, traffic, destination, figures, buffer):
     source.run("CREATE TABLE flood (id int PRIMARY KEY, pad text)")

@@ -6,7 +6,8 @@ import pytest
 
 from tests.drills.probes import loads, wait_until_flowing
 from tests.integration.helpers import COPY, create_numbers, scaled
-from tests.support.system import PATIENCE, wait_for
+from tests.support.proxy import TcpProxy
+from tests.support.system import LOOPBACK, PATIENCE, wait_for
 
 
 def stand_by(ferry):
@@ -19,6 +20,7 @@ def stand_by(ferry):
 
 @pytest.mark.every_destination
 @pytest.mark.default_settings
+@pytest.mark.tight
 def test_the_standby_takes_over_from_a_killed_process(ferry, traffic, figures):
     active = ferry.follow()
     traffic.start()
@@ -77,6 +79,29 @@ def test_a_frozen_process_is_replaced_and_does_no_damage_on_waking(
     assert loads(ferry) == 1
     figures.deadline(f"slowest takeover, with a timeout of {timeout} s", max(takeovers),
                      timeout + 5)
+
+
+def test_a_process_that_wakes_in_the_middle_of_ddl_does_not_finish_it(
+        ferry, source, clickhouse, cleanup):
+    # Unlike an HttpProxy, this one answers a request that it has held.
+    proxy = cleanup.enter_context(TcpProxy(clickhouse.http_port))
+    ferry.config["destination"]["url"] = f"http://{LOOPBACK}:{proxy.port}"
+    create_numbers(source)
+    ferry.config["stream"]["timeout"] = "3s"
+    active = ferry.follow()
+    active.wait_for_log("streaming from")
+    stand_by(ferry)
+    last_look = proxy.hold("DESCRIBE TABLE", times=1)
+    source.run("TRUNCATE t")
+    last_look.wait()
+    active.freeze()
+    last_look.release()
+    ferry.process.wait_for_log("streaming from")
+    source.run("ALTER TABLE t ADD w int", "INSERT INTO t VALUES (7, 7, 7)")
+    ferry.wait_until_equal("t")
+    active.thaw()
+    active.wait_for_log("standing by")
+    ferry.wait_until_equal("t", timeout=0)
 
 
 def test_a_process_that_freezes_while_paused_is_replaced(ferry, traffic):
