@@ -7,12 +7,12 @@ namespace walferry {
 
 // Rows and progress have versions, so a process that was frozen and replaced cannot undo them on
 // waking. DDL has none. So while a Fence lives, its thread must pass `check` right before each
-// statement that changes a destination's tables, however deep in a series of them it is.
+// statement that changes a destination's tables, however deep in a series of them it is. A thread
+// has one at most.
 class Fence {
  public:
-  explicit Fence(std::function<void()> check)
-      : check_(std::move(check)), outer_(std::exchange(current(), this)) {}
-  ~Fence() { current() = outer_; }
+  explicit Fence(std::function<void()> check) : check_(std::move(check)) { current() = this; }
+  ~Fence() { current() = nullptr; }
   Fence(const Fence&) = delete;
   Fence& operator=(const Fence&) = delete;
 
@@ -28,7 +28,6 @@ class Fence {
   }
 
   std::function<void()> check_;
-  const Fence* outer_;
 };
 
 }  // namespace walferry

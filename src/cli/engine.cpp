@@ -5,6 +5,8 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/log.h"
+#include "cli/engine_errors.h"
 #include "cli/system.h"
 #include "config/words.h"
 
@@ -78,6 +80,10 @@ void run_engine(const fs::path& library, std::vector<std::string> arguments) {
   }
   auto* const query = symbol<void*(int, char**)>(handle, library, "chdb_query_cmdline");
   auto* const error_of = symbol<const char*(void*)>(handle, library, "chdb_result_error");
+  if (!tolerate_broken_connections(handle)) {
+    log::warn("a client that hangs up may stop this ClickHouse engine; the tested one is chDB {}",
+              kVersion);
+  }
 
   arguments.insert(arguments.begin(), "clickhouse");
   std::vector<char*> argv;

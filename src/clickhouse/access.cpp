@@ -1,5 +1,6 @@
 #include "clickhouse/access.h"
 
+#include <optional>
 #include <vector>
 
 #include "clickhouse/catalog.h"
@@ -9,25 +10,47 @@
 namespace walferry::clickhouse {
 namespace {
 
+constexpr const char* kCreateDatabase = "CREATE DATABASE";
+
 struct Need {
   std::vector<std::string> privileges;
   std::string on;
+  // The database that `on` stands for, if it does.
+  std::string database = {};
+
+  [[nodiscard]] std::string text() const { return join(privileges) + " ON " + on; }
 };
 
-bool granted(Server& server, const std::string& privileges, const std::string& on) {
-  std::string answer;
+// None from a server that is too old to be asked.
+std::optional<bool> granted(Server& server, const std::string& privileges) {
   try {
-    server.stream(fmt::format("CHECK GRANT {} ON {}", privileges, on),
-                  [&](std::string_view piece) { answer += piece; });
+    return server.affirms("CHECK GRANT " + privileges);
   } catch (const ServerError& error) {
     if (error.code() != kSyntaxError) throw;
+    return std::nullopt;
   }
-  return !answer.starts_with('0');
 }
 
-Need need_in(Server& server, const std::string& database, std::vector<std::string> privileges) {
-  if (!has_database(server, database)) privileges.emplace_back("CREATE DATABASE");
-  return {std::move(privileges), identifier(database) + ".*"};
+Need need_in(const std::string& database, std::vector<std::string> privileges) {
+  privileges.emplace_back(kCreateDatabase);
+  return {std::move(privileges), identifier(database) + ".*", database};
+}
+
+std::vector<Need> lacking(Server& server, std::vector<Need> needs) {
+  std::vector<std::string> all;
+  all.reserve(needs.size());
+  for (const Need& need : needs) all.push_back(need.text());
+  if (granted(server, join(all)).value_or(false)) return {};
+  for (Need& need : needs) {
+    if (!need.database.empty() && has_database(server, need.database)) {
+      std::erase(need.privileges, kCreateDatabase);
+    }
+    std::erase_if(need.privileges, [&](const std::string& one) {
+      return granted(server, one + " ON " + need.on).value_or(true);
+    });
+  }
+  std::erase_if(needs, [](const Need& need) { return need.privileges.empty(); });
+  return needs;
 }
 
 }  // namespace
@@ -44,22 +67,18 @@ void Access::check(const std::string& database) {
   const std::string engine =
       cluster_->replicated() ? "ReplicatedReplacingMergeTree" : "ReplacingMergeTree";
   std::vector<std::string> grants;
-  std::vector<Need> needs = {need_in(server, database,
-                                     {"SELECT", "INSERT", "ALTER COLUMN", "ALTER DELETE",
-                                      "CREATE TABLE", "CREATE VIEW", "DROP TABLE", "DROP VIEW"}),
-                             need_in(server, state_database_, {"SELECT", "INSERT", "CREATE TABLE"}),
-                             Need{{"TABLE ENGINE"}, engine}, Need{{"SELECT"}, "system.mutations"},
-                             Need{{"SELECT"}, "system.parts"}};
+  std::vector<Need> needs = {
+      need_in(database, {"SELECT", "INSERT", "ALTER COLUMN", "ALTER DELETE", "CREATE TABLE",
+                         "CREATE VIEW", "DROP TABLE", "DROP VIEW"}),
+      need_in(state_database_, {"SELECT", "INSERT", "CREATE TABLE"}),
+      Need{{"TABLE ENGINE"}, engine}, Need{{"SELECT"}, "system.mutations"},
+      Need{{"SELECT"}, "system.parts"}};
   if (fresh_) {
     needs.front().privileges.emplace_back("ALTER MODIFY COMMENT");
     needs.push_back({{"TABLE ENGINE"}, "Memory"});
   }
-  for (Need& need : needs) {
-    if (granted(server, join(need.privileges), need.on)) continue;
-    std::erase_if(need.privileges,
-                  [&](const std::string& one) { return granted(server, one, need.on); });
-    grants.push_back(fmt::format("GRANT {} ON {} TO {};", join(need.privileges), need.on,
-                                 identifier(login.at(0))));
+  for (const Need& need : lacking(server, std::move(needs))) {
+    grants.push_back(fmt::format("GRANT {} TO {};", need.text(), identifier(login.at(0))));
   }
   if (!grants.empty()) {
     fail(Fault::kConfig, "the ClickHouse user lacks privileges; run {}", join(grants, " "));

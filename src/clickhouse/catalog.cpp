@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "clickhouse/errors.h"
 #include "clickhouse/sql.h"
 
 namespace walferry::clickhouse {
@@ -24,6 +25,16 @@ Objects read_objects(Server& server, const std::string& condition) {
                            .dependents = row.at(6)});
   }
   return objects;
+}
+
+// As in the system tables, what the user may not see is not there.
+bool exists(Server& server, const std::string& what) {
+  try {
+    return server.affirms("EXISTS " + what);
+  } catch (const ServerError& error) {
+    if (error.code() != kAccessDenied) throw;
+    return false;
+  }
 }
 
 }  // namespace
@@ -56,7 +67,11 @@ StoredColumns read_columns(Server& server, const TableName& table) {
 }
 
 bool has_database(Server& server, const std::string& database) {
-  return server.finds("SELECT name FROM system.databases WHERE name = " + literal(database));
+  return exists(server, "DATABASE " + identifier(database));
+}
+
+bool has_table(Server& server, const TableName& table) {
+  return exists(server, "TABLE " + identifier(table));
 }
 
 bool has_rows(Server& server, const TableName& table) {

@@ -34,6 +34,7 @@ struct Objects {
 
 [[nodiscard]] StoredColumns read_columns(Server& server, const TableName& table);
 [[nodiscard]] bool has_database(Server& server, const std::string& database);
+[[nodiscard]] bool has_table(Server& server, const TableName& table);
 [[nodiscard]] bool has_rows(Server& server, const TableName& table);
 
 }  // namespace walferry::clickhouse

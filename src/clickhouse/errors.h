@@ -13,6 +13,7 @@ constexpr int kNotImplemented = 48;
 constexpr int kUnknownTable = 60;
 constexpr int kSyntaxError = 62;
 constexpr int kUnknownDatabase = 81;
+constexpr int kAccessDenied = 497;
 
 class ServerError : public Error {
  public:

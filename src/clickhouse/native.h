@@ -7,16 +7,13 @@
 #include <vector>
 
 #include "clickhouse/body.h"
-#include "clickhouse/cell_encoder.h"
-#include "clickhouse/target.h"
-#include "model/values.h"
+#include "clickhouse/native_block.h"
 
 namespace walferry::clickhouse {
 
-// An INSERT statement followed by rows in the Native format. Blocks are encoded as they are sent,
-// and large values are sent from where they lie, so a write needs a few megabytes (and room for its
-// largest native array). A block has the columns of its own delivery; the server fills in the
-// others and joins all blocks into one part.
+// An INSERT statement followed by rows in the Native format. Rows that are not packed are encoded
+// as they are sent. A block has the columns of its own delivery; the server fills in the others and
+// joins all blocks into one part.
 class NativeBody final : public Body {
  public:
   NativeBody(std::string statement, std::span<const Delivery> deliveries);
@@ -30,42 +27,23 @@ class NativeBody final : public Body {
   }
 
  private:
-  // A large value that belongs at `offset` in the buffer.
-  struct Splice {
-    std::size_t offset = 0;
-    std::string_view text;
-    bool hex = false;
-  };
-
-  [[nodiscard]] bool encode_next_block();
-  [[nodiscard]] std::size_t block_end() const;
-  void put_scalars(std::size_t column);
-  void put_arrays(std::size_t column);
-  [[nodiscard]] std::size_t put_short_texts(std::size_t column, std::size_t row);
-  [[nodiscard]] Encoded put_text(const Codec& codec, Cell cell);
-  void put_bookkeeping();
-  void put_heading(std::string_view name, std::string_view type);
-  void note(Loss loss, std::size_t row, std::size_t column);
-  [[nodiscard]] std::string_view next_of_splice();
+  [[nodiscard]] bool begin_next_block();
+  void begin_packed_block(const Delivery& delivery);
+  void begin_encoded_block(const Delivery& delivery);
 
   std::span<const Delivery> deliveries_;
   std::vector<std::vector<Alteration>> alterations_;
 
-  // The block: rows [begin_, end_) of one delivery.
+  // What comes after the present block.
   std::size_t delivery_ = 0;
-  const TableTarget* target_ = nullptr;
-  const RowBatch* rows_ = nullptr;
-  std::size_t begin_ = 0;
-  std::size_t end_ = 0;
+  std::size_t packed_block_ = 0;
+  std::size_t row_ = 0;
 
-  std::string buffer_;
-  std::vector<Splice> splices_;
-  std::size_t sent_ = 0;
-  std::size_t splices_sent_ = 0;
-
-  values::ArraySplitter splitter_;
-  std::string scratch_;
-  ByteBuffer short_texts_;
+  // What is left of the present block, in this order. The tail is walferry's own columns.
+  std::string_view packed_;
+  BlockEncoder encoder_;
+  std::string tail_;
+  bool tail_sent_ = false;
 };
 
 // The names of all the columns that a NativeBody sends for these deliveries.

@@ -57,6 +57,11 @@ class Creation {
     return staged_ ? staging_name(spec_->name, id()) : storage_;
   }
 
+  // The servers behind ON CLUSTER are not looked at.
+  [[nodiscard]] bool starts_from_nothing() const {
+    return !cluster_->sharded() && surveys_.front().all.empty();
+  }
+
   [[nodiscard]] std::vector<TableName> leftovers(std::size_t node) const {
     std::vector<TableName> names;
     for (const Object& object : surveys_[node].all) {
@@ -234,11 +239,11 @@ TargetPtr create(Cluster& cluster, const TableSpec& spec) {
     run(cluster.nodes()[node], creation.statements(node));
   }
   // IF NOT EXISTS also passes when another got there first.
-  TargetPtr target = open_table(cluster, spec, creation.id());
+  const auto target = open_table(cluster, spec, creation.id());
   if (!target) {
     fail(Fault::kTransient, "{}: another table took the name as it was made", spec.name.text());
   }
-  return target;
+  return creation.starts_from_nothing() ? target->as_made_empty() : target;
 }
 
 TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor) {

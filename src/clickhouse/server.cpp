@@ -90,6 +90,18 @@ std::vector<Row> Server::select(std::string_view query, Settings settings) {
   return fetch(query, parameters(settings));
 }
 
+bool Server::affirms(std::string_view statement) {
+  TextBody body(statement);
+  std::string answer;
+  http_.post({.parameters = "default_format=TabSeparated",
+              .body = &body,
+              .sink = [&](std::string_view piece) { answer += piece; }});
+  if (answer != "0\n" && answer != "1\n") {
+    fail(Fault::kTransient, "ClickHouse at {} sent an incomplete answer", address());
+  }
+  return answer.front() == '1';
+}
+
 void Server::stream(std::string_view query, const Sink& sink, Settings settings) {
   add_read_settings(settings, heartbeat_ms_);
   TextBody body(query);

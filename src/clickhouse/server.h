@@ -38,6 +38,8 @@ class Server {
   // Every column of the result must be a String.
   [[nodiscard]] std::vector<Row> select(std::string_view query, Settings settings = {});
   [[nodiscard]] bool finds(std::string_view query) { return !select(query).empty(); }
+  // For a statement that answers 0 or 1, as EXISTS does. Those cost a third of a SELECT.
+  [[nodiscard]] bool affirms(std::string_view statement);
   // For a result of any size, in the format that the query names.
   void stream(std::string_view query, const Sink& sink, Settings settings = {});
   void execute(std::string_view statement, Settings settings = {});

@@ -11,6 +11,7 @@ namespace {
 
 // Whether the table is there. Throws kConfig if another is in its place.
 bool check_present(Server& server, const TableName& name) {
+  if (!has_table(server, name)) return false;
   const Objects objects = look_up(server, {name});
   if (objects.all.empty()) return false;
   if (objects.all.front().marker.role != Role::kState) {
@@ -25,7 +26,8 @@ bool check_present(Server& server, const TableName& name) {
 }  // namespace
 
 std::vector<StateEntry> StateTable::read(const std::string& prefix, bool erased) const {
-  if (!created_ && !check_present(cluster_->entry(), name_) && !on_some_server()) return {};
+  if (!created_ && !found_) found_ = check_present(cluster_->entry(), name_);
+  if (!created_ && !found_ && !on_some_server()) return {};
   try {
     return select(prefix, erased);
   } catch (const ServerError& error) {

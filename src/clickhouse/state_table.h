@@ -29,6 +29,8 @@ class StateTable {
   Cluster* cluster_;
   TableName name_;
   std::atomic<bool> created_ = false;
+  // On the server that is read from.
+  mutable std::atomic<bool> found_ = false;
 };
 
 }  // namespace walferry::clickhouse

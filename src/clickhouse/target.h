@@ -30,10 +30,15 @@ class TableTarget final : public Target {
   [[nodiscard]] bool takes_numbers(std::size_t column) const override {
     return codecs_[column].takes_numbers();
   }
+  [[nodiscard]] bool packs() const override { return true; }
+  void pack(const RowBatch& rows, PackedRows& packed) const override;
+  [[nodiscard]] bool made_empty() const override { return made_empty_; }
+  [[nodiscard]] TargetPtr as_made_empty() const;
 
  private:
   TableName table_;
   std::vector<Codec> codecs_;
+  bool made_empty_ = false;
 };
 
 }  // namespace walferry::clickhouse

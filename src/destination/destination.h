@@ -16,6 +16,28 @@
 
 namespace walferry {
 
+// Values of one column that the destination could not hold as they were.
+struct Alteration {
+  std::string column;
+  std::string rule;  // What was done, as in "NaN stored as NULL".
+  std::uint64_t count = 0;
+  std::vector<std::string> keys;  // From describe_key, for the first few of them.
+};
+
+// Rows of a load that a target has encoded while they were in the processor's cache. That takes
+// about half the memory of a RowBatch. They have one version, and none is a delete marker.
+struct PackedRows {
+  struct Block {
+    std::size_t end = 0;  // In `bytes`.
+    std::size_t rows = 0;
+  };
+
+  ByteBuffer bytes;
+  std::vector<Block> blocks;
+  Version version;
+  std::vector<Alteration> alterations;
+};
+
 // A physical table made ready for the rows of one spec. Immutable: DDL yields a new one.
 class Target {
  public:
@@ -28,20 +50,17 @@ class Target {
   [[nodiscard]] const std::string& id() const { return id_; }
   // Whether the column's values may be given as RowBatch's numbers.
   [[nodiscard]] virtual bool takes_numbers(std::size_t /*column*/) const { return false; }
+  // Whether it has a `pack`, which adds to `packed` and refuses the keys that a write would.
+  [[nodiscard]] virtual bool packs() const { return false; }
+  virtual void pack(const RowBatch& /*rows*/, PackedRows& /*packed*/) const {}
+  // Whether `create` has just made the table, and knows that no row of the spec is anywhere.
+  [[nodiscard]] virtual bool made_empty() const { return false; }
 
  private:
   TableSpec spec_;
   std::string id_;
 };
 using TargetPtr = std::shared_ptr<const Target>;
-
-// Values of one column that the destination could not hold as they were.
-struct Alteration {
-  std::string column;
-  std::string rule;  // What was done, as in "NaN stored as NULL".
-  std::uint64_t count = 0;
-  std::vector<std::string> keys;  // From describe_key, for the first few of them.
-};
 
 // Rows on their way to a target. Their columns are those of the target's spec, in order.
 struct Delivery {
@@ -50,6 +69,8 @@ struct Delivery {
   std::vector<Alteration> alterations;  // Filled in by a write that succeeds.
   // One of the many batches of a large load. No key comes twice in it.
   bool bulk = false;
+  // More rows, from a target with the same spec.
+  const PackedRows* packed = nullptr;
 };
 
 // One piece of progress. Of the entries written under a key, the one with the highest revision

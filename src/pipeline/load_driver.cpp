@@ -39,16 +39,16 @@ bool LoadDriver::writers_have_ended(Turn& turn, const LoadState& state) {
   return false;
 }
 
-LoadDriver::Step LoadDriver::advance(Turn& turn, const Wanted& wanted, const Target& target,
+LoadDriver::Step LoadDriver::advance(Turn& turn, const Wanted& wanted, const TargetPtr& target,
                                      LoadState& state, bool& changed) {
   if (copied_at_) return turn.looked_at > *copied_at_ ? Step::kCopied : Step::kCopying;
   if (!attempt_) {
     if (!writers_have_ended(turn, state) || turn.load_slots == 0) return Step::kWaiting;
     --turn.load_slots;
-    postgres::CopyRequest request{feed_->table,       copy_columns(wanted, target),
+    postgres::CopyRequest request{feed_->table,       copy_columns(wanted, *target),
                                   wanted.filtered_by, "",
                                   state.version,      context_.services.stream.max_row_size};
-    attempt_ = TableLoad::start(context_.services, feed_, std::move(request), state,
+    attempt_ = TableLoad::start(context_.services, feed_, target, std::move(request), state,
                                 !context_.setup.streams());
     return Step::kCopying;
   }

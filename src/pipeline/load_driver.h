@@ -31,7 +31,7 @@ class LoadDriver {
 
   // Sets `changed` if `state` has progressed. Throws what stopped an attempt; the next call
   // starts another.
-  Step advance(Turn& turn, const Wanted& wanted, const Target& target, LoadState& state,
+  Step advance(Turn& turn, const Wanted& wanted, const TargetPtr& target, LoadState& state,
                bool& changed);
   [[nodiscard]] bool copying() const { return attempt_ != nullptr; }
   [[nodiscard]] bool copied() const { return copied_at_.has_value(); }

@@ -1,5 +1,6 @@
 #include "pipeline/publishing.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"
@@ -20,7 +21,20 @@ std::string attempt(postgres::Connection& source, const std::string& sql) {
   }
 }
 
+std::set<postgres::Oid> wanted_tables(const Selection& selection) {
+  std::set<postgres::Oid> wanted;
+  for (const auto& [key, copy] : selection.wanted) wanted.insert(copy.shape.oid);
+  return wanted;
+}
+
 }  // namespace
+
+bool publishes_as_wanted(const postgres::Catalog& catalog, const Selection& selection) {
+  const std::set<postgres::Oid> wanted = wanted_tables(selection);
+  return std::ranges::all_of(catalog.entries, [&](const auto& entry) {
+    return wanted.contains(entry.first) ? entry.second.covered : !entry.second.listed;
+  });
+}
 
 PublishingResult update_publication(postgres::Connection& source, const SourceSetup& setup,
                                     const postgres::Catalog& catalog, const Selection& selection) {
@@ -39,8 +53,7 @@ PublishingResult update_publication(postgres::Connection& source, const SourceSe
     return false;
   };
 
-  std::set<postgres::Oid> wanted;
-  for (const auto& [key, copy] : selection.wanted) wanted.insert(copy.shape.oid);
+  const std::set<postgres::Oid> wanted = wanted_tables(selection);
   for (const auto& [oid, table] : catalog.entries) {
     if (!table.listed || wanted.contains(oid)) continue;
     if (change(table, "unpublish", postgres::unpublish_sql(name, table.name))) {

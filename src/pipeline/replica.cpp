@@ -257,7 +257,7 @@ void Replica::begin_load(Turn& turn) {
 // A load must outrank all that is there, even rows from a server whose log had got further.
 void Replica::settle_epoch(const Target& target, Lsn position) {
   Version newest = state_.floor;
-  if (state_.versions_unknown) {
+  if (state_.versions_unknown && !target.made_empty()) {
     newest = std::max(newest, context_.services.destination.newest_version(target));
   }
   state_.epoch = std::max(state_.epoch, newest.epoch());
@@ -291,7 +291,7 @@ LoadState Replica::new_load(Turn& turn, std::vector<postgres::Oid> leaves) {
 void Replica::drive_load(Turn& turn) {
   if (!load_) load_ = std::make_unique<LoadDriver>(context_, feed_);
   bool progressed = false;
-  const LoadDriver::Step step = load_->advance(turn, *wanted_, *target_, *state_.load, progressed);
+  const LoadDriver::Step step = load_->advance(turn, *wanted_, target_, *state_.load, progressed);
   dirty_ = dirty_ || progressed;
   if (progressed && step == LoadDriver::Step::kCopying) failure_.reset();
   if (step == LoadDriver::Step::kOutdated) invalidate("it changed while it was being loaded");

@@ -67,8 +67,8 @@ void ReplicaSet::reconcile() {
     if (publishing.changed) {
       read_catalog();
       selection = select(context_.setup, catalog_, known);
-      // This look may show more to publish or unpublish, so the next must not be skipped.
-      catalog_.stamp.clear();
+      // If this look shows more to do, the next must not be skipped.
+      if (!publishes_as_wanted(catalog_, selection)) catalog_.stamp.clear();
     }
   }
   if (publishing.failures.empty()) {

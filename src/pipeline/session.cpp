@@ -118,12 +118,12 @@ bool Session::wait_while_paused() {
   }
 }
 
-// Logging in takes as long as making the slot and the tables, and need not wait for that.
+// Logging in need not wait for the slot and the tables. One at a time leaves the processors to
+// those.
 void Session::connect_loaders() {
   ThreadPool& loaders = ties_.services.loaders;
-  for (std::size_t count = 0; count < loaders.size(); ++count) {
-    loaders.submit([link = link_] { link->pool.try_to_add(); }, ties_.board.get());
-  }
+  loaders.submit([link = link_, count = loaders.size()] { link->pool.try_to_open(count); },
+                 ties_.board.get());
 }
 
 void Session::start() {

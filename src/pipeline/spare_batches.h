@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/guarded.h"
-#include "model/row_batch.h"
+#include "pipeline/load_batch.h"
 
 namespace walferry {
 
@@ -12,17 +12,18 @@ namespace walferry {
 // are never more batches than have been in use at once. Thread-safe.
 class SpareBatches {
  public:
-  // Only its own load gets a batch again: rows of another shape would fill other parts of it.
-  [[nodiscard]] RowBatch take(const void* load) {
+  // Only its own load gets a batch again, as it is made for one target.
+  [[nodiscard]] LoadBatch take(const void* load, const TargetPtr& target) {
     return spare_.with([&](Batches& spare) {
       if (const auto own = spare.find(load); own != spare.end()) {
         return std::move(spare.extract(own).mapped());
       }
       if (!spare.empty()) spare.erase(spare.begin());
-      return RowBatch(0);
+      return LoadBatch(target);
     });
   }
-  void keep(const void* load, RowBatch batch) {
+  void keep(const void* load, LoadBatch batch) {
+    batch.clear();
     spare_.with([&](Batches& spare) { spare.emplace(load, std::move(batch)); });
   }
   void forget(const void* load) {
@@ -30,7 +31,7 @@ class SpareBatches {
   }
 
  private:
-  using Batches = std::multimap<const void*, RowBatch>;
+  using Batches = std::multimap<const void*, LoadBatch>;
 
   Guarded<Batches> spare_;
 };

@@ -25,17 +25,20 @@ std::uint64_t TableLoad::Range::pages() const {
   return std::min(extent.pages_per_range, extent.pages - (index * extent.pages_per_range));
 }
 
-TableLoad::TableLoad(Services& services, std::shared_ptr<Feed> feed, postgres::CopyRequest request,
-                     LoadState state)
-    : services_(services), feed_(std::move(feed)), request_(std::move(request)) {
+TableLoad::TableLoad(Services& services, std::shared_ptr<Feed> feed, TargetPtr target,
+                     postgres::CopyRequest request, LoadState state)
+    : services_(services),
+      feed_(std::move(feed)),
+      target_(std::move(target)),
+      request_(std::move(request)) {
   progress_.state = std::move(state);
 }
 
 std::shared_ptr<TableLoad> TableLoad::start(Services& services, std::shared_ptr<Feed> feed,
-                                            postgres::CopyRequest request, LoadState state,
-                                            bool one_snapshot) {
-  auto load =
-      std::make_shared<TableLoad>(services, std::move(feed), std::move(request), std::move(state));
+                                            TargetPtr target, postgres::CopyRequest request,
+                                            LoadState state, bool one_snapshot) {
+  auto load = std::make_shared<TableLoad>(services, std::move(feed), std::move(target),
+                                          std::move(request), std::move(state));
   load->submit(one_snapshot ? &TableLoad::hold_snapshot : &TableLoad::prepare);
   return load;
 }
@@ -126,15 +129,16 @@ std::optional<TableLoad::Range> TableLoad::claim() {
 void TableLoad::copy_next() {
   const std::optional<Range> range = claim();
   if (!range) return;
-  RowBatch batch = services_.spare_batches.take(this);
+  LoadBatch batch = services_.spare_batches.take(this, target_);
   bool current = false;
   feed_->link->pool.use([&](postgres::Connection& source) {
     current =
         postgres::copy_range(source, request_, range->extent, range->index, services_.spool_space,
-                             batch, [this](const RowBatch& rows, Lsn read_at) {
-                               feed_->link->has_read(read_at);
-                               store(rows);
-                             });
+                             {[&] { return batch.room(); },
+                              [&](Lsn read_at) {
+                                feed_->link->has_read(read_at);
+                                store(batch);
+                              }});
   });
   services_.spare_batches.keep(this, std::move(batch));
   {
@@ -147,7 +151,9 @@ void TableLoad::copy_next() {
   submit(&TableLoad::copy_next);
 }
 
-void TableLoad::store(const RowBatch& rows) {
+void TableLoad::store(LoadBatch& batch) {
+  const std::size_t rows = batch.rows();
+  if (rows == 0) return;
   std::unique_ptr<Feed::Pass> pass;
   while (true) {
     if (feed_->cancelled) fail(Fault::kTransient, "the load was called off");
@@ -155,15 +161,17 @@ void TableLoad::store(const RowBatch& rows) {
     if (pass) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
-  Delivery delivery{.target = &pass->target(), .rows = &rows, .bulk = bulk_};
+  Delivery delivery = batch.delivery(pass->target());
+  delivery.bulk = bulk_;
   write_rows(services_.destination, {&delivery, 1}, services_.health);
-  feed_->stored(rows.rows(), delivery.alterations);
+  batch.clear();
+  feed_->stored(rows, delivery.alterations);
   feed_->board.get()->with([&](TableStatus& status) {
-    status.rows_loaded += rows.rows();
+    status.rows_loaded += rows;
     ++status.batches;
   });
   const std::lock_guard lock(mutex_);
-  progress_.rows += rows.rows();
+  progress_.rows += rows;
 }
 
 }  // namespace walferry

@@ -35,12 +35,13 @@ class TableLoad : public std::enable_shared_from_this<TableLoad> {
   // Without a stream to bring the rows that move between ranges, all are read from one snapshot.
   [[nodiscard]] static std::shared_ptr<TableLoad> start(Services& services,
                                                         std::shared_ptr<Feed> feed,
+                                                        TargetPtr target,
                                                         postgres::CopyRequest request,
                                                         LoadState state, bool one_snapshot);
   [[nodiscard]] Progress progress() const;
 
-  TableLoad(Services& services, std::shared_ptr<Feed> feed, postgres::CopyRequest request,
-            LoadState state);
+  TableLoad(Services& services, std::shared_ptr<Feed> feed, TargetPtr target,
+            postgres::CopyRequest request, LoadState state);
 
  private:
   struct Range {
@@ -56,10 +57,12 @@ class TableLoad : public std::enable_shared_from_this<TableLoad> {
   void prepare();
   void copy_next();
   [[nodiscard]] std::optional<Range> claim();
-  void store(const RowBatch& rows);
+  void store(LoadBatch& batch);
 
   Services& services_;
   const std::shared_ptr<Feed> feed_;
+  // The spec stays as it is: DDL during a load starts the load again.
+  const TargetPtr target_;
   postgres::CopyRequest request_;
   std::unique_ptr<postgres::Connection> snapshot_holder_;
 

@@ -9,8 +9,6 @@
 namespace walferry::postgres {
 namespace {
 
-constexpr std::size_t kBatchBytes = std::size_t{24} << 20;
-
 // A role may be allowed to read a partitioned table and not its partitions. Reading through the
 // parent is slower, since the range is then scanned in every partition.
 constexpr const char* kReadable = R"(
@@ -180,6 +178,11 @@ std::optional<Extent> measure(Connection& connection, Oid leaf, std::size_t rows
       number(4) + (number(3) / std::max<std::uint64_t>(extent.pages, 1));
   extent.pages_per_range =
       std::max<std::uint64_t>(std::min(by_rows, 4 * kBatchBytes / page_bytes), 1);
+  // A scrap at the end would cost a transaction and a part, so the other ranges share it.
+  const std::uint64_t whole = extent.pages / extent.pages_per_range;
+  if (whole > 0 && extent.pages % extent.pages_per_range < extent.pages_per_range / 8) {
+    extent.pages_per_range = (extent.pages + whole - 1) / whole;
+  }
   return extent;
 }
 
@@ -210,32 +213,28 @@ std::string export_snapshot(Connection& connection) {
 }
 
 bool copy_range(Connection& connection, const CopyRequest& request, const Extent& extent,
-                std::uint64_t index, SpoolSpace& spool_space, RowBatch& rows,
-                const std::function<void(const RowBatch&, Lsn)>& store) {
-  constexpr std::uint64_t kManyPages = 256;
-  rows.reset(request.columns.size());
-  if (std::min(extent.pages, extent.pages_per_range) >= kManyPages) rows.reserve(kBatchBytes);
+                std::uint64_t index, SpoolSpace& spool_space, const RangeSink& sink) {
   Spool overflow(spool_space);
   RangeReader reader(connection, request);
+  bool has_rows = false;
+  const auto add = [&](std::string_view line) {
+    RowBatch* const rows = sink.room();
+    if (rows == nullptr) return false;
+    reader.add(line, *rows);
+    has_rows = has_rows || !rows->empty();
+    return true;
+  };
   const std::optional<Lsn> position = reader.read(extent, index, [&](std::string_view line) {
-    if (rows.bytes() < kBatchBytes) {
-      reader.add(line, rows);
-    } else {
-      overflow.append(0, line);
-    }
+    if (!add(line)) overflow.append(0, line);
   });
   if (!position) return false;
-  if (rows.empty()) return true;
+  if (!has_rows) return true;
 
   make_durable(connection, *position);
   overflow.replay([&](std::uint64_t, std::string_view line) {
-    if (rows.bytes() >= kBatchBytes) {
-      store(rows, *position);
-      rows.clear();
-    }
-    reader.add(line, rows);
+    while (!add(line)) sink.store(*position);
   });
-  if (!rows.empty()) store(rows, *position);
+  sink.store(*position);
   return true;
 }
 

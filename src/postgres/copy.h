@@ -46,14 +46,22 @@ struct CopyRequest {
 // The SQL condition that the request's rows meet.
 [[nodiscard]] std::string row_filter(Connection& connection, const CopyRequest& request);
 
-// Reads range `index` of the extent, and only then hands its rows to `store`, in batches of
-// bounded size. So a slow `store` holds no lock, and gets no row that a crash could erase.
-// `store` also gets a position above all that was read. Returns false, having stored nothing, if
-// the leaf was rewritten or dropped. `rows` is kept for its memory.
+// The most memory that a range's rows should take at once.
+constexpr std::size_t kBatchBytes = std::size_t{24} << 20;
+
+struct RangeSink {
+  // Where to add the next row; null if there is no room until `store` is called.
+  std::function<RowBatch*()> room;
+  // Gets a position above all that was read.
+  std::function<void(Lsn)> store;
+};
+
+// Reads range `index` of the extent, spooling what the sink has no room for, and only then has it
+// stored. So a slow `store` holds no lock, and gets no row that a crash could erase. Returns false,
+// having stored nothing, if the leaf was rewritten or dropped.
 [[nodiscard]] bool copy_range(Connection& connection, const CopyRequest& request,
                               const Extent& extent, std::uint64_t index, SpoolSpace& spool_space,
-                              RowBatch& rows,
-                              const std::function<void(const RowBatch&, Lsn)>& store);
+                              const RangeSink& sink);
 
 // Hands over the range's rows as they come, to a `visit` that is quick and stores nothing. Returns
 // false if the leaf was rewritten or dropped.

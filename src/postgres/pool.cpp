@@ -6,6 +6,7 @@
 namespace walferry::postgres {
 
 void Pool::use(const std::function<void(Connection&)>& work) {
+  used_ = true;
   std::unique_ptr<Connection> connection = take();
   try {
     work(*connection);
@@ -16,9 +17,9 @@ void Pool::use(const std::function<void(Connection&)>& work) {
   put_back(std::move(connection));
 }
 
-void Pool::try_to_add() {
+void Pool::try_to_open(std::size_t count) {
   try {
-    put_back(std::make_unique<Connection>(endpoint_));
+    for (; count > 0 && !used_; --count) put_back(std::make_unique<Connection>(endpoint_));
   } catch (const Error& error) {
     log::debug("{}", error.what());
   }

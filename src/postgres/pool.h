@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -16,8 +17,8 @@ class Pool {
   explicit Pool(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
 
   void use(const std::function<void(Connection&)>& work);
-  // Opens one more for later, if the server allows.
-  void try_to_add();
+  // Opens up to `count` for later, as far as the server allows, and no more once one is in use.
+  void try_to_open(std::size_t count);
   void close_idle();
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
 
@@ -31,6 +32,7 @@ class Pool {
   void put_back(std::unique_ptr<Connection> connection);
 
   const Endpoint endpoint_;
+  std::atomic<bool> used_{false};
   std::mutex mutex_;
   std::vector<Idle> idle_;
 };

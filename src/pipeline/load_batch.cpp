@@ -1,0 +1,55 @@
+#include "pipeline/load_batch.h"
+
+#include <utility>
+
+#include "postgres/copy.h"
+
+namespace walferry {
+namespace {
+
+// Small enough to stay in the processor's cache.
+constexpr std::size_t kChunkBytes = std::size_t{512} << 10;
+
+}  // namespace
+
+LoadBatch::LoadBatch(TargetPtr target)
+    : target_(std::move(target)), rows_(target_->spec().columns.size()) {}
+
+RowBatch* LoadBatch::room() {
+  if (packing_ && rows_.bytes() >= kChunkBytes) pack();
+  return packed_.bytes.size() + rows_.bytes() < postgres::kBatchBytes ? &rows_ : nullptr;
+}
+
+void LoadBatch::pack() {
+  if (!target_->packs()) rows_.reserve(postgres::kBatchBytes);
+  // A very large row is not worth holding twice.
+  packing_ = target_->packs() && rows_.bytes() < 4 * kChunkBytes;
+  if (!packing_) return;
+  packed_.bytes.reserve(postgres::kBatchBytes + kChunkBytes);
+  target_->pack(rows_, packed_);
+  rows_.clear();
+}
+
+Delivery LoadBatch::delivery(const Target& target) const {
+  return {.target = &target, .rows = &rows_, .packed = &packed_};
+}
+
+std::size_t LoadBatch::rows() const {
+  std::size_t count = rows_.rows();
+  for (const PackedRows::Block& block : packed_.blocks) count += block.rows;
+  return count;
+}
+
+void LoadBatch::clear() {
+  // Some ranges' large rows and other ranges' packed ones would add up to twice the limit.
+  if (!packing_ && target_->packs()) {
+    *this = LoadBatch(target_);
+    return;
+  }
+  packed_.bytes.clear();
+  packed_.blocks.clear();
+  packed_.alterations.clear();
+  rows_.clear();
+}
+
+}  // namespace walferry

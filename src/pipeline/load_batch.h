@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+
+#include "destination/destination.h"
+
+namespace walferry {
+
+// A range's rows between the source and the destination, packed if the target can do that.
+class LoadBatch {
+ public:
+  explicit LoadBatch(TargetPtr target);
+
+  // Where to add the next row; null once the batch is full.
+  [[nodiscard]] RowBatch* room();
+  // For the batch's own target, or a later one with the same spec.
+  [[nodiscard]] Delivery delivery(const Target& target) const;
+  [[nodiscard]] std::size_t rows() const;
+  // Keeps the memory.
+  void clear();
+
+ private:
+  void pack();
+
+  TargetPtr target_;
+  PackedRows packed_;
+  RowBatch rows_;
+  bool packing_ = true;
+};
+
+}  // namespace walferry
