@@ -29,7 +29,10 @@ class ByteBuffer {
     if (count > capacity_ - size_) grow(size_ + count);
     return data_ + std::exchange(size_, size_ + count);
   }
-  void append(std::string_view bytes) { std::ranges::copy(bytes, extend(bytes.size())); }
+  // With GCC 12, std::ranges::copy would go byte by byte.
+  void append(std::string_view bytes) {
+    std::copy_n(bytes.data(), bytes.size(), extend(bytes.size()));
+  }
   // For a buffer that is an array of one type.
   template <typename Item>
   void push(const Item& item) {

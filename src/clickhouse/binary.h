@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 // The pieces that ClickHouse's Native and RowBinary formats share.
 namespace walferry::clickhouse {
@@ -27,6 +28,16 @@ inline void put_length(std::string& out, std::uint64_t length) {
 inline void put_string(std::string& out, std::string_view text) {
   put_length(out, text.size());
   out += text;
+}
+
+// Calls `work` with `width`, as a constant if it is a usual one, so that its loop is made for that.
+template <typename Work>
+auto with_width(std::size_t width, const Work& work) {
+  switch (width) {
+    case 4: return work(std::integral_constant<std::size_t, 4>());
+    case 8: return work(std::integral_constant<std::size_t, 8>());
+    default: return work(width);
+  }
 }
 
 // `bytes` may be shorter than the value, whose upper bytes are then zero.

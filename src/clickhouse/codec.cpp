@@ -149,15 +149,18 @@ Codec::Codec(const Type& source, StoredType stored, const Features& features)
 std::size_t Codec::store_numbers(const RowBatch& rows, std::size_t column, std::size_t row,
                                  std::size_t end, char* out) const {
   if (!takes_numbers_) return row;
-  const auto store = [&out, width = width_, lowest = lowest_,
-                      highest = highest_](std::int64_t number) {
-    if (number < lowest || number > highest) return false;
-    set_raw(out, number, std::min(width, sizeof number));
-    if (width > sizeof number && number < 0) std::fill(out + sizeof number, out + width, '\xFF');
-    out += width;
-    return true;
-  };
-  return rows.visit_numbers(column, row, end, store);
+  return with_width(width_, [&](auto width) {
+    char* place = out;
+    const auto store = [&place, width, lowest = lowest_, highest = highest_](std::int64_t number) {
+      if (number < lowest || number > highest) return false;
+      const std::size_t size = std::min<std::size_t>(width, sizeof number);
+      set_raw(place, number, size);
+      if (number < 0) std::fill(place + size, place + width, '\xFF');
+      place += width;
+      return true;
+    };
+    return rows.visit_numbers(column, row, end, store);
+  });
 }
 
 std::string Codec::number_text(std::int64_t number) const {

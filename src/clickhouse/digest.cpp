@@ -24,22 +24,19 @@ void put_scalar(const Codec& codec, Cell cell, std::string& out) {
   }
 }
 
-[[gnu::flatten]] void chain_fixed(const Codec& codec, const RowBatch& rows, std::size_t column,
-                                  std::span<RowDigest> digests) {
+void chain_fixed(const Codec& codec, const RowBatch& rows, std::size_t column,
+                 std::span<RowDigest> digests) {
   const std::size_t width = codec.type().width();
   std::string bytes(digests.size() * width, '\0');
   std::string nulls(digests.size(), '\0');
   encode_fixed_column(
       codec, rows, column, 0, digests.size(), bytes.data(),
       [&](std::size_t row, Encoded encoded) { nulls[row] = static_cast<char>(encoded.null); });
-  for (std::size_t row = 0; row < digests.size(); ++row) {
-    const std::string_view value(&bytes[row * width], width);
-    digests[row].row = chain(digests[row].row, nulls[row] != 0 ? Cell() : value);
-  }
+  chain_each(digests, bytes.data(), width, nulls);
 }
 
-void chain_strings(const Codec& codec, const RowBatch& rows, std::size_t column,
-                   std::span<RowDigest> digests) {
+[[gnu::flatten]] void chain_strings(const Codec& codec, const RowBatch& rows, std::size_t column,
+                                    std::span<RowDigest> digests) {
   std::string scratch;
   std::string bytes;
   for (std::size_t row = 0; row < digests.size(); ++row) {

@@ -107,7 +107,7 @@ std::size_t BlockEncoder::put_short_texts(std::size_t column, std::size_t row) {
     if (!cell || cell->size() > kLongest) break;
     char* out = short_texts_.extend(1 + cell->size());
     *out = static_cast<char>(cell->size());
-    std::ranges::copy(*cell, out + 1);
+    cell->copy(out + 1, cell->size());
   }
   buffer_ += short_texts_.view();
   return row;

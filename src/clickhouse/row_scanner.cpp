@@ -74,14 +74,25 @@ bool RowScanner::take_heading(std::string_view& in) {
   return true;
 }
 
-[[gnu::flatten]] bool RowScanner::take_values(std::string_view& in) {
+bool RowScanner::take_values(std::string_view& in) {
+  if (forms_[column_].width == 0) {
+    take_strings(in);
+  } else {
+    take_fixed(in);
+  }
+  if (row_ < digests_.size()) return false;
+  end_column();
+  return true;
+}
+
+[[gnu::flatten]] void RowScanner::take_strings(std::string_view& in) {
   const Form form = forms_[column_];
   KeyColumn* const key = column_ < keys_.size() ? &keys_[column_] : nullptr;
   std::string_view rest = in;
   std::size_t row = row_;
   for (const std::size_t rows = digests_.size(); row < rows; ++row) {
     std::string_view after = rest;
-    Cell value = form.width == 0 ? take_string(after) : take_bytes(after, form.width);
+    Cell value = take_string(after);
     if (!value) break;
     rest = after;
     if (form.nullable && null_map_[row] != 0) value.reset();
@@ -90,9 +101,19 @@ bool RowScanner::take_heading(std::string_view& in) {
   }
   in = rest;
   row_ = row;
-  if (row < digests_.size()) return false;
-  end_column();
-  return true;
+}
+
+void RowScanner::take_fixed(std::string_view& in) {
+  const Form form = forms_[column_];
+  const std::size_t count = std::min(digests_.size() - row_, in.size() / form.width);
+  const std::string_view nulls = form.nullable ? std::string_view(null_map_).substr(row_) : "";
+  chain_each(std::span(digests_).subspan(row_, count), in.data(), form.width, nulls);
+  for (std::size_t at = 0; column_ < keys_.size() && at < count; ++at) {
+    const bool null = form.nullable && nulls[at] != 0;
+    keys_[column_].add(form, null ? Cell() : in.substr(at * form.width, form.width));
+  }
+  in.remove_prefix(count * form.width);
+  row_ += count;
 }
 
 void RowScanner::end_column() {

@@ -41,6 +41,9 @@ class RowScanner {
   [[nodiscard]] bool take_block(std::string_view& in);
   [[nodiscard]] bool take_heading(std::string_view& in);
   [[nodiscard]] bool take_values(std::string_view& in);
+  // These take as many values as `in` has whole.
+  void take_strings(std::string_view& in);
+  void take_fixed(std::string_view& in);
   void end_column();
   void visit_rows();
 

@@ -22,7 +22,7 @@ std::string own_rows(const TableSpec& spec) {
 }
 
 // Each server has the limit to itself. With one for all, the first answer would have the other
-// servers' connections reset, which ClickHouse's embedded engine does not survive.
+// servers' connections reset.
 bool any_row(Cluster& cluster, const TableName& table, const std::string& condition) {
   return cluster.entry().finds(
       fmt::format("SELECT '' FROM {} WHERE {} LIMIT 1 SETTINGS distributed_group_by_no_merge = 1",

@@ -8,6 +8,7 @@ namespace walferry::inspect {
 namespace {
 
 constexpr std::size_t kBlockBytes = std::size_t{128} << 10;
+constexpr std::size_t kSummedAtOnce = 1024;
 constexpr std::size_t kHeaderBytes = sizeof(RowDigest) + sizeof(std::uint32_t);
 
 }  // namespace
@@ -17,19 +18,27 @@ void DigestSieve::Stream::close_block() {
   block.clear();
 }
 
+// In a short loop, the processor waits for many buckets at once.
+void DigestSieve::Stream::sum() {
+  for (const RowDigest digest : unsummed) sums[digest.key % kBuckets] += digest.row;
+  unsummed.clear();
+}
+
 void DigestSieve::add(DigestJoin::Side side, RowDigest digest, std::string_view key) {
   Stream& stream = sides_[static_cast<std::size_t>(side)];
-  stream.sums[digest.key % kBuckets] += digest.row;
+  stream.unsummed.push_back(digest);
+  if (stream.unsummed.size() == kSummedAtOnce) stream.sum();
   const auto size = static_cast<std::uint32_t>(key.size());
   ByteBuffer& records = stream.held.size() < side_limit_ ? stream.held : stream.block;
   char* record = records.extend(kHeaderBytes + size);
   std::memcpy(record, &digest, sizeof digest);
   std::memcpy(record + sizeof digest, &size, sizeof size);
-  std::ranges::copy(key, record + kHeaderBytes);
+  key.copy(record + kHeaderBytes, size);
   if (stream.block.size() >= kBlockBytes) stream.close_block();
 }
 
 void DigestSieve::pass_to(DigestJoin& join) {
+  for (Stream& stream : sides_) stream.sum();
   if (sides_[0].sums == sides_[1].sums) return;
   std::vector<bool> differs(kBuckets);
   for (std::size_t at = 0; at < kBuckets; ++at)

@@ -31,7 +31,9 @@ class DigestSieve {
   struct alignas(64) Stream {
     explicit Stream(postgres::SpoolSpace& space) : blocks(space) {}
     void close_block();
+    void sum();
 
+    std::vector<RowDigest> unsummed;
     std::vector<std::uint64_t> sums = std::vector<std::uint64_t>(kBuckets);
     // The first records; the rest go to the spool, a block at a time.
     ByteBuffer held;

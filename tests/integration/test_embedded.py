@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import struct
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 
 from tests.integration.helpers import create_numbers
 from tests.integration.watching import metric, request
+from tests.support.clickhouse import ClickHouse
 from tests.support.system import LOOPBACK, PATIENCE, NotYet, free_port, wait_for
 from tests.support.walferry import Walferry
 
@@ -124,6 +126,22 @@ def test_other_web_pages_cannot_query_it(clickhouse):
     assert status(**{"Sec-Fetch-Site": "same-origin"}) == 200
     assert status(**{"Sec-Fetch-Site": "cross-site"}) == 403
     assert status(Host="example.com:8123") == 403
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_clients_that_hang_up_do_not_stop_it(reset):
+    chunked = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+    with ClickHouse() as server:
+        requests = [(server.http_port, b"POST / HT"), (server.http_port, chunked + b"zz\r\n"),
+                    (server.http_port, chunked + b"20\r\nSELECT"), (server.tcp_port, b"\0\1a")]
+        with server.stalled():
+            for port, start in requests * 3:
+                with socket.create_connection((LOOPBACK, port)) as client:
+                    client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER,
+                                      struct.pack("ii", reset, 0))
+                    client.sendall(start)
+        assert server.value("SELECT sleep(1) + 7") == 7
+        assert "may stop" not in server.process.log
 
 
 def test_it_listens_on_loopback_alone(folder):

@@ -34,9 +34,9 @@ struct Sent {
   std::vector<Alteration> alterations;
 };
 
-Sent send(const TableSpec& spec, const RowBatch& rows) {
+Sent send(const TableSpec& spec, const RowBatch& rows, const PackedRows* packed = nullptr) {
   const TableTarget target = target_for(spec);
-  const Delivery delivery{&target, &rows};
+  const Delivery delivery{.target = &target, .rows = &rows, .packed = packed};
   NativeBody body("", {&delivery, 1});
   Sent sent;
   for (std::string_view piece = body.next(); !piece.empty(); piece = body.next()) {
@@ -134,6 +134,26 @@ TEST(Native, CountsAlteredValuesAcrossBlocks) {
   const TableSpec spec = spec_with({{.name = "p", .type = {Kind::kNumeric, false, 9, 2}}});
   const Sent sent = send(spec, batch_of(std::vector<std::vector<Cell>>(20'000, {"7", "NaN"})));
   EXPECT_THAT(sent.alterations, ElementsAre(FieldsAre("p", "NaN stored as NULL", 20'000,
+                                                      std::vector<std::string>(5, "(id)=(7)"))));
+}
+
+TEST(Native, PackedRowsAreSentAsTheyWouldHaveBeen) {
+  TableSpec spec = spec_with({{.name = "p", .type = {Kind::kNumeric, false, 9, 2}},
+                              {.name = "v", .type = {Kind::kBytes}}});
+  spec.record_source = "eu";
+  const std::string large = values::format_bytes(std::string(100'000, 'x'));
+  std::vector<std::vector<Cell>> cells(20'000, {"7", "NaN", "\\x00"});
+  cells[9'000] = {"8", "1.50", large};
+  const RowBatch first = batch_of(cells);
+  const RowBatch last = batch_of({{"9", "NaN", std::nullopt}});
+  PackedRows packed;
+  target_for(spec).pack(first, packed);
+  target_for(spec).pack(last, packed);
+
+  const Sent sent = send(spec, last, &packed);
+  const std::string last_block = send(spec, last).bytes.substr(1);
+  EXPECT_TRUE(sent.bytes == send(spec, first).bytes + last_block + last_block);
+  EXPECT_THAT(sent.alterations, ElementsAre(FieldsAre("p", "NaN stored as NULL", 20'001,
                                                       std::vector<std::string>(5, "(id)=(7)"))));
 }
 
