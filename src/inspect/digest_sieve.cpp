@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 #include <utility>
 
 namespace walferry::inspect {
@@ -43,7 +44,7 @@ void DigestSieve::pass_to(DigestJoin& join) {
   std::vector<bool> differs(kBuckets);
   for (std::size_t at = 0; at < kBuckets; ++at)
     differs[at] = sides_[0].sums[at] != sides_[1].sums[at];
-  for (const auto side : {DigestJoin::Side::kSource, DigestJoin::Side::kDestination}) {
+  const auto pass = [&](DigestJoin::Side side) {
     Stream& stream = sides_[static_cast<std::size_t>(side)];
     stream.close_block();
     const auto sift = [&](std::uint64_t, std::string_view block) {
@@ -59,7 +60,10 @@ void DigestSieve::pass_to(DigestJoin& join) {
     };
     sift(0, std::exchange(stream.held, {}).view());
     stream.blocks.replay(sift);
-  }
+  };
+  std::future<void> source = std::async(std::launch::async, pass, DigestJoin::Side::kSource);
+  pass(DigestJoin::Side::kDestination);
+  source.get();
 }
 
 }  // namespace walferry::inspect

@@ -89,7 +89,7 @@ std::string TableReader::key_of(Mismatch mismatch) const {
 }
 
 void TableReader::copy_source(DigestSieve& sieve,
-                              const std::function<void(std::size_t)>& at_last_range) const {
+                              const std::function<void(std::size_t)>& near_the_end) const {
   std::vector<std::pair<postgres::Extent, std::uint64_t>> ranges;
   pool_.use([&](postgres::Connection& source) {
     for (const postgres::Oid leaf : leaves_) {
@@ -111,18 +111,20 @@ void TableReader::copy_source(DigestSieve& sieve,
   std::atomic<std::size_t> next{0};
   const auto copy_ranges = [&](postgres::Connection& source) {
     for (std::size_t at = next++; at < ranges.size(); at = next++) {
-      if (at + 1 == ranges.size()) at_last_range(ranges.size());
       if (!postgres::scan_range(source, copy_, ranges[at].first, ranges[at].second, sift)) {
         fail(Fault::kRejected, "it was rewritten or truncated while it was being read");
       }
     }
   };
-  if (ranges.empty()) at_last_range(ranges.size());
+  // A small table's two sides are read at once.
+  std::atomic<bool> told{ranges.size() <= 1};
+  if (told) near_the_end(ranges.size());
   std::vector<std::future<void>> workers;
   while (workers.size() < std::min(config_.load.threads, ranges.size())) {
     workers.push_back(std::async(std::launch::async, [&] {
       try {
         pool_.use(copy_ranges);
+        if (!told.exchange(true)) near_the_end(ranges.size());
       } catch (...) {
         next = ranges.size();
         throw;
@@ -256,8 +258,9 @@ bool TableReader::await_writers(std::chrono::milliseconds limit) const {
   };
   const auto deadline = Clock::now() + limit;
   std::set<std::string> awaited = open_now();
-  while (!awaited.empty() && Clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  for (auto pause = std::chrono::milliseconds(1); !awaited.empty() && Clock::now() < deadline;
+       pause = std::min(2 * pause, std::chrono::milliseconds(20))) {
+    std::this_thread::sleep_for(pause);
     const std::set<std::string> open = open_now();
     std::erase_if(awaited, [&](const std::string& name) { return !open.contains(name); });
   }

@@ -46,7 +46,7 @@ class TableReader {
               TargetPtr target, const Wanted& wanted);
 
   // Reads all of both sides, and returns the number of rows in the destination. Reading that side
-  // begins with the source's last range, and in a large table after `catch_up`. A row that has
+  // begins during the source's last ranges, and in a large table after `catch_up`. A row that has
   // changed since its range was read then takes only another look at the source.
   std::uint64_t read_all(DigestJoin& join, postgres::SpoolSpace& space,
                          const std::function<void()>& catch_up) const;
@@ -69,8 +69,8 @@ class TableReader {
   // Gets a suspect's place, and the row's values followed by its writer.
   using Found = std::function<void(std::size_t, std::span<const Cell>)>;
 
-  // `at_last_range` gets the number of ranges.
-  void copy_source(DigestSieve& sieve, const std::function<void(std::size_t)>& at_last_range) const;
+  // Calls `near_the_end`, with the number of ranges, once the last has begun and a thread is free.
+  void copy_source(DigestSieve& sieve, const std::function<void(std::size_t)>& near_the_end) const;
   void look_up(std::span<const Suspect> suspects, std::size_t first, const Found& found) const;
 
   const Config& config_;

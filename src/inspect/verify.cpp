@@ -1,6 +1,7 @@
 #include "inspect/verify.h"
 
 #include <algorithm>
+#include <future>
 #include <set>
 #include <thread>
 
@@ -138,15 +139,16 @@ class SourceVerifier {
   }
 
   [[nodiscard]] Picture look() const {
-    Picture picture{read_record(destination_, setup_), {}};
+    auto record = std::async(std::launch::async, [&] { return read_record(destination_, setup_); });
+    postgres::Catalog catalog;
+    pool().use([&](postgres::Connection& source) {
+      catalog = postgres::read_catalog(source, setup_.publication(),
+                                       [&](const auto& all) { return choose_tables(setup_, all); });
+    });
+    Picture picture{record.get(), {}};
     KnownReplicas known;
     for (const auto& [key, replica] : picture.record.replicas) known[key] = &replica;
-    pool().use([&](postgres::Connection& source) {
-      const postgres::Catalog catalog =
-          postgres::read_catalog(source, setup_.publication(),
-                                 [&](const auto& all) { return choose_tables(setup_, all); });
-      picture.selection = select(setup_, catalog, known);
-    });
+    picture.selection = select(setup_, catalog, known);
     return picture;
   }
 
