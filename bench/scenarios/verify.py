@@ -18,7 +18,7 @@ from tests.support.system import Process
 # pgbench keeps off these keys, as a write would mend the damage.
 _DAMAGE = [("different", 1), ("extra", -3), ("missing", 2)]
 _TRANSACTIONS_PER_SECOND = 200
-_ROUNDS = 5
+_ROUNDS = 9
 # A load, and the verify after it.
 _Round = tuple[Usage, Usage]
 
@@ -82,6 +82,7 @@ def _busy_round(rig: Rig, source: Database, rows: int) -> _Round:
         load = replication.catch_up()
         replication.stream()
         _damage(rig, replication)
+        parts.wait_for_merges(rig.clickhouse)
         verify = _verify(replication, _DAMAGE)
         replication.measure("verify", "--repair")
         _verify(replication, [])
