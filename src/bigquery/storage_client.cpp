@@ -14,6 +14,10 @@
 #include <mutex>
 #include <thread>
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 #include "bigquery/append_messages.h"
 
 namespace walferry::bigquery {
@@ -29,6 +33,22 @@ using Completion = std::function<void(bool)>;
 constexpr auto kIdleLimit = std::chrono::minutes(5);
 // Google's servers take 100 calls on a connection, and make further ones wait.
 constexpr long kCallsPerConnection = 64;
+
+// The queue orders these two, which ThreadSanitizer cannot see in a gRPC that is not built for it.
+void* to_tag(Completion completion) {
+  void* const tag = new Completion(std::move(completion));
+#ifdef __SANITIZE_THREAD__
+  __tsan_release(tag);
+#endif
+  return tag;
+}
+
+std::unique_ptr<Completion> from_tag(void* tag) {
+#ifdef __SANITIZE_THREAD__
+  __tsan_acquire(tag);
+#endif
+  return std::unique_ptr<Completion>(static_cast<Completion*>(tag));
+}
 
 }  // namespace
 
@@ -93,7 +113,7 @@ class Call : public std::enable_shared_from_this<Call> {
  private:
   // The steps below run on the queue's thread, under the mutex.
   void* then(void (Call::*step)(bool)) {
-    return new Completion([self = shared_from_this(), step](bool ok) {
+    return to_tag([self = shared_from_this(), step](bool ok) {
       const std::lock_guard lock(self->mutex_);
       ((*self).*step)(ok);
     });
@@ -224,10 +244,7 @@ class StorageClient::Calls {
   void complete() {
     void* tag = nullptr;
     bool ok = false;
-    while (queue_.Next(&tag, &ok)) {
-      const std::unique_ptr<Completion> completion(static_cast<Completion*>(tag));
-      (*completion)(ok);
-    }
+    while (queue_.Next(&tag, &ok)) (*from_tag(tag))(ok);
   }
 
   [[nodiscard]] std::shared_ptr<grpc::Channel> connect() const {
