@@ -1,8 +1,10 @@
 THREAD_REPORTS := $(CURDIR)/build/threads/reports
 THREAD_OPTIONS := log_path=$(THREAD_REPORTS)/report suppressions=$(CURDIR)/tests/threads.supp \
   exitcode=0 atexit_sleep_ms=0
-# These start the ClickHouse engine from the program under test, or build one of their own.
-NOT_UNDER_THREADS := $(foreach name,bench demo embedded package,--ignore=tests/integration/test_$(name).py)
+# These start the ClickHouse engine from the program under test, which cannot load it.
+NOT_UNDER_THREADS := \
+  $(foreach name,bench demo embedded package,--ignore=tests/integration/test_$(name).py) \
+  --deselect=tests/integration/test_check.py::test_a_local_destination_is_not_made_by_looking
 
 .PHONY: thread-test
 thread-test: build ## Run the integration tests under ThreadSanitizer; TESTS goes to pytest

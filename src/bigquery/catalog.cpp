@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "base/error.h"
+#include "base/fence.h"
 #include "bigquery/backoff.h"
 #include "bigquery/layout.h"
 #include "bigquery/names.h"
@@ -65,6 +66,8 @@ Catalog::Snapshot Catalog::load(const TableName& view) {
 }
 
 Manifest Catalog::change(const TableName& view, const Edit& edit) {
+  // Another thread may be the one to send this edit.
+  Fence::pass();
   Request request{edit};
   std::unique_lock lock(mutex_);
   Queue& queue = queues_[view];

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/error.h"
+#include "base/fence.h"
 #include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
 
@@ -45,6 +46,8 @@ void Roster::write(const Group& group, const std::string& record_source, std::st
     if (stored.value == entry.value) return;
     entry.revision = std::max(entry.revision, stored.revision + 1);
   }
+  // It would outrank a successor's entry, and so counts as DDL.
+  Fence::pass();
   table.write({&entry, 1});
 }
 

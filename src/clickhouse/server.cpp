@@ -93,13 +93,13 @@ std::vector<Row> Server::select(std::string_view query, Settings settings) {
 bool Server::affirms(std::string_view statement) {
   TextBody body(statement);
   std::string answer;
-  http_.post({.parameters = "default_format=TabSeparated",
+  http_.post({.parameters = "default_format=RowBinary",
               .body = &body,
               .sink = [&](std::string_view piece) { answer += piece; }});
-  if (answer != "0\n" && answer != "1\n") {
+  if (answer.size() != 1) {
     fail(Fault::kTransient, "ClickHouse at {} sent an incomplete answer", address());
   }
-  return answer.front() == '1';
+  return answer.front() != 0;
 }
 
 void Server::stream(std::string_view query, const Sink& sink, Settings settings) {

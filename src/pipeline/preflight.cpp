@@ -143,11 +143,11 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
     if (setup.streams() && survey.server->wal_level == "logical") {
       replication = std::async(std::launch::async, open_replication, source.endpoint());
     }
+    recorded.wait();
+    if (setup.streams()) check_streaming(survey, source);
     survey.catalog = postgres::read_catalog(source, setup.publication(), [&](const auto& catalog) {
       return choose_tables(setup, catalog);
     });
-    recorded.wait();
-    if (setup.streams()) check_streaming(survey, source);
     check_replication(survey, replication);
     KnownReplicas known;
     for (const auto& [key, replica] : survey.record.replicas) known[key] = &replica;

@@ -22,6 +22,7 @@ constexpr milliseconds kBetweenSaves{250};
 // With --once, how long a table may be refused before that is the result.
 constexpr seconds kOncePatience{3};
 constexpr seconds kLongestWindDown{25};
+constexpr const char* kLockLost = "lost the connection that makes this the active process";
 
 postgres::Endpoint endpoint_of(const Session::Ties& ties) {
   return {ties.setup.source.url, ties.services.stream.timeout, ties.abort.get_token()};
@@ -97,7 +98,7 @@ void Session::require_lock() {
   if (postgres::holds_lock(*source_, holder_pid_, slot_)) return;
   ties_.abort.request_stop();
   if (streamer_) streamer_->check();
-  fail(Fault::kTransient, "lost the connection that makes this the active process");
+  throw Error(Fault::kTransient, kLockLost);
 }
 
 bool Session::wait_while_paused() {
@@ -206,7 +207,11 @@ void Session::work_a_turn(bool may_load) {
     turn.checkpoint = checkpoint->position.lsn;
   turn.looked_at = looked_at_;
   {
-    const Fence fence([this] { require_lock(); });
+    // Another source whose DDL was joined with ours gets this error too, so it must not be a Gap.
+    const Fence fence([this] {
+      if (postgres::holds_lock(*source_, holder_pid_, slot_)) return;
+      throw Error(Fault::kTransient, kLockLost);
+    });
     replicas_->advance(turn);
   }
   again_soon_ = turn.again_soon;

@@ -104,6 +104,39 @@ def test_a_process_that_wakes_in_the_middle_of_ddl_does_not_finish_it(
     ferry.wait_until_equal("t", timeout=0)
 
 
+def test_a_process_that_wakes_leaves_a_unified_table_as_its_successor_made_it(
+        ferry, source, clickhouse, cleanup):
+    proxy = cleanup.enter_context(TcpProxy(clickhouse.http_port))
+    ferry.config["destination"]["url"] = f"http://{LOOPBACK}:{proxy.port}"
+    other, unified = ferry.add_source("other"), f"{ferry.name}_all.t"
+    create_numbers(source), create_numbers(other)
+    ferry.config["unified"] = {unified: {"table": "t"}}
+    ferry.config["stream"]["timeout"] = "3s"
+    active = ferry.follow()
+    stand_by(ferry)
+
+    def wait_for_rows(*expected):
+        query = f"SELECT record_source, id FROM {unified}_current ORDER BY ALL"
+        wait_for(lambda: tuple(clickhouse.rows(query)) == expected, f"just the rows {expected}")
+
+    members = proxy.hold("_walferry_members", times=1)
+    source.run("TRUNCATE t")
+    members.wait()
+    active.freeze()
+    members.release()
+    source.run("INSERT INTO t VALUES (6)")
+    other.run("DELETE FROM t")
+    wait_for_rows(("src", 6))
+    source.run("ALTER TABLE t ADD w int", "UPDATE t SET id = 7, w = 8")
+    wait_for_rows(("src", 7))
+    active.thaw()
+    active.wait_for_log("src: another walferry is active")
+    # Any member's DDL builds the view afresh from all members' entries.
+    other.run("ALTER TABLE t ADD x int", "INSERT INTO t VALUES (9)")
+    wait_for_rows(("other", 9), ("src", 7))
+    assert clickhouse.value(f"SELECT w FROM {unified}_current WHERE id = 7") == 8
+
+
 def test_a_process_that_freezes_while_paused_is_replaced(ferry, traffic):
     ferry.once()
     ferry.config["stream"]["timeout"] = "3s"
