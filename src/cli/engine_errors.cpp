@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string_view>
 
@@ -49,9 +48,10 @@ int find_segments(dl_phdr_info* library, std::size_t /*size*/, void* found) {
   return 1;
 }
 
-bool points_into(const auto& span, const void* address) {
-  return std::less_equal<const void*>()(span.data(), address) &&
-         std::less<const void*>()(address, span.data() + span.size());
+bool points_into(const auto& span, const auto* address) {
+  const auto number = [](const auto* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
+  return number(address) >= number(span.data()) &&
+         number(address) < number(span.data() + span.size());
 }
 
 // Type information is a pointer to a virtual table, one to the name, and one to the base class's.
