@@ -266,3 +266,16 @@ def test_resync_mends_the_named_table_alone(ferry, source, clickhouse):
     assert len(ferry.rows("u")) == 2
     ferry.command("resync", "--all", "--from", "src")
     ferry.wait_until_equal("u")
+
+
+def test_resync_mends_a_view_that_a_late_statement_has_put_back(ferry, source, clickhouse):
+    create_numbers(source)
+    ferry.follow()
+    ferry.wait_until_equal("t")
+    old = clickhouse.value(f"SHOW CREATE {source.name}.t_current")
+    source.run("ALTER TABLE t ADD w int", "UPDATE t SET w = 1")
+    ferry.wait_until_equal("t")
+    clickhouse.run(old.replace("CREATE VIEW", "CREATE OR REPLACE VIEW"))
+    ferry.command("verify", status=1)
+    ferry.command("resync", "t")
+    ferry.wait_until_equal("t")
