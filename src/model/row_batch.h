@@ -49,12 +49,8 @@ class RowBatch {
 
   // Takes room for `bytes` of any rows at once. Pages that stay unused cost nothing.
   void reserve(std::size_t bytes);
-  // These keep the memory.
+  // Keeps the memory.
   void clear();
-  void reset(std::size_t width) {
-    clear();
-    width_ = width;
-  }
 
   [[nodiscard]] std::size_t width() const { return width_; }
   [[nodiscard]] std::size_t rows() const { return deleted_.size(); }
