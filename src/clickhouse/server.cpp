@@ -45,6 +45,10 @@ std::optional<std::vector<Row>> parse_rows(std::string_view in) {
   return rows;
 }
 
+[[noreturn]] void fail_incomplete(const std::string& address) {
+  fail(Fault::kTransient, "ClickHouse at {} sent an incomplete answer", address);
+}
+
 // A profile's limits must fail a read, never cut it short; and no part of it may be stale.
 void add_read_settings(Settings& settings, const std::string& heartbeat_ms) {
   settings.insert(settings.end(), {{"read_overflow_mode", "throw"},
@@ -91,14 +95,8 @@ std::vector<Row> Server::select(std::string_view query, Settings settings) {
 }
 
 bool Server::affirms(std::string_view statement) {
-  TextBody body(statement);
-  std::string answer;
-  http_.post({.parameters = "default_format=RowBinary",
-              .body = &body,
-              .sink = [&](std::string_view piece) { answer += piece; }});
-  if (answer.size() != 1) {
-    fail(Fault::kTransient, "ClickHouse at {} sent an incomplete answer", address());
-  }
+  const std::string answer = ask(statement, "default_format=RowBinary");
+  if (answer.size() != 1) fail_incomplete(address());
   return answer.front() != 0;
 }
 
@@ -141,14 +139,19 @@ std::string Server::parameters(const Settings& settings) {
   return out;
 }
 
-std::vector<Row> Server::fetch(std::string_view query, const std::string& parameters) {
+std::string Server::ask(std::string_view query, const std::string& parameters) {
   TextBody body(query);
   std::string answer;
-  http_.post({.parameters = parameters + "default_format=RowBinaryWithNames&wait_end_of_query=1",
-              .body = &body,
-              .sink = [&](std::string_view piece) { answer += piece; }});
-  auto rows = parse_rows(answer);
-  if (!rows) fail(Fault::kTransient, "ClickHouse at {} sent an incomplete answer", address());
+  http_.post({.parameters = parameters, .body = &body, .sink = [&](std::string_view piece) {
+                answer += piece;
+              }});
+  return answer;
+}
+
+std::vector<Row> Server::fetch(std::string_view query, const std::string& parameters) {
+  auto rows =
+      parse_rows(ask(query, parameters + "default_format=RowBinaryWithNames&wait_end_of_query=1"));
+  if (!rows) fail_incomplete(address());
   return std::move(*rows);
 }
 

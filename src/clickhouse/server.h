@@ -48,6 +48,7 @@ class Server {
 
  private:
   [[nodiscard]] std::string parameters(const Settings& settings);
+  [[nodiscard]] std::string ask(std::string_view query, const std::string& parameters);
   [[nodiscard]] std::vector<Row> fetch(std::string_view query, const std::string& parameters);
 
   HttpClient http_;
