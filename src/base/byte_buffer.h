@@ -24,10 +24,17 @@ class ByteBuffer {
   }
   ~ByteBuffer() { std::free(data_); }
 
+  // Gives room for `count` bytes after the end. Those that are set there count once they are kept.
+  [[nodiscard]] char* spare(std::size_t count) {
+    if (count > capacity_ - size_) grow(size_ + count);
+    return data_ + size_;
+  }
+  void keep_up_to(const char* end) { size_ = static_cast<std::size_t>(end - data_); }
   // Gives the `count` new bytes, for the caller to set.
   [[nodiscard]] char* extend(std::size_t count) {
-    if (count > capacity_ - size_) grow(size_ + count);
-    return data_ + std::exchange(size_, size_ + count);
+    char* const room = spare(count);
+    size_ += count;
+    return room;
   }
   // With GCC 12, std::ranges::copy would go byte by byte.
   void append(std::string_view bytes) {

@@ -166,7 +166,7 @@ class BigQueryDestination final : public Destination {
     return {statements(rest_.project(), before, after, table), notices(spec)};
   }
 
-  TargetPtr create(const TableSpec& spec) override {
+  TargetPtr create(const TableSpec& spec, Version /*floor*/) override {
     check_spec(spec, {});
     const TableName view = view_name(spec.name);
     TableName table;

@@ -41,8 +41,8 @@ class ClickHouse final : public Destination {
     access_.check(spec.name.space);
     return spec.record_source ? unified_.plan(spec, peers) : own_tables::plan(cluster_, spec);
   }
-  TargetPtr create(const TableSpec& spec) override {
-    return spec.record_source ? unified_.create(spec) : own_tables::create(cluster_, spec);
+  TargetPtr create(const TableSpec& spec, Version floor) override {
+    return spec.record_source ? unified_.create(spec) : own_tables::create(cluster_, spec, floor);
   }
   TargetPtr open(const TableSpec& spec, const std::string& id) override {
     if (spec.record_source && !unified_.has_member(spec, id)) return nullptr;

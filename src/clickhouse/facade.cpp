@@ -6,6 +6,7 @@
 #include "clickhouse/names.h"
 #include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
+#include "clickhouse/storage.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -73,16 +74,51 @@ std::string describe_holder(const Marker& marker) {
   return "a table or view that walferry did not make";
 }
 
+// `how` has a {} for the kind of object.
+std::string create_facade(const Facade& facade, fmt::format_string<const char*> how,
+                          const TableName& as, const Node& node) {
+  const bool table = facade.role == Role::kDistributed || facade.role == Role::kOverlay;
+  return fmt::format("{} {}{} {}\nCOMMENT {}", fmt::format(how, table ? "TABLE" : "VIEW"),
+                     identifier(as), node.on_cluster, facade.definition,
+                     literal(format_marker(facade.marker())));
+}
+
+bool drop_spares(const Node& node, const Objects& objects, const Spares& spares) {
+  bool found = false;
+  for (const Object& object : objects.all) {
+    if (!object.name.table.starts_with(spares.prefix.table)) continue;
+    drop(node, object.name);
+    found = true;
+  }
+  return found;
+}
+
 }  // namespace
+
+Spares::Spares(const TableName& table, std::string_view member)
+    : prefix(staging_name(table, fingerprint(member).substr(0, 8) + "_")) {}
+
+TableName Spares::next() const {
+  return {prefix.space, prefix.table + random_id().substr(0, 8)};
+}
 
 Marker Facade::marker() const {
   return {.role = role, .id = id, .stamp = fingerprint(definition)};
 }
 
 std::string Facade::statement(const TableName& as, const Node& node) const {
-  const bool table = role == Role::kDistributed || role == Role::kOverlay;
-  return fmt::format("CREATE OR REPLACE {} {}{} {}\nCOMMENT {}", table ? "TABLE" : "VIEW",
-                     identifier(as), node.on_cluster, definition, literal(format_marker(marker())));
+  return create_facade(*this, "CREATE {} IF NOT EXISTS", as, node);
+}
+
+std::vector<std::string> Facade::statements(const Node& node, const Object* present,
+                                            const Spares& spares) const {
+  // The servers behind ON CLUSTER were not looked at, and one of them may have nothing to exchange.
+  if (!node.on_cluster.empty()) return {create_facade(*this, "CREATE OR REPLACE {}", name, node)};
+  if (present == nullptr) return {statement(name, node)};
+  const TableName spare = spares.next();
+  return {statement(spare, node),
+          fmt::format("EXCHANGE TABLES {} AND {}", identifier(spare), identifier(name)),
+          "DROP TABLE IF EXISTS " + identifier(spare)};
 }
 
 bool Facade::is(const Object* object) const {
@@ -107,7 +143,9 @@ void check_facade_names(const Cluster& cluster, const TableName& table, const Ob
   require_role(objects.find(overlay_name(table)), Role::kOverlay);
 }
 
-bool publish(const Node& node, const std::vector<Facade>& facades, const Objects& objects) {
+bool publish(const Node& node, const std::vector<Facade>& facades, const Objects& objects,
+             const Spares& spares) {
+  if (drop_spares(node, objects, spares)) return true;
   bool replaced = false;
   for (const Facade& facade : facades) {
     const Object* present = objects.find(facade.name);
@@ -116,7 +154,7 @@ bool publish(const Node& node, const std::vector<Facade>& facades, const Objects
     if (facade.role == Role::kOverlay && present != nullptr && present->marker.id == facade.id) {
       adjust_overlay(node, facade);
     } else {
-      node.server->execute(facade.statement(facade.name, node));
+      run(node, facade.statements(node, present, spares));
     }
     replaced = true;
   }

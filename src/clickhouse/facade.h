@@ -1,12 +1,25 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "clickhouse/catalog.h"
 #include "clickhouse/cluster.h"
 
 namespace walferry::clickhouse {
+
+// The names under which a publisher makes its facades, to exchange them with those in place.
+// Whoever takes over from it drops these first, so a statement that arrives late finds nothing to
+// put in.
+struct Spares {
+  // `member` tells the publishers of a unified table apart.
+  explicit Spares(const TableName& table, std::string_view member = {});
+
+  [[nodiscard]] TableName next() const;
+
+  TableName prefix;
+};
 
 // An object that holds no rows for good, and so can be replaced: a view, a Distributed table or an
 // overlay. It lists its columns, so that it can be made before the table that it reads is in place.
@@ -19,8 +32,11 @@ struct Facade {
 
   [[nodiscard]] Marker marker() const;
 
-  // The statement that puts it under the name `as`.
+  // The statement that makes it under the name `as`, unless that is taken.
   [[nodiscard]] std::string statement(const TableName& as, const Node& node) const;
+  // The statements that put it in the place of `present`, which may be null.
+  [[nodiscard]] std::vector<std::string> statements(const Node& node, const Object* present,
+                                                    const Spares& spares) const;
   [[nodiscard]] bool is(const Object* object) const;
 };
 
@@ -44,9 +60,11 @@ struct Exposure {
 // Throws kConfig if something else has one of the facades' names.
 void check_facade_names(const Cluster& cluster, const TableName& table, const Objects& objects);
 
-// Replaces those that `objects` does not show to be up to date. Gives whether there were any.
+// Replaces those that `objects`, which must take in the spares, does not show to be up to date.
 // Drops an overlay that is not among them. Throws kConfig rather than replace what is not ours.
-bool publish(const Node& node, const std::vector<Facade>& facades, const Objects& objects);
+// Gives whether to look and publish again: another statement may have come between.
+[[nodiscard]] bool publish(const Node& node, const std::vector<Facade>& facades,
+                           const Objects& objects, const Spares& spares);
 
 void drop(const Node& node, const TableName& name);
 

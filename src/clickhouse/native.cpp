@@ -11,10 +11,9 @@
 namespace walferry::clickhouse {
 namespace {
 
-// `version` and `deleted` take a row's place in the block.
-template <typename VersionOf, typename Deleted>
-void put_own_columns(const TableSpec& spec, std::size_t rows, const VersionOf& version,
-                     const Deleted& deleted, std::string& out) {
+// For the rows from `begin` up to `end`.
+void put_own_columns(const TableSpec& spec, const RowBatch& rows, std::size_t begin,
+                     std::size_t end, std::string& out) {
   const auto put_heading = [&](std::string_view name, std::string_view type) {
     put_string(out, name);
     put_string(out, type);
@@ -25,18 +24,18 @@ void put_own_columns(const TableSpec& spec, std::size_t rows, const VersionOf& v
   };
   if (spec.record_source) {
     put_heading(kRecordSource, "String");
-    for (std::size_t row = 0; row < rows; ++row) put_string(out, *spec.record_source);
+    for (std::size_t row = begin; row < end; ++row) put_string(out, *spec.record_source);
   }
   put_heading(kVersion, "UInt128");
-  char* const versions = put_zeros(rows * sizeof(Version));
-  for (std::size_t row = 0; row < rows; ++row) {
-    const std::array halves{version(row).change, version(row).commit};
-    std::memcpy(versions + (row * sizeof halves), halves.data(), sizeof halves);
+  char* const versions = put_zeros((end - begin) * sizeof(Version));
+  for (std::size_t row = begin; row < end; ++row) {
+    const std::array halves{rows.version(row).change, rows.version(row).commit};
+    std::memcpy(versions + ((row - begin) * sizeof halves), halves.data(), sizeof halves);
   }
   put_heading(kIsDeleted, "UInt8");
-  char* const flags = put_zeros(rows);
-  for (std::size_t row = 0; row < rows; ++row) {
-    if (deleted(row)) flags[row] = 1;
+  char* const flags = put_zeros(end - begin);
+  for (std::size_t row = begin; row < end; ++row) {
+    if (rows.deleted(row)) flags[row - begin] = 1;
   }
 }
 
@@ -51,19 +50,21 @@ NativeBody::NativeBody(std::string statement, std::span<const Delivery> deliveri
 }
 
 std::string_view NativeBody::next() {
-  if (tail_sent_ && !begin_next_block()) return {};
-  if (!packed_.empty()) return std::exchange(packed_, {});
-  const std::string_view piece = encoder_.next();
-  tail_sent_ = piece.empty();
-  return tail_sent_ ? tail_ : piece;
+  do {
+    const std::string_view piece = packed_ ? packed_->next() : encoder_.next();
+    if (!piece.empty()) return piece;
+    if (!std::exchange(tail_sent_, true)) return tail_;
+  } while (begin_next_block());
+  return {};
 }
 
 bool NativeBody::begin_next_block() {
-  tail_.clear();
-  for (; delivery_ < deliveries_.size(); ++delivery_, packed_block_ = row_ = 0) {
+  packed_.reset();
+  for (; delivery_ < deliveries_.size(); ++delivery_, row_ = 0, packed_sent_ = false) {
     const Delivery& delivery = deliveries_[delivery_];
-    if (delivery.packed != nullptr && packed_block_ < delivery.packed->blocks.size()) {
-      begin_packed_block(delivery);
+    if (!std::exchange(packed_sent_, true) && delivery.packed != nullptr &&
+        delivery.packed->rows > 0) {
+      packed_.emplace(delivery.target->spec(), *delivery.packed);
       return true;
     }
     if (row_ < delivery.rows->rows()) {
@@ -74,26 +75,13 @@ bool NativeBody::begin_next_block() {
   return false;
 }
 
-void NativeBody::begin_packed_block(const Delivery& delivery) {
-  const PackedRows& packed = *delivery.packed;
-  const std::size_t start = packed_block_ == 0 ? 0 : packed.blocks[packed_block_ - 1].end;
-  const PackedRows::Block block = packed.blocks[packed_block_++];
-  packed_ = packed.bytes.view().substr(start, block.end - start);
-  tail_sent_ = false;
-  put_own_columns(
-      delivery.target->spec(), block.rows,
-      [version = packed.version](std::size_t) { return version; },
-      [](std::size_t) { return false; }, tail_);
-}
-
 void NativeBody::begin_encoded_block(const Delivery& delivery) {
-  const RowBatch& rows = *delivery.rows;
   const std::size_t begin = row_;
-  row_ = encoder_.encode(TableTarget::of(*delivery.target), rows, begin, alterations_[delivery_]);
-  put_own_columns(
-      delivery.target->spec(), row_ - begin,
-      [&](std::size_t row) { return rows.version(begin + row); },
-      [&](std::size_t row) { return rows.deleted(begin + row); }, tail_);
+  row_ = encoder_.encode(TableTarget::of(*delivery.target), *delivery.rows, begin,
+                         alterations_[delivery_]);
+  tail_.clear();
+  tail_sent_ = false;
+  put_own_columns(delivery.target->spec(), *delivery.rows, begin, row_, tail_);
 }
 
 std::vector<std::string> inserted_columns(std::span<const Delivery> deliveries) {

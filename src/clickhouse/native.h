@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -8,6 +9,7 @@
 
 #include "clickhouse/body.h"
 #include "clickhouse/native_block.h"
+#include "clickhouse/packed_block.h"
 
 namespace walferry::clickhouse {
 
@@ -28,7 +30,6 @@ class NativeBody final : public Body {
 
  private:
   [[nodiscard]] bool begin_next_block();
-  void begin_packed_block(const Delivery& delivery);
   void begin_encoded_block(const Delivery& delivery);
 
   std::span<const Delivery> deliveries_;
@@ -36,11 +37,12 @@ class NativeBody final : public Body {
 
   // What comes after the present block.
   std::size_t delivery_ = 0;
-  std::size_t packed_block_ = 0;
+  bool packed_sent_ = false;
   std::size_t row_ = 0;
 
-  // What is left of the present block, in this order. The tail is walferry's own columns.
-  std::string_view packed_;
+  // The present block is the packed one, or else the encoder's and then the tail, which is
+  // walferry's own columns.
+  std::optional<PackedBlock> packed_;
   BlockEncoder encoder_;
   std::string tail_;
   bool tail_sent_ = false;

@@ -17,6 +17,11 @@ constexpr std::size_t kSampleKeys = 5;
 
 }  // namespace
 
+void put_block_size(std::string& out, const TableSpec& spec, std::size_t rows) {
+  put_length(out, spec.columns.size() + (spec.record_source ? 3 : 2));
+  put_length(out, rows);
+}
+
 std::size_t BlockEncoder::encode(const TableTarget& target, const RowBatch& rows, std::size_t begin,
                                  std::vector<Alteration>& alterations) {
   target_ = &target;
@@ -25,24 +30,38 @@ std::size_t BlockEncoder::encode(const TableTarget& target, const RowBatch& rows
   begin_ = begin;
   end_ = block_end();
 
-  buffer_.clear();
-  splices_.clear();
-  sent_ = 0;
-  splices_sent_ = 0;
-  const TableSpec& spec = target.spec();
-  put_length(buffer_, spec.columns.size() + (spec.record_source ? 3 : 2));
-  put_length(buffer_, end_ - begin_);
-  for (std::size_t column = 0; column < spec.columns.size(); ++column) {
-    const StoredType& type = target.codecs()[column].type();
-    put_string(buffer_, spec.columns[column].name);
-    put_string(buffer_, type.plain().text());
-    if (type.array) {
-      put_arrays(column);
-    } else {
-      put_scalars(column);
-    }
+  clear();
+  put_block_size(buffer_, target.spec(), end_ - begin_);
+  for (std::size_t column = 0; column < rows.width(); ++column) {
+    std::uint64_t elements = 0;
+    put_heading(column);
+    put_column(column, elements);
   }
   return end_;
+}
+
+void BlockEncoder::pack(const TableTarget& target, const RowBatch& rows, PackedRows& packed) {
+  if (rows.empty()) return;
+  target_ = &target;
+  rows_ = &rows;
+  alterations_ = &packed.alterations;
+  begin_ = 0;
+  end_ = rows.rows();
+
+  packed.elements.resize(rows.width());
+  for (std::size_t column = 0; column < rows.width(); ++column) {
+    clear();
+    if (packed.rows == 0) put_heading(column);
+    const Sections sections = put_column(column, packed.elements[column]);
+    const std::size_t start = packed.bytes.size();
+    for (std::string_view piece = next(); !piece.empty(); piece = next())
+      packed.bytes.append(piece);
+    packed.section_ends.insert(
+        packed.section_ends.end(),
+        {start + sections.null_map, start + sections.values, packed.bytes.size()});
+  }
+  packed.version = rows.version(0);
+  packed.rows += rows.rows();
 }
 
 std::string_view BlockEncoder::next() {
@@ -77,7 +96,24 @@ std::size_t BlockEncoder::block_end() const {
   return end;
 }
 
-void BlockEncoder::put_scalars(std::size_t column) {
+void BlockEncoder::clear() {
+  buffer_.clear();
+  splices_.clear();
+  sent_ = 0;
+  splices_sent_ = 0;
+}
+
+void BlockEncoder::put_heading(std::size_t column) {
+  put_string(buffer_, target_->spec().columns[column].name);
+  put_string(buffer_, target_->codecs()[column].type().plain().text());
+}
+
+BlockEncoder::Sections BlockEncoder::put_column(std::size_t column, std::uint64_t& elements) {
+  return target_->codecs()[column].type().array ? put_arrays(column, elements)
+                                                : put_scalars(column);
+}
+
+BlockEncoder::Sections BlockEncoder::put_scalars(std::size_t column) {
   const Codec& codec = target_->codecs()[column];
   const std::size_t width = codec.type().width();
   const std::size_t null_map = buffer_.size();
@@ -89,27 +125,28 @@ void BlockEncoder::put_scalars(std::size_t column) {
   };
   if (width != 0) {
     encode_fixed_column(codec, *rows_, column, begin_, end_, &buffer_[values], record);
-    return;
+    return {null_map, values};
   }
   for (std::size_t row = begin_; row < end_; ++row) {
     if (!codec.decodes_hex()) row = put_short_texts(column, row);
     if (row == end_) break;
     record(row, put_text(codec, text_at(codec, *rows_, row, column, scratch_)));
   }
+  return {null_map, values};
 }
 
 // Most strings are their text after one byte of length. Gives the first row that is not.
 std::size_t BlockEncoder::put_short_texts(std::size_t column, std::size_t row) {
   constexpr std::size_t kLongest = 127;
-  short_texts_.clear();
+  char* const start = short_texts_.spare((end_ - row) * (1 + kLongest));
+  char* out = start;
   for (; row < end_ && !rows_->number(row, column); ++row) {
     const Cell cell = rows_->cell(row, column);
     if (!cell || cell->size() > kLongest) break;
-    char* out = short_texts_.extend(1 + cell->size());
     *out = static_cast<char>(cell->size());
-    cell->copy(out + 1, cell->size());
+    out = std::copy(cell->begin(), cell->end(), out + 1);
   }
-  buffer_ += short_texts_.view();
+  buffer_.append(start, out);
   return row;
 }
 
@@ -124,7 +161,7 @@ Encoded BlockEncoder::put_text(const Codec& codec, Cell cell) {
 }
 
 // Where each array ends, then which elements are NULL, then the elements.
-void BlockEncoder::put_arrays(std::size_t column) {
+BlockEncoder::Sections BlockEncoder::put_arrays(std::size_t column, std::uint64_t& elements) {
   const Codec& codec = target_->codecs()[column];
   std::string null_map;
   scratch_.clear();
@@ -135,11 +172,15 @@ void BlockEncoder::put_arrays(std::size_t column) {
       null_map += static_cast<char>(encoded.null);
       if (loss == Loss::kNone) loss = encoded.loss;
     }
-    put_raw(buffer_, std::uint64_t{null_map.size()});
+    put_raw(buffer_, std::uint64_t{elements + null_map.size()});
     if (loss != Loss::kNone) note(loss, row, column);
   }
+  elements += null_map.size();
+  Sections sections{.null_map = buffer_.size()};
   if (codec.type().nullable) buffer_ += null_map;
+  sections.values = buffer_.size();
   buffer_ += scratch_;
+  return sections;
 }
 
 void BlockEncoder::note(Loss loss, std::size_t row, std::size_t column) {

@@ -28,6 +28,16 @@ Objects survey(const Cluster& cluster, const Node& node, const TableName& table)
   return look_up(*node.server, names_taken(cluster, table), staging_prefix(table));
 }
 
+// `objects` is a survey; it is kept up to date.
+void publish_facades(const Cluster& cluster, const Node& node, const TableName& table,
+                     const std::vector<Facade>& facades, Objects& objects) {
+  constexpr int kRounds = 5;
+  for (int round = 1; publish(node, facades, objects, Spares(table)); ++round) {
+    if (round == kRounds) fail(Fault::kTransient, "{}: its view keeps changing", table.text());
+    objects = survey(cluster, node, table);
+  }
+}
+
 bool holds(const Object* table, const std::string& id) {
   return table != nullptr && table->marker.role == Role::kTable && table->marker.id == id;
 }
@@ -70,7 +80,8 @@ class Creation {
     return names;
   }
 
-  [[nodiscard]] std::vector<std::string> statements(std::size_t at) const {
+  // `floor` is for the view of a table that starts from nothing.
+  [[nodiscard]] std::vector<std::string> statements(std::size_t at, Version floor) const {
     const Node& node = cluster_->nodes()[at];
     const Objects& objects = surveys_[at];
     if (staged_) return claim_statements(*cluster_, node, table(), nullptr, design_, marker_);
@@ -82,11 +93,13 @@ class Creation {
       statements = claim_statements(*cluster_, node, storage_, adopted, design_, marker_);
     }
     const StoredColumns columns = reused ? read_columns(*node.server, storage_) : design_.columns;
-    for (const Facade& facade : facades_of(*cluster_, *spec_, id(), columns, {})) {
+    if (!starts_from_nothing()) floor = {};
+    for (const Facade& facade : facades_of(*cluster_, *spec_, id(), columns, floor)) {
+      const Object* present = objects.find(facade.name);
       // A view that is there has a floor, which must stay until `expose`.
-      if (!reused || objects.find(facade.name) == nullptr) {
-        statements.push_back(facade.statement(facade.name, node));
-      }
+      if (reused && present != nullptr) continue;
+      std::ranges::move(facade.statements(node, present, Spares(spec_->name)),
+                        std::back_inserter(statements));
     }
     return statements;
   }
@@ -135,6 +148,8 @@ void swap_in(const Node& node, const TableName& staged, const Object& old,
       continue;
     }
     const TableName spare{staged.space, fmt::format("{}_{}", staged.table, pairs.size())};
+    // An earlier try may have left one that has another floor.
+    if (objects.find(spare) != nullptr) drop(node, spare);
     run(node, {facade.statement(spare, node)});
     pairs.push_back(pair(spare, facade.name));
   }
@@ -187,7 +202,7 @@ StoredColumns expose_on(const Cluster& cluster, const Node& node, const TableTar
            storage.text());
     }
   }
-  publish(node, facades, objects);
+  publish_facades(cluster, node, spec.name, facades, objects);
   for (const Object& object : objects.all) {
     if (object.name.table.starts_with(staged.table)) drop(node, object.name);
   }
@@ -229,14 +244,14 @@ void drop_old_facades(const Cluster& cluster, const Node& node, const TableName&
 
 TablePlan plan(Cluster& cluster, const TableSpec& spec) {
   const Creation creation(cluster, spec);
-  return {creation.statements(0), describe_risks(spec, creation.design(), cluster.features())};
+  return {creation.statements(0, {}), describe_risks(spec, creation.design(), cluster.features())};
 }
 
-TargetPtr create(Cluster& cluster, const TableSpec& spec) {
+TargetPtr create(Cluster& cluster, const TableSpec& spec, Version floor) {
   const Creation creation(cluster, spec);
   for (std::size_t node = 0; node < cluster.nodes().size(); ++node) {
     for (const TableName& name : creation.leftovers(node)) drop(cluster.nodes()[node], name);
-    run(cluster.nodes()[node], creation.statements(node));
+    run(cluster.nodes()[node], creation.statements(node, floor));
   }
   // IF NOT EXISTS also passes when another got there first.
   const auto target = open_table(cluster, spec, creation.id());
@@ -279,7 +294,8 @@ TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableSpec& to, co
     std::erase_if(columns, [&](const StoredColumn& column) {
       return std::ranges::count(changes->drops, column.name) != 0;
     });
-    publish(node, facades_of(cluster, to, id, columns, floor), survey(cluster, node, to.name));
+    Objects objects = survey(cluster, node, to.name);
+    publish_facades(cluster, node, to.name, facades_of(cluster, to, id, columns, floor), objects);
     for (const std::string& name : changes->drops) {
       alter_columns(node, storage, {"DROP COLUMN " + identifier(name)});
     }

@@ -51,13 +51,14 @@ void Roster::write(const Group& group, const std::string& record_source, std::st
   table.write({&entry, 1});
 }
 
-void Roster::converge(const Group& group, const Derive& derive) {
+void Roster::converge(const Group& group, const std::string& record_source, const Derive& derive) {
   constexpr int kRounds = 50;
   std::unique_lock lock(mutex_);
   std::mutex& turn = turns_[group.name];
   lock.unlock();
   const std::scoped_lock our_turn(turn);
 
+  const Spares spares(group.name, record_source);
   for (int round = 0; round < kRounds; ++round) {
     const std::vector<Member> members = read(group);
     bool replaced = false;
@@ -65,7 +66,8 @@ void Roster::converge(const Group& group, const Derive& derive) {
       const std::vector<Facade> facades = derive(node, members);
       std::vector<TableName> names = {group.name, overlay_name(group.name)};
       for (const Facade& facade : facades) names.push_back(facade.name);
-      replaced = publish(node, facades, look_up(*node.server, names)) || replaced;
+      const Objects objects = look_up(*node.server, names, spares.prefix.table);
+      replaced = publish(node, facades, objects, spares) || replaced;
     }
     if (!replaced) return;
   }

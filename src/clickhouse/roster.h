@@ -31,9 +31,10 @@ class Roster {
 
   // Keeps the objects that `derive` makes from the members up to date on every node. Another
   // process may replace them at the same time from an older roster; but each reads again after it
-  // writes, so the last to write goes on until they are right.
+  // writes, so the last to write goes on until they are right. `record_source` is the member that
+  // has changed.
   using Derive = std::function<std::vector<Facade>(const Node&, const std::vector<Member>&)>;
-  void converge(const Group& group, const Derive& derive);
+  void converge(const Group& group, const std::string& record_source, const Derive& derive);
 
  private:
   [[nodiscard]] StateTable& table_of(const Group& group);

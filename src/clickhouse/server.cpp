@@ -13,10 +13,11 @@ namespace {
 constexpr int kOldestMajor = 24;
 constexpr int kOldestMinor = 3;
 
+// max_threads only saves work, so it counts as unknown where a profile forbids setting it to 1.
 constexpr std::string_view kProbe = R"(
 SELECT 'last year', toString(toYear(fromUnixTimestamp64Micro(253402300799000000, 'UTC')))
 UNION ALL SELECT if(name = 'enable_time_time64_type' AND value = '1', 'time type', 'setting'), name
-  FROM system.settings
+  FROM system.settings WHERE name != 'max_threads' OR readonly = 0 AND ifNull(min, '') IN ('', '0', '1')
 UNION ALL SELECT 'table setting', name FROM system.merge_tree_settings WHERE readonly = 0)";
 
 void require_recent(std::string_view version, const std::string& address) {
@@ -125,6 +126,8 @@ void Server::insert(Body& body, Settings settings) {
                                    {"input_format_skip_unknown_fields", "0"},
                                    {"input_format_null_as_default", "0"},
                                    {"max_partitions_per_insert_block", "0"}});
+  // One part is one thread's work, and handing its blocks between threads adds a tenth to that.
+  settings.emplace_back("max_threads", "1");
   http_.post({.parameters = parameters(settings) + "wait_end_of_query=1",
               .body = &body,
               .compress = compress_});

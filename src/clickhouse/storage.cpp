@@ -1,5 +1,6 @@
 #include "clickhouse/storage.h"
 
+#include <algorithm>
 #include <cctype>
 #include <optional>
 
@@ -79,6 +80,16 @@ void check_adoptable(Server& server, const Object& table, const Design& design) 
   }
 }
 
+// Sorted integers differ little from row to row. Their differences compress faster, and to almost
+// nothing.
+std::string codec_clause(const Design& design, const StoredColumn& column) {
+  const auto leading = std::ranges::find_if(
+      design.order, [](const std::string& name) { return name != kRecordSource; });
+  if (leading == design.order.end() || *leading != column.name) return {};
+  const bool whole_number = column.type == "Int32" || column.type == "Int64";
+  return whole_number ? " CODEC(Delta, Default)" : "";
+}
+
 std::optional<Object> locate(Cluster& cluster, Server& server, const TableName& name,
                              const std::string& id) {
   for (Object& object : look_up(server, {cluster.storage(name), staging_name(name, id)}).all) {
@@ -129,7 +140,9 @@ std::vector<std::string> database_statements(const Node& node, const std::string
 std::string create_statement(Cluster& cluster, const Node& node, const TableName& name,
                              const Design& design, const Marker& marker) {
   std::vector<std::string> columns;
-  for (const StoredColumn& column : design.columns) columns.push_back(column.definition());
+  for (const StoredColumn& column : design.columns) {
+    columns.push_back(column.definition() + codec_clause(design, column));
+  }
   std::vector<std::string> settings = cluster.table_settings();
   if (design.nullable_order) settings.emplace_back("allow_nullable_key = 1");
 

@@ -99,9 +99,11 @@ TablePlan UnifiedTables::plan(const TableSpec& spec, std::span<const TableSpec> 
     for (const TableSpec& peer : peers) check_compatible(spec, peer, features);
     const Marker marker = make_marker(*cluster_, spec, design, random_id());
     plan.statements = claim_statements(*cluster_, node, storage, table, design, marker);
+    const Spares spares(spec.name, member.record_source);
     for (const Facade& facade :
          facades_of(*cluster_, spec.name, marker, design.columns, {member})) {
-      plan.statements.push_back(facade.statement(facade.name, node));
+      std::ranges::move(facade.statements(node, objects.find(facade.name), spares),
+                        std::back_inserter(plan.statements));
     }
     return plan;
   }
@@ -157,7 +159,7 @@ void UnifiedTables::evict(const TableName& name, const Object& table,
     Member hidden = *found;
     hidden.floor.commit = kEvicted;
     roster_->put(group, hidden);
-    publish_view(name, table.marker);
+    publish_view(name, table.marker, record_source);
   }
   const std::string its_rows = fmt::format("{} = {}", kRecordSource, literal(record_source));
   if (std::ranges::any_of(members, &Member::fresh))
@@ -168,7 +170,7 @@ void UnifiedTables::evict(const TableName& name, const Object& table,
     return;
   }
   if (find_member(members, record_source) != nullptr) roster_->erase(group, record_source);
-  publish_view(name, table.marker);
+  publish_view(name, table.marker, record_source);
 }
 
 // Of processes that race, one makes the table on the first node, and all go on with its id.
@@ -239,7 +241,7 @@ TargetPtr UnifiedTables::enrol(const TableSpec& spec, const Marker& marker,
   if (known == nullptr || *known != member) roster_->put(group, member);
 
   widen_table(spec, design, group);
-  publish_view(spec.name, marker);
+  publish_view(spec.name, marker, member.record_source);
   const TableName storage = cluster_->storage(spec.name);
   return make_target(*cluster_, spec, marker.id, storage,
                      read_columns(*cluster_->nodes().back().server, storage));
@@ -273,11 +275,13 @@ std::optional<Marker> UnifiedTables::find_marker(const TableName& name, const st
   return objects.all.front().marker;
 }
 
-void UnifiedTables::publish_view(const TableName& name, const Marker& marker) {
-  roster_->converge({name, marker.id}, [&](const Node& node, const std::vector<Member>& members) {
+void UnifiedTables::publish_view(const TableName& name, const Marker& marker,
+                                 const std::string& record_source) {
+  const auto derive = [&](const Node& node, const std::vector<Member>& members) {
     return facades_of(*cluster_, name, marker, read_columns(*node.server, cluster_->storage(name)),
                       members);
-  });
+  };
+  roster_->converge({name, marker.id}, record_source, derive);
 }
 
 }  // namespace walferry::clickhouse

@@ -32,7 +32,7 @@ class UnifiedTables {
   [[nodiscard]] TargetPtr enrol(const TableSpec& spec, const Marker& marker,
                                 std::optional<Version> floor);
   [[nodiscard]] std::optional<Marker> find_marker(const TableName& name, const std::string& id);
-  void publish_view(const TableName& name, const Marker& marker);
+  void publish_view(const TableName& name, const Marker& marker, const std::string& record_source);
 
   Cluster* cluster_;
   Roster* roster_;

@@ -137,7 +137,7 @@ void UnionViews::enrol(const TableName& view, const std::string& hash_key,
     conflict = describe_conflict(view, member, roster_->read(group));
   }
   if (conflict.empty()) {
-    publish_view(view);
+    publish_view(view, record_source);
     return;
   }
   // Its table no longer has the columns that the view reads, which would fail every query.
@@ -150,7 +150,7 @@ void UnionViews::evict(const TableName& view, const std::string& record_source) 
   if (find_member(roster_->read(group), record_source) != nullptr) {
     roster_->erase(group, record_source);
   }
-  publish_view(view);
+  publish_view(view, record_source);
 }
 
 void UnionViews::check_names_free(const TableName& view) const {
@@ -162,9 +162,9 @@ void UnionViews::check_names_free(const TableName& view) const {
 }
 
 // Under both names, so that queries stay as they are when the view becomes a table.
-void UnionViews::publish_view(const TableName& view) {
+void UnionViews::publish_view(const TableName& view, const std::string& record_source) {
   const std::vector<TableName> names = {view, current_view(view)};
-  roster_->converge({.name = view}, [&](const Node& node, const std::vector<Member>& members) {
+  const auto derive = [&](const Node& node, const std::vector<Member>& members) {
     std::vector<Facade> facades;
     if (members.empty()) {
       for (const Object& object : look_up(*node.server, names).all) {
@@ -175,7 +175,8 @@ void UnionViews::publish_view(const TableName& view) {
     const std::string definition = union_definition(members);
     for (const TableName& name : names) facades.push_back({name, Role::kUnionView, "", definition});
     return facades;
-  });
+  };
+  roster_->converge({.name = view}, record_source, derive);
 }
 
 }  // namespace walferry::clickhouse

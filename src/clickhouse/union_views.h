@@ -23,7 +23,7 @@ class UnionViews {
 
  private:
   void check_names_free(const TableName& view) const;
-  void publish_view(const TableName& view);
+  void publish_view(const TableName& view, const std::string& record_source);
 
   Cluster* cluster_;
   Roster* roster_;

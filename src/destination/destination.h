@@ -27,15 +27,21 @@ struct Alteration {
 // Rows of a load that a target has encoded while they were in the processor's cache. That takes
 // about half the memory of a RowBatch. They have one version, and none is a delete marker.
 struct PackedRows {
-  struct Block {
-    std::size_t end = 0;  // In `bytes`.
-    std::size_t rows = 0;
-  };
-
+  std::size_t rows = 0;
+  // Each `pack` adds the same number of sections. What is in them is the target's business.
   ByteBuffer bytes;
-  std::vector<Block> blocks;
+  std::vector<std::size_t> section_ends;
+  // For each column, how many elements its arrays have.
+  std::vector<std::uint64_t> elements;
   Version version;
   std::vector<Alteration> alterations;
+
+  // Keeps the memory.
+  void clear() {
+    ByteBuffer kept = std::move(bytes);
+    kept.clear();
+    *this = {.bytes = std::move(kept)};
+  }
 };
 
 // A physical table made ready for the rows of one spec. Immutable: DDL yields a new one.
@@ -127,8 +133,9 @@ class Destination {
   [[nodiscard]] virtual TablePlan plan(const TableSpec& spec, std::span<const TableSpec> peers) = 0;
   // Readies a table for a load. If there is none, makes it and its view. If ours fits the spec,
   // that is the one; a unified table is widened until it does. Otherwise makes a fresh table that
-  // readers do not see until `expose`, and discards any earlier such table.
-  [[nodiscard]] virtual TargetPtr create(const TableSpec& spec) = 0;
+  // readers do not see until `expose`, and discards any earlier such table. A table that is
+  // `made_empty` is exposed at `floor` already; for any other, `floor` means nothing.
+  [[nodiscard]] virtual TargetPtr create(const TableSpec& spec, Version floor) = 0;
   // Finds again what `create`, `alter` or `expose` returned; null if that table is gone.
   [[nodiscard]] virtual TargetPtr open(const TableSpec& spec, const std::string& id) = 0;
   // Takes table `id` and its view from one spec to the next, keeping the rows. Columns correspond

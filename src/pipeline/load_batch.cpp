@@ -30,14 +30,13 @@ void LoadBatch::pack() {
   rows_.clear();
 }
 
-Delivery LoadBatch::delivery(const Target& target) const {
+Delivery LoadBatch::delivery(const Target& target) {
+  if (packing_ && packed_.rows > 0) pack();
   return {.target = &target, .rows = &rows_, .packed = &packed_};
 }
 
 std::size_t LoadBatch::rows() const {
-  std::size_t count = rows_.rows();
-  for (const PackedRows::Block& block : packed_.blocks) count += block.rows;
-  return count;
+  return packed_.rows + rows_.rows();
 }
 
 void LoadBatch::clear() {
@@ -46,9 +45,7 @@ void LoadBatch::clear() {
     *this = LoadBatch(target_);
     return;
   }
-  packed_.bytes.clear();
-  packed_.blocks.clear();
-  packed_.alterations.clear();
+  packed_.clear();
   rows_.clear();
 }
 

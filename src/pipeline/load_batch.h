@@ -11,10 +11,10 @@ class LoadBatch {
  public:
   explicit LoadBatch(TargetPtr target);
 
-  // Where to add the next row; null once the batch is full.
+  // Where to add the next few rows; null once the batch is full.
   [[nodiscard]] RowBatch* room();
   // For the batch's own target, or a later one with the same spec.
-  [[nodiscard]] Delivery delivery(const Target& target) const;
+  [[nodiscard]] Delivery delivery(const Target& target);
   [[nodiscard]] std::size_t rows() const;
   // Keeps the memory.
   void clear();

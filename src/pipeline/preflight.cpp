@@ -143,11 +143,15 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
     if (setup.streams() && survey.server->wal_level == "logical") {
       replication = std::async(std::launch::async, open_replication, source.endpoint());
     }
+    // Read while the destination answers. An error in it waits for the server's own problems.
+    std::future<postgres::Catalog> catalog = std::async(std::launch::deferred, [&] {
+      return postgres::read_catalog(source, setup.publication(),
+                                    [&](const auto& read) { return choose_tables(setup, read); });
+    });
+    catalog.wait();
     recorded.wait();
     if (setup.streams()) check_streaming(survey, source);
-    survey.catalog = postgres::read_catalog(source, setup.publication(), [&](const auto& catalog) {
-      return choose_tables(setup, catalog);
-    });
+    survey.catalog = catalog.get();
     check_replication(survey, replication);
     KnownReplicas known;
     for (const auto& [key, replica] : survey.record.replicas) known[key] = &replica;

@@ -216,10 +216,11 @@ void Replica::begin_load(Turn& turn) {
   TableSpec spec = wanted_->spec;
   for (Column& column : spec.columns) column.backfill.reset();
   Destination& destination = context_.services.destination;
-  const TargetPtr target = destination.create(spec);
+  const Lsn before = postgres::durable_position(context_.source);
+  const Version early_floor = first && loads ? Version::at(state_.epoch, before) : Version{};
+  const TargetPtr target = destination.create(spec, early_floor);
   // A fresh table that is to replace one with rows cannot be altered yet, and must not stay empty.
   loads = loads || (!spec.record_source && !destination.alter(spec, spec, target->id(), {}));
-  const Lsn before = postgres::durable_position(context_.source);
   settle_epoch(*target, before);
 
   state_.source_table = wanted_->source_table;
@@ -250,6 +251,8 @@ void Replica::begin_load(Turn& turn) {
     throw;
   }
   state_.load->reload = state_.unswept;
+  // Then the view is right as it is, and the load's end needs no DDL.
+  if (target->made_empty() && state_.load->version == early_floor) state_.floor = early_floor;
   route();
   log::info("{}: loading into {}", label(), state_.spec.name.text());
 }
@@ -303,8 +306,10 @@ void Replica::drive_load(Turn& turn) {
   if (state_.load->whole) {
     log::info("{}: loaded {} rows in {:.1f} s", label(), load_->rows(),
               std::chrono::duration<double>(Clock::now() - load_->began()).count());
+    state_.unexposed =
+        state_.unexposed || state_.load->reload || state_.floor != state_.load->version;
     state_.floor = std::max(state_.floor, state_.load->version);
-    state_.loaded = state_.unexposed = true;
+    state_.loaded = true;
   }
   state_.load.reset();
   load_.reset();

@@ -94,8 +94,12 @@ bool Session::become_active() {
   return true;
 }
 
+bool Session::holds_lock() {
+  return postgres::holds_lock(*source_, holder_pid_, slot_);
+}
+
 void Session::require_lock() {
-  if (postgres::holds_lock(*source_, holder_pid_, slot_)) return;
+  if (holds_lock()) return;
   ties_.abort.request_stop();
   if (streamer_) streamer_->check();
   throw Error(Fault::kTransient, kLockLost);
@@ -209,8 +213,7 @@ void Session::work_a_turn(bool may_load) {
   {
     // Another source whose DDL was joined with ours gets this error too, so it must not be a Gap.
     const Fence fence([this] {
-      if (postgres::holds_lock(*source_, holder_pid_, slot_)) return;
-      throw Error(Fault::kTransient, kLockLost);
+      if (!holds_lock()) throw Error(Fault::kTransient, kLockLost);
     });
     replicas_->advance(turn);
   }

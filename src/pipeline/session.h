@@ -40,6 +40,7 @@ class Session {
 
  private:
   [[nodiscard]] bool become_active();
+  [[nodiscard]] bool holds_lock();
   // Throws, and breaks the session's connections, if another process may be the active one.
   void require_lock();
   [[nodiscard]] bool wait_while_paused();

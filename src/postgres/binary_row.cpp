@@ -43,10 +43,6 @@ constexpr std::array kKnownTypes = {
     KnownType{"timestamptz_out timestamptz_send", Kind::kTimestampTz, Wire::kTimestamp},
 };
 
-// The signature, the flags and an empty extension, which come before the first row.
-constexpr std::string_view kCopyHeader{"PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19};
-constexpr std::uint16_t kCopyTrailer = 0xFFFF;
-constexpr std::uint32_t kNullLength = 0xFFFF'FFFF;
 // The server counts time from here.
 constexpr std::int64_t kEpochDays = values::days_from_civil(2000, 1, 1);
 
@@ -126,8 +122,11 @@ std::optional<BinaryRowReader> BinaryRowReader::make(std::span<const CopyColumn>
   return reader;
 }
 
-[[gnu::flatten]] void BinaryRowReader::add(std::string_view message, Version version,
-                                           RowBatch& rows) {
+[[gnu::flatten]] void BinaryRowReader::add(CopyRows messages, Version version, RowBatch& rows) {
+  for (const std::string_view message : messages) add_row(message, version, rows);
+}
+
+void BinaryRowReader::add_row(std::string_view message, Version version, RowBatch& rows) {
   if (message.starts_with(kCopyHeader)) message.remove_prefix(kCopyHeader.size());
   if (message.empty()) return;
   WireReader in(message);

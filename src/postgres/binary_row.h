@@ -9,6 +9,7 @@
 
 #include "model/row_batch.h"
 #include "model/schema.h"
+#include "postgres/copy_rows.h"
 
 namespace walferry::postgres {
 
@@ -44,8 +45,8 @@ class BinaryRowReader {
   [[nodiscard]] static std::optional<BinaryRowReader> make(std::span<const CopyColumn> columns,
                                                            std::span<const std::string> functions);
 
-  // Adds the row that a message of the COPY holds, if it holds one.
-  void add(std::string_view message, Version version, RowBatch& rows);
+  // Adds the rows that these messages hold.
+  void add(CopyRows messages, Version version, RowBatch& rows);
 
  private:
   struct Field {
@@ -53,6 +54,7 @@ class BinaryRowReader {
     CopyColumn column;
   };
 
+  void add_row(std::string_view message, Version version, RowBatch& rows);
   void add_value(const Field& field, std::string_view bytes, RowBatch& rows);
   void add_integer(const Field& field, std::int64_t value, RowBatch& rows);
   void add_numeric(const Field& field, std::string_view bytes, RowBatch& rows);

@@ -261,6 +261,7 @@ Result Connection::finish(const Patience& patience) {
   ResultPtr last(nullptr, PQclear);
   while (ResultPtr result = next_result(patience)) {
     if (PQresultStatus(result.get()) == PGRES_COPY_IN) give_up("the server ended the stream");
+    if (PQresultStatus(result.get()) == PGRES_COPY_OUT) give_up("a COPY broke off");
     if (!last || !failed(last.get())) last = std::move(result);
     if (PQstatus(connection_.get()) != CONNECTION_OK) refuse(last.get());
   }
@@ -302,6 +303,7 @@ void Connection::start_copy(const std::string& sql, const Patience& patience) {
   send(sql, {});
   const ResultPtr result = next_result(patience);
   const ExecStatusType status = PQresultStatus(result.get());
+  copy_is_binary_ = PQbinaryTuples(result.get()) == 1;
   if (status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH) return;
   if (PQstatus(connection_.get()) == CONNECTION_OK) finish({});
   refuse(result.get());
@@ -322,25 +324,30 @@ Connection::Copy Connection::read_copy(std::string_view& data) {
   return Copy::kEnded;
 }
 
-void Connection::drain_copy(const std::function<void(std::string_view)>& visit,
-                            const Patience& patience) {
+void Connection::drain_copy(const CopyRowBuffer::Visit& visit, const Patience& patience) {
   constexpr std::size_t kBulkBytes = std::size_t{256} << 10;
-  std::string_view data;
+  CopyRowBuffer buffer(copy_is_binary_);
   std::size_t bytes = 0;
-  for (Copy step = read_copy(data); step != Copy::kEnded; step = read_copy(data)) {
-    if (step == Copy::kNothingYet) {
-      if (wait_readable(std::chrono::milliseconds::zero())) continue;
-      // The server sends 8 kB at a time, and waking for each costs both sides more than a pause.
-      if (bytes >= kBulkBytes) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      await_input(patience);
-      continue;
-    }
-    bytes += data.size();
+  // Unlike PQgetCopyData, this allocates nothing.
+  const CopyRowBuffer::Read read = [source = connection_.get()](char* into, int room) {
+    return PQgetlineAsync(source, into, room);
+  };
+  const CopyRowBuffer::Visit count_and_visit = [&](CopyRows rows) {
+    for (const std::string_view row : rows) bytes += row.size();
+    visit(rows);
+  };
+  while (true) {
     // If `visit` throws, the COPY is left open and the connection is of no more use.
     broken_ = true;
-    visit(data);
+    const bool ended = buffer.drain(read, count_and_visit) < 0;
     broken_ = false;
+    if (ended) break;
+    if (wait_readable(std::chrono::milliseconds::zero())) continue;
+    // The server sends 8 kB at a time, and waking for each costs both sides more than a pause.
+    if (bytes >= kBulkBytes) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    await_input(patience);
   }
+  finish({});
 }
 
 void Connection::write_copy(std::string_view data) {

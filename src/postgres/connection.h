@@ -13,6 +13,7 @@
 
 #include "model/row_batch.h"
 #include "model/version.h"
+#include "postgres/copy_rows.h"
 
 struct pg_conn;
 struct pg_result;
@@ -97,9 +98,8 @@ class Connection {
   enum class Copy : std::uint8_t { kData, kNothingYet, kEnded };
   // Does not wait. `data` is valid until the next call.
   Copy read_copy(std::string_view& data);
-  // Calls `visit` for each message until the COPY ends.
-  void drain_copy(const std::function<void(std::string_view)>& visit,
-                  const Patience& patience = {});
+  // Hands over the rows, some at a time, until the COPY ends.
+  void drain_copy(const CopyRowBuffer::Visit& visit, const Patience& patience = {});
   void write_copy(std::string_view data);
   void end_copy();
   // Whether anything arrived within `limit`. It ends sooner if `wakeup` becomes readable.
@@ -128,6 +128,7 @@ class Connection {
   Endpoint endpoint_;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
   std::unique_ptr<char, void (*)(void*)> copy_data_;
+  bool copy_is_binary_ = false;
   bool broken_ = false;
 };
 

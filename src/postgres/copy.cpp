@@ -94,7 +94,7 @@ class RangeReader {
   RangeReader(Connection& connection, const CopyRequest& request)
       : connection_(connection), request_(request) {}
 
-  // Gives `take` each message of the COPY. Returns a position above all that was read, or none if
+  // Gives `take` the messages of the COPY. Returns a position above all that was read, or none if
   // the leaf was rewritten or dropped.
   template <typename Take>
   std::optional<Lsn> read(const Extent& extent, std::uint64_t index, const Take& take) {
@@ -112,11 +112,12 @@ class RangeReader {
     binary_ = binary_reader(connection_, request_, from);
     connection_.start_copy(copy_sql(connection_, request_, extent, index, from) +
                            (binary_ ? " (FORMAT binary)" : ""));
-    connection_.drain_copy([&](std::string_view line) {
-      if (line.size() > request_.max_row_size) {
-        throw Error(Fault::kRejected, large_row(line.size(), request_.max_row_size));
+    connection_.drain_copy([&](CopyRows lines) {
+      const std::size_t largest = std::ranges::max(lines, {}, &std::string_view::size).size();
+      if (largest > request_.max_row_size) {
+        throw Error(Fault::kRejected, large_row(largest, request_.max_row_size));
       }
-      take(line);
+      take(lines);
     });
     // Asked while the COPY's lock is held: a rewrite hides every row from an older snapshot, and
     // the name may have passed to another table before the lock was granted.
@@ -131,13 +132,13 @@ class RangeReader {
     return after.front().lsn(2);
   }
 
-  // Adds the row of a message from `read`, if it has one.
-  void add(std::string_view line, RowBatch& rows) {
+  // Adds the rows of messages from `read`.
+  void add(CopyRows lines, RowBatch& rows) {
     if (binary_) {
-      binary_->add(line, request_.version, rows);
-    } else {
-      add_copy_line(line, request_.version, rows, scratch_);
+      binary_->add(lines, request_.version, rows);
+      return;
     }
+    for (const std::string_view line : lines) add_copy_line(line, request_.version, rows, scratch_);
   }
 
  private:
@@ -217,22 +218,23 @@ bool copy_range(Connection& connection, const CopyRequest& request, const Extent
   Spool overflow(spool_space);
   RangeReader reader(connection, request);
   bool has_rows = false;
-  const auto add = [&](std::string_view line) {
+  const auto add = [&](CopyRows lines) {
     RowBatch* const rows = sink.room();
     if (rows == nullptr) return false;
-    reader.add(line, *rows);
+    reader.add(lines, *rows);
     has_rows = has_rows || !rows->empty();
     return true;
   };
-  const std::optional<Lsn> position = reader.read(extent, index, [&](std::string_view line) {
-    if (!add(line)) overflow.append(0, line);
+  const std::optional<Lsn> position = reader.read(extent, index, [&](CopyRows lines) {
+    if (add(lines)) return;
+    for (const std::string_view line : lines) overflow.append(0, line);
   });
   if (!position) return false;
   if (!has_rows) return true;
 
   make_durable(connection, *position);
   overflow.replay([&](std::uint64_t, std::string_view line) {
-    while (!add(line)) sink.store(*position);
+    while (!add({&line, 1})) sink.store(*position);
   });
   sink.store(*position);
   return true;
@@ -244,8 +246,8 @@ bool scan_range(Connection& connection, const CopyRequest& request, const Extent
   constexpr std::size_t kScanBytes = std::size_t{128} << 10;
   RowBatch rows(request.columns.size());
   RangeReader reader(connection, request);
-  const std::optional<Lsn> position = reader.read(extent, index, [&](std::string_view line) {
-    reader.add(line, rows);
+  const std::optional<Lsn> position = reader.read(extent, index, [&](CopyRows lines) {
+    reader.add(lines, rows);
     if (rows.bytes() < kScanBytes) return;
     visit(rows);
     rows.clear();

@@ -50,7 +50,7 @@ struct CopyRequest {
 constexpr std::size_t kBatchBytes = std::size_t{24} << 20;
 
 struct RangeSink {
-  // Where to add the next row; null if there is no room until `store` is called.
+  // Where to add the next few rows; null if there is no room until `store` is called.
   std::function<RowBatch*()> room;
   // Gets a position above all that was read.
   std::function<void(Lsn)> store;

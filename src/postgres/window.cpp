@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -11,7 +12,6 @@
 namespace walferry::postgres {
 namespace {
 
-constexpr std::uint16_t kTrailer = 0xFFFF;
 constexpr std::uint64_t kMessagesPerCall = 4096;
 
 // Without this, a server that is decoding holds the slot for a client that is long gone.
@@ -85,7 +85,7 @@ Yield read_window(Connection& connection, const Window& window,
   const auto take_row = [&](std::string_view row) {
     WireReader in(row);
     if (std::exchange(first, false)) skip_header(in);
-    if (in.number<std::uint16_t>() == kTrailer) return;
+    if (in.number<std::uint16_t>() == kCopyTrailer) return;
     if (in.number<std::uint32_t>() != sizeof(Lsn)) WireReader::malformed();
     const Lsn lsn = in.number<Lsn>();
     const std::string_view message = in.bytes(in.number<std::uint32_t>());
@@ -93,7 +93,7 @@ Yield read_window(Connection& connection, const Window& window,
     yield.bytes += message.size();
     if (++yield.messages % kMessagesPerCall == 0) patience();
   };
-  connection.drain_copy(take_row, patience);
+  connection.drain_copy([&](CopyRows rows) { std::ranges::for_each(rows, take_row); }, patience);
   return yield;
 }
 

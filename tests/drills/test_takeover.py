@@ -104,6 +104,41 @@ def test_a_process_that_wakes_in_the_middle_of_ddl_does_not_finish_it(
     ferry.wait_until_equal("t", timeout=0)
 
 
+@pytest.mark.parametrize("statement", ["CREATE VIEW IF NOT EXISTS", "EXCHANGE TABLES"],
+                         ids=["made", "exchanged"])
+@pytest.mark.parametrize("kind", ["own", "table", "view"])
+def test_a_view_that_arrives_after_a_takeover_changes_nothing(
+        ferry, source, clickhouse, cleanup, kind, statement):
+    proxy = cleanup.enter_context(TcpProxy(clickhouse.http_port))
+    ferry.config["destination"]["url"] = f"http://{LOOPBACK}:{proxy.port}"
+    create_numbers(source)
+    table = f"{source.name}.t"
+    if kind != "own":
+        table = f"{ferry.name}_all.t"
+        ferry.config["unified"] = {table: {"table": "t", "kind": kind}}
+    ferry.config["stream"]["timeout"] = "3s"
+    ferry.once()
+    active = ferry.start()
+    active.wait_for_log("streaming from")
+    stand_by(ferry)
+    late = proxy.hold(f"{statement} `{table.partition('.')[0]}`", times=1)
+    source.run("ALTER TABLE t ADD w int", "UPDATE t SET w = 1")
+    late.wait()
+    active.freeze()
+    ferry.process.wait_for_log("streaming from")
+    source.run("TRUNCATE t", "ALTER TABLE t ADD x int", "INSERT INTO t VALUES (7, 7, 7, 7)")
+
+    def rows():
+        return [row[-4:] for row in clickhouse.rows(f"SELECT * FROM {table}_current")]
+
+    wait_for(lambda: rows() == [(7, 7, 7, 7)], "the successor's view")
+    late.release()
+    active.thaw()
+    active.wait_for_log("standing by")
+    assert rows() == [(7, 7, 7, 7)]
+    assert clickhouse.value(f"SELECT x FROM {table}_current") == 7
+
+
 def test_a_process_that_wakes_leaves_a_unified_table_as_its_successor_made_it(
         ferry, source, clickhouse, cleanup):
     proxy = cleanup.enter_context(TcpProxy(clickhouse.http_port))

@@ -81,7 +81,11 @@ void read_binary_rows(FuzzedDataProvider& input) {
   const std::string functions = name;
   auto reader = postgres::BinaryRowReader::make({&column, 1}, {&functions, 1}).value();
   walferry::RowBatch rows(1);
-  while (input.remaining_bytes() > 0) reader.add(input.ConsumeRandomLengthString(), {}, rows);
+  while (input.remaining_bytes() > 0) {
+    const std::string first = input.ConsumeRandomLengthString();
+    const std::string second = input.ConsumeRandomLengthString();
+    reader.add(std::array<std::string_view, 2>{first, second}, {}, rows);
+  }
 }
 
 }  // namespace

@@ -4,7 +4,7 @@ import pytest
 
 from tests.integration.helpers import (
     INSERT_INTO, assert_refused, assert_said, create_numbers, line_with)
-from tests.support.clickhouse import quote, users_xml
+from tests.support.clickhouse import ClickHouseError, quote, users_xml
 from tests.support.destination import TableName
 from tests.support.system import LOOPBACK, wait_for
 
@@ -231,6 +231,36 @@ def test_a_swap_is_not_repeated_when_its_reply_is_lost(ferry, source, clickhouse
     wait_for(lambda: ferry.destination.tables(source.name) == {"t", "t_current"}, "the cleanup")
     ferry.wait_until_equal("t")
     assert swaps.seen == 1
+
+
+def test_a_view_is_put_in_place_though_the_reply_is_lost(ferry, source, clickhouse_proxy):
+    create_numbers(source)
+    ferry.follow()
+    exchange = clickhouse_proxy.drop_reply("EXCHANGE TABLES")
+    source.run("ALTER TABLE t ADD w int DEFAULT 2")
+    exchange.wait()
+    ferry.process.wait_for_log("to match")
+    ferry.wait_until_equal("t", timeout=0)
+    assert ferry.destination.tables(source.name) == {"t", "t_current"}
+
+
+def test_a_first_load_hides_older_rows_that_land_later(ferry, clickhouse, table):
+    ferry.once()
+    clickhouse.run(f"INSERT INTO {table} (id, _version) VALUES (9, 1)")
+    assert ferry.rows("t") == [(1, 0), (2, 0), (3, 0)]
+
+
+@pytest.mark.parametrize("constraint", ["<readonly/>", "<min>2</min>"])
+@pytest.mark.usefixtures("table")
+def test_a_profile_may_fix_the_number_of_threads(new_clickhouse, ferry, constraint):
+    profile = (f"<default><max_threads>2</max_threads><constraints><max_threads>{constraint}"
+               "</max_threads></constraints></default>")
+    ferry.destination = new_clickhouse(users_xml({}).replace("<default/>", profile, 1))
+    ferry.config["destination"]["url"] = ferry.destination.url
+    with pytest.raises(ClickHouseError, match="max_threads"):
+        ferry.destination.run("SELECT 1 SETTINGS max_threads = 1")
+    ferry.once()
+    ferry.wait_until_equal("t", timeout=0)
 
 
 TABLE_GRANTS = ("SELECT, INSERT, ALTER, CREATE DATABASE, CREATE TABLE, CREATE VIEW, DROP TABLE, "

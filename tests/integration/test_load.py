@@ -150,6 +150,26 @@ def test_a_locked_table_delays_no_other(ferry, source):
     ferry.wait_until_equal("free")
 
 
+@pytest.mark.parametrize("other, framing", [("int", 18), ("inet", 7)], ids=["binary", "text"])
+def test_rows_that_just_fill_the_read_buffer(ferry, source, other, framing):
+    source.run(f"CREATE TABLE t (id int PRIMARY KEY, body text, other {other})")
+    # The buffer has 64 KiB, and is followed by pieces of 256 KiB.
+    for first, size in [(100, 64 << 10), (200, 320 << 10)]:
+        source.run(f"INSERT INTO t SELECT {first} + n, repeat('x', {size - framing - 15} + n) "
+                   "FROM generate_series(0, 30) n")
+    ferry.once()
+    ferry.wait_until_equal("t", timeout=0)
+
+
+def test_a_range_of_several_megabytes_keeps_its_arrays_and_nulls(ferry, source):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, note text, tags text[] NOT NULL, n int)",
+               "INSERT INTO t SELECT g, CASE WHEN g % 3 > 0 THEN repeat('n', g % 300) END, "
+               "(ARRAY[g::text, NULL, 'z'])[1:g % 4], nullif(g % 7, 0) "
+               "FROM generate_series(1, 15000) g")
+    ferry.once()
+    ferry.wait_until_equal("t", timeout=0)
+
+
 def test_progress_is_logged_without_a_terminal(ferry, ranges):
     output = ferry.once()
     assert_said(output, "public.t", "load")

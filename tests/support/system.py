@@ -129,7 +129,9 @@ class Process:
         self._child.wait()
 
     def freeze(self) -> None:
+        """Returns once every thread has stopped; on a busy machine they run on for a moment."""
         self.signal(signal.SIGSTOP)
+        assert os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self) -> None:
         self.signal(signal.SIGCONT)

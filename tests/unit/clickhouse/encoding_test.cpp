@@ -137,23 +137,27 @@ TEST(Native, CountsAlteredValuesAcrossBlocks) {
                                                       std::vector<std::string>(5, "(id)=(7)"))));
 }
 
-TEST(Native, PackedRowsAreSentAsTheyWouldHaveBeen) {
+TEST(Native, PackedRowsAreSentAsOneBlock) {
   TableSpec spec = spec_with({{.name = "p", .type = {Kind::kNumeric, false, 9, 2}},
-                              {.name = "v", .type = {Kind::kBytes}}});
+                              {.name = "v", .type = {Kind::kBytes}},
+                              {.name = "a", .type = {Kind::kText, true}}});
   spec.record_source = "eu";
   const std::string large = values::format_bytes(std::string(100'000, 'x'));
-  std::vector<std::vector<Cell>> cells(20'000, {"7", "NaN", "\\x00"});
-  cells[9'000] = {"8", "1.50", large};
-  const RowBatch first = batch_of(cells);
-  const RowBatch last = batch_of({{"9", "NaN", std::nullopt}});
+  std::vector<std::vector<Cell>> cells(1'500, {"7", "NaN", "\\x00", "{a,NULL}"});
+  cells[900] = {"8", "1.50", large, "{}"};
+  RowBatch all = batch_of(cells);
   PackedRows packed;
-  target_for(spec).pack(first, packed);
-  target_for(spec).pack(last, packed);
+  target_for(spec).pack(all, packed);
+  for (const RowBatch& more : {batch_of({{"9", "NaN", std::nullopt, "{bc}"}}), RowBatch(4),
+                               batch_of({{"10", "2.00", large, "{d,e,f}"}})}) {
+    target_for(spec).pack(more, packed);
+    all.append(more);
+  }
 
-  const Sent sent = send(spec, last, &packed);
-  const std::string last_block = send(spec, last).bytes.substr(1);
-  EXPECT_TRUE(sent.bytes == send(spec, first).bytes + last_block + last_block);
-  EXPECT_THAT(sent.alterations, ElementsAre(FieldsAre("p", "NaN stored as NULL", 20'001,
+  const RowBatch unpacked = batch_of({{"11", "NaN", "\\x01", "{g}"}});
+  const Sent sent = send(spec, unpacked, &packed);
+  EXPECT_TRUE(sent.bytes == send(spec, all).bytes + send(spec, unpacked).bytes.substr(1));
+  EXPECT_THAT(sent.alterations, ElementsAre(FieldsAre("p", "NaN stored as NULL", 1'501,
                                                       std::vector<std::string>(5, "(id)=(7)"))));
 }
 
