@@ -86,11 +86,15 @@ void MemberRows::scan(const TableSpec& spec, const RowFormat& format, const RowV
   RowEncoder encoder(spec, as_read);
   RowBatch batch(columns.size());
   std::string key;
+  KeyList keys;
   select(columns, version_is(">=", member_.floor.version), [&](ResultRow& row) {
     batch.clear();
     batch.add_row({}, false);
     for (std::size_t column = 0; column < batch.width(); ++column) batch.add(row.at(column));
-    visit(encoder.digest(batch, 0), join_key(spec, batch, 0, key));
+    const RowDigest digest = encoder.digest(batch, 0);
+    keys.clear();
+    keys.add(join_key(spec, batch, 0, key));
+    visit({&digest, 1}, keys);
   });
 }
 

@@ -7,20 +7,12 @@
 
 namespace walferry::clickhouse {
 
-void RowScanner::KeyColumn::add(const Form& form, Cell value) {
-  if (form.nullable) *bytes.extend(1) = value ? '\0' : '\1';
-  if (value && form.width == 0 && !form.array) {
-    std::string length;
-    put_length(length, value->size());
-    bytes.append(length);
-  }
-  bytes.append(value.value_or(""));
-  ends.push_back(bytes.size());
-}
-
-std::string_view RowScanner::KeyColumn::at(std::size_t row) const {
-  const std::size_t start = row == 0 ? 0 : ends[row - 1];
-  return {bytes.data() + start, ends[row] - start};
+void RowScanner::Form::add_key(Cell value, KeyList& keys) const {
+  std::string framing;
+  if (nullable) framing += value ? '\0' : '\1';
+  if (value && width == 0 && !array) put_length(framing, value->size());
+  keys.add_part(framing);
+  keys.add(value.value_or(""));
 }
 
 RowScanner::RowScanner(const TableTarget& target, RowVisitor visit)
@@ -87,7 +79,7 @@ bool RowScanner::take_values(std::string_view& in) {
 
 [[gnu::flatten]] void RowScanner::take_strings(std::string_view& in) {
   const Form form = forms_[column_];
-  KeyColumn* const key = column_ < keys_.size() ? &keys_[column_] : nullptr;
+  KeyList* const key = column_ < keys_.size() ? &keys_[column_] : nullptr;
   std::string_view rest = in;
   std::size_t row = row_;
   for (const std::size_t rows = digests_.size(); row < rows; ++row) {
@@ -97,7 +89,7 @@ bool RowScanner::take_values(std::string_view& in) {
     rest = after;
     if (form.nullable && null_map_[row] != 0) value.reset();
     digests_[row].row = chain(digests_[row].row, value);
-    if (key != nullptr) key->add(form, value);
+    if (key != nullptr) form.add_key(value, *key);
   }
   in = rest;
   row_ = row;
@@ -108,9 +100,13 @@ void RowScanner::take_fixed(std::string_view& in) {
   const std::size_t count = std::min(digests_.size() - row_, in.size() / form.width);
   const std::string_view nulls = form.nullable ? std::string_view(null_map_).substr(row_) : "";
   chain_each(std::span(digests_).subspan(row_, count), in.data(), form.width, nulls);
-  for (std::size_t at = 0; column_ < keys_.size() && at < count; ++at) {
-    const bool null = form.nullable && nulls[at] != 0;
-    keys_[column_].add(form, null ? Cell() : in.substr(at * form.width, form.width));
+  if (column_ < keys_.size() && !form.nullable) {
+    keys_[column_].add_each(in.substr(0, count * form.width), form.width);
+  } else if (column_ < keys_.size()) {
+    for (std::size_t at = 0; at < count; ++at) {
+      form.add_key(nulls[at] != 0 ? Cell() : in.substr(at * form.width, form.width),
+                   keys_[column_]);
+    }
   }
   in.remove_prefix(count * form.width);
   row_ += count;
@@ -125,20 +121,13 @@ void RowScanner::end_column() {
 }
 
 void RowScanner::visit_rows() {
-  std::string joined;
-  for (std::size_t row = 0; row < digests_.size(); ++row) {
-    if (keys_.size() == 1) {
-      visit_(digests_[row], keys_.front().at(row));
-      continue;
-    }
-    joined.clear();
-    for (const KeyColumn& key : keys_) joined += key.at(row);
-    visit_(digests_[row], joined);
+  KeyList joined;
+  for (std::size_t row = 0; keys_.size() > 1 && row < digests_.size(); ++row) {
+    for (const KeyList& key : keys_) joined.add_part(key.at(row));
+    joined.add({});
   }
-  for (KeyColumn& key : keys_) {
-    key.bytes.clear();
-    key.ends.clear();
-  }
+  visit_(digests_, keys_.size() == 1 ? keys_.front() : joined);
+  for (KeyList& key : keys_) key.clear();
 }
 
 }  // namespace walferry::clickhouse

@@ -27,13 +27,8 @@ class RowScanner {
     std::size_t width = 0;
     bool nullable = false;
     bool array = false;
-  };
-  struct KeyColumn {
-    ByteBuffer bytes;
-    std::vector<std::size_t> ends;
 
-    void add(const Form& form, Cell value);
-    [[nodiscard]] std::string_view at(std::size_t row) const;
+    void add_key(Cell value, KeyList& keys) const;
   };
 
   // Each is false if `in` ends too soon.
@@ -56,7 +51,7 @@ class RowScanner {
   std::size_t row_ = 0;
   std::string null_map_;
   std::vector<RowDigest> digests_;
-  std::vector<KeyColumn> keys_;
+  std::vector<KeyList> keys_;  // For each of the key's columns.
 };
 
 }  // namespace walferry::clickhouse

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "destination/key_list.h"
 #include "model/row_batch.h"
 #include "model/schema.h"
 #include "model/version.h"
@@ -98,8 +99,8 @@ struct RowDigest {
   std::uint64_t row = 0;
 };
 
-// Gets a stored row's digest, and its key in a form of the destination's own.
-using RowVisitor = std::function<void(RowDigest, std::string_view)>;
+// Gets some stored rows' digests, and their keys in a form of the destination's own.
+using RowVisitor = std::function<void(std::span<const RowDigest>, const KeyList&)>;
 
 // Where rows go. Every method is thread-safe, blocks for a bounded time, throws Error, and can be
 // called again after a failure or a crash at any point inside it. The caller retries; it does not

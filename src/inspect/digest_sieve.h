@@ -2,7 +2,7 @@
 
 #include <array>
 #include <cstdint>
-#include <string_view>
+#include <span>
 #include <vector>
 
 #include "base/byte_buffer.h"
@@ -19,7 +19,7 @@ class DigestSieve {
       : side_limit_(memory_limit / 2), sides_{Stream(space), Stream(space)} {}
 
   // One thread at a time for each side.
-  void add(DigestJoin::Side side, RowDigest digest, std::string_view key);
+  void add(DigestJoin::Side side, std::span<const RowDigest> digests, const KeyList& keys);
   // Once, after the last `add`.
   void pass_to(DigestJoin& join);
 
@@ -31,9 +31,7 @@ class DigestSieve {
   struct alignas(64) Stream {
     explicit Stream(postgres::SpoolSpace& space) : blocks(space) {}
     void close_block();
-    void sum();
 
-    std::vector<RowDigest> unsummed;
     std::vector<std::uint64_t> sums = std::vector<std::uint64_t>(kBuckets);
     // The first records; the rest go to the spool, a block at a time.
     ByteBuffer held;

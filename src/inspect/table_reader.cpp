@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/timing.h"
+#include "inspect/source_keys.h"
 #include "model/values.h"
 #include "pipeline/table_load.h"
 #include "postgres/server.h"
@@ -62,11 +63,12 @@ std::uint64_t TableReader::read_all(DigestJoin& join, postgres::SpoolSpace& spac
   std::atomic<bool> called_off{false};
   const auto scan = [&](std::size_t ranges) {
     if (ranges > 1) catch_up();
-    destination_.scan(*target_, nullptr, [&](RowDigest digest, std::string_view key) {
-      if (called_off) fail(Fault::kTransient, "the scan was called off");
-      sieve.add(DigestJoin::Side::kDestination, digest, key);
-      ++rows;
-    });
+    destination_.scan(*target_, nullptr,
+                      [&](std::span<const RowDigest> digests, const KeyList& keys) {
+                        if (called_off) fail(Fault::kTransient, "the scan was called off");
+                        sieve.add(DigestJoin::Side::kDestination, digests, keys);
+                        rows += digests.size();
+                      });
   };
   std::future<void> destination;
   try {
@@ -83,7 +85,7 @@ std::uint64_t TableReader::read_all(DigestJoin& join, postgres::SpoolSpace& spac
 }
 
 std::string TableReader::key_of(Mismatch mismatch) const {
-  if (mismatch.source.rows != 0) return std::move(mismatch.key);
+  if (mismatch.source.rows != 0) return source_key_text(target_->spec(), std::move(mismatch.key));
   const std::vector<std::string> values = destination_.key_values(*target_, mismatch.key);
   return fmt::format("{}", fmt::join(values, std::string_view("\0", 1)));
 }
@@ -102,11 +104,9 @@ void TableReader::copy_source(DigestSieve& sieve,
   std::mutex mutex;
   const auto sift = [&](const RowBatch& rows) {
     const std::vector<RowDigest> digests = destination_.digest(*target_, rows);
-    std::string key;
+    const KeyList keys = source_keys(target_->spec(), rows);
     const std::lock_guard lock(mutex);
-    for (std::size_t row = 0; row < digests.size(); ++row) {
-      sieve.add(DigestJoin::Side::kSource, digests[row], join_key(target_->spec(), rows, row, key));
-    }
+    sieve.add(DigestJoin::Side::kSource, digests, keys);
   };
   std::atomic<std::size_t> next{0};
   const auto copy_ranges = [&](postgres::Connection& source) {
@@ -216,10 +216,13 @@ void TableReader::read_destination(std::span<Suspect> suspects) const {
   // A stored key whose text does not lead back to it can only be found by reading every row.
   const bool by_key = std::ranges::equal(destination_.digest(*target_, keys), suspects, {},
                                          &RowDigest::key, &Suspect::hash);
-  destination_.scan(*target_, by_key ? &keys : nullptr, [&](RowDigest digest, std::string_view) {
-    const auto found = may_be[digest.key % kBits] ? tallies.find(digest.key) : tallies.end();
-    if (found != tallies.end()) found->second->add(digest.row);
-  });
+  const auto count = [&](std::span<const RowDigest> digests, const KeyList&) {
+    for (const RowDigest digest : digests) {
+      const auto found = may_be[digest.key % kBits] ? tallies.find(digest.key) : tallies.end();
+      if (found != tallies.end()) found->second->add(digest.row);
+    }
+  };
+  destination_.scan(*target_, by_key ? &keys : nullptr, count);
   for (std::size_t at = 0; at < suspects.size(); ++at) {
     if (suspects[at].stored != before[at]) suspects[at].follows = true;
   }

@@ -227,10 +227,11 @@ TEST(Digest, MatchesAScanHoweverItIsCut) {
   EXPECT_NE(digests[0].row, digests[1].row);
 
   std::vector<std::string> named;
-  RowScanner scanner(target, [&](RowDigest digest, std::string_view key) {
-    const RowDigest expected = digests[1 + (named.size() % 2)];
-    EXPECT_THAT(digest, FieldsAre(expected.key, expected.row));
-    named.push_back(key_texts(target, key).at(0));
+  RowScanner scanner(target, [&](std::span<const RowDigest> found, const KeyList& keys) {
+    for (std::size_t row = 0; row < found.size(); ++row) {
+      EXPECT_THAT(found[row], FieldsAre(digests.at(1 + row).key, digests.at(1 + row).row));
+      named.push_back(key_texts(target, keys.at(row)).at(0));
+    }
   });
   const std::string block = "\2\2\2id\5Int32\1\0\0\0\xFE\xFF\xFF\xFF\1s\1T\1\0\0\2hi"s;
   for (const char& byte : block + block) scanner.feed({&byte, 1});

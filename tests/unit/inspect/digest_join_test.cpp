@@ -28,18 +28,26 @@ TEST(DigestJoin, FindsTheSameKeysHoweverLittleMemoryItHas) {
     DigestJoin join(space, limit);
     DigestSieve sieve(space, limit);
     std::mt19937_64 random(1);
-    for (int id = 0; id < 100'000; ++id) {
+    std::map<Side, std::pair<std::vector<RowDigest>, KeyList>> gathered;
+    for (int id = 1; id <= 100'000; ++id) {
       const RowDigest digest{random(), random()};
       const std::string key = std::to_string(id);
       const auto add = [&](Side side, RowDigest row) {
         join.add(side, row, key);
-        sieve.add(side, row, key);
+        gathered[side].first.push_back(row);
+        gathered[side].second.add(key);
       };
       if (id != 1) add(Side::kSource, digest);
       if (id != 2) add(Side::kDestination, {digest.key, digest.row + (id == 3 ? 1 : 0)});
       if (id == 4) add(Side::kDestination, digest);
+      if (id == 90'001) add(Side::kSource, digest);
+      if (id % 250 != 0) continue;
+      for (const auto& [side, rows] : std::exchange(gathered, {})) {
+        sieve.add(side, rows.first, rows.second);
+      }
     }
-    const Found expected = {{"1", {0, 1}}, {"2", {1, 0}}, {"3", {1, 1}}, {"4", {1, 2}}};
+    const Found expected = {
+        {"1", {0, 1}}, {"2", {1, 0}}, {"3", {1, 1}}, {"4", {1, 2}}, {"90001", {2, 1}}};
     EXPECT_EQ(drain(join), expected);
     DigestJoin sifted(space, limit);
     sieve.pass_to(sifted);
