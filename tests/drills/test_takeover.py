@@ -126,17 +126,18 @@ def test_a_view_that_arrives_after_a_takeover_changes_nothing(
     late.wait()
     active.freeze()
     ferry.process.wait_for_log("streaming from")
-    source.run("TRUNCATE t", "ALTER TABLE t ADD x int", "INSERT INTO t VALUES (7, 7, 7, 7)")
+    source.run("ALTER TABLE t ADD x int", "DELETE FROM t", "INSERT INTO t VALUES (7, 7, 7, 7)")
+    views = [f"{table}_current", *([table] if kind == "view" else [])]
 
-    def rows():
-        return [row[-4:] for row in clickhouse.rows(f"SELECT * FROM {table}_current")]
+    def shown():
+        return [row[-4:] for view in views for row in clickhouse.rows(f"SELECT * FROM {view}")]
 
-    wait_for(lambda: rows() == [(7, 7, 7, 7)], "the successor's view")
+    expected = [(7, 7, 7, 7)] * len(views)
+    wait_for(lambda: shown() == expected, "the successor's view")
     late.release()
     active.thaw()
     active.wait_for_log("standing by")
-    assert rows() == [(7, 7, 7, 7)]
-    assert clickhouse.value(f"SELECT x FROM {table}_current") == 7
+    assert shown() == expected
 
 
 def test_a_process_that_wakes_leaves_a_unified_table_as_its_successor_made_it(
