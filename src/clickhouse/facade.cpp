@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "clickhouse/errors.h"
 #include "clickhouse/names.h"
 #include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
@@ -83,6 +84,21 @@ std::string create_facade(const Facade& facade, fmt::format_string<const char*> 
                      literal(format_marker(facade.marker())));
 }
 
+std::string replace_unfenced(const Facade& facade, const Node& node) {
+  return create_facade(facade, "CREATE OR REPLACE {}", facade.name, node);
+}
+
+void put_in_place(const Node& node, const Facade& facade, const Object* present,
+                  const Spares& spares) {
+  try {
+    run(node, facade.statements(node, present, spares));
+  } catch (const ServerError& error) {
+    // An Ordinary database exchanges nothing. The next look finds the spare.
+    if (error.code() != kNotImplemented) throw;
+    run(node, {replace_unfenced(facade, node)});
+  }
+}
+
 bool drop_spares(const Node& node, const Objects& objects, const Spares& spares) {
   bool found = false;
   for (const Object& object : objects.all) {
@@ -113,7 +129,7 @@ std::string Facade::statement(const TableName& as, const Node& node) const {
 std::vector<std::string> Facade::statements(const Node& node, const Object* present,
                                             const Spares& spares) const {
   // The servers behind ON CLUSTER were not looked at, and one of them may have nothing to exchange.
-  if (!node.on_cluster.empty()) return {create_facade(*this, "CREATE OR REPLACE {}", name, node)};
+  if (!node.on_cluster.empty()) return {replace_unfenced(*this, node)};
   if (present == nullptr) return {statement(name, node)};
   const TableName spare = spares.next();
   return {statement(spare, node),
@@ -154,7 +170,7 @@ bool publish(const Node& node, const std::vector<Facade>& facades, const Objects
     if (facade.role == Role::kOverlay && present != nullptr && present->marker.id == facade.id) {
       adjust_overlay(node, facade);
     } else {
-      run(node, facade.statements(node, present, spares));
+      put_in_place(node, facade, present, spares);
     }
     replaced = true;
   }

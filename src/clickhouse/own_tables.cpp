@@ -170,6 +170,15 @@ void swap_in(const Node& node, const TableName& staged, const Object& old,
   }
 }
 
+Objects survey_after_swap(const Cluster& cluster, const Node& node, const TableTarget& target) {
+  const TableName storage = cluster.storage(target.spec().name);
+  Objects objects = survey(cluster, node, target.spec().name);
+  if (!holds(objects.find(storage), target.id())) {
+    fail(Fault::kTransient, "{}: an earlier swap arrived late and undid this one", storage.text());
+  }
+  return objects;
+}
+
 // Gives the table's columns.
 StoredColumns expose_on(const Cluster& cluster, const Node& node, const TableTarget& target,
                         Version floor) {
@@ -196,16 +205,14 @@ StoredColumns expose_on(const Cluster& cluster, const Node& node, const TableTar
     } else {
       refuse_taken(*old);
     }
-    objects = survey(cluster, node, spec.name);
-    if (!holds(objects.find(storage), target.id())) {
-      fail(Fault::kTransient, "{}: an earlier swap arrived late and undid this one",
-           storage.text());
-    }
+    objects = survey_after_swap(cluster, node, target);
   }
   publish_facades(cluster, node, spec.name, facades, objects);
   for (const Object& object : objects.all) {
     if (object.name.table.starts_with(staged.table)) drop(node, object.name);
   }
+  // Only from here on does a late swap find nothing to exchange.
+  if (waiting) survey_after_swap(cluster, node, target);
   return columns;
 }
 

@@ -150,7 +150,7 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
     });
     catalog.wait();
     recorded.wait();
-    if (setup.streams()) check_streaming(survey, source);
+    if (setup.streams() && !source.broken()) check_streaming(survey, source);
     survey.catalog = catalog.get();
     check_replication(survey, replication);
     KnownReplicas known;

@@ -6,6 +6,7 @@ from tests.integration.helpers import (
     INSERT_INTO, assert_refused, assert_said, create_numbers, line_with)
 from tests.support.clickhouse import ClickHouseError, quote, users_xml
 from tests.support.destination import TableName
+from tests.support.proxy import TcpProxy
 from tests.support.system import LOOPBACK, wait_for
 
 OURS = "_version UInt128, _is_deleted UInt8, _synced_at DateTime64(6, 'UTC') DEFAULT now64(6)"
@@ -233,6 +234,23 @@ def test_a_swap_is_not_repeated_when_its_reply_is_lost(ferry, source, clickhouse
     assert swaps.seen == 1
 
 
+def test_a_swap_that_is_undone_before_its_cleanup_is_noticed(
+        ferry, source, clickhouse, cleanup, table):
+    # Unlike an HttpProxy, this one answers a request that it has held.
+    proxy = cleanup.enter_context(TcpProxy(clickhouse.http_port))
+    ferry.config["destination"]["url"] = f"http://{LOOPBACK}:{proxy.port}"
+    ferry.once()
+    ferry.start()
+    first_drop = proxy.hold("DROP TABLE", times=1)
+    source.run("ALTER TABLE t ALTER v TYPE bigint USING id")
+    first_drop.wait()
+    old = min(name for name in clickhouse.tables(source.name) if name.startswith("_walferry"))
+    clickhouse.run(f"EXCHANGE TABLES {table} AND {quote(source.name, old)}")
+    first_drop.release()
+    ferry.process.wait_for_log("undid this one")
+    ferry.wait_until_equal("t")
+
+
 def test_a_view_is_put_in_place_though_the_reply_is_lost(ferry, source, clickhouse_proxy):
     create_numbers(source)
     ferry.follow()
@@ -241,6 +259,17 @@ def test_a_view_is_put_in_place_though_the_reply_is_lost(ferry, source, clickhou
     exchange.wait()
     ferry.process.wait_for_log("to match")
     ferry.wait_until_equal("t", timeout=0)
+    assert ferry.destination.tables(source.name) == {"t", "t_current"}
+
+
+@pytest.mark.usefixtures("table")
+def test_a_view_follows_in_a_database_that_exchanges_nothing(ferry, source, clickhouse):
+    clickhouse.run(f"CREATE DATABASE {source.name} ENGINE = Ordinary "
+                   "SETTINGS allow_deprecated_database_ordinary = 1")
+    ferry.once()
+    source.run("TRUNCATE t", "INSERT INTO t VALUES (9, 9)")
+    ferry.once()
+    assert ferry.rows("t") == [(9, 9)]
     assert ferry.destination.tables(source.name) == {"t", "t_current"}
 
 

@@ -162,12 +162,13 @@ def test_rows_that_just_fill_the_read_buffer(ferry, source, other, framing):
 
 
 def test_a_range_of_several_megabytes_keeps_its_arrays_and_nulls(ferry, source):
+    ferry.config["destination"]["native_arrays"] = True
     source.run("CREATE TABLE t (id int PRIMARY KEY, note text, tags text[] NOT NULL, n int)",
                "INSERT INTO t SELECT g, CASE WHEN g % 3 > 0 THEN repeat('n', g % 300) END, "
                "(ARRAY[g::text, NULL, 'z'])[1:g % 4], nullif(g % 7, 0) "
                "FROM generate_series(1, 15000) g")
     ferry.once()
-    ferry.wait_until_equal("t", timeout=0)
+    assert ferry.rows("t") == source.rows("TABLE t ORDER BY id")
 
 
 def test_progress_is_logged_without_a_terminal(ferry, ranges):
