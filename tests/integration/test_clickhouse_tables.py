@@ -20,6 +20,13 @@ def table(ferry, source):
     return quote(*ferry.table("t"))
 
 
+def use_profile(ferry, new_clickhouse, settings):
+    """Leads `ferry` to a new server, whose default profile has these settings."""
+    profile = f"<default>{settings}</default>"
+    ferry.destination = new_clickhouse(users_xml({}).replace("<default/>", profile, 1))
+    ferry.config["destination"]["url"] = ferry.destination.url
+
+
 def reload_in_place(ferry, source):
     source.run("ALTER TABLE t ALTER v TYPE int USING v + 1")
     ferry.wait_until_equal("t")
@@ -263,9 +270,10 @@ def test_a_view_is_put_in_place_though_the_reply_is_lost(ferry, source, clickhou
 
 
 @pytest.mark.usefixtures("table")
-def test_a_view_follows_in_a_database_that_exchanges_nothing(ferry, source, clickhouse):
-    clickhouse.run(f"CREATE DATABASE {source.name} ENGINE = Ordinary "
-                   "SETTINGS allow_deprecated_database_ordinary = 1")
+def test_a_view_follows_in_a_database_that_exchanges_nothing(new_clickhouse, ferry, source):
+    use_profile(ferry, new_clickhouse,
+                "<allow_deprecated_database_ordinary>1</allow_deprecated_database_ordinary>")
+    ferry.destination.run(f"CREATE DATABASE {source.name} ENGINE = Ordinary")
     ferry.once()
     source.run("TRUNCATE t", "INSERT INTO t VALUES (9, 9)")
     ferry.once()
@@ -282,10 +290,8 @@ def test_a_first_load_hides_older_rows_that_land_later(ferry, clickhouse, table)
 @pytest.mark.parametrize("constraint", ["<readonly/>", "<min>2</min>"])
 @pytest.mark.usefixtures("table")
 def test_a_profile_may_fix_the_number_of_threads(new_clickhouse, ferry, constraint):
-    profile = (f"<default><max_threads>2</max_threads><constraints><max_threads>{constraint}"
-               "</max_threads></constraints></default>")
-    ferry.destination = new_clickhouse(users_xml({}).replace("<default/>", profile, 1))
-    ferry.config["destination"]["url"] = ferry.destination.url
+    use_profile(ferry, new_clickhouse, "<max_threads>2</max_threads><constraints>"
+                f"<max_threads>{constraint}</max_threads></constraints>")
     with pytest.raises(ClickHouseError, match="max_threads"):
         ferry.destination.run("SELECT 1 SETTINGS max_threads = 1")
     ferry.once()

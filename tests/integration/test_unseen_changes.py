@@ -24,7 +24,7 @@ def test_a_new_column_does_not_get_a_dropped_namesakes_values(ferry, source, sta
 def test_a_column_filled_just_before_the_load_begins(ferry, source, clickhouse_proxy):
     create_numbers(source)
     ferry.config["stream"]["catalog_interval"] = "1m"
-    creation = clickhouse_proxy.hold("CREATE VIEW", times=1)
+    creation = clickhouse_proxy.hold("CREATE VIEW IF NOT EXISTS", times=1)
     process = ferry.spawn("run", "--once", "-c", ferry.write_config())
     creation.wait()
     source.run("ALTER TABLE t ADD c int", "UPDATE t SET c = 7")
@@ -52,7 +52,7 @@ def test_a_new_partition_keeps_only_the_rows_that_it_has(ferry, source, removal,
 def test_stream_only_skips_no_change_while_its_tables_are_made(ferry, source, clickhouse_proxy):
     create_numbers(source)
     ferry.configure(mode="stream_only")
-    outage = clickhouse_proxy.answer("CREATE VIEW", 503, "away")
+    outage = clickhouse_proxy.answer("CREATE VIEW IF NOT EXISTS", 503, "away")
     ferry.start().wait_for_log("not ready")
     source.run("INSERT INTO t VALUES (10, 1)")
     outage.release()

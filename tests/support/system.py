@@ -21,6 +21,8 @@ PATIENCE = float(os.environ.get("WALFERRY_TEST_PATIENCE", "60"))
 
 # The kernel kills a child when the thread that started it ends, so one lasting thread starts all.
 _STARTER = ThreadPoolExecutor(max_workers=1)
+_MOST_CLAIMS = 200
+_claims: list[socket.socket] = []
 
 
 class NotYet(AssertionError):
@@ -45,14 +47,23 @@ def wait_for(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE
 
 
 def free_port() -> int:
-    """A port below those of outgoing connections, so none takes it while its server restarts."""
+    """A port below those of outgoing connections, so none takes it while its server restarts.
+
+    Nor does another test: for a while, this process holds a socket that is named after the port.
+    """
     while True:
         port = random.SystemRandom().randrange(10_000, 32_000)
-        with socket.socket() as probe:
-            try:
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0walferry-test-port-{port}")
+            with socket.socket() as probe:
                 probe.bind((LOOPBACK, port))
-            except OSError:
-                continue
+        except OSError:
+            claim.close()
+            continue
+        _claims.append(claim)
+        if len(_claims) > _MOST_CLAIMS:
+            _claims.pop(0).close()
         return port
 
 
