@@ -47,7 +47,7 @@ class InitCommand final : public Command {
            file_);
     }
     const Config config = load_config(flags_);
-    const Preflight seen = preflight(config, nullptr);
+    const Preflight seen = preflight(config, nullptr, Occasion::kCheck);
     require_tables_seen(seen);
     const inspect::Starter starter = inspect::write_starter(flags_, config, seen);
     save(starter.text);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <exception>
 #include <optional>
+#include <thread>
 
 #include "base/error.h"
 #include "cli/commands.h"
@@ -98,14 +99,18 @@ class RunCommand final : public Command {
     Pipeline pipeline(config_, handle.destination(), once_);
     PipelineControl control(pipeline);
     const auto listener = open_listener(config_, control);
-    pipeline.start();
-    signals.begin_work();
+    const bool started = pipeline.try_to_start();
+    if (started) signals.begin_work();
 
     LocalServer* const local = handle.local_server();
     if (local != nullptr) introduce(*local);
     if (listener) log::info("the page and the metrics are at http://{}", listener->address());
     std::optional<observe::DogStatsd> dogstatsd;
     if (!config_.dogstatsd.url.empty()) dogstatsd.emplace(config_.dogstatsd, control);
+    if (!started) {
+      await_start(pipeline, local);
+      signals.begin_work();
+    }
     const ProgressDisplay progress(control);
 
     const bool interrupted = supervise(pipeline, signals, local);
@@ -122,6 +127,14 @@ class RunCommand final : public Command {
         "a local ClickHouse keeps the copy in {0}. Query it at {1}/play, or:\n"
         "curl {1} -d \"SELECT database, name FROM system.tables WHERE name LIKE '%_current'\"",
         config_.local.data, local.url());
+  }
+
+  static void await_start(Pipeline& pipeline, LocalServer* local) {
+    do {
+      std::this_thread::sleep_for(1s);
+      if (local != nullptr) local->keep_alive();
+    } while (!pipeline.try_to_start());
+    log::info("the destination answers");
   }
 
   // Returns once the pipeline has ended, and says whether that was at a signal.

@@ -1,6 +1,7 @@
 #include "clickhouse/destination.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/error.h"
 #include "clickhouse/access.h"
@@ -39,7 +40,15 @@ class ClickHouse final : public Destination {
 
   TablePlan plan(const TableSpec& spec, std::span<const TableSpec> peers) override {
     access_.check(spec.name.space);
-    return spec.record_source ? unified_.plan(spec, peers) : own_tables::plan(cluster_, spec);
+    TablePlan plan =
+        spec.record_source ? unified_.plan(spec, peers) : own_tables::plan(cluster_, spec);
+    if (cluster_.entry().facts().forbids_fsync && !told_of_fsync_.exchange(true)) {
+      plan.notices.emplace_back(
+          "for this and every table, ClickHouse does not let the user set fsync_after_insert and "
+          "fsync_part_directory. Unless its data is in object storage, a power cut can lose rows "
+          "that it had accepted; lift that constraint, or turn both on for the whole server");
+    }
+    return plan;
   }
   TargetPtr create(const TableSpec& spec, Version floor) override {
     return spec.record_source ? unified_.create(spec) : own_tables::create(cluster_, spec, floor);
@@ -144,6 +153,7 @@ class ClickHouse final : public Destination {
 
   Cluster cluster_;
   Access access_;
+  std::atomic<bool> told_of_fsync_{false};
   StateTable state_;
   Roster roster_{cluster_};
   UnifiedTables unified_{cluster_, roster_};

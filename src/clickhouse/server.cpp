@@ -18,7 +18,9 @@ constexpr std::string_view kProbe = R"(
 SELECT 'last year', toString(toYear(fromUnixTimestamp64Micro(253402300799000000, 'UTC')))
 UNION ALL SELECT if(name = 'enable_time_time64_type' AND value = '1', 'time type', 'setting'), name
   FROM system.settings WHERE name != 'max_threads' OR readonly = 0 AND ifNull(min, '') IN ('', '0', '1')
-UNION ALL SELECT 'table setting', name FROM system.merge_tree_settings WHERE readonly = 0)";
+UNION ALL SELECT 'table setting', name FROM system.merge_tree_settings WHERE readonly = 0
+UNION ALL SELECT 'no fsync', name FROM system.merge_tree_settings
+  WHERE name IN ('fsync_after_insert', 'fsync_part_directory') AND readonly != 0 AND value = '0')";
 
 void require_recent(std::string_view version, const std::string& address) {
   const std::size_t dot = version.find('.');
@@ -78,6 +80,7 @@ void Server::probe() {
     if (row.at(0) == "time type") facts.features.time_type = true;
     if (row.at(0) == "setting") facts.settings.insert(row.at(1));
     if (row.at(0) == "table setting") facts.table_settings.insert(row.at(1));
+    if (row.at(0) == "no fsync") facts.forbids_fsync = true;
   }
   const std::scoped_lock lock(mutex_);
   if (!facts_) facts_ = std::move(facts);

@@ -25,6 +25,7 @@ class Server {
     Features features;
     std::set<std::string, std::less<>> settings;
     std::set<std::string, std::less<>> table_settings;
+    bool forbids_fsync = false;
   };
 
   Server(Endpoint endpoint, const DestinationConfig& config);

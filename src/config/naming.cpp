@@ -14,6 +14,14 @@ namespace walferry {
 namespace {
 
 constexpr std::size_t kMaxSlotName = 63;
+// What is left beside an underscore and a hash of eight digits.
+constexpr std::size_t kLongestStem = kMaxSlotName - 9;
+
+std::string legal_in_slot(const std::string& text) {
+  std::string legal = lower_case(text);
+  std::ranges::replace_if(legal, [](char c) { return !is_letter(c) && !is_digit(c); }, '_');
+  return legal;
+}
 
 // FNV-1a. Slots outlive releases, so this can never change.
 std::uint32_t stable_hash(std::string_view text) {
@@ -44,12 +52,15 @@ void apply_rule(TableConfig& into, const TableConfig& rule) {
 
 std::string slot_name(std::string_view config_name, std::string_view source) {
   const std::string wanted = fmt::format("walferry_{}_{}", config_name, source);
-  std::string legal = lower_case(wanted);
-  std::ranges::replace_if(legal, [](char c) { return !is_letter(c) && !is_digit(c); }, '_');
+  const std::string legal = legal_in_slot(wanted);
   if (legal == wanted && legal.size() <= kMaxSlotName) return legal;
   const std::string suffix =
       fmt::format("_{:08x}", stable_hash(fmt::format("{}/{}", config_name, source)));
-  return legal.substr(0, kMaxSlotName - suffix.size()) + suffix;
+  return legal.substr(0, kLongestStem) + suffix;
+}
+
+std::string slot_prefix(std::string_view config_name) {
+  return legal_in_slot(fmt::format("walferry_{}_", config_name)).substr(0, kLongestStem);
 }
 
 TableConfig table_settings(const SourceConfig& source, const TableName& table) {

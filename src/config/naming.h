@@ -10,6 +10,8 @@ namespace walferry {
 // walferry_<name>_<source>: the slot's name, and that of the publication that walferry keeps.
 // Where that is no legal slot name, it is made one, with a hash that keeps it distinct.
 [[nodiscard]] std::string slot_name(std::string_view config_name, std::string_view source);
+// What the names of all of a configuration's slots start with.
+[[nodiscard]] std::string slot_prefix(std::string_view config_name);
 
 // The settings of all the source's rules that match the table, the most specific one winning.
 [[nodiscard]] TableConfig table_settings(const SourceConfig& source, const TableName& table);

@@ -6,6 +6,7 @@
 
 #include "inspect/known_gap.h"
 #include "inspect/server_checks.h"
+#include "pipeline/leftovers.h"
 #include "postgres/publication.h"
 #include "postgres/slot.h"
 #include "postgres/sql.h"
@@ -143,8 +144,13 @@ std::size_t Checkup::problems() const {
 
 Checkup check(const Config& config, Destination* destination, std::string destination_error) {
   std::optional<Preflight> flight;
+  std::vector<std::string> leftovers;
   try {
-    if (destination != nullptr) flight = preflight(config, destination);
+    if (destination != nullptr) {
+      Preflight seen = preflight(config, destination, Occasion::kCheck);
+      leftovers = leftover_slots(config, seen, destination);
+      flight = std::move(seen);
+    }
   } catch (const Error& error) {
     destination_error = error.what();
   }
@@ -153,7 +159,11 @@ Checkup check(const Config& config, Destination* destination, std::string destin
   if (!flight) {
     result.findings.push_back(
         {Severity::kFatal, Fault::kConfig, "", "destination: " + destination_error});
-    flight = preflight(config, nullptr);
+    flight = preflight(config, nullptr, Occasion::kCheck);
+    leftovers = leftover_slots(config, *flight, nullptr);
+  }
+  for (std::string& text : leftovers) {
+    result.findings.push_back({Severity::kNotice, Fault::kConfig, "", std::move(text)});
   }
   std::ranges::move(without_repeats(flight->findings), std::back_inserter(result.findings));
   std::set<std::string> planned;

@@ -13,7 +13,7 @@
 #include "base/timing.h"
 #include "inspect/source_keys.h"
 #include "model/values.h"
-#include "pipeline/table_load.h"
+#include "pipeline/copy_columns.h"
 #include "postgres/server.h"
 
 namespace walferry::inspect {

@@ -36,6 +36,8 @@ std::vector<std::string> reasons_not_ready(const PipelineStatus& status) {
     if (source.state == SourceState::kConnecting || source.state == SourceState::kFailing ||
         source.state == SourceState::kStopped) {
       reasons.push_back(fmt::format("source {} is {}", source.name, state_name(source.state)));
+    } else if (source.mending) {
+      reasons.push_back(fmt::format("source {} is being loaded again after a gap", source.name));
     }
   }
   return reasons;

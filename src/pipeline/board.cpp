@@ -44,6 +44,9 @@ SourceStatus SourceBoard::snapshot() const {
       shown.lag_seconds = std::max(age.count(), 0.0);
     }
   }
+  if (shown.slot && shown.state != SourceState::kRunning && shown.state != SourceState::kStandby) {
+    shown.lag_seconds = std::max(shown.lag_seconds, shown.slot->seconds_unread);
+  }
   return shown;
 }
 

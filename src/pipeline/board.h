@@ -9,6 +9,7 @@
 #include "base/guarded.h"
 #include "base/timing.h"
 #include "pipeline/ledger.h"
+#include "pipeline/orders.h"
 #include "pipeline/state.h"
 #include "pipeline/status.h"
 #include "pipeline/wanted.h"
@@ -35,12 +36,7 @@ struct SourceBoard {
   // Those that the stream is routed to.
   Guarded<std::set<std::shared_ptr<Feed>>> feeds;
 
-  // What was asked for and is not yet taken up; `pause` is unset where there is no news.
-  struct Orders {
-    std::optional<bool> pause;
-    bool resync_all = false;
-    std::set<TableName> resync_tables;
-  };
+  // Those that no session has taken up.
   Guarded<Orders> orders;
   Bell bell;
 

@@ -103,6 +103,8 @@ class Feed {
   // As Link::hurry.
   std::atomic<bool> hurry{false};
   std::atomic<std::size_t> buffered_bytes{0};
+  // When the last write that succeeded began.
+  std::atomic<Clock::time_point> last_stored{};
   // Under the writer's lock. They keep a feed's changes in order between overlay and table.
   std::ptrdiff_t unshown_chunks = 0;
   int writes_to_overlay = 0;

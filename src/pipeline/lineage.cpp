@@ -44,6 +44,24 @@ void check_history(const Checkpoint& checkpoint, const postgres::Identity& serve
   }
 }
 
+void check_recovery(const Checkpoint& checkpoint, const postgres::Identity& server,
+                    const std::function<std::optional<Lsn>()>& recovered_up_to) {
+  if (!checkpoint.server || checkpoint.server->started == server.run.started ||
+      checkpoint.server->standby || server.run.standby || server.timeline != checkpoint.timeline) {
+    return;
+  }
+  const std::optional<Lsn> end = recovered_up_to();
+  if (!end) return;
+  // Where a record ends with its page, the position that was noted is past the next one's header.
+  constexpr Lsn kPage = 8192;
+  constexpr Lsn kLongestPageHeader = 40;
+  if (*end + (*end % kPage == 0 ? kLongestPageHeader : 0) >= checkpoint.read_horizon) return;
+  throw Gap(Gap::Kind::kForked,
+            fmt::format("the source recovered its log up to {}, but its tables were read at {}; it "
+                        "may have been restored from a backup or a disk snapshot",
+                        format_lsn(*end), format_lsn(checkpoint.read_horizon)));
+}
+
 void check_slot(const std::optional<Checkpoint>& checkpoint, const std::string& name,
                 const std::optional<postgres::Slot>& slot) {
   const auto missed = [&](const std::string& what) {

@@ -26,6 +26,10 @@ struct HistoryQuestions {
 
 void check_history(const Checkpoint& checkpoint, const postgres::Identity& server,
                    const HistoryQuestions& ask);
+// A load reads what the stream has not replayed, or never will. `recovered_up_to` is asked only
+// after a restart.
+void check_recovery(const Checkpoint& checkpoint, const postgres::Identity& server,
+                    const std::function<std::optional<Lsn>()>& recovered_up_to);
 void check_slot(const std::optional<Checkpoint>& checkpoint, const std::string& name,
                 const std::optional<postgres::Slot>& slot);
 

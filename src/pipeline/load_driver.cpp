@@ -1,6 +1,7 @@
 #include "pipeline/load_driver.h"
 
 #include "base/log.h"
+#include "pipeline/copy_columns.h"
 
 namespace walferry {
 

@@ -5,13 +5,23 @@
 #include <mutex>
 
 #include "base/log.h"
+#include "pipeline/leftovers.h"
 #include "pipeline/preflight.h"
+#include "pipeline/replacement.h"
 #include "pipeline/source.h"
 
 namespace walferry {
 namespace {
 
 constexpr std::chrono::seconds kPartsInterval{5};
+
+bool has_a_slot(const Config& config) {
+  return std::ranges::any_of(preflight(config, nullptr, Occasion::kChange).sources,
+                             [](const Survey& survey) {
+                               return survey.setup.streams() && survey.server &&
+                                      survey.server->slots.contains(survey.setup.slot());
+                             });
+}
 
 }  // namespace
 
@@ -22,13 +32,42 @@ class Pipeline::Impl {
   Impl(Config first, Destination& destination, bool once)
       : config(std::move(first)), services(config, destination, once) {}
 
+  bool try_to_start() {
+    const std::lock_guard lock(changing);
+    Preflight result;
+    try {
+      // Looking at the sources is spared until there is a point to it.
+      if (awaits_destination_) services.destination.connect();
+      result = preflight(config, &services.destination, Occasion::kStart);
+      for (const std::string& warning : leftover_slots(config, result, &services.destination)) {
+        log::warn("{}", warning);
+      }
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kTransient || !await_destination(error)) throw;
+      return false;
+    }
+    services.health.exchange("");
+    take_up(config, result);
+    return true;
+  }
+
   // Only the sources and unified tables of `next` count.
-  void take_up(const Config& next, bool starting) {
+  void change_to(const Config& next) {
     const std::lock_guard lock(changing);
     Config merged = config;
     merged.sources = next.sources;
     merged.unified = next.unified;
-    Preflight result = preflight(merged, &services.destination, starting);
+    Preflight result = preflight(merged, &services.destination, Occasion::kChange);
+    const Sources running = sources.get();
+    for (const Survey& survey : result.sources) {
+      const auto old = running.find(survey.setup.source.name);
+      if (old == running.end() || old->second->setup() == survey.setup) continue;
+      require_fit_to_replace(survey, old->second->setup(), old->second->board()->status.get());
+    }
+    take_up(merged, result);
+  }
+
+  void take_up(const Config& merged, Preflight& result) {
     check_evictions(merged, result);
     require_fit(result);
 
@@ -37,10 +76,9 @@ class Pipeline::Impl {
     for (Survey& survey : result.sources) {
       const std::string& name = survey.setup.source.name;
       sources.with([&](Sources& all) {
-        if (all.contains(name) || stopping) return;
-        if (!boards[name]) boards[name] = std::make_shared<SourceBoard>();
-        all[name] = std::make_shared<Source>(survey.setup, services, boards[name], ended,
-                                             std::move(survey.connections));
+        if (stopping) return;
+        if (!all.contains(name)) add_source(all, survey.setup, boards[name]);
+        all[name]->start(std::move(survey.connections));
       });
     }
     for (const UnifiedConfig& unified : merged.unified) {
@@ -96,6 +134,28 @@ class Pipeline::Impl {
   std::jthread destination_watch;
 
  private:
+  void add_source(Sources& all, const SourceSetup& setup, std::shared_ptr<SourceBoard> board) {
+    if (!board) board = std::make_shared<SourceBoard>();
+    all[setup.source.name] = std::make_shared<Source>(setup, services, std::move(board), ended);
+  }
+
+  // Gives whether that is worth it: a slot needs watching most while the destination is away. With
+  // no slot, nothing is at stake and the address is likely wrong.
+  bool await_destination(const Error& error) {
+    if (!awaits_destination_) {
+      if (services.once || !has_a_slot(config)) return false;
+      awaits_destination_ = true;
+      sources.with([this](Sources& all) {
+        for (const SourceConfig& source : config.sources) {
+          add_source(all, SourceSetup::of(config, source), nullptr);
+        }
+      });
+      log::error("{}; watching the slots until it answers", error.what());
+    }
+    services.health.exchange(error.what());
+    return true;
+  }
+
   static void check_evictions(const Config& merged, const Preflight& result) {
     for (const UnifiedConfig& unified : merged.unified) {
       for (const std::string& member : unified.evict) {
@@ -123,9 +183,9 @@ class Pipeline::Impl {
       const auto next = std::ranges::find(
           result.sources, name, [](const Survey& survey) { return survey.setup.source.name; });
       if (next != result.sources.end() && next->setup == source->setup()) continue;
-      if (next == result.sources.end() && source->setup().streams()) {
+      if (source->setup().streams() && (next == result.sources.end() || !next->setup.streams())) {
         log::warn(
-            "{}: no longer configured; its slot {} retains WAL until it is dropped, as "
+            "{}: no longer streamed; its slot {} retains WAL until it is dropped, as "
             "`walferry remove` does",
             name, source->setup().slot());
       }
@@ -139,6 +199,8 @@ class Pipeline::Impl {
     }
     return boards;
   }
+
+  bool awaits_destination_ = false;
 };
 
 Pipeline::Pipeline(Config config, Destination& destination, bool once)
@@ -148,14 +210,15 @@ Pipeline::~Pipeline() {
   stop();
 }
 
-void Pipeline::start() {
-  impl_->take_up(impl_->config, true);
+bool Pipeline::try_to_start() {
+  if (!impl_->try_to_start()) return false;
   impl_->destination_watch = std::jthread(
       [impl = impl_.get()](const std::stop_token& stop) { impl->watch_destination(stop); });
+  return true;
 }
 
 void Pipeline::reconfigure(const Config& config) {
-  impl_->take_up(config, false);
+  impl_->change_to(config);
 }
 
 void Pipeline::stop() {
@@ -198,7 +261,7 @@ PipelineStatus Pipeline::status() const {
 
 void Pipeline::set_paused(const std::string& source, bool paused) {
   const std::shared_ptr<SourceBoard> board = impl_->active_board(source);
-  board->orders.with([&](SourceBoard::Orders& orders) { orders.pause = paused; });
+  board->orders.with([&](Orders& orders) { orders.pause = paused; });
   board->bell.ring();
 }
 
@@ -209,7 +272,7 @@ void Pipeline::resync(const std::string& source, const std::optional<TableName>&
       })) {
     fail(Fault::kConfig, "the source {} does not replicate a table {}", source, table->text());
   }
-  board->orders.with([&](SourceBoard::Orders& orders) {
+  board->orders.with([&](Orders& orders) {
     if (table) orders.resync_tables.insert(*table);
     orders.resync_all = orders.resync_all || !table;
   });

@@ -20,8 +20,9 @@ class Pipeline {
   ~Pipeline();
 
   // Checks both sides before it creates anything, and throws Error if they are not fit. Then
-  // starts the threads.
-  void start();
+  // starts the threads. False if the destination is away and a source has its slot already; the
+  // slots are then watched, and this is to be called again.
+  [[nodiscard]] bool try_to_start();
   // Asks every source to flush and confirm what it has received, and to end.
   void stop();
   // True once every source has ended: asked to, caught up, or unable to go on.

@@ -200,16 +200,17 @@ void check_names(std::vector<Survey>& surveys) {
 
 // Returns whether the destination can take the table.
 bool plan_table(Survey& survey, const Wanted& wanted, const std::vector<TableSpec>& peers,
-                Destination& destination) {
+                Destination& destination, Occasion occasion) {
   const auto known = survey.record.replicas.find(key_of(wanted.spec));
   const bool loads = known == survey.record.replicas.end() || known->second.stale;
   // It takes no reload, so nothing later would refuse it.
   const bool turns_fresh = !loads && wanted.spec.fresh && !known->second.spec.fresh;
-  if (!loads && !turns_fresh) return true;
+  const bool tells = loads || occasion == Occasion::kCheck;
+  if (!tells && !turns_fresh) return true;
   try {
     TablePlan plan = destination.plan(wanted.spec, peers);
-    if (turns_fresh) return true;
-    std::ranges::move(plan.statements, std::back_inserter(survey.statements));
+    if (!tells) return true;
+    if (loads) std::ranges::move(plan.statements, std::back_inserter(survey.statements));
     for (const std::string& notice : plan.notices) {
       add(survey, Severity::kNotice, wanted.source_table.text() + ": " + notice);
     }
@@ -222,12 +223,12 @@ bool plan_table(Survey& survey, const Wanted& wanted, const std::vector<TableSpe
   }
 }
 
-void plan_tables(std::vector<Survey>& surveys, Destination& destination) {
+void plan_tables(std::vector<Survey>& surveys, Destination& destination, Occasion occasion) {
   std::map<TableName, std::vector<TableSpec>> members;
   for (Survey& survey : surveys) {
     for (const auto& [key, wanted] : survey.selection.wanted) {
       std::vector<TableSpec>& peers = members[key.name];
-      if (plan_table(survey, wanted, peers, destination) && key.record_source)
+      if (plan_table(survey, wanted, peers, destination, occasion) && key.record_source)
         peers.push_back(wanted.spec);
     }
   }
@@ -268,7 +269,8 @@ void check_shared_patterns(const Config& config, Preflight& result) {
 
 }  // namespace
 
-Preflight preflight(const Config& config, Destination* destination, bool starting) {
+Preflight preflight(const Config& config, Destination* destination, Occasion occasion) {
+  const bool starting = occasion == Occasion::kStart;
   Preflight result;
   for (const SourceConfig& source : config.sources) {
     result.sources.push_back({SourceSetup::of(config, source)});
@@ -295,7 +297,7 @@ Preflight preflight(const Config& config, Destination* destination, bool startin
     for (std::future<void>& survey : surveys) survey.get();
   }
   check_names(result.sources);
-  if (destination != nullptr) plan_tables(result.sources, *destination);
+  if (destination != nullptr) plan_tables(result.sources, *destination, occasion);
   for (const Survey& survey : result.sources) {
     result.findings.insert(result.findings.end(), survey.findings.begin(), survey.findings.end());
   }

@@ -58,10 +58,18 @@ struct Preflight {
   std::vector<Finding> findings;
 };
 
-// With no destination, only the sources are looked at, as if they had never run. When `starting`,
-// it also connects to the destination, and keeps the sources' connections for their sessions.
+enum class Occasion : std::uint8_t {
+  // Also connects to the destination, and keeps the sources' connections for their sessions.
+  kStart,
+  kChange,
+  // Also looks at the tables that are loaded, as if each had to be loaded again.
+  kCheck,
+};
+
+// With no destination, only the sources are looked at, as if they had never run. What it throws
+// is about the destination.
 [[nodiscard]] Preflight preflight(const Config& config, Destination* destination,
-                                  bool starting = false);
+                                  Occasion occasion);
 
 // Logs the lesser findings, and throws the fatal ones as one Error.
 void require_fit(const Preflight& result);

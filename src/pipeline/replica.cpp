@@ -107,6 +107,7 @@ bool Replica::check_target() {
     return true;
   }
   log::warn("{}: {} has vanished from the destination", label(), state_.spec.name.text());
+  context_.mending = true;
   invalidate("its destination table is gone");
   return false;
 }
@@ -173,8 +174,10 @@ bool Replica::holds_up_others(const Trouble& trouble, const Turn& turn) const {
   const bool crowds = writer.buffered_bytes() >= writer.budget() * 3 / 4 &&
                       feed_->buffered_bytes >= writer.budget() / 16;
   const bool lasts = turn.now - trouble.since > kLongestHold;
-  // A reload does not help a server that is overloaded, so it takes more.
-  if (trouble.fault == Fault::kTransient) return crowds && lasts && turn.tables_flowing > 0;
+  // A reload does not help a server that is overloaded, so another table must show that it is not.
+  if (trouble.fault == Fault::kTransient) {
+    return crowds && lasts && turn.last_stored > trouble.since;
+  }
   return crowds || lasts;
 }
 
@@ -336,6 +339,7 @@ bool Replica::attach() {
     reason = error.what();
   }
   if (!target) {
+    context_.mending = context_.mending || !alters;
     invalidate(reason);
     context_.link->board->bell.ring();
     return false;
@@ -416,6 +420,10 @@ void Replica::drop_feed() {
   feed_->cancelled = true;
   feed_.reset();
   context_.services.writer.reconsider();
+}
+
+bool Replica::complete() const {
+  return state_.stale ? !wanted_ : !state_.load && !state_.unexposed;
 }
 
 bool Replica::settled() const {

@@ -50,6 +50,8 @@ class Replica {
   void saved() { dirty_ = false; }
   [[nodiscard]] const Feed* feed() const { return feed_.get(); }
   [[nodiscard]] bool copying() const { return load_ && load_->copying(); }
+  // Readers wait for no load.
+  [[nodiscard]] bool complete() const;
   // Nothing is left to do but stream.
   [[nodiscard]] bool settled() const;
   [[nodiscard]] std::optional<Trouble> trouble() const;

@@ -178,7 +178,9 @@ void ReplicaSet::tell_once(log::Level level, const std::string& message) {
 void ReplicaSet::advance(Turn& turn) {
   for_each([&](const Replica& replica) {
     if (replica.copying() && turn.load_slots > 0) --turn.load_slots;
-    if (replica.feed() != nullptr && !replica.trouble()) ++turn.tables_flowing;
+    if (replica.feed() != nullptr && !replica.trouble()) {
+      turn.last_stored = std::max(turn.last_stored, replica.feed()->last_stored.load());
+    }
   });
   for_each([&](Replica& replica) { replica.advance(turn); });
   if (turn.now - last_check_ > kCheckInterval && !replicas_.empty() && !turn.destination_away) {
@@ -215,6 +217,13 @@ bool ReplicaSet::awaits_destination() const {
   return std::ranges::any_of(replicas_, [](const auto& entry) {
     const std::optional<Trouble> trouble = entry.second->trouble();
     return trouble && trouble->fault == Fault::kTransient;
+  });
+}
+
+bool ReplicaSet::complete() const {
+  return std::ranges::all_of(replicas_, [](const auto& entry) {
+    const std::optional<Trouble> trouble = entry.second->trouble();
+    return entry.second->complete() || (trouble && trouble->fault != Fault::kTransient);
   });
 }
 

@@ -40,7 +40,12 @@ class Resumer {
     if (slot_ && slot_->active) {
       fail(Fault::kTransient, "the replication slot {} is in use; see pg_replication_slots", name_);
     }
-    bool forked = false;
+    // Before the checkpoint is given up for it, since it may be a slip of the pen.
+    if (record_.checkpoint && record_.checkpoint->publication != setup_.publication() &&
+        !setup_.keeps_publication()) {
+      require_all_row_changes(setup_, publication());
+    }
+    std::optional<Gap::Kind> mended;
     try {
       if (can_continue()) return {slot_->confirmed, false};
     } catch (const Gap& gap) {
@@ -48,13 +53,13 @@ class Resumer {
       const bool given_up =
           !slot_ && setup_.source.max_retained_wal != 0 && gap.kind() == Gap::Kind::kMissed;
       if (setup_.source.on_gap != OnGap::kReload && !record_.requests.resync_all && !given_up) {
-        record_gap(setup_, store_, gap);
+        if (!is_a_stranger()) record_gap(setup_, store_, gap);
         throw;
       }
       log::warn("{}: {}; loading every table again", setup_.source.name, gap.what());
-      forked = gap.kind() == Gap::Kind::kForked;
+      mended = gap.kind();
     }
-    return {start_afresh(forked, patience), true};
+    return {start_afresh(mended, patience), true};
   }
 
  private:
@@ -67,6 +72,7 @@ class Resumer {
       check_history(*checkpoint, server_,
                     {[&] { return fork_point(checkpoint->timeline); },
                      [&] { return newest_stored().up_to; }});
+      check_recovery(*checkpoint, server_, [&] { return postgres::recovered_up_to(source_); });
     }
     if (checkpoint && !checkpoint->gap.empty()) throw Gap(checkpoint->gap_kind, checkpoint->gap);
     check_slot(checkpoint, name_, slot_);
@@ -117,6 +123,11 @@ class Resumer {
     }
   }
 
+  // Such a server, as behind a mistyped URL, shows no gap in the one that may yet come back.
+  [[nodiscard]] bool is_a_stranger() const {
+    return !slot_ && record_.checkpoint && record_.checkpoint->system != server_.system;
+  }
+
   [[nodiscard]] bool slot_is_usable() const { return slot_ && !slot_->invalidated; }
 
   [[nodiscard]] std::optional<Lsn> fork_point(std::uint32_t timeline) const {
@@ -151,15 +162,17 @@ class Resumer {
   }
 
   // The record says first that a slot is being made, so that a crash leaves none unaccounted for.
-  Lsn start_afresh(bool forked, const std::function<void()>& patience) {
+  Lsn start_afresh(std::optional<Gap::Kind> gap, const std::function<void()>& patience) {
     std::vector<StateEntry> entries;
     for (auto& [key, replica] : record_.replicas) {
       replica.go_stale();
       replica.versions_unknown = true;
-      if (forked) ++replica.epoch;
+      if (gap == Gap::Kind::kForked) ++replica.epoch;
       entries.push_back(encode_state(name_, replica));
     }
+    const bool mending = gap || (record_.checkpoint && record_.checkpoint->mending);
     Checkpoint& checkpoint = record_.checkpoint.emplace();
+    checkpoint.mending = mending;
     checkpoint.system = server_.system;
     checkpoint.timeline = server_.timeline;
     checkpoint.server = server_.run;

@@ -48,6 +48,7 @@ Session::Session(Ties ties, postgres::ConnectionPair open)
 
 Session::~Session() {
   ties_.abort.request_stop();
+  ties_.board->orders.with([this](Orders& orders) { orders.add_earlier(unstored_orders_); });
   if (streamer_ && streamer_->continuous()) ties_.last_seen = link_->ledger->newest_commit();
   streamer_.reset();
 }
@@ -87,6 +88,10 @@ bool Session::become_active() {
       ties_.board->set_state(SourceState::kStandby);
       // The active one will see later commits, or another history.
       ties_.last_seen.reset();
+      if (ties_.board->orders.exchange({}) != Orders{}) {
+        log::warn("{}: a pause, resume or resync was not carried out; ask the active walferry",
+                  link_->source);
+      }
     }
     if (ties_.stop.stop_requested()) return false;
     ties_.board->bell.wait_for(told ? kIdle : 5 * kSoon);
@@ -109,8 +114,8 @@ bool Session::wait_while_paused() {
   for (bool told = false;; ties_.board->bell.wait_for(seconds(1))) {
     take_orders();
     const Requests& requests = store_->record().requests;
-    if (requests != stored_requests_) store_->write({encode_state(slot_, requests)});
-    stored_requests_ = requests;
+    if (requests_changed()) store_->write({encode_state(slot_, requests)});
+    requests_stored();
     if (!requests.paused) return true;
     if (ties_.services.once) fail(Fault::kConfig, "it is paused; run `walferry resume`");
     if (!std::exchange(told, true)) {
@@ -152,6 +157,7 @@ void Session::start() {
   const Checkpoint checkpoint = record.checkpoint.value_or(Checkpoint{});
   link_->ledger->reset(checkpoint.position);
   link_->read_horizon = checkpoint.read_horizon;
+  context_.mending = checkpoint.mending;
   context_.standby = checkpoint.server && checkpoint.server->standby;
   ties_.board->ledger.exchange(link_->ledger);
   if (ties_.services.once && ties_.setup.streams()) goal_ = postgres::durable_position(*source_);
@@ -217,6 +223,8 @@ void Session::work_a_turn(bool may_load) {
     });
     replicas_->advance(turn);
   }
+  context_.mending = context_.mending && !replicas_->complete();
+  ties_.board->status.with([this](SourceStatus& status) { status.mending = context_.mending; });
   again_soon_ = turn.again_soon;
   if (turn.wants_look) {
     next_look_ = {};
@@ -228,10 +236,12 @@ void Session::work_a_turn(bool may_load) {
 
 void Session::take_orders() {
   Requests& requests = store_->record().requests;
-  SourceBoard::Orders orders = ties_.board->orders.exchange({});
+  Orders orders = ties_.board->orders.exchange({});
   requests.paused = orders.pause.value_or(requests.paused);
   requests.resync_all = requests.resync_all || orders.resync_all;
-  requests.resync_tables.merge(orders.resync_tables);
+  requests.resync_tables.insert(orders.resync_tables.begin(), orders.resync_tables.end());
+  orders.add_earlier(unstored_orders_);
+  unstored_orders_ = std::move(orders);
   if (!replicas_ || (!requests.resync_all && requests.resync_tables.empty())) return;
   replicas_->for_each([&](Replica& replica) {
     if (requests.resync_all || requests.resync_tables.contains(replica.state().source_table)) {
@@ -240,6 +250,16 @@ void Session::take_orders() {
   });
   requests.resync_all = false;
   requests.resync_tables.clear();
+}
+
+// An order that leads back to what was stored counts too, as a write that failed may yet land.
+bool Session::requests_changed() {
+  return store_->record().requests != stored_requests_ || unstored_orders_ != Orders{};
+}
+
+void Session::requests_stored() {
+  stored_requests_ = store_->record().requests;
+  unstored_orders_ = {};
 }
 
 void Session::take_news() {
@@ -277,7 +297,7 @@ void Session::save_if_due() {
   const bool checkpoint_due =
       now >= next_checkpoint_ || (awaited != 0 && link_->ledger->stored().lsn >= awaited &&
                                   store_->record().checkpoint->position.lsn < awaited);
-  const bool changed = replicas_->dirty() || store_->record().requests != stored_requests_;
+  const bool changed = replicas_->dirty() || requests_changed();
   if (now < save_backoff_.next() || !(checkpoint_due || save_backoff_.failing() ||
                                       (changed && now - last_save_ >= kBetweenSaves))) {
     return;
@@ -312,9 +332,10 @@ void Session::save(bool linger) {
       checkpoint->unproven.reset();
     }
     checkpoint->read_horizon = link_->read_horizon;
+    checkpoint->mending = context_.mending;
   }
   std::vector<StateEntry> entries = replicas_->changed_entries();
-  if (record.requests != stored_requests_) entries.push_back(encode_state(slot_, record.requests));
+  if (requests_changed()) entries.push_back(encode_state(slot_, record.requests));
   const bool first_of_term = last_save_ == Clock::time_point{};
   if (checkpoint && (checkpoint != record.checkpoint || first_of_term)) {
     entries.push_back(encode_state(slot_, *checkpoint));
@@ -322,7 +343,7 @@ void Session::save(bool linger) {
   require_lock();
   store_->write(std::move(entries), linger);
   replicas_->saved();
-  stored_requests_ = record.requests;
+  requests_stored();
   record.checkpoint = checkpoint;
   last_save_ = Clock::now();
   if (!checkpoint) return;

@@ -13,8 +13,8 @@
 namespace walferry {
 
 // One stretch of being a source's active process, from the stored state to a stop or a lost
-// connection. Nothing is carried into the next but the last commit seen, so reconnecting and
-// starting after a crash are the same thing. `run` is the source's control thread.
+// connection. Only the last commit seen and unstored orders are carried into the next, so
+// reconnecting and starting after a crash are the same thing. `run` is the source's control thread.
 class Session {
  public:
   enum class End : std::uint8_t { kAgain, kStopped, kCaughtUp, kFellShort };
@@ -49,6 +49,8 @@ class Session {
   [[nodiscard]] End follow();
   void work_a_turn(bool may_load);
   void take_orders();
+  [[nodiscard]] bool requests_changed();
+  void requests_stored();
   void take_news();
   void save_if_due();
   void save(bool linger);
@@ -65,6 +67,8 @@ class Session {
   int holder_pid_ = 0;
   std::optional<StateStore> store_;
   Requests stored_requests_;
+  // They go back to the board if the session ends first.
+  Orders unstored_orders_;
 
   RouteTable routes_;
   Inbox inbox_;

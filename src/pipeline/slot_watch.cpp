@@ -9,7 +9,6 @@ namespace walferry {
 namespace {
 
 constexpr std::chrono::seconds kInterval{1};
-constexpr std::size_t kHeadroomSamples = 60;
 
 std::uint64_t distance(Lsn from, Lsn to) {
   return from != 0 && to > from ? to - from : 0;
@@ -65,7 +64,10 @@ void SlotWatch::run(const std::stop_token& stop) {
 void SlotWatch::look(postgres::Connection& connection) {
   const std::optional<postgres::Slot> slot = postgres::read_slot(connection, setup_.slot());
   SlotStatus shown = status_of(slot);
-  if (slot) shown.seconds_until_lost = seconds_until_lost(*slot);
+  const auto now = Clock::now();
+  shown.seconds_until_lost = headroom_.seconds_left(now, shown.safe_wal_size);
+  if (shown.active || shown.bytes_behind == 0) last_read_ = now;
+  shown.seconds_unread = std::chrono::duration<double>(now - last_read_).count();
   const SourceState state = board_.status.with([&](SourceStatus& status) {
     status.slot = shown;
     return status.state;
@@ -76,20 +78,6 @@ void SlotWatch::look(postgres::Connection& connection) {
       state != SourceState::kStandby) {
     give_up_slot(connection, shown.retained_bytes);
   }
-}
-
-std::optional<double> SlotWatch::seconds_until_lost(const postgres::Slot& slot) {
-  if (!slot.safe_wal_size ||
-      (!headroom_.empty() && *slot.safe_wal_size > headroom_.back().second)) {
-    headroom_.clear();
-  }
-  if (!slot.safe_wal_size) return std::nullopt;
-  if (headroom_.size() == kHeadroomSamples) headroom_.pop_front();
-  headroom_.emplace_back(Clock::now(), *slot.safe_wal_size);
-  const auto used = static_cast<double>(headroom_.front().second - headroom_.back().second);
-  if (used <= 0) return std::nullopt;
-  const std::chrono::duration<double> span = headroom_.back().first - headroom_.front().first;
-  return std::max(static_cast<double>(*slot.safe_wal_size), 0.0) * span.count() / used;
 }
 
 void SlotWatch::protect_writers(postgres::Connection& connection) {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <thread>
 
 #include "pipeline/board.h"
+#include "pipeline/headroom.h"
 #include "pipeline/selection.h"
 #include "postgres/slot.h"
 
@@ -23,7 +23,6 @@ class SlotWatch {
  private:
   void run(const std::stop_token& stop);
   void look(postgres::Connection& connection);
-  [[nodiscard]] std::optional<double> seconds_until_lost(const postgres::Slot& slot);
   void protect_writers(postgres::Connection& connection);
   void give_up_slot(postgres::Connection& connection, std::uint64_t retained);
 
@@ -31,8 +30,8 @@ class SlotWatch {
   const std::chrono::milliseconds timeout_;
   SourceBoard& board_;
   const std::function<void(Clock::time_point)> break_session_;
-  // Recent values of safe_wal_size.
-  std::deque<std::pair<Clock::time_point, std::int64_t>> headroom_;
+  Headroom headroom_;
+  Clock::time_point last_read_ = Clock::now();
   std::jthread thread_;
 };
 

@@ -6,12 +6,8 @@
 namespace walferry {
 
 Source::Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoard> board,
-               Bell& ended, postgres::ConnectionPair connections)
-    : setup_(std::move(setup)),
-      services_(services),
-      board_(std::move(board)),
-      ended_(ended),
-      connections_(std::move(connections)) {
+               Bell& ended)
+    : setup_(std::move(setup)), services_(services), board_(std::move(board)), ended_(ended) {
   board_->status.with([&](SourceStatus& status) { status.name = setup_.source.name; });
   board_->set_state(SourceState::kConnecting);
   if (setup_.streams()) {
@@ -21,6 +17,11 @@ Source::Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoar
       });
     });
   }
+}
+
+void Source::start(postgres::ConnectionPair connections) {
+  if (thread_.joinable()) return;
+  connections_ = std::move(connections);
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 

@@ -16,14 +16,15 @@ namespace walferry {
 // Keeps one source going: runs a session, and another when that one fails.
 class Source {
  public:
-  // Rings `ended` whenever `resting` may have become true.
-  Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoard> board, Bell& ended,
-         postgres::ConnectionPair connections);
+  // Only watches the slot, until `start`. Rings `ended` whenever `resting` may have become true.
+  Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoard> board, Bell& ended);
   // Stops, and waits for that.
   ~Source();
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
 
+  // Does nothing the second time.
+  void start(postgres::ConnectionPair connections);
   void stop();
   void join() { thread_.join(); }
   // It has ended, or waits for a person.

@@ -32,6 +32,8 @@ struct Checkpoint {
   // A gap stays one until it is mended, though its signs may pass.
   std::string gap;
   Gap::Kind gap_kind = Gap::Kind::kMissed;
+  // The copy is known to be wrong, from the start of a gap's reload until its end.
+  bool mending = false;
   // Stored before any change is taken from it.
   std::optional<postgres::ServerRun> server;
   // From when the server is found to have restarted, until the slot has replayed this.

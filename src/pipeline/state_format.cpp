@@ -111,10 +111,15 @@ std::string replica_key(const std::string& slot, const ReplicaKey& replica) {
 
 }  // namespace
 
+std::string checkpoint_key(const std::string& slot) {
+  return slot + "/checkpoint";
+}
+
 StateEntry encode_state(const std::string& slot, const Checkpoint& checkpoint) {
   json document;
   checkpoint_fields(FieldWriter{document}, checkpoint);
-  return entry_of(slot + "/checkpoint", std::move(document));
+  if (checkpoint.mending) document["mending"] = true;
+  return entry_of(checkpoint_key(slot), std::move(document));
 }
 
 StateEntry encode_state(const std::string& slot, const ReplicaState& replica) {
@@ -140,8 +145,9 @@ void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord
            "the stored state {} has format {}, and this walferry reads up to {}; use a newer one",
            entry.key, format, kStateFormat);
     }
-    if (entry.key == slot + "/checkpoint") {
+    if (entry.key == checkpoint_key(slot)) {
       checkpoint_fields(FieldReader{document}, record.checkpoint.emplace());
+      record.checkpoint->mending = document.value("mending", false);
     } else if (entry.key == slot + "/requests") {
       document.get_to(record.requests);
     } else if (entry.key.starts_with(slot + "/table/")) {

@@ -55,6 +55,8 @@ struct SlotStatus {
   std::optional<std::int64_t> safe_wal_size;
   // At the recent rate at which safe_wal_size shrinks.
   std::optional<double> seconds_until_lost;
+  // For how long it has been seen to be behind with nothing reading it.
+  double seconds_unread = 0;
 };
 
 // From commit at the source to stored in the destination.
@@ -80,7 +82,8 @@ struct SourceStatus {
   std::string name;
   SourceState state = SourceState::kConnecting;
   std::string error;
-  // The age of the oldest commit that is received and not yet stored; 0 if there is none.
+  // The age of the oldest commit that is received and not yet stored; 0 if there is none. While
+  // the source is not being read, at least as long as that has lasted.
   double lag_seconds = 0;
   Lsn received = 0;
   Lsn stored = 0;  // Every commit below this is in the destination.
@@ -88,6 +91,8 @@ struct SourceStatus {
   std::optional<SlotStatus> slot;  // None while the source cannot be asked.
   LagHistogram lag;
   std::vector<TableStatus> tables;
+  // The copy is being loaded again, and is wrong until then.
+  bool mending = false;
 };
 
 // How far a table is stored, and by whom.

@@ -16,12 +16,7 @@ constexpr milliseconds kSlice{100};
 // How long changes may sit in the router while more keep coming.
 constexpr milliseconds kGathering{20};
 constexpr milliseconds kLastWords{500};
-// The server sends each message on its own, and waking a reader for each costs it more than
-// decoding does. So past this many messages in one pause, they are left to pile up first.
-constexpr milliseconds kPause{20};
-constexpr std::size_t kBusyMessages = 200;
-// A read that brings less has kept pace with the server, message by message.
-constexpr std::size_t kTrickleBytes = 2048;
+constexpr milliseconds kBetweenSlotLooks{20};
 
 // A window keeps a temporary file and a snapshot at the source until it has been read.
 constexpr std::chrono::seconds kLongestWindow{30};
@@ -55,7 +50,7 @@ Streamer::Streamer(std::unique_ptr<postgres::Connection> connection, Start start
       router_(link, routes, inbox, services.writer,
               {start_.chunk_rows, services.stream.max_row_size},
               [this] {
-                pace_.held_up = true;
+                backlog_.was_held_up();
                 still_working();
               }),
       reader_(*this, services.spool_space,
@@ -142,7 +137,7 @@ void Streamer::catch_up() {
   std::atomic<int>& misses = link_.board->windows_given_up;
   const std::chrono::seconds rest = kRestFromWindows * (1 << std::min(misses.load(), 8));
   misses = caught_up ? 0 : misses + 1;
-  pace_.next_look = Clock::now() + (caught_up ? std::chrono::seconds(1) : rest);
+  backlog_.rest_until(Clock::now() + (caught_up ? std::chrono::seconds(1) : rest));
 }
 
 // A slot that is not being read can be moved by anyone, and the server then starts from there
@@ -156,7 +151,7 @@ void Streamer::require_slot_unmoved(postgres::Connection& connection) const {
 // The server process of a window that was broken off takes a moment to notice.
 void Streamer::wait_for_slot() {
   for (const auto deadline = Clock::now() + 4 * kLastWords; Clock::now() < deadline;
-       std::this_thread::sleep_for(kPause)) {
+       std::this_thread::sleep_for(kBetweenSlotLooks)) {
     const auto slot = postgres::read_slot(*connection_, start_.slot);
     if (!slot || !slot->active) return;
   }
@@ -195,22 +190,16 @@ void Streamer::advance_slot() {
 void Streamer::watch_backlog(Clock::time_point now) {
   const std::optional<SlotStatus> slot =
       link_.board->status.with([](const SourceStatus& status) { return status.slot; });
-  if (slot && slot->server_position > received_ && pace_.from != 0 && confirmable() != 0 &&
-      !pace_.held_up && !reader_.has_spooled_transactions()) {
-    const std::uint64_t behind = slot->server_position - received_;
-    // A new start is not worth it for what the stream gets through in a few seconds.
-    wants_windows_ = behind > 3 * (received_ - pace_.from) && windows_.far_behind(behind / 2) &&
-                     WindowPolicy::small_messages(pace_.yield) &&
-                     !windows_.pinned_for_good(slot->retained_bytes - slot->bytes_behind);
+  if (slot && confirmable() != 0 && !reader_.has_spooled_transactions()) {
+    wants_windows_ = backlog_.wants_windows(*slot, received_).value_or(wants_windows_);
   }
-  pace_ = {now + std::chrono::seconds(1), received_, {}, false};
+  backlog_.looked(now, received_);
 }
 
 void Streamer::take(const postgres::StreamMessage& message) {
   if (!message.change.empty()) {
-    ++messages_since_pause_;
-    ++pace_.yield.messages;
-    pace_.yield.bytes += message.change.size();
+    pause_.took_message(message.change.size());
+    backlog_.took_message(message.change.size());
     reader_.read(message.lsn, message.change);
     return;
   }
@@ -222,17 +211,15 @@ void Streamer::take(const postgres::StreamMessage& message) {
 void Streamer::read(const std::stop_token& close) {
   last_heard_ = Clock::now();
   std::optional<Clock::time_point> deadline;
-  std::size_t bytes_in_read = 0;
   while (!close.stop_requested()) {
     if (const auto message = postgres::read_stream(*connection_)) {
-      bytes_in_read += message->change.size();
       take(*message);
       continue;
     }
     // This is reached after every read from the socket.
     const auto now = Clock::now();
     tend();
-    if (now >= pace_.next_look) watch_backlog(now);
+    if (backlog_.due(now)) watch_backlog(now);
     const bool more = connection_->wait_readable(milliseconds::zero());
     if (stop_reading_) {
       if (!deadline) deadline = now + kLastWords;
@@ -243,23 +230,12 @@ void Streamer::read(const std::stop_token& close) {
       router_.wait_for_room();
       last_flush_ = now;
     }
-    if (std::exchange(bytes_in_read, 0) < kTrickleBytes || !more) pause_if_busy();
+    pause_.pause_if_busy(more);
     if (more) {
       last_heard_ = now;
     } else {
       idle();
     }
-  }
-}
-
-void Streamer::pause_if_busy() {
-  if (messages_since_pause_ >= kBusyMessages) {
-    std::this_thread::sleep_for(kPause);
-    messages_since_pause_ = 0;
-    last_pause_ = Clock::now();
-  } else if (Clock::now() - last_pause_ > 2 * kPause) {
-    messages_since_pause_ = 0;
-    last_pause_ = Clock::now();
   }
 }
 

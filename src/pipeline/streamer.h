@@ -8,6 +8,8 @@
 #include <thread>
 
 #include "base/wakeup.h"
+#include "pipeline/backlog_watch.h"
+#include "pipeline/read_pause.h"
 #include "pipeline/replay_check.h"
 #include "pipeline/router.h"
 #include "pipeline/services.h"
@@ -59,7 +61,6 @@ class Streamer final : private postgres::ChangeSink {
   void read(const std::stop_token& close);
   void take(const postgres::StreamMessage& message);
   void watch_backlog(Clock::time_point now);
-  void pause_if_busy();
   void idle();
   void tend(bool reply_requested = false);
   [[nodiscard]] Lsn confirmable() const;
@@ -79,6 +80,8 @@ class Streamer final : private postgres::ChangeSink {
   Link& link_;
   Writer& writer_;
   const WindowPolicy windows_;
+  BacklogWatch backlog_{windows_};
+  ReadPause pause_;
   Router router_;
   postgres::PgoutputReader reader_;
 
@@ -89,20 +92,11 @@ class Streamer final : private postgres::ChangeSink {
   Lsn new_from_;
   Lsn received_ = 0;
   Lsn reported_ = 0;
-  std::size_t messages_since_pause_ = 0;
   Clock::duration heartbeat_{};
   Clock::time_point last_heard_;
   Clock::time_point last_told_;
   Clock::time_point last_flush_;
-  Clock::time_point last_pause_;
   Clock::time_point window_deadline_;
-  // What the stream has done since the last look at the backlog.
-  struct {
-    Clock::time_point next_look;
-    Lsn from = 0;
-    postgres::Yield yield;
-    bool held_up = false;
-  } pace_;
 
   std::atomic<Lsn> confirmed_;
   std::atomic<bool> stop_reading_{false};

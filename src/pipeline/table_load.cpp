@@ -11,16 +11,6 @@ constexpr std::uint64_t kManyRanges = 5;
 
 }  // namespace
 
-std::vector<postgres::CopyColumn> copy_columns(const Wanted& wanted, const Target& target) {
-  std::vector<postgres::CopyColumn> columns;
-  for (const Column& column : target.spec().columns) {
-    const auto place = std::ranges::find(wanted.spec.columns, column.id, &Column::id);
-    columns.push_back({wanted.source_columns.at(place - wanted.spec.columns.begin()), column.type,
-                       target.takes_numbers(columns.size())});
-  }
-  return columns;
-}
-
 std::uint64_t TableLoad::Range::pages() const {
   return std::min(extent.pages_per_range, extent.pages - (index * extent.pages_per_range));
 }

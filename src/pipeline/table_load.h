@@ -13,10 +13,6 @@
 
 namespace walferry {
 
-// The source's columns for a target's rows.
-[[nodiscard]] std::vector<postgres::CopyColumn> copy_columns(const Wanted& wanted,
-                                                             const Target& target);
-
 // One attempt at copying a table's remaining ranges, on the shared loader threads. It ends at the
 // first failure, or when its feed is cancelled; the next attempt resumes from its progress.
 class TableLoad : public std::enable_shared_from_this<TableLoad> {

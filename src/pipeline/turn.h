@@ -26,6 +26,8 @@ struct Context {
   bool streaming = false;
   // The source was a standby when the session began.
   bool standby = false;
+  // As in Checkpoint; a table that vanishes from the destination sets it too.
+  bool mending = false;
 };
 
 // One round of the control thread over its tables.
@@ -38,7 +40,8 @@ struct Turn {
   std::size_t load_slots = 0;
   // Read at most once for all tables, and again after a load has chosen its position.
   std::optional<postgres::Writers> writers;
-  std::size_t tables_flowing = 0;
+  // When a table that is not in trouble last stored changes.
+  Clock::time_point last_stored;
 
   // Some table waits for a thing that rings no bell.
   bool again_soon = false;

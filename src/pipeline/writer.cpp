@@ -341,6 +341,7 @@ void Writer::record(const Job& job, std::size_t rows_pushed, Clock::duration too
     const bool retried =
         trouble && (trouble->fault != Fault::kRejected || job.lane.lone != nullptr);
     if (retried && feed.succeeded()) log::info("{}: writing again", feed.label());
+    feed.last_stored = Clock::now() - took;
     feed.board.get()->with([](TableStatus& status) { ++status.batches; });
     feed.link->board->status.with([&](SourceStatus& status) {
       for (const Chunk& chunk : parcel.chunks) {

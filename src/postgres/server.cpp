@@ -30,10 +30,16 @@ ServerInfo read_server_info(Connection& connection) {
       "SELECT current_user, current_database(), current_setting('wal_level'), pg_is_in_recovery(),"
       "  has_database_privilege(current_database(), 'CREATE'),"
       "  current_setting('max_replication_slots')::int"
-      "    - (SELECT count(*) FROM pg_replication_slots)");
+      "    - (SELECT count(*) FROM pg_replication_slots), slot_name, active "
+      "FROM (SELECT) one LEFT JOIN pg_replication_slots"
+      "  ON database = current_database() AND starts_with(slot_name, 'walferry_')");
   const Row& row = result.front();
-  return {row.text(0), row.text(1), row.text(2),
-          row.flag(3), row.flag(4), static_cast<int>(row.integer(5))};
+  ServerInfo info{row.text(0), row.text(1), row.text(2),
+                  row.flag(3), row.flag(4), static_cast<int>(row.integer(5))};
+  for (const Row& slot : result) {
+    if (slot.cell(6)) info.slots.emplace(slot.text(6), slot.flag(7));
+  }
+  return info;
 }
 
 Lsn log_end(Connection& connection) {

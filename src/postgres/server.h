@@ -18,6 +18,8 @@ struct ServerInfo {
   bool standby = false;
   bool may_create_publication = false;
   int free_slots = 0;
+  // Any walferry's slots in this database, and whether each is being read.
+  std::map<std::string, bool> slots;
 };
 
 [[nodiscard]] ServerInfo read_server_info(Connection& connection);

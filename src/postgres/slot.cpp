@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include "base/error.h"
 #include "postgres/server.h"
 #include "postgres/sql.h"
 
@@ -57,6 +58,17 @@ Identity identify(Connection& replication) {
           static_cast<std::uint32_t>(row.integer(1)),
           row.lsn(2),
           {run.front().integer(0), run.front().flag(1)}};
+}
+
+std::optional<Lsn> recovered_up_to(Connection& connection) {
+  try {
+    const Lsn end = connection.query("SELECT pg_last_wal_replay_lsn()").front().lsn(0);
+    return end == 0 ? std::nullopt : std::optional(end);
+  } catch (const Error& error) {
+    // Some managed servers, which keep their log in a way of their own, refuse the function.
+    if (error.fault() != Fault::kRejected) throw;
+    return std::nullopt;
+  }
 }
 
 std::optional<Lsn> fork_point(Connection& replication, std::uint32_t present, std::uint32_t past) {

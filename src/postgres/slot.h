@@ -45,6 +45,8 @@ struct Identity {
 };
 
 [[nodiscard]] Identity identify(Connection& replication);
+// Where the log ended when the server started. None unless it had to recover, as from a crash.
+[[nodiscard]] std::optional<Lsn> recovered_up_to(Connection& connection);
 // Where the history of timeline `present` left timeline `past`; none if it was never on it.
 [[nodiscard]] std::optional<Lsn> fork_point(Connection& replication, std::uint32_t present,
                                             std::uint32_t past);

@@ -9,7 +9,7 @@ import pytest
 
 from tests.drills import standbys
 from tests.drills.probes import is_ready, loads, slot_value, wait_until_flowing, wait_until_ready
-from tests.integration.helpers import assert_said, line_with, scaled
+from tests.integration.helpers import LOCK, assert_said, create_numbers, line_with, scaled
 from tests.support.proxy import TcpProxy
 from tests.support.system import PATIENCE, wait_for
 
@@ -50,11 +50,11 @@ class Scene:
         """After this, positions alone reveal nothing."""
         self.source.run("SELECT pg_logical_emit_message(true, 'noise', repeat('x', 4000000))")
 
-    def take_snapshot(self):
-        """Returns what restores it."""
+    def take_snapshot(self, shutdown="fast"):
+        """Returns what restores it. One of a running server's disk is as after "immediate"."""
         server = self.source.server
         snapshot = server.folder / "snapshot"
-        server.stop()
+        server.stop(shutdown)
         subprocess.run(["cp", "-a", server.data, snapshot], check=True)
         server.start()
 
@@ -178,16 +178,31 @@ every_mishap = pytest.mark.parametrize("mishap", [
 
 
 def suffer(scene, mishap):
+    """Returns what holds up any later load."""
     scene.traffic.start()
     scene.ferry.follow()
     scene.replicate()
+    reload = scene.proxy.hold(LOCK)
     mishap(scene)
     scene.proxy.resume()
+    return reload
+
+
+def assert_not_ready_until(ferry, reload):
+    """The copy is known to be wrong while it is loaded again, which a restart does not forget."""
+    reload.wait()
+    for restart in (True, False):
+        wait_for(lambda: ferry.status()["state"] == "running", "the stream to start")
+        assert not is_ready(ferry.config["listen"])
+        if restart:
+            ferry.kill()
+            ferry.start()
+    reload.release()
 
 
 @every_mishap
 def test_a_gap_stops_the_source_and_names_the_fix(ferry, scene, mishap):
-    suffer(scene, mishap)
+    suffer(scene, mishap).release()
     deadline = time.monotonic() + PATIENCE
     while ferry.process.running:
         assert not is_ready(ferry.config["listen"]), "it is reported healthy"
@@ -208,20 +223,25 @@ def test_a_gap_stops_the_source_and_names_the_fix(ferry, scene, mishap):
 @every_mishap
 def test_a_gap_is_mended_unasked_if_so_configured(ferry, scene, mishap):
     ferry.configure(on_gap="reload")
-    suffer(scene, mishap)
+    reload = suffer(scene, mishap)
     ferry.process.wait_for_log(line_with("src", "loading every table again"))
+    assert_not_ready_until(ferry, reload)
     scene.replicate()
     scene.traffic.assert_copied(ferry)
     wait_until_ready(ferry)
 
 
-def test_a_destination_that_is_wiped_in_mid_stream_is_filled_again(ferry, source, traffic):
+def test_a_destination_that_is_wiped_in_mid_stream_is_filled_again(ferry, source, source_proxy,
+                                                                   traffic):
     traffic.start()
     process = ferry.follow()
     wait_until_flowing(ferry, traffic)
+    reload = source_proxy.hold(LOCK)
     for database in (source.name, ferry.config["destination"]["state_database"]):
         ferry.destination.drop_database(database)
     process.wait_for_log(line_with("public.t", "vanished"))
+    assert_not_ready_until(ferry, reload)
+    wait_until_ready(ferry)
     traffic.wait_for_more()
     wait_until_flowing(ferry, traffic)
     ferry.sync()
@@ -229,6 +249,25 @@ def test_a_destination_that_is_wiped_in_mid_stream_is_filled_again(ferry, source
     ferry.start()
     traffic.wait_for_more()
     traffic.assert_copied(ferry)
+
+
+def test_a_snapshot_that_lacks_only_what_a_load_has_read_is_a_gap(ferry, scene):
+    """The stream has seen none of the lost commits, so it replays without a fault."""
+    source, server = scene.source, scene.source.server
+    create_numbers(source, "later")
+    ferry.configure(tables=["t"])
+    ferry.once()
+    restore = scene.take_snapshot("immediate")
+    source.run("UPDATE later SET v = 1")
+    ferry.configure(tables=["t", "later"])
+    ferry.once()
+    server.stop("immediate")
+    restore()
+    scene.outgrow_the_old_log()
+    assert_said(ferry.once(status=1), "changes may be missing", "its tables were read at")
+    ferry.command("resync", "--all")
+    ferry.once()
+    assert ferry.rows("later") == [(1, 0), (2, 0), (3, 0)]
 
 
 @pytest.mark.every_destination

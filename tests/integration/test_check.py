@@ -65,6 +65,17 @@ def test_one_cause_for_many_tables_is_said_once(ferry, source, new_clickhouse):
     assert_said(output, "1 problem")
 
 
+def test_a_grant_that_is_lost_after_the_load_is_a_problem(ferry, source, new_clickhouse):
+    grants = "<reader><grants><query>GRANT SELECT ON *.*</query></grants>"
+    server = new_clickhouse(users_xml({"reader": "secret"}).replace("<reader>", grants))
+    ferry.config["destination"]["url"] = server.url
+    source.run("CREATE TABLE prices (id int PRIMARY KEY, amount numeric(10, 2))")
+    ferry.once()
+    assert_said(ferry.command("check"), "warning", "prices", "amount", "NaN")
+    ferry.config["destination"]["url"] = f"http://reader:secret@{LOOPBACK}:{server.http_port}"
+    assert_said(ferry.command("check", status=1), "problem:", "GRANT", "INSERT")
+
+
 def test_names_that_collide(ferry, source):
     source.run("CREATE SCHEMA app")
     for table in ["app.t", "app_t", "taken"]:

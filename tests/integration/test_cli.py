@@ -134,53 +134,6 @@ def test_a_second_signal_stops_at_once_and_loses_nothing(ferry, source, destinat
     ferry.wait_until_equal("t")
 
 
-def reload(ferry):
-    """Sends SIGHUP with the present configuration, and returns what is logged about it."""
-    start = len(ferry.process.log)
-    ferry.write_config()
-    ferry.process.signal(signal.SIGHUP)
-    wait_for(lambda: re.search(r"reloaded \S+toml|keeps running", ferry.process.log[start:]),
-             "the configuration to be read")
-    return ferry.process.log[start:]
-
-
-def test_sighup_adds_and_removes_sources_and_tables(ferry, source):
-    create_numbers(source)
-    create_numbers(source, "later")
-    ferry.configure(tables=["t"])
-    ferry.follow()
-    wait_for_state(ferry, "running")
-
-    other = ferry.add_source("other")
-    create_numbers(other)
-    ferry.configure(tables=["later"])
-    assert "restart" not in reload(ferry)
-    ferry.wait_until_equal("later")
-    ferry.wait_until_equal("t", source="other")
-    wait_for(lambda: source.published() == {"public.later"}, "t to be unpublished")
-
-    del ferry.config["sources"]["other"]
-    assert "retains WAL" in reload(ferry)
-    assert [s["name"] for s in json.loads(ferry.command("status", "--json"))["sources"]] == ["src"]
-    source.run("INSERT INTO later VALUES (10, 10)")
-    ferry.wait_until_equal("later")
-    assert len(ferry.rows("t")) == len(ferry.rows("t", "other")) == 3
-
-
-def test_sighup_keeps_the_old_configuration_when_the_new_is_bad(ferry, source):
-    create_numbers(source)
-    ferry.follow()
-    wait_for_state(ferry, "running")
-    ferry.config["load"]["treads"] = 2
-    assert "did you mean threads?" in reload(ferry)
-    ferry.config["load"] = {"threads": 2}
-    assert "[load] need a restart" in reload(ferry)
-    ferry.configure(tables=["absent"])
-    assert re.search("absent.*keeps running", reload(ferry), re.S)
-    source.run("INSERT INTO t VALUES (10, 10)")
-    ferry.wait_until_equal("t")
-
-
 def test_a_listen_address_that_is_taken_is_refused_first(ferry, source):
     create_numbers(source)
     with socket.create_server((LOOPBACK, 0)) as taken:
@@ -239,8 +192,44 @@ def test_pause_holds_changes_back_until_resume(ferry, source):
         database.run("INSERT INTO t VALUES (10, 10)")
     ferry.wait_until_equal("t", source="other")
     assert len(ferry.rows("t")) == 3
+    wait_for(lambda: source_status(ferry)["lag_seconds"] > 0, "the lag to grow")
     ferry.command("resume")
     ferry.wait_until_equal("t")
+    wait_for(lambda: source_status(ferry)["lag_seconds"] == 0, "the lag to end")
+
+
+def test_a_resume_that_cannot_be_stored_at_once_is_not_lost(ferry, source, clickhouse_proxy):
+    create_numbers(source)
+    process = ferry.follow()
+    ferry.command("pause")
+    wait_for_state(ferry, "paused")
+    source.run("INSERT INTO t VALUES (10, 10)")
+    clickhouse_proxy.refuse()
+    ferry.command("resume")
+    process.wait_for_log("trying again")
+    clickhouse_proxy.resume()
+    ferry.wait_until_equal("t")
+
+
+@pytest.mark.parametrize("order, effect", [
+    (["pause"], "paused;"), (["resync", "t"], "loading into"),
+    (["resync", "--all"], "loading into")])
+def test_an_order_outlasts_a_session_that_ends_before_it_is_stored(
+        ferry, source, source_proxy, clickhouse_proxy, order, effect):
+    create_numbers(source)
+    process = ferry.follow()
+    wait_for_state(ferry, "running")
+    outage = clickhouse_proxy.answer("INSERT INTO", 503, "away")
+    ferry.command(*order)
+    # The second of these saves began after the order was given.
+    outage.wait(outage.caught + 2)
+    # A pause ends the session by itself.
+    if order != ["pause"]:
+        source_proxy.cut()
+        process.wait_for_log("lost the connection")
+    assert effect not in process.log
+    outage.release()
+    process.wait_for_log(effect)
 
 
 def test_orders_do_not_go_to_another_setup_at_the_same_address(ferry, source):

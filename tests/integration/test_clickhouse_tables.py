@@ -298,6 +298,28 @@ def test_a_profile_may_fix_the_number_of_threads(new_clickhouse, ferry, constrai
     ferry.wait_until_equal("t", timeout=0)
 
 
+@pytest.mark.usefixtures("table")
+def test_a_profile_that_forbids_fsync_is_told_of(new_clickhouse, ferry, source):
+    create_numbers(source, "second")
+    assert "power cut" not in ferry.command("check")
+    setting = "merge_tree_fsync_after_insert"
+    use_profile(ferry, new_clickhouse,
+                f"<constraints><{setting}><readonly/></{setting}></constraints>")
+    for output in (ferry.command("check"), ferry.once()):
+        assert_said(output, "fsync_after_insert", "power cut")
+        assert output.count("power cut") == 1
+
+
+@pytest.mark.usefixtures("table")
+def test_a_profile_may_end_lines_as_windows_does(new_clickhouse, ferry, source):
+    use_profile(ferry, new_clickhouse,
+                "<output_format_tsv_crlf_end_of_line>1</output_format_tsv_crlf_end_of_line>")
+    ferry.once()
+    source.run("TRUNCATE t", "INSERT INTO t VALUES (9, 9)")
+    ferry.once()
+    assert ferry.rows("t") == [(9, 9)]
+
+
 TABLE_GRANTS = ("SELECT, INSERT, ALTER, CREATE DATABASE, CREATE TABLE, CREATE VIEW, DROP TABLE, "
                 "DROP VIEW")
 SYSTEM_GRANTS = ["TABLE ENGINE ON ReplacingMergeTree", "SELECT ON system.merge_tree_settings",

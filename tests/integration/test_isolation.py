@@ -1,8 +1,15 @@
 """A table or a source that is stuck does not take the others with it."""
 
+import time
+
+import pytest
+
 from tests.integration.helpers import BIG, COPY, INSERT_INTO, create_numbers, line_with
+from tests.support.system import PATIENCE, wait_for
 
 FLOOD = "INSERT INTO bad SELECT generate_series(10, 300000)"
+# The seconds for which one table's trouble may hold up the others.
+LONGEST_HOLD = 30
 
 
 def test_a_view_that_cannot_be_replaced_stops_no_rows(ferry, source, clickhouse):
@@ -96,3 +103,28 @@ def test_a_source_whose_loads_hang_delays_no_others_load(ferry, source, source_p
     ferry.wait_until_equal("t", source="other")
     copies.release()
     ferry.wait_until_equal("t")
+
+
+@pytest.mark.parametrize("another_flows", [False, True])
+def test_an_overloaded_table_is_given_up_only_if_another_is_being_stored(
+        ferry, source, clickhouse_proxy, another_flows):
+    create_numbers(source, "bad")
+    create_numbers(source, "good")
+    ferry.config["stream"]["buffer"] = "4MiB"
+    process = ferry.follow()
+    busy = clickhouse_proxy.answer(INSERT_INTO.format(ferry.table("bad")), 500,
+                                   "Code: 252. DB::Exception: Too many parts")
+    source.run("UPDATE bad SET v = 1")
+    process.wait_for_log(line_with("error", "public.bad"))
+    if another_flows:
+        source.run("UPDATE good SET v = 1")
+        ferry.wait_until_equal("good")
+    source.run(FLOOD, "UPDATE good SET v = 2")
+    if another_flows:
+        ferry.wait_until_equal("good", timeout=LONGEST_HOLD + PATIENCE)
+    else:
+        time.sleep(LONGEST_HOLD + 3)
+    busy.release()
+    ferry.wait_until_equal("good")
+    wait_for(lambda: ferry.destination.count(ferry.table("bad")) == 299994, "the held rows")
+    assert ("reloading" in process.log) == another_flows

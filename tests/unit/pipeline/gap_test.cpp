@@ -66,6 +66,20 @@ TEST(Lineage, AHistoryThatLacksAnythingReplicatedIsAGap) {
   EXPECT_THROW(check_history(checkpoint, {"7", 2, 900}, answers(600, 601)), Gap);
 }
 
+TEST(Lineage, ARecoveryMustReachWhatWasReadFromTables) {
+  Checkpoint checkpoint = on_timeline_one();
+  checkpoint.server = {.started = 1};
+  const auto check = [&](Lsn horizon, std::optional<Lsn> recovered, std::int64_t started = 2) {
+    checkpoint.read_horizon = horizon;
+    check_recovery(checkpoint, {"7", 1, 9000, {started}}, [=] { return recovered; });
+  };
+  EXPECT_THROW(check(520, 512), Gap);
+  EXPECT_NO_THROW(check(520, 520));
+  EXPECT_NO_THROW(check(520, std::nullopt));
+  EXPECT_NO_THROW(check(520, 512, 1)) << "the reads came after that recovery";
+  EXPECT_NO_THROW(check(8192 + 24, 8192)) << "only a page's header lies between";
+}
+
 TEST(Lineage, TheLogMustReachTheNewestStoredCommit) {
   Checkpoint checkpoint = on_timeline_one();
   checkpoint.unproven = UnprovenCommit{600, 66};
