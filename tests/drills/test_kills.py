@@ -118,8 +118,31 @@ def test_kills_at_seeded_moments(ferry, source, traffic, wire, figures, phase):
     assert loads(ferry) == 1
     assert phase is swap or loads(ferry, "subject") == 1
     wait_for(lambda: objects_per_table(ferry, source) == objects_before, "no table to be left over")
+    assert unfinished >= scaled(0, 1), "every kill came too late to show anything"
     figures.note("kills", KILLS)
     figures.note("with the phase's changes not yet in the copy", unfinished)
+
+
+@pytest.mark.parametrize("after_a_gap", [False, True])
+@pytest.mark.parametrize("step", ["CREATE PUBLICATION", "CREATE_REPLICATION_SLOT", "ADD TABLE"])
+def test_a_kill_while_the_source_is_being_set_up(ferry, source, source_proxy, traffic, step,
+                                                 after_a_gap):
+    traffic.start()
+    if after_a_gap:
+        ferry.once()
+        [slot] = source.slots()
+        source.drop_slots()
+        source.run(f"DROP PUBLICATION {slot}")
+        ferry.command("resync", "--all")
+    moment = source_proxy.hold(step, times=1)
+    ferry.start()
+    moment.wait()
+    ferry.kill()
+    moment.release()
+    ferry.start()
+    wait_until_flowing(ferry, traffic)
+    traffic.assert_copied(ferry)
+    assert len(source.slots()) == 1
 
 
 @pytest.mark.every_destination

@@ -81,6 +81,27 @@ def test_a_frozen_process_is_replaced_and_does_no_damage_on_waking(
                      timeout + 5)
 
 
+def test_progress_that_arrives_after_a_takeover_is_outranked(ferry, source, clickhouse_proxy):
+    create_numbers(source)
+    ferry.follow()
+    # With many writes behind it, so that no mere count of them can rank the two processes.
+    for _ in range(10):
+        source.run("UPDATE t SET v = v + 1")
+        ferry.sync()
+    late = clickhouse_proxy.hold("/checkpoint", times=1)
+    source.run("INSERT INTO t VALUES (4)")
+    late.wait()
+    ferry.kill()
+    source.run("TRUNCATE t", "INSERT INTO t VALUES (5)")
+    ferry.once()
+    late.release()
+    wait_for(lambda: clickhouse_proxy.lost_replies == 1, "the old checkpoint to land")
+    source.run("INSERT INTO t VALUES (6)")
+    ferry.once()
+    assert ferry.rows("t") == [(5, 0), (6, 0)]
+    assert loads(ferry) == 1
+
+
 def test_a_process_that_wakes_in_the_middle_of_ddl_does_not_finish_it(
         ferry, source, clickhouse, cleanup):
     # Unlike an HttpProxy, this one answers a request that it has held.

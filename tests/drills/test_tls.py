@@ -40,8 +40,17 @@ def test_only_the_right_certificates_are_accepted(ferry, new_postgres, new_traff
         traffic.wait_for_more(scaled(15, 200))
         assert not clickhouse.has_id(ferry.table("t"), traffic.committed[before])
 
-    serve_postgres_with(of_postgres)
+    elsewhere = make_certificate(folder, "elsewhere", "DNS:elsewhere.invalid")
+    serve_postgres_with(elsewhere)
+    tunnel = serve_clickhouse_with(elsewhere)
+    trust(elsewhere, elsewhere)
+    assert_refused(ferry, "ClickHouse", "certificate")
+    tunnel.kill()
     tunnel = serve_clickhouse_with(of_clickhouse)
+    trust(elsewhere, of_clickhouse)
+    assert_refused(ferry, "src", "certificate", "host name")
+
+    serve_postgres_with(of_postgres)
     trust(stranger, of_clickhouse)
     assert_refused(ferry, "src", "certificate")
     trust(of_postgres, stranger)

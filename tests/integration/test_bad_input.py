@@ -64,6 +64,13 @@ def test_wal_level_too_low_on_a_later_source(ferry, new_postgres):
     assert_refused(ferry, "zz", "wal_level", "logical", "restart")
 
 
+def test_a_catalog_that_cannot_be_read_hides_no_other_problem(ferry, new_postgres):
+    other = ferry.add_source("zz", server=new_postgres({"wal_level": "replica"}))
+    create_numbers(other)
+    other.admin("REVOKE SELECT ON pg_catalog.pg_index FROM PUBLIC")
+    assert_said(assert_refused(ferry, "zz", "wal_level"), "zz", "permission denied")
+
+
 def test_two_tables_with_one_destination_name(ferry, source):
     source.run("CREATE SCHEMA a; CREATE SCHEMA a_b")
     for name in ("a.c", "a_b.c", "a.b_c"):

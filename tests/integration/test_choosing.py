@@ -53,8 +53,9 @@ def test_load_and_stream_honour_row_filters_and_column_lists(ferry, source, filt
     visible = "SELECT id, v, body FROM t WHERE id % 2 = 0"
     ferry.wait_until_equal("t", visible)
     # One row enters the filter with its large value unchanged, and one leaves.
-    source.run("UPDATE t SET id = 10 WHERE id = 1", "UPDATE t SET id = 11 WHERE id = 2",
-               "UPDATE t SET v = 1", "INSERT INTO t VALUES (20), (21)")
+    source.run("UPDATE t SET id = 10 WHERE id = 1", "UPDATE t SET id = 11 WHERE id = 2")
+    ferry.wait_until_equal("t", visible)
+    source.run("UPDATE t SET v = 1", "INSERT INTO t VALUES (20), (21)")
     ferry.wait_until_equal("t", visible)
 
 

@@ -1,5 +1,7 @@
 """Roles, passwords and TLS, on both sides."""
 
+import re
+
 import pytest
 
 from tests.integration.helpers import assert_refused, create_numbers
@@ -24,6 +26,7 @@ def use_reader(ferry, source, options="REPLICATION"):
     source.server.create_role(role, options)
     source.run(f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}")
     ferry.configure(url=source.server.url(source.name, user=role))
+    return role
 
 
 def test_a_role_that_only_reads_can_use_a_given_publication(ferry, source):
@@ -39,8 +42,18 @@ def test_a_role_that_only_reads_can_use_a_given_publication(ferry, source):
 
 def test_a_role_that_cannot_publish_is_told_the_sql_for_the_owner(ferry, source):
     create_numbers(source)
-    use_reader(ferry, source)
-    assert_refused(ferry, "CREATE PUBLICATION")
+    role = use_reader(ferry, source)
+    source.admin(f"GRANT CREATE ON DATABASE {source.name} TO {role}")
+    output = assert_refused(ferry, "does not own", "CREATE PUBLICATION")
+    source.run(re.search("CREATE PUBLICATION.*;", output)[0])
+    assert_replicates(ferry, source)
+
+    process = ferry.start()
+    process.wait_for_log("streaming from")
+    source.run("CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (1); "
+               f"GRANT SELECT ON later TO {role}")
+    source.run(process.wait_for_log("ALTER PUBLICATION .*?\"later\"")[0])
+    ferry.wait_until_equal("later")
 
 
 def test_a_role_that_cannot_replicate_is_told_so(ferry, source):
@@ -74,6 +87,19 @@ def test_the_password_can_come_from_a_variable_in_the_file(ferry, source):
     ferry.env["SHOP_PASSWORD"] = PASSWORD
     ferry.configure(url=source.server.url(source.name, password="${SHOP_PASSWORD}"))
     assert_replicates(ferry, source)
+
+
+@pytest.mark.parametrize("compress", [None, False, True])
+def test_inserts_on_loopback_are_compressed_only_if_asked(ferry, source, clickhouse_proxy,
+                                                          compress):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, pad text)",
+               "INSERT INTO t VALUES (1, repeat('ab', 500))")
+    if compress is not None:
+        ferry.config["destination"]["compress"] = compress
+    plain = clickhouse_proxy.count("ab" * 500)
+    ferry.once()
+    ferry.wait_until_equal("t", timeout=0)
+    assert plain.seen == (0 if compress else 1)
 
 
 @pytest.mark.parametrize("compress", [False, True])

@@ -48,9 +48,27 @@ def test_many_small_commits_share_inserts(ferry, source, clickhouse_proxy):
     assert inserts.seen <= 30
 
 
-def test_inserts_are_on_disk_before_they_are_confirmed(ferry, source, clickhouse):
+def test_all_tables_share_one_budget(ferry, source, clickhouse_proxy):
+    tables, budget, burst = [f"t{number}" for number in range(6)], 4, 8
+    for table in tables:
+        create_numbers(source, table)
+    ferry.config["destination"]["inserts_per_second"] = budget
+    ferry.follow()
+    began = time.monotonic()
+    inserts = clickhouse_proxy.count(f"INSERT INTO `{source.name}`")
+    while time.monotonic() < began + 3:
+        source.run("; ".join(f"UPDATE {table} SET v = v + 1" for table in tables),
+                   "SELECT pg_sleep(0.02)")
+    for table in tables:
+        ferry.wait_until_equal(table)
+    assert len(tables) <= inserts.seen <= burst + 1 + (time.monotonic() - began) * budget
+
+
+def test_inserts_are_on_disk_before_they_are_confirmed(ferry, source, clickhouse, clickhouse_proxy):
     create_numbers(source)
+    inserts, synchronous = map(clickhouse_proxy.count, ["INSERT INTO", "async_insert=0"])
     ferry.once()
+    assert inserts.seen == synchronous.seen > 0
     engines = clickhouse.rows("SELECT engine_full FROM system.tables WHERE engine != 'View' "
                               f"AND startsWith(database, '{ferry.name}')")
     assert len(engines) >= 2

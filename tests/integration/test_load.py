@@ -50,6 +50,20 @@ def test_many_tables_load_while_they_are_written(ferry, source):
         ferry.wait_until_equal(table)
 
 
+def test_no_more_tables_load_at_once_than_is_set(ferry, source, source_proxy):
+    for number in range(4):
+        create_numbers(source, f"t{number}")
+    ferry.config["load"] |= {"threads": 4, "tables_at_once": 2}
+    copies = source_proxy.hold(COPY)
+    process = ferry.start()
+    copies.wait(2)
+    ferry.sync()
+    assert (copies.seen, process.log.count("loading into")) == (2, 2)
+    copies.release()
+    for number in range(4):
+        ferry.wait_until_equal(f"t{number}")
+
+
 @pytest.mark.parametrize("tables", [1, 3])
 def test_ranges_and_tables_are_copied_in_parallel(ferry, source, source_proxy, tables):
     for number in range(tables):

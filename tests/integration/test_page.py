@@ -108,6 +108,8 @@ def test_every_view_shows_wal_growing_in_an_outage_and_recovering(
     agent = Agent()
     cleanup.callback(agent.close)
     ferry.config["dogstatsd"] = {"url": agent.url, "interval": "200ms"}
+    # The first rows fill it, so that the stream is stuck when the second come.
+    ferry.config["stream"]["buffer"] = "4MiB"
     ferry.follow()
     page = Page(browser, ferry)
     wait_for(lambda: source_status(ferry)["slot"], "the slot to be read")

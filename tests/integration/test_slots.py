@@ -3,7 +3,7 @@
 import pytest
 
 from tests.bigquery.helpers import has_confirmed
-from tests.integration.helpers import assert_said, create_numbers
+from tests.integration.helpers import BIG, assert_said, create_numbers
 from tests.support.proxy import TcpProxy
 from tests.support.system import wait_for
 
@@ -60,6 +60,25 @@ def test_a_loaded_row_is_not_one_that_a_crash_can_erase(ferry, new_postgres):
         ferry.wait_until_equal("t")
         server.restart("immediate")
         source.run("INSERT INTO t VALUES (5)")
+        ferry.wait_until_equal("t")
+
+
+def test_a_large_value_read_from_a_commit_that_a_crash_erases_does_not_stay(ferry, new_postgres):
+    server = new_postgres({"wal_writer_delay": "10s", "autovacuum": "off"})
+    source = ferry.add_source("src", server=server)
+    source.run("CREATE TABLE t (id int PRIMARY KEY, v int, body text)",
+               f"INSERT INTO t VALUES (1, 0, {BIG})")
+    with TcpProxy(server.port) as proxy:
+        ferry.configure(url=server.url(source.name, port=proxy.port))
+        ferry.follow()
+        lookup = proxy.hold("SELECT k.place")
+        source.run("UPDATE t SET v = 1")
+        lookup.wait()
+        source.run("SET LOCAL synchronous_commit = off; UPDATE t SET body = 'short'")
+        lookup.release()
+        ferry.wait_until_equal("t")
+        server.restart("immediate")
+        source.run("INSERT INTO t VALUES (2)")
         ferry.wait_until_equal("t")
 
 

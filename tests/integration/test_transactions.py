@@ -107,18 +107,27 @@ def test_commit_order_decides_and_not_the_order_of_the_changes(ferry, source):
     assert ferry.rows("t") == [(1, 1), (2, 3), (3, 0)]
 
 
-def test_a_commit_that_directly_follows_the_checkpointed_one_is_not_skipped(ferry, source):
+def test_a_commit_that_directly_follows_the_checkpointed_one_is_not_skipped(ferry, new_postgres):
+    source = ferry.add_source("src", server=new_postgres({"autovacuum": "off"}))
     create_numbers(source)
-    ferry.follow()
-    with source.connect() as first, source.connect() as second:
-        first.execute("BEGIN; UPDATE t SET v = 1 WHERE id = 1")
-        second.execute("BEGIN; UPDATE t SET v = 2 WHERE id = 2")
-        first.execute("COMMIT")
-        ferry.sync()
-        ferry.kill()
-        second.execute("COMMIT")
-    ferry.once()
-    assert ferry.rows("t") == [(1, 1), (2, 2), (3, 0)]
+
+    def adjoins():
+        """Whether nothing of the server's own came between the checkpoint and the second commit."""
+        ferry.follow()
+        with source.connect() as first, source.connect() as second:
+            first.execute("BEGIN; UPDATE t SET v = v + 1 WHERE id = 1")
+            second.execute("BEGIN; UPDATE t SET v = v + 1 WHERE id = 2")
+            first.execute("COMMIT")
+            ferry.sync()
+            ferry.kill()
+            direct = source.value("SELECT confirmed_flush_lsn = pg_current_wal_insert_lsn() "
+                                  "FROM pg_replication_slots")
+            second.execute("COMMIT")
+        ferry.once()
+        ferry.wait_until_equal("t", timeout=0)
+        return direct
+
+    assert any(adjoins() for _ in range(5))
 
 
 @pytest.mark.parametrize("rows", [1, 3000])

@@ -87,6 +87,29 @@ def test_three_differences_under_pgbench_load_and_nothing_else(ferry, source):
     ferry.wait_until_equal("pgbench_branches")
 
 
+@pytest.mark.every_destination
+def test_a_unified_table_is_repaired_beside_its_stream_and_under_writes(ferry, source):
+    create_numbers(source, rows=20)
+    create_numbers(ferry.add_source("other"))
+    unified = ferry.table("all")
+    ferry.config["unified"] = {str(unified): {"table": "t"}}
+    ferry.configure(truncate="ignore")
+    ferry.once()
+    source.run("TRUNCATE t", "INSERT INTO t SELECT generate_series(3, 20)")
+    ferry.once()
+    ferry.configure(truncate="apply")
+    process = ferry.follow()
+    with writing(source, "UPDATE t SET v = {n} WHERE id = 10 + {n} % 5; SELECT pg_sleep(0.05)"):
+        found = {table["record_source"]: sorted(keys(table))
+                 for table in verify(ferry, str(unified), status=1)}
+        assert found == {"other": [], "src": [("extra", "1"), ("extra", "2")]}
+        verify(ferry, "--repair")
+        assert {table["state"] for table in verify(ferry)} == {"equal"}
+    source.run("INSERT INTO t VALUES (2)")
+    ferry.wait_until_unified(unified, {"src": "TABLE t", "other": "TABLE t"})
+    assert "loading into" not in process.log
+
+
 @pytest.mark.parametrize("listens", [True, False])
 def test_rows_that_come_go_and_change_back_raise_no_alarm(ferry, source, listens):
     create_numbers(source, rows=2000)

@@ -15,12 +15,13 @@ class Certificate:
     key: Path
 
 
-def make_certificate(folder: Path, name: str = "server") -> Certificate:
+def make_certificate(folder: Path, name: str = "server",
+                     hosts: str = f"IP:{LOOPBACK},DNS:localhost") -> Certificate:
     made = Certificate(folder / f"{name}.crt", folder / f"{name}.key")
     subprocess.run(
         ["openssl", "req", "-x509", "-nodes", "-days", "2", "-newkey", "ec",
          "-pkeyopt", "ec_paramgen_curve:prime256v1", "-subj", f"/CN={name}",
-         "-addext", f"subjectAltName=IP:{LOOPBACK},DNS:localhost",
+         "-addext", f"subjectAltName={hosts}",
          "-out", made.file, "-keyout", made.key], check=True, capture_output=True)
     made.key.chmod(0o600)
     return made
