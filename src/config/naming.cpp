@@ -52,7 +52,7 @@ void apply_rule(TableConfig& into, const TableConfig& rule) {
 
 std::string slot_name(std::string_view config_name, std::string_view source) {
   const std::string wanted = fmt::format("walferry_{}_{}", config_name, source);
-  const std::string legal = legal_in_slot(wanted);
+  std::string legal = legal_in_slot(wanted);
   if (legal == wanted && legal.size() <= kMaxSlotName) return legal;
   const std::string suffix =
       fmt::format("_{:08x}", stable_hash(fmt::format("{}/{}", config_name, source)));
