@@ -162,8 +162,14 @@ class BigQueryDestination final : public Destination {
     const TableName view = view_name(spec.name);
     const Manifest before = catalog_.read(view);
     Manifest after = before;
-    const TableName table = admit(after, spec, fresh_table_name(view));
-    return {statements(rest_.project(), before, after, table), notices(spec)};
+    try {
+      const TableName table = admit(after, spec, fresh_table_name(view));
+      return {statements(rest_.project(), before, after, table), notices(spec)};
+    } catch (const Error& error) {
+      // It waits for a reload, which goes on only if walferry starts.
+      if (error.fault() != Fault::kTransient) throw;
+      return {.notices = {error.what()}};
+    }
   }
 
   TargetPtr create(const TableSpec& spec, Version /*floor*/) override {

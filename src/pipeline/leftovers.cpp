@@ -1,12 +1,38 @@
 #include "pipeline/leftovers.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "base/log.h"
 #include "config/naming.h"
 #include "pipeline/state_format.h"
 
 namespace walferry {
+namespace {
+
+// A slot's name can start like ours and be another configuration's. Its tables say whose it is.
+std::vector<std::string> recorded_slots(const Config& config, Destination& destination) {
+  std::map<std::string, SourceRecord> records;
+  for (const StateEntry& entry : destination.read_state(slot_prefix(config.name))) {
+    const std::string slot = entry.key.substr(0, entry.key.find('/'));
+    try {
+      decode_state(slot, entry, records[slot]);
+    } catch (const Error& error) {
+      log::debug("{}", error.what());
+    }
+  }
+  const auto is_ours = [&](const auto& replica) {
+    return replica.second.spec.owner.starts_with(config.name + "/");
+  };
+  std::vector<std::string> slots;
+  for (const auto& [slot, record] : records) {
+    if (record.checkpoint && std::ranges::any_of(record.replicas, is_ours)) slots.push_back(slot);
+  }
+  return slots;
+}
+
+}  // namespace
 
 std::vector<std::string> leftover_slots(const Config& config, const Preflight& seen,
                                         Destination* destination) {
@@ -31,13 +57,12 @@ std::vector<std::string> leftover_slots(const Config& config, const Preflight& s
   if (destination == nullptr || std::ranges::none_of(seen.sources, &Survey::has_run)) {
     return warnings;
   }
-  for (const StateEntry& entry : destination->read_state(slot_prefix(config.name))) {
-    const std::string slot = entry.key.substr(0, entry.key.find('/'));
-    if (entry.key != checkpoint_key(slot) || !accounted_for.insert(slot).second) continue;
+  for (const std::string& slot : recorded_slots(config, *destination)) {
+    if (accounted_for.contains(slot)) continue;
     warnings.push_back(fmt::format(
-        "the destination has the progress of the replication slot {}, which is no source's in "
-        "this configuration; unless another walferry reads it, it retains WAL until `walferry "
-        "remove SOURCE --url URL`",
+        "the replication slot {} is no source's any more, and retains WAL if it still exists; "
+        "`walferry remove SOURCE --url URL` drops it and its stored progress, or --progress-only "
+        "just that",
         slot));
   }
   return warnings;

@@ -267,6 +267,9 @@ void Pipeline::set_paused(const std::string& source, bool paused) {
 
 void Pipeline::resync(const std::string& source, const std::optional<TableName>& table) {
   const std::shared_ptr<SourceBoard> board = impl_->active_board(source);
+  if (table && board->tables.get().empty() && board->status.get().state != SourceState::kRunning) {
+    fail(Fault::kConfig, "the source {} has yet to read its tables; see `walferry status`", source);
+  }
   if (table && std::ranges::none_of(board->tables.get(), [&](const auto& entry) {
         return entry.first.second == *table;
       })) {

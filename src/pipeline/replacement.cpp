@@ -6,8 +6,12 @@ namespace walferry {
 
 void require_fit_to_replace(const Survey& next, const SourceSetup& running,
                             const SourceStatus& status) {
+  if (status.state == SourceState::kFailing || status.state == SourceState::kStopped) return;
   const std::string& name = running.source.name;
-  if (next.failed || std::ranges::count(next.findings, Fault::kTransient, &Finding::fault) != 0) {
+  const bool moves = next.setup.source.url != running.source.url;
+  // At the URL that works, a refusal may be for the very connections that are about to be closed.
+  if (next.failed ||
+      (moves && std::ranges::count(next.findings, Fault::kTransient, &Finding::fault) != 0)) {
     std::string message;
     for (const Finding& finding : next.findings) {
       if (finding.severity == Finding::Severity::kNotice) continue;
@@ -15,8 +19,8 @@ void require_fit_to_replace(const Survey& next, const SourceSetup& running,
     }
     throw Error(Fault::kConfig, message);
   }
-  if (next.setup.streams() && next.setup.source.url != running.source.url && status.slot &&
-      status.slot->exists && !next.server->slots.contains(running.slot())) {
+  if (moves && next.setup.streams() && status.slot && status.slot->exists &&
+      !next.server->slots.contains(running.slot())) {
     fail(Fault::kConfig,
          "source {}: the database at the new url does not have the replication slot {}; correct "
          "the url or, if it is meant, restart walferry and run `walferry resync --all`",

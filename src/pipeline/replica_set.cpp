@@ -221,10 +221,7 @@ bool ReplicaSet::awaits_destination() const {
 }
 
 bool ReplicaSet::complete() const {
-  return std::ranges::all_of(replicas_, [](const auto& entry) {
-    const std::optional<Trouble> trouble = entry.second->trouble();
-    return entry.second->complete() || (trouble && trouble->fault != Fault::kTransient);
-  });
+  return std::ranges::all_of(replicas_, [](const auto& entry) { return entry.second->complete(); });
 }
 
 bool ReplicaSet::dirty() const {

@@ -33,7 +33,6 @@ class ReplicaSet {
 
   // Whether the destination was away when a table was to be made.
   [[nodiscard]] bool awaits_destination() const;
-  // Whether every table is complete, or has trouble of its own.
   [[nodiscard]] bool complete() const;
   [[nodiscard]] bool dirty() const;
   [[nodiscard]] std::vector<StateEntry> changed_entries() const;

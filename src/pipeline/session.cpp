@@ -88,10 +88,13 @@ bool Session::become_active() {
       ties_.board->set_state(SourceState::kStandby);
       // The active one will see later commits, or another history.
       ties_.last_seen.reset();
-      if (ties_.board->orders.exchange({}) != Orders{}) {
-        log::warn("{}: a pause, resume or resync was not carried out; ask the active walferry",
-                  link_->source);
-      }
+      ties_.board->status.with([](SourceStatus& status) { status.mending = false; });
+    }
+    // By now the lock cannot be one that this process has left behind.
+    if (waited > ties_.services.stream.timeout + seconds(5) &&
+        ties_.board->orders.exchange({}) != Orders{}) {
+      log::warn("{}: a pause, resume or resync was not carried out; ask the active walferry",
+                link_->source);
     }
     if (ties_.stop.stop_requested()) return false;
     ties_.board->bell.wait_for(told ? kIdle : 5 * kSoon);

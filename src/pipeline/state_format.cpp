@@ -111,15 +111,11 @@ std::string replica_key(const std::string& slot, const ReplicaKey& replica) {
 
 }  // namespace
 
-std::string checkpoint_key(const std::string& slot) {
-  return slot + "/checkpoint";
-}
-
 StateEntry encode_state(const std::string& slot, const Checkpoint& checkpoint) {
   json document;
   checkpoint_fields(FieldWriter{document}, checkpoint);
   if (checkpoint.mending) document["mending"] = true;
-  return entry_of(checkpoint_key(slot), std::move(document));
+  return entry_of(slot + "/checkpoint", std::move(document));
 }
 
 StateEntry encode_state(const std::string& slot, const ReplicaState& replica) {
@@ -145,7 +141,7 @@ void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord
            "the stored state {} has format {}, and this walferry reads up to {}; use a newer one",
            entry.key, format, kStateFormat);
     }
-    if (entry.key == checkpoint_key(slot)) {
+    if (entry.key == slot + "/checkpoint") {
       checkpoint_fields(FieldReader{document}, record.checkpoint.emplace());
       record.checkpoint->mending = document.value("mending", false);
     } else if (entry.key == slot + "/requests") {

@@ -12,7 +12,6 @@ namespace walferry {
 
 constexpr int kStateFormat = 1;
 
-[[nodiscard]] std::string checkpoint_key(const std::string& slot);
 [[nodiscard]] StateEntry encode_state(const std::string& slot, const Checkpoint& checkpoint);
 [[nodiscard]] StateEntry encode_state(const std::string& slot, const ReplicaState& replica);
 [[nodiscard]] StateEntry encode_state(const std::string& slot, const Requests& requests);

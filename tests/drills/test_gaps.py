@@ -10,6 +10,7 @@ import pytest
 from tests.drills import standbys
 from tests.drills.probes import is_ready, loads, slot_value, wait_until_flowing, wait_until_ready
 from tests.integration.helpers import LOCK, assert_said, create_numbers, line_with, scaled
+from tests.support.postgres import OWNER
 from tests.support.proxy import TcpProxy
 from tests.support.system import PATIENCE, wait_for
 
@@ -249,6 +250,20 @@ def test_a_destination_that_is_wiped_in_mid_stream_is_filled_again(ferry, source
     ferry.start()
     traffic.wait_for_more()
     traffic.assert_copied(ferry)
+
+
+def test_an_error_in_the_reload_after_a_gap_does_not_pass_for_its_end(ferry, source):
+    create_numbers(source)
+    ferry.configure(on_gap="reload")
+    ferry.once()
+    source.drop_slots()
+    source.admin(f"REVOKE SELECT ON t FROM {OWNER}")
+    process = ferry.start()
+    process.wait_for_log(line_with("error", "public.t", "permission denied"))
+    ferry.sync()
+    assert not is_ready(ferry.config["listen"])
+    source.admin(f"GRANT SELECT ON t TO {OWNER}")
+    wait_until_ready(ferry)
 
 
 def test_a_snapshot_that_lacks_only_what_a_load_has_read_is_a_gap(ferry, scene):

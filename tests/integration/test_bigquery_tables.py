@@ -10,10 +10,11 @@ import pytest
 from tests.bigquery.client import ALWAYS
 from tests.bigquery.helpers import ON_STAND_IN, ROWS, wait_for_count
 from tests.bigquery.rest_client import RestError
-from tests.integration.helpers import assert_refused, assert_said, create_numbers
+from tests.integration.helpers import COPY, assert_refused, assert_said, create_numbers
 from tests.support.destination import TableName
 from tests.support.ferry import Ferry
 from tests.support.postgres import literal, quote
+from tests.support.proxy import TcpProxy
 from tests.support.system import NotYet, wait_for
 
 pytestmark = ON_STAND_IN
@@ -233,6 +234,26 @@ def test_a_source_joins_and_another_leaves(ferry, destination, kind):
     wait_for_rows(destination, unified, "id", [("one", 1), ("three", 1)])
     if kind == "table":
         assert destination.count(destination.table_behind(unified)) == 2
+
+
+def test_a_source_joins_at_a_start_that_has_a_reload_to_finish(ferry, destination, cleanup):
+    rekey = "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, v)"
+    unified = unify(ferry, {"one": "v int DEFAULT 0"})
+    ferry.once()
+    one = ferry.sources["one"]
+    one.run(rekey)
+    proxy = cleanup.enter_context(TcpProxy(one.server.port))
+    ferry.configure(url=one.server.url(one.name, port=proxy.port))
+    copy = proxy.hold(COPY)
+    ferry.start()
+    copy.wait()
+    ferry.kill()
+    copy.release()
+    unify(ferry, {"two": "v int DEFAULT 0"})
+    ferry.sources["two"].run(rekey)
+    assert_said(ferry.command("check"), "warning", "two", "joins once")
+    ferry.start()
+    wait_for_rows(destination, unified, "id", [("one", 1), ("two", 1)])
 
 
 def test_several_processes_make_one_unified_table_at_once(ferry, destination, stand_in, cleanup):

@@ -100,6 +100,17 @@ def test_sighup_takes_another_url_for_the_same_database(ferry, source):
     assert "loading into" not in process.log
 
 
+def test_sighup_needs_no_spare_wal_sender(ferry, new_postgres):
+    source = ferry.add_source("src", server=new_postgres({"max_wal_senders": 1}), tables=["t"])
+    create_numbers(source)
+    create_numbers(source, "later")
+    ferry.follow()
+    wait_for_state(ferry, "running")
+    ferry.configure(tables=["t", "later"])
+    assert "reloaded" in reload(ferry)
+    ferry.wait_until_equal("later")
+
+
 def assert_goes_on_with_no_load(ferry, source):
     source.run("INSERT INTO t VALUES (10, 10)")
     assert "public.t: loading into" not in ferry.once()
@@ -156,6 +167,16 @@ def test_a_slot_that_is_left_behind_is_named_until_it_is_removed(ferry, source, 
     ferry.command("remove", "src", *url, "--yes")
     assert slot not in source.slots()
     assert "retains WAL" not in ferry.command("check")
+
+
+def test_the_slots_of_a_configuration_with_a_like_name_are_not_named(ferry):
+    create_numbers(ferry.add_source("src"))
+    ferry.config["name"] += "_eu"
+    ferry.once()
+    leave_the_source_out(ferry)
+    ferry.config["name"] = ferry.name
+    create_numbers(ferry.add_source("other"))
+    assert "retains WAL" not in ferry.once() + ferry.command("check")
 
 
 def test_sighup_tells_of_the_slot_of_a_source_that_stops_streaming(ferry, source):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.integration.helpers import assert_said, create_numbers, line_with, writing
-from tests.integration.watching import get, metric
+from tests.integration.watching import get, metric, request
 from tests.support.system import wait_for
 
 # About 32 MiB of WAL.
@@ -47,6 +47,8 @@ def test_a_start_in_an_outage_guards_the_source_until_it_ends(ferry, new_postgre
     else:
         wait_for(lambda: metric(ferry, "slot_retained_bytes") > 16 << 20, "the WAL to show")
     assert metric(ferry, "destination_up") == 0
+    assert "yet to read its tables" in request(ferry.config["listen"], "/api/resync", {
+        "source": "src", "schema": "public", "table": "t"})[1]
     assert get(ferry, "/readyz")[0] == 503
     clickhouse_proxy.resume()
     ferry.wait_until_equal("t")
