@@ -241,6 +241,9 @@ def test_a_destination_that_is_wiped_in_mid_stream_is_filled_again(ferry, source
     for database in (source.name, ferry.config["destination"]["state_database"]):
         ferry.destination.drop_database(database)
     process.wait_for_log(line_with("public.t", "vanished"))
+    # Until its next checkpoint, a kill would leave a slot that the destination has no record of.
+    traffic.wait_for_more()
+    ferry.sync()
     assert_not_ready_until(ferry, reload)
     wait_until_ready(ferry)
     traffic.wait_for_more()
