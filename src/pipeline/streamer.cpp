@@ -169,8 +169,9 @@ bool Streamer::end_window(Lsn end) {
   writer_.reconsider();
   link_.board->bell.ring();
   window_deadline_ = Clock::now() + kLongestWindow;
+  // No checkpoint moves before the log is known to be the same.
   for (const auto deadline = Clock::now() + kLongestCheckpoint;
-       confirmed_ < end && Clock::now() < deadline && !stop_reading_;) {
+       continuous_ && confirmed_ < end && Clock::now() < deadline && !stop_reading_;) {
     tend();
     std::this_thread::sleep_for(milliseconds(2));
   }
