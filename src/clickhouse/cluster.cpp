@@ -38,13 +38,15 @@ std::string Cluster::engine(std::string_view path, std::string_view arguments) {
 }
 
 std::vector<std::string> Cluster::table_settings() const {
-  constexpr std::array<std::pair<std::string_view, int>, 4> kWanted = {{
+  constexpr std::array<std::pair<std::string_view, int>, 5> kWanted = {{
       {"fsync_after_insert", 1},
       {"fsync_part_directory", 1},
       // Otherwise a merge would trade parts that are on the disk for one that is not yet.
       {"min_rows_to_fsync_after_merge", 1},
       // One merge for about eleven small inserts, in place of one for five.
       {"merge_selector_base", 12},
+      // A bulk insert then syncs a few files, and not two for each column.
+      {"min_level_for_wide_part", 1},
   }};
   std::vector<std::string> settings;
   for (const auto& [setting, value] : kWanted) {

@@ -113,7 +113,8 @@ class RangeReader {
     connection_.start_copy(copy_sql(connection_, request_, extent, index, from) +
                            (binary_ ? " (FORMAT binary)" : ""));
     connection_.drain_copy([&](CopyRows lines) {
-      const std::size_t largest = std::ranges::max(lines, {}, &std::string_view::size).size();
+      std::size_t largest = 0;
+      for (const std::string_view line : lines) largest = std::max(largest, line.size());
       if (largest > request_.max_row_size) {
         throw Error(Fault::kRejected, large_row(largest, request_.max_row_size));
       }

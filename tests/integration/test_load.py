@@ -185,6 +185,19 @@ def test_a_range_of_several_megabytes_keeps_its_arrays_and_nulls(ferry, source):
     assert ferry.rows("t") == source.rows("TABLE t ORDER BY id")
 
 
+def test_the_parts_of_a_large_load_have_few_files_to_sync(ferry, source, clickhouse):
+    ferry.config["load"] = {"rows_per_range": 12_000}
+    source.run("CREATE TABLE t (id int PRIMARY KEY, pad text)",
+               "INSERT INTO t SELECT g, repeat('x', 1000) FROM generate_series(1, 60000) g",
+               "ANALYZE t")
+    ferry.once()
+    # From 10 MiB on, the server would by default write two files for each column.
+    assert clickhouse.rows(
+        "SELECT part_type, sum(rows), min(rows) > 11000 FROM system.parts WHERE level = 0 "
+        f"AND database = '{ferry.table('t').database}' AND table = 't' GROUP BY part_type"
+    ) == [("Compact", 60_000, 1)]
+
+
 def test_progress_is_logged_without_a_terminal(ferry, ranges):
     output = ferry.once()
     assert_said(output, "public.t", "load")
