@@ -247,36 +247,9 @@ void drop_old_facades(const Cluster& cluster, const Node& node, const TableName&
   }
 }
 
-}  // namespace
-
-TablePlan plan(Cluster& cluster, const TableSpec& spec) {
-  const Creation creation(cluster, spec);
-  return {creation.statements(0, {}), describe_risks(spec, creation.design(), cluster.features())};
-}
-
-TargetPtr create(Cluster& cluster, const TableSpec& spec, Version floor) {
-  const Creation creation(cluster, spec);
-  for (std::size_t node = 0; node < cluster.nodes().size(); ++node) {
-    for (const TableName& name : creation.leftovers(node)) drop(cluster.nodes()[node], name);
-    run(cluster.nodes()[node], creation.statements(node, floor));
-  }
-  // IF NOT EXISTS also passes when another got there first.
-  const auto target = open_table(cluster, spec, creation.id());
-  if (!target) {
-    fail(Fault::kTransient, "{}: another table took the name as it was made", spec.name.text());
-  }
-  return creation.starts_from_nothing() ? target->as_made_empty() : target;
-}
-
-TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor) {
-  StoredColumns columns;
-  for (const Node& node : cluster.nodes()) columns = expose_on(cluster, node, target, floor);
-  return make_target(cluster, target.spec(), target.id(), cluster.storage(target.spec().name),
-                     columns);
-}
-
-TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableSpec& to, const std::string& id,
-                Version floor) {
+// Looks at what is left to do, and does it.
+TargetPtr try_alter(Cluster& cluster, const TableSpec& from, const TableSpec& to,
+                    const std::string& id, Version floor) {
   const TableName storage = cluster.storage(to.name);
   StoredColumns columns;
   for (const Node& node : cluster.nodes()) {
@@ -309,6 +282,49 @@ TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableSpec& to, co
     if (from.name != to.name) drop_old_facades(cluster, node, from.name, id);
   }
   return make_target(cluster, to, id, storage, columns);
+}
+
+}  // namespace
+
+TablePlan plan(Cluster& cluster, const TableSpec& spec) {
+  const Creation creation(cluster, spec);
+  return {creation.statements(0, {}), describe_risks(spec, creation.design(), cluster.features())};
+}
+
+TargetPtr create(Cluster& cluster, const TableSpec& spec, Version floor) {
+  const Creation creation(cluster, spec);
+  for (std::size_t node = 0; node < cluster.nodes().size(); ++node) {
+    for (const TableName& name : creation.leftovers(node)) drop(cluster.nodes()[node], name);
+    run(cluster.nodes()[node], creation.statements(node, floor));
+  }
+  // IF NOT EXISTS also passes when another got there first.
+  const auto target = open_table(cluster, spec, creation.id());
+  if (!target) {
+    fail(Fault::kTransient, "{}: another table took the name as it was made", spec.name.text());
+  }
+  return creation.starts_from_nothing() ? target->as_made_empty() : target;
+}
+
+TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor) {
+  StoredColumns columns;
+  for (const Node& node : cluster.nodes()) columns = expose_on(cluster, node, target, floor);
+  return make_target(cluster, target.spec(), target.id(), cluster.storage(target.spec().name),
+                     columns);
+}
+
+// A statement of a killed process, or one that timed out, can take effect between the look and the
+// same statement from here. Only one can be under way, so a second look settles it.
+TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableSpec& to, const std::string& id,
+                Version floor) {
+  // Behind ON CLUSTER the refusal may be that of a server which no look reaches.
+  if (cluster.nodes().front().on_cluster.empty()) {
+    try {
+      if (TargetPtr target = try_alter(cluster, from, to, id, floor)) return target;
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kRejected) throw;
+    }
+  }
+  return try_alter(cluster, from, to, id, floor);
 }
 
 }  // namespace walferry::clickhouse::own_tables

@@ -211,6 +211,7 @@ class HttpProxy(TcpProxy):
 
     def __init__(self, target_port: int) -> None:
         self._faults: list[tuple[Trap, Callable[[_Request], bytes]]] = []
+        self._preludes: list[tuple[Trap, Callable[[], object]]] = []
         # Requests that the server has answered without the client being told.
         self.lost_replies = 0
         super().__init__(target_port)
@@ -233,6 +234,11 @@ class HttpProxy(TcpProxy):
         self._faults.append((trap := Trap(needle, skip, times), lambda _: reply.encode()))
         return trap
 
+    def precede(self, needle: str, action: Callable[[], object], *, skip: int = 0) -> Trap:
+        """Runs `action` just before one request reaches the server, which answers as usual."""
+        self._preludes.append((trap := Trap(needle, skip, 1), action))
+        return trap
+
     def _deliver_unanswered(self, request: _Request) -> bytes:
         if not self._closed.is_set():
             with socket.create_connection((LOOPBACK, self.target_port), PATIENCE) as server:
@@ -249,6 +255,9 @@ class HttpProxy(TcpProxy):
                     self._deliver_unanswered(request)
                     return
                 self._wait_to_pass(server)
+                for trap, action in self._preludes:
+                    if trap.catches(text):
+                        action()
                 for trap, reply_to in self._faults:
                     if trap.catches(text):
                         client.sendall(reply_to(request))

@@ -1,0 +1,64 @@
+"""A statement of a killed process takes effect while the next process makes the same change."""
+
+import pytest
+
+from tests.integration.helpers import scaled
+from tests.support.system import wait_for
+
+# The statement in ClickHouse, and round n of a change in the source that leads to it.
+CHANGES = {
+    "ADD COLUMN": "ADD new{n} int DEFAULT {n}",
+    "RENAME COLUMN": "RENAME c{n} TO new{n}",
+    "DROP COLUMN": "DROP c{n}",
+    "RENAME TABLE": "RENAME TO t{n}",
+    "CREATE VIEW": "RENAME c{n} TO new{n}",
+    "EXCHANGE TABLES": "RENAME c{n} TO new{n}",
+}
+MOST_ROUNDS = 40
+
+
+@pytest.fixture
+def arrive_late(ferry, source, clickhouse_proxy):
+    """Plays round n: `statement` arrives just before the next process's request `before`, of which
+    the first n pass. Returns whether there was such a request.
+    """
+    columns = ", ".join(f"c{n} int DEFAULT {n}" for n in range(MOST_ROUNDS))
+    source.run(f"CREATE TABLE t (id int PRIMARY KEY, {columns})", "INSERT INTO t VALUES (-1)")
+    ferry.once()
+
+    def table():
+        return source.value("SELECT relname FROM pg_stat_user_tables")
+
+    def play(statement, before, n=0):
+        late = clickhouse_proxy.hold(statement, times=1)
+        source.run(f"ALTER TABLE {table()} {CHANGES[statement].format(n=n)}")
+        source.run(f"INSERT INTO {table()} VALUES ({n})")
+        ferry.start()
+        late.wait()
+        ferry.kill()
+
+        def deliver():
+            late.release()
+            wait_for(lambda: clickhouse_proxy.lost_replies > n, "the late statement to end")
+
+        moment = clickhouse_proxy.precede(before, deliver, skip=n)
+        assert "loading into" not in ferry.once()
+        moment.release()
+        deliver()
+        ferry.wait_until_equal(table(), timeout=0)
+        return moment.caught == 1
+
+    return play
+
+
+@pytest.mark.parametrize("statement", CHANGES)
+def test_just_before_its_repetition(arrive_late, statement):
+    assert arrive_late(statement, before=statement)
+
+
+@pytest.mark.parametrize("destination", scaled(["clickhouse"], ["clickhouse", "fresh"]),
+                         indirect=True)
+@pytest.mark.parametrize("statement", scaled(["RENAME TABLE"], CHANGES))
+def test_before_each_request_in_turn(arrive_late, source, statement):
+    requests = next(n for n in range(MOST_ROUNDS) if not arrive_late(statement, source.name, n))
+    assert requests > 5
