@@ -127,7 +127,8 @@ void adjust_overlay(const Node& node, const Facade& wanted) {
       continue;
     }
     if (present != nullptr) {
-      run(node, {alter_statement(node, wanted.name, {"DROP COLUMN " + identifier(column.name)})});
+      run(node, {alter_statement(node, wanted.name,
+                                 {"DROP COLUMN IF EXISTS " + identifier(column.name)})});
     }
     commands.push_back("ADD COLUMN IF NOT EXISTS " + column.definition());
   }

@@ -189,6 +189,7 @@ StoredColumns expose_on(const Cluster& cluster, const Node& node, const TableTar
   const Object* old = objects.find(storage);
   // The ids tell whether the swap is done; a second one would undo it.
   const bool waiting = holds(objects.find(staged), target.id());
+  const bool had_staged = objects.find(staged) != nullptr;
   if (!waiting && !holds(old, target.id())) {
     fail(Fault::kRejected, "{}: the table is gone from ClickHouse at {}; resync it", storage.text(),
          node.server->address());
@@ -212,7 +213,7 @@ StoredColumns expose_on(const Cluster& cluster, const Node& node, const TableTar
     if (object.name.table.starts_with(staged.table)) drop(node, object.name);
   }
   // Only from here on does a late swap find nothing to exchange.
-  if (waiting) survey_after_swap(cluster, node, target);
+  if (had_staged) survey_after_swap(cluster, node, target);
   return columns;
 }
 

@@ -154,7 +154,7 @@ std::vector<std::string> plan_widening(const TableSpec& spec, const Design& desi
     commands.push_back(guard(*present));
     commands.push_back(
         wider ? fmt::format("MODIFY COLUMN {} {}", identifier(wanted.name), wider->text())
-              : "DROP COLUMN " + identifier(wanted.name));
+              : "DROP COLUMN IF EXISTS " + identifier(wanted.name));
   }
   return commands;
 }

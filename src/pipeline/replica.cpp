@@ -187,6 +187,7 @@ void Replica::step(Turn& turn) {
     begin_load(turn);
   }
   if (state_.stale || !attach()) return;
+  if (exposure_due() && !feed_->is_open()) expose();
   if (state_.spec.fresh && context_.streaming)
     upkeep_.trim_if_due(feed_, target_, state_, turn.now);
   if (!state_.load && !state_.unloaded_leaves.empty() && wanted_) {
@@ -320,7 +321,7 @@ void Replica::drive_load(Turn& turn) {
   dirty_ = true;
 }
 
-// Finds the target after a restart, and carries out plain DDL. Returns whether rows can flow.
+// Finds the target after a restart, and carries out plain DDL. Returns whether there is a target.
 bool Replica::attach() {
   if (target_ && !state_.altering_from) return true;
   if (!feed_->close()) return false;
@@ -347,8 +348,14 @@ bool Replica::attach() {
   if (alters) log::info("{}: changed {} to match", label(), state_.spec.name.text());
   state_.altering_from.reset();
   dirty_ = dirty_ || alters;
-  use_target(target);
+  // An unanswered swap may yet give the target's name to the old table, so rows wait for `expose`.
+  target_ = target;
+  if (!exposure_due()) use_target(target);
   return true;
+}
+
+bool Replica::exposure_due() const {
+  return state_.unexposed && !(state_.load && state_.load->whole);
 }
 
 void Replica::expose() {
@@ -359,7 +366,7 @@ void Replica::expose() {
   } catch (const Error& error) {
     // A swap may have half happened, so the table is looked for again before rows flow on.
     target_.reset();
-    if (error.fault() != Fault::kTransient) static_cast<void>(attach());
+    if (error.fault() != Fault::kTransient && attach()) use_target(target_);
     throw;
   }
   state_.unexposed = false;

@@ -65,6 +65,7 @@ class Replica {
   [[nodiscard]] LoadState new_load(Turn& turn, std::vector<postgres::Oid> leaves);
   void drive_load(Turn& turn);
   [[nodiscard]] bool attach();
+  [[nodiscard]] bool exposure_due() const;
   void expose();
   void join_views();
   [[nodiscard]] bool has_stored(Turn& turn, Lsn position);

@@ -29,6 +29,8 @@ def use_profile(ferry, new_clickhouse, settings):
 
 def reload_in_place(ferry, source):
     source.run("ALTER TABLE t ALTER v TYPE int USING v + 1")
+    # Its rows show sooner, and DDL before its end would replace the table.
+    ferry.process.wait_for_log("loaded 3 rows")
     ferry.wait_until_equal("t")
 
 
@@ -241,15 +243,22 @@ def test_a_swap_is_not_repeated_when_its_reply_is_lost(ferry, source, clickhouse
     assert swaps.seen == 1
 
 
+@pytest.mark.parametrize("restarted", [False, True])
 def test_a_swap_that_is_undone_before_its_cleanup_is_noticed(
-        ferry, source, clickhouse, cleanup, table):
+        ferry, source, clickhouse, cleanup, table, restarted):
     # Unlike an HttpProxy, this one answers a request that it has held.
     proxy = cleanup.enter_context(TcpProxy(clickhouse.http_port))
     ferry.config["destination"]["url"] = f"http://{LOOPBACK}:{proxy.port}"
     ferry.once()
     ferry.start()
-    first_drop = proxy.hold("DROP TABLE", times=1)
+    if restarted:
+        proxy.hold("DROP TABLE", times=1)
+    first_drop = proxy.hold("DROP TABLE", skip=int(restarted), times=1)
     source.run("ALTER TABLE t ALTER v TYPE bigint USING id")
+    if restarted:
+        wait_for(lambda: first_drop.seen, "the cleanup to begin")
+        ferry.kill()
+        ferry.start()
     first_drop.wait()
     old = min(name for name in clickhouse.tables(source.name) if name.startswith("_walferry"))
     clickhouse.run(f"EXCHANGE TABLES {table} AND {quote(source.name, old)}")

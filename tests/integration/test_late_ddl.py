@@ -1,4 +1,4 @@
-"""A statement of a killed process takes effect while the next process makes the same change."""
+"""A statement that timed out, or whose process was killed, takes effect during the next try."""
 
 import pytest
 
@@ -24,6 +24,8 @@ def arrive_late(ferry, source, clickhouse_proxy):
     """
     columns = ", ".join(f"c{n} int DEFAULT {n}" for n in range(MOST_ROUNDS))
     source.run(f"CREATE TABLE t (id int PRIMARY KEY, {columns})", "INSERT INTO t VALUES (-1)")
+    # Checkpoints, which come at any time, then do not name the database.
+    ferry.config["name"] = ferry.name.replace("t", "x")
     ferry.once()
 
     def table():
@@ -51,7 +53,8 @@ def arrive_late(ferry, source, clickhouse_proxy):
     return play
 
 
-@pytest.mark.parametrize("statement", CHANGES)
+@pytest.mark.parametrize("statement",
+                         ["ADD COLUMN", "RENAME COLUMN", "DROP COLUMN", "RENAME TABLE"])
 def test_just_before_its_repetition(arrive_late, statement):
     assert arrive_late(statement, before=statement)
 
@@ -62,3 +65,32 @@ def test_just_before_its_repetition(arrive_late, statement):
 def test_before_each_request_in_turn(arrive_late, source, statement):
     requests = next(n for n in range(MOST_ROUNDS) if not arrive_late(statement, source.name, n))
     assert requests > 5
+
+
+def test_no_row_is_written_while_a_swap_may_yet_arrive(ferry, source, source_proxy,
+                                                       clickhouse_proxy):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, v int NOT NULL) PARTITION BY LIST (id)",
+               "CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1, 2)", "INSERT INTO t VALUES (1, 1)")
+    ferry.config["destination"]["timeout"] = "2s"
+    ferry.follow()
+    late = clickhouse_proxy.hold("EXCHANGE TABLES", times=1)
+    retries = clickhouse_proxy.answer("EXCHANGE TABLES", 503, "")
+    # The new table has another order, but its rows would fit the old one.
+    source.run("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v, id)")
+    late.wait()
+
+    def deliver():
+        late.release()
+        wait_for(lambda: clickhouse_proxy.lost_replies, "the late swap to end")
+
+    # After the swap, this name is that of the old table.
+    insert = clickhouse_proxy.precede(f"INSERT INTO `{source.name}`.`_walferry_", deliver)
+    # Should the partition's load begin before the next try, a writer has time to get in.
+    load = source_proxy.hold("WITH locks AS")
+    source.run("INSERT INTO t VALUES (2, 2)", "CREATE TABLE t3 PARTITION OF t FOR VALUES IN (3)")
+    wait_for(lambda: retries.caught >= 3 or insert.caught, "the swap to be tried again")
+    retries.release()
+    load.release()
+    ferry.sync()
+    deliver()
+    ferry.wait_until_equal("t")

@@ -141,7 +141,7 @@ TEST(SharedColumns, AColumnIsReplacedOnlyOnceNobodyUsesIt) {
   EXPECT_THAT(refusal_of([&] { return widening(text, number, number); }),
               HasSubstr(R"(String in "jp" and Int32 in "us")"));
   EXPECT_THAT(widening(text, number, member_spec("us", Kind::kText)),
-              ElementsAre(StartsWith("ADD CONSTRAINT"), "DROP COLUMN `v`"));
+              ElementsAre(StartsWith("ADD CONSTRAINT"), "DROP COLUMN IF EXISTS `v`"));
 }
 
 TEST(Records, ReadWhatTheyWrite) {
