@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <optional>
+#include <set>
 
 #include "base/error.h"
 #include "clickhouse/names.h"
@@ -204,13 +205,17 @@ std::shared_ptr<const TableTarget> make_target(const Cluster& cluster, const Tab
 std::shared_ptr<const TableTarget> open_table(Cluster& cluster, const TableSpec& spec,
                                               const std::string& id) {
   std::optional<Object> table;
+  std::set<std::string> names;
   for (const Node& node : cluster.nodes()) {
     table = locate(cluster, *node.server, spec.name, id);
     if (!table || table->marker.shards != cluster.shards()) return nullptr;
+    names.insert(table->name.table);
   }
   if (!table) return nullptr;
-  return make_target(cluster, spec, id, table->name,
-                     read_columns(*cluster.nodes().back().server, table->name));
+  const auto target = make_target(cluster, spec, id, table->name,
+                                  read_columns(*cluster.nodes().back().server, table->name));
+  // An insert has one name for all shards, and on some of them either name is the old table's.
+  return names.size() == 1 ? target : target->as_half_exposed();
 }
 
 std::string staging_prefix(const TableName& table) {

@@ -14,4 +14,10 @@ TargetPtr TableTarget::as_made_empty() const {
   return copy;
 }
 
+std::shared_ptr<const TableTarget> TableTarget::as_half_exposed() const {
+  auto copy = std::make_shared<TableTarget>(*this);
+  copy->half_exposed_ = true;
+  return copy;
+}
+
 }  // namespace walferry::clickhouse

@@ -62,6 +62,8 @@ class Target {
   virtual void pack(const RowBatch& /*rows*/, PackedRows& /*packed*/) const {}
   // Whether `create` has just made the table, and knows that no row of the spec is anywhere.
   [[nodiscard]] virtual bool made_empty() const { return false; }
+  // Whether `expose` got only part of the way, so that no row may be written before it is finished.
+  [[nodiscard]] virtual bool half_exposed() const { return false; }
 
  private:
   TableSpec spec_;

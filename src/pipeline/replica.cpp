@@ -366,7 +366,9 @@ void Replica::expose() {
   } catch (const Error& error) {
     // A swap may have half happened, so the table is looked for again before rows flow on.
     target_.reset();
-    if (error.fault() != Fault::kTransient && attach()) use_target(target_);
+    if (error.fault() != Fault::kTransient && attach() && !target_->half_exposed()) {
+      use_target(target_);
+    }
     throw;
   }
   state_.unexposed = false;

@@ -8,6 +8,7 @@ from tests.integration.helpers import (
     assert_refused, assert_said, create_numbers, wait_until_received)
 from tests.support.clickhouse import ClickHouse, cluster_xml, quote
 from tests.support.destination import TableName
+from tests.support.proxy import HttpProxy
 from tests.support.system import free_port, wait_for
 
 
@@ -92,6 +93,22 @@ def test_schema_changes_reach_every_shard(ferry, source, shards):
     assert sum(map(len, keys_by_shard(shards, ferry.table("u")))) == 10
     for shard in shards:
         assert shard.tables(source.name) == {"u", "u_local", "u_current"}
+
+
+def test_rows_wait_while_only_one_shard_has_swapped(ferry, source, shards, cleanup):
+    first = cleanup.enter_context(HttpProxy(shards[0].http_port))
+    ferry.config["destination"]["cluster_urls"][0] = first.url
+    create_numbers(source)
+    ferry.follow()
+    drops = first.answer("DROP TABLE", 500, "Code: 497. DB::Exception: Not enough privileges")
+    # The new table has another order, but its rows would fit the old one.
+    source.run("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v, id)")
+    drops.wait()
+    source.run("INSERT INTO t SELECT generate_series(4, 100), 0")
+    wait_until_received(ferry, source)
+    drops.wait(drops.caught + 2)
+    drops.release()
+    ferry.wait_until_equal("t")
 
 
 @pytest.mark.parametrize("kind", ["table", "view"])

@@ -71,8 +71,9 @@ def test_no_row_is_written_while_a_swap_may_yet_arrive(ferry, source, source_pro
                                                        clickhouse_proxy):
     source.run("CREATE TABLE t (id int PRIMARY KEY, v int NOT NULL) PARTITION BY LIST (id)",
                "CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1, 2)", "INSERT INTO t VALUES (1, 1)")
+    ferry.once()
     ferry.config["destination"]["timeout"] = "2s"
-    ferry.follow()
+    ferry.start()
     late = clickhouse_proxy.hold("EXCHANGE TABLES", times=1)
     retries = clickhouse_proxy.answer("EXCHANGE TABLES", 503, "")
     # The new table has another order, but its rows would fit the old one.
