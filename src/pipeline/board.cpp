@@ -2,9 +2,22 @@
 
 #include <algorithm>
 
+#include "pipeline/feed.h"
 #include "postgres/server.h"
 
 namespace walferry {
+namespace {
+
+std::map<std::shared_ptr<TableBoard>, std::string> write_errors(
+    const std::set<std::shared_ptr<Feed>>& feeds) {
+  std::map<std::shared_ptr<TableBoard>, std::string> errors;
+  for (const std::shared_ptr<Feed>& feed : feeds) {
+    if (const auto trouble = feed->trouble()) errors.emplace(feed->board.get(), trouble->message);
+  }
+  return errors;
+}
+
+}  // namespace
 
 std::string label_of(const std::string& source, const TableStatus& table) {
   return source + ": " + table.source_table.text() +
@@ -35,7 +48,15 @@ SourceStatus SourceBoard::snapshot() const {
     shown.state = SourceState::kFailing;
     shown.error = postgres::kSynchronousProblem;
   }
-  for (const auto& [key, board] : tables.get()) shown.tables.push_back(board->get());
+  // Asked of the feeds, since the session that would pass them on may be held up.
+  const auto errors = write_errors(feeds.get());
+  for (const auto& [key, board] : tables.get()) {
+    TableStatus& table = shown.tables.emplace_back(board->get());
+    const auto error = errors.find(board);
+    if (error == errors.end() || table.state == TableState::kFailing) continue;
+    table.state = TableState::kFailing;
+    table.error = error->second;
+  }
   if (const std::shared_ptr<const Ledger> positions = ledger.get()) {
     shown.received = positions->received().lsn;
     shown.stored = positions->stored().lsn;

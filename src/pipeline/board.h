@@ -27,7 +27,7 @@ using TableBoard = Guarded<TableStatus>;
 using BoardKey = std::pair<ReplicaKey, TableName>;
 
 // What one source shows and is told. It outlives the source's sessions, and no lock on it is held
-// during I/O, so it answers however stuck they are.
+// during I/O, so it answers however stuck they are. News goes here before it goes to the log.
 struct SourceBoard {
   // The parts that are not kept below.
   Guarded<SourceStatus> status;

@@ -142,9 +142,9 @@ class Pipeline::Impl {
   // Gives whether that is worth it: a slot needs watching most while the destination is away. With
   // no slot, nothing is at stake and the address is likely wrong.
   bool await_destination(const Error& error) {
-    if (!awaits_destination_) {
-      if (services.once || !has_a_slot(config)) return false;
-      awaits_destination_ = true;
+    if (!awaits_destination_ && (services.once || !has_a_slot(config))) return false;
+    services.health.exchange(error.what());
+    if (!std::exchange(awaits_destination_, true)) {
       sources.with([this](Sources& all) {
         for (const SourceConfig& source : config.sources) {
           add_source(all, SourceSetup::of(config, source), nullptr);
@@ -152,7 +152,6 @@ class Pipeline::Impl {
       });
       log::error("{}; watching the slots until it answers", error.what());
     }
-    services.health.exchange(error.what());
     return true;
   }
 

@@ -113,13 +113,14 @@ bool Replica::check_target() {
 }
 
 void Replica::advance(Turn& turn) {
+  bool recovered = false;
   try {
     watch_feed(turn);
     if (turn.now >= backoff_.next() && !turn.destination_away) {
       step(turn);
 
       if (settled()) {
-        if (failure_ || backoff_.failing()) log::info("{}: recovered", label());
+        recovered = failure_ || backoff_.failing();
         failure_.reset();
         backoff_.succeeded();
       }
@@ -129,18 +130,19 @@ void Replica::advance(Turn& turn) {
     note_failure(error, turn);
   }
   show();
+  if (recovered) log::info("{}: recovered", label());
 }
 
 void Replica::note_failure(const Error& error, Turn& turn) {
-  if (!failure_ || failure_->message != error.what()) {
-    log::error("{}: {}; trying again", label(), error.what());
-  }
+  const bool news = !failure_ || failure_->message != error.what();
   const bool same_kind = failure_ && failure_->fault == error.fault();
   failure_ =
       Trouble{error.fault(), error.what(), same_kind ? failure_->since : turn.now, Clock::now()};
   board_->with([](TableStatus& status) { ++status.retries; });
   backoff_.failed(Clock::now());
   turn.destination_away = error.fault() == Fault::kTransient;
+  show();
+  if (news) log::error("{}: {}; trying again", label(), error.what());
 }
 
 void Replica::watch_feed(Turn& turn) {
@@ -441,17 +443,21 @@ bool Replica::settled() const {
          !state_.altering_from && !state_.unexposed && !state_.unswept && wanted_->views == joined_;
 }
 
-std::optional<Trouble> Replica::trouble() const {
+std::optional<Trouble> Replica::own_trouble() const {
   if (retire_at_ && !feed_) return std::nullopt;
   if (!retire_at_ && !obstacle_.empty()) return Trouble{Fault::kConfig, obstacle_, {}};
-  if (failure_ || !feed_) return failure_;
-  return feed_->trouble();
+  return failure_;
+}
+
+std::optional<Trouble> Replica::trouble() const {
+  const std::optional<Trouble> own = own_trouble();
+  return own || !feed_ ? own : feed_->trouble();
 }
 
 void Replica::show() {
   TableState shown = context_.setup.streams() ? TableState::kStreaming : TableState::kLoaded;
   std::string error;
-  if (const std::optional<Trouble> problem = trouble()) {
+  if (const std::optional<Trouble> problem = own_trouble()) {
     shown = TableState::kFailing;
     error = problem->message;
   } else if (retire_at_) {

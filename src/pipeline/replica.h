@@ -75,6 +75,8 @@ class Replica {
   void route();
   void drop_feed();
   void note_failure(const Error& error, Turn& turn);
+  // Not the feed's, which the board reads for itself.
+  [[nodiscard]] std::optional<Trouble> own_trouble() const;
   void show();
   [[nodiscard]] std::string label() const;
 

@@ -155,14 +155,15 @@ void ReplicaSet::show(const Selection& selection) {
   }
   refusals_.clear();
   for (const Refusal& refusal : selection.refused) {
+    if (shown.emplace(refusal.key, refusal.table).second) {
+      context_.link->board->table({refusal.key, refusal.table})->with([&](TableStatus& status) {
+        status.state = refusal.skipped ? TableState::kSkipped : TableState::kFailing;
+        status.error = refusal.reason;
+      });
+    }
     const std::string message = describe(refusal);
     tell_once(refusal.skipped ? log::Level::kWarn : log::Level::kError, message);
     if (!refusal.skipped) refusals_.push_back(message);
-    if (!shown.emplace(refusal.key, refusal.table).second) continue;
-    context_.link->board->table({refusal.key, refusal.table})->with([&](TableStatus& status) {
-      status.state = refusal.skipped ? TableState::kSkipped : TableState::kFailing;
-      status.error = refusal.reason;
-    });
   }
   context_.link->board->tables.with([&](auto& boards) {
     std::erase_if(boards, [&](const auto& board) { return !shown.contains(board.first); });

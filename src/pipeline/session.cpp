@@ -84,11 +84,11 @@ bool Session::become_active() {
       fail(Fault::kConfig, "another walferry is replicating this source; stop it first");
     }
     if (waited > milliseconds(500) && !std::exchange(told, true)) {
-      log::info("{}: another walferry is active; standing by", link_->source);
       ties_.board->set_state(SourceState::kStandby);
       // The active one will see later commits, or another history.
       ties_.last_seen.reset();
       ties_.board->status.with([](SourceStatus& status) { status.mending = false; });
+      log::info("{}: another walferry is active; standing by", link_->source);
     }
     // By now the lock cannot be one that this process has left behind.
     if (waited > ties_.services.stream.timeout + seconds(5) &&
@@ -122,8 +122,8 @@ bool Session::wait_while_paused() {
     if (!requests.paused) return true;
     if (ties_.services.once) fail(Fault::kConfig, "it is paused; run `walferry resume`");
     if (!std::exchange(told, true)) {
-      log::warn("{}: paused; its slot retains WAL until `walferry resume`", link_->source);
       ties_.board->set_state(SourceState::kPaused);
+      log::warn("{}: paused; its slot retains WAL until `walferry resume`", link_->source);
     }
     if (ties_.stop.stop_requested()) return false;
     // Fails if the lock has gone with its connection.
@@ -308,18 +308,18 @@ void Session::save_if_due() {
   try {
     save(checkpoint_due && !changed && ties_.services.several_sources);
     if (save_backoff_.failing()) {
-      log::info("{}: storing progress again", link_->source);
       ties_.board->set_state(running_ ? SourceState::kRunning : SourceState::kConnecting);
+      log::info("{}: storing progress again", link_->source);
     }
     save_backoff_.succeeded();
   } catch (const Error& error) {
     if (source_->broken() || ties_.abort.stop_requested()) throw;
     const std::string message = fmt::format("cannot store progress: {}", error.what());
+    ties_.board->set_state(SourceState::kFailing, message);
     if (!save_backoff_.failing()) {
       log::error("{}: {}; trying again", link_->source, message);
       saves_failing_since_ = now;
     }
-    ties_.board->set_state(SourceState::kFailing, message);
     save_backoff_.failed(Clock::now());
   }
   if (checkpoint_due) next_checkpoint_ = next_multiple(ties_.services.stream.checkpoint_interval);
@@ -350,9 +350,9 @@ void Session::save(bool linger) {
   record.checkpoint = checkpoint;
   last_save_ = Clock::now();
   if (!checkpoint) return;
-  if (streamer_) streamer_->confirm(checkpoint->position.lsn);
   ties_.board->status.with(
       [&](SourceStatus& status) { status.checkpoint = checkpoint->position.lsn; });
+  if (streamer_) streamer_->confirm(checkpoint->position.lsn);
 }
 
 std::optional<Session::End> Session::end_of_once() {

@@ -65,8 +65,8 @@ bool Source::run_session(const std::stop_token& stop) {
     log::info("{}: {}", setup_.source.name, setup_.streams() ? "caught up" : "loaded");
   } else if (end == Session::End::kFellShort) {
     failed_ = true;
-    log::error("{}: not every table is up to date; the reasons are above", setup_.source.name);
     board_->set_state(SourceState::kStopped, "not every table is up to date");
+    log::error("{}: not every table is up to date; the reasons are above", setup_.source.name);
   }
   return end == Session::End::kAgain;
 }
@@ -76,8 +76,8 @@ bool Source::after_gap(const Gap& gap, const std::stop_token& stop) {
       "stopped, because changes may be missing: {}. To load every table again, run `walferry "
       "resync --all`, or set on_gap = \"reload\"",
       gap.what());
-  log::error("{}: {}", setup_.source.name, message);
   board_->set_state(SourceState::kStopped, message);
+  log::error("{}: {}", setup_.source.name, message);
   failed_ = resting_ = true;
   ended_.ring();
   while (!board_->orders.get().resync_all) {
@@ -100,11 +100,11 @@ bool Source::after_failure(const Error& error, const std::stop_token& stop) {
   const bool hopeless =
       error.fault() == Fault::kConfig || now - failing_since_ > services_.stream.timeout;
   const bool again = !stop.stop_requested() && !(ends_by_itself() && hopeless);
+  board_->set_state(again ? SourceState::kFailing : SourceState::kStopped, error.what());
   if (!again || before == SourceState::kRunning || last_error_ != error.what()) {
     log::error("{}: {}{}", setup_.source.name, error.what(), again ? "; trying again" : "");
   }
   last_error_ = error.what();
-  board_->set_state(again ? SourceState::kFailing : SourceState::kStopped, last_error_);
   // A stop that breaks off a session which had not begun to stream leaves nothing undone.
   failed_ = !again && (!stop.stop_requested() || before != SourceState::kConnecting);
   backoff_.failed(now);

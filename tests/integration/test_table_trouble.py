@@ -16,6 +16,10 @@ def assert_good_flows(ferry, source):
     ferry.wait_until_equal("good")
 
 
+def errors_shown(ferry):
+    return {table["table"]: bool(table["error"]) for table in ferry.status()["tables"]}
+
+
 @pytest.mark.every_destination
 def test_a_table_that_cannot_be_read(ferry, source, source_proxy):
     role = f"{ferry.name}_reader"
@@ -41,10 +45,26 @@ def test_a_table_whose_rows_the_destination_rejects(ferry, source, destination):
         source.run("INSERT INTO bad VALUES (10, 500), (11, 5)")
         process.wait_for_log(line_with("error", "public.bad"))
         assert_good_flows(ferry, source)
-        assert {table["table"]: bool(table["error"]) for table in ferry.status()["tables"]} == {
-            "good": False, "bad": True}
+        assert errors_shown(ferry) == {"good": False, "bad": True}
         # The troubled table does not make the source keep its log.
         ferry.sync()
+    ferry.wait_until_equal("bad")
+
+
+def test_status_agrees_with_the_log_while_the_session_is_held_up(ferry, source, source_proxy,
+                                                                 destination):
+    process = ferry.follow()
+    assert_good_flows(ferry, source)
+    ferry.sync()
+    lock_check = source_proxy.hold("SELECT FROM pg_locks")
+    lock_check.wait()
+    with destination.refusing(ferry.table("bad")):
+        source.run("INSERT INTO bad VALUES (10, 500)")
+        process.wait_for_log(line_with("error", "public.bad"))
+        assert errors_shown(ferry) == {"good": False, "bad": True}
+    process.wait_for_log("writing again")
+    assert errors_shown(ferry) == {"good": False, "bad": False}
+    lock_check.release()
     ferry.wait_until_equal("bad")
 
 
