@@ -101,6 +101,7 @@ def test_an_outage(ferry, source, traffic, wire, figures, outage):
     process = ferry.start()
     traffic.start()
     wait_until_flowing(ferry, traffic)
+    process.wait_for_log("streaming from")
     memory_before, sessions = process.peak_memory(), process.log.count("streaming from")
 
     with outage(ferry, wire):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.integration.helpers import assert_said, create_numbers
-from tests.support.system import LOOPBACK, free_port
+from tests.support.system import LOOPBACK, free_port, wait_for
 
 
 def status(ferry):
@@ -24,6 +24,7 @@ def test_status_has_the_same_shape_and_shows_the_wal_growing(ferry, source):
     ferry.follow()
     source.run("INSERT INTO t VALUES (4)")
     ferry.sync()
+    wait_for(lambda: ferry.status()["slot"], "the slot to be watched")
     online = status(ferry)
     ferry.stop()
     source.run("INSERT INTO t SELECT generate_series(10, 20000)")

@@ -80,6 +80,7 @@ def test_sighup_does_not_trade_a_working_source_for_a_broken_one(ferry, source, 
     create_numbers(source)
     create_numbers(other)
     process = ferry.follow()
+    process.wait_for_log("src: streaming from")
     wait_for(lambda: ferry.status()["slot"], "the slot to be watched")
     settings, cause = slip(source, other)
     ferry.configure(**settings)
