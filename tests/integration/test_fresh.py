@@ -72,9 +72,12 @@ def test_stored_rows_are_trimmed(ferry, source, clickhouse):
     ferry.wait_until_equal("t")
 
 
-def test_a_backlog_bypasses_the_overlay_and_outranks_it(ferry, source, clickhouse):
+def test_a_backlog_bypasses_the_overlay_and_outranks_it(ferry, source, clickhouse,
+                                                        clickhouse_proxy):
     create_numbers(source, rows=30_000)
     ferry.follow()
+    # A trim would take away the rows that are to be outranked.
+    clickhouse_proxy.answer("DELETE WHERE", 503, "busy")
     source.run("UPDATE t SET v = 1 WHERE id <= 2")
     ferry.wait_until_equal("t")
     source.run("UPDATE t SET v = 2; DELETE FROM t WHERE id = 2")
