@@ -19,6 +19,7 @@ Replica::Replica(Context& context, ReplicaState state)
       state_(std::move(state)),
       // Storing it again in this term outranks what an earlier process may yet write.
       dirty_(!state_.target_id.empty()),
+      ddl_unanswered_(state_.altering_from.has_value()),
       board_(context.link->board->table({key_of(state_.spec), state_.source_table})),
       apply_truncate_(context.setup.source.truncate == OnTruncate::kApply),
       upkeep_(context) {
@@ -45,6 +46,8 @@ void Replica::want(const Wanted& wanted, Lsn position, const std::string& obstac
   feed_->board.exchange(board_);
   if (const auto reason = reason_to_reload(state_, wanted)) {
     invalidate(*reason);
+  } else if (ddl_unanswered_ && needs_ddl(state_, wanted)) {
+    invalidate("its columns changed while it was being altered");
   } else if (!state_.loaded && !state_.load && context_.setup.source.mode != Mode::kStreamOnly) {
     invalidate("its older rows were never loaded");
   } else {
@@ -78,6 +81,7 @@ void Replica::invalidate(const std::string& reason) {
   if (wanted_ && !reason.empty()) log::info("{}: reloading, because {}", label(), reason);
   drop_feed();
   state_.go_stale();
+  ddl_unanswered_ = false;
   // A reload must also outrank a row that someone else has written.
   state_.versions_unknown = true;
   dirty_ = true;
@@ -330,6 +334,7 @@ bool Replica::attach() {
   Destination& destination = context_.services.destination;
   const bool alters = state_.altering_from.has_value();
   if (alters) context_.save();
+  ddl_unanswered_ = alters;
   TargetPtr target;
   std::string reason =
       alters ? "the destination cannot make this change in place" : "its destination table is gone";
@@ -349,6 +354,7 @@ bool Replica::attach() {
   }
   if (alters) log::info("{}: changed {} to match", label(), state_.spec.name.text());
   state_.altering_from.reset();
+  ddl_unanswered_ = false;
   dirty_ = dirty_ || alters;
   // An unanswered swap may yet give the target's name to the old table, so rows wait for `expose`.
   target_ = target;

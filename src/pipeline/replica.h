@@ -83,6 +83,8 @@ class Replica {
   Context& context_;
   ReplicaState state_;
   bool dirty_;
+  // The DDL that the state asks for may have been sent, here or by an earlier session.
+  bool ddl_unanswered_;
   std::shared_ptr<TableBoard> board_;
   std::optional<Wanted> wanted_;
   // Why it is not wanted, or not published.

@@ -80,6 +80,9 @@ Reason reused_name(const ReplicaState& state, const Wanted& wanted) {
     if (Reason reason = reuses(layout.attributes, attributes)) return reason;
   }
   if (Reason reason = reuses(state.shape.layout.attributes, attributes)) return reason;
+  if (state.altering_from) {
+    if (Reason reason = reuses(state.altering_from->columns, wanted.spec.columns)) return reason;
+  }
   return reuses(state.spec.columns, wanted.spec.columns);
 }
 
@@ -149,11 +152,13 @@ std::optional<std::string> reason_to_reload(const ReplicaState& state, const Wan
   for (const Column& column : wanted.spec.columns) {
     if (Reason reason = column_change(state, wanted, column)) return reason;
   }
-  if ((state.load || state.altering_from) &&
-      spec_after_ddl(state.spec, wanted.spec) != state.spec) {
-    return "its columns changed while it was being loaded or altered";
-  }
+  if (state.load && needs_ddl(state, wanted))
+    return "its columns changed while it was being loaded";
   return std::nullopt;
+}
+
+bool needs_ddl(const ReplicaState& state, const Wanted& wanted) {
+  return spec_after_ddl(state.spec, wanted.spec) != state.spec;
 }
 
 bool adopt(ReplicaState& state, const Wanted& wanted, Lsn position) {
@@ -170,7 +175,8 @@ bool adopt(ReplicaState& state, const Wanted& wanted, Lsn position) {
     state.unloaded_leaves.push_back(oid);
     state.recent_leaves[oid] = position;
   }
-  if (spec != state.spec) state.altering_from = std::exchange(state.spec, std::move(spec));
+  if (spec != state.spec && !state.altering_from) state.altering_from = state.spec;
+  state.spec = std::move(spec);
   state.shape = wanted.shape;
   state.source_table = wanted.source_table;
   return true;

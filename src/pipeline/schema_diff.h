@@ -14,9 +14,11 @@ namespace walferry {
 [[nodiscard]] std::optional<std::string> reason_to_reload(const ReplicaState& state,
                                                           const Wanted& wanted);
 
+[[nodiscard]] bool needs_ddl(const ReplicaState& state, const Wanted& wanted);
+
 // Takes the state to what is wanted where there is no reason to reload, noting the DDL and the
-// loads of new partitions that are left to do. `position` is above the changes. Returns whether
-// the state changed.
+// loads of new partitions that are left to do. New DDL joins what was left from before, so none of
+// that may have been sent. `position` is above the changes. Returns whether the state changed.
 bool adopt(ReplicaState& state, const Wanted& wanted, Lsn position);
 
 }  // namespace walferry

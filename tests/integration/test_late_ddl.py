@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.integration.helpers import scaled
+from tests.integration.helpers import create_numbers, line_with, scaled
 from tests.support.system import wait_for
 
 # The statement in ClickHouse, and round n of a change in the source that leads to it.
@@ -94,4 +94,24 @@ def test_no_row_is_written_while_a_swap_may_yet_arrive(ferry, source, source_pro
     load.release()
     ferry.sync()
     deliver()
+    ferry.wait_until_equal("t")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_alter_that_may_have_happened_is_not_amended(ferry, source, clickhouse_proxy, restart):
+    create_numbers(source)
+    source.run("UPDATE t SET v = id")
+    process = ferry.follow()
+    unanswered = clickhouse_proxy.drop_reply("RENAME COLUMN")
+    refused = clickhouse_proxy.answer("CREATE VIEW", 503, "away")
+    source.run("ALTER TABLE t RENAME v TO w", "INSERT INTO t VALUES (4, 4)")
+    unanswered.wait()
+    process.wait_for_log(line_with("public.t", "trying again"))
+    if restart:
+        ferry.kill()
+    source.run("ALTER TABLE t RENAME w TO x", "INSERT INTO t VALUES (5, 5)")
+    if restart:
+        process = ferry.start()
+    process.wait_for_log("its columns changed while it was being altered")
+    refused.release()
     ferry.wait_until_equal("t")

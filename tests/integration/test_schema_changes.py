@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.integration.helpers import BIG, COPY, create_numbers, line_with, writing
+from tests.integration.helpers import (BIG, COPY, INSERT_INTO, create_numbers, line_with,
+                                       wait_until_received, writing)
 
 TABLE = f"""
     CREATE TYPE {{t}}_mood AS ENUM ('sad', 'ok');
@@ -137,6 +138,29 @@ def test_plain_changes_under_writes_cause_no_reload(ferry, source, source_proxy)
             ferry.sync()
     ferry.wait_until_equal("t")
     assert copies.seen == 0
+
+
+@pytest.mark.parametrize("migration, plain", [
+    (["ADD a text DEFAULT 'x'", "RENAME a TO b", "ALTER v DROP NOT NULL", "RENAME v TO w"], True),
+    (["ADD a int DEFAULT 7", "DROP a"], True),
+    (["DROP v", "ADD w int DEFAULT 7"], True),
+    (["RENAME v TO w", "RENAME w TO v"], True),
+    (["RENAME v TO w", "ADD v int DEFAULT 7"], False)])
+def test_a_migration_while_a_write_is_under_way(ferry, source, source_proxy, clickhouse_proxy,
+                                                migration, plain):
+    create_numbers(source)
+    ferry.follow()
+    copies = source_proxy.count(COPY)
+    write = clickhouse_proxy.hold(INSERT_INTO.format(ferry.table("t")), times=1)
+    source.run("UPDATE t SET v = id")
+    write.wait()
+    for row, ddl in enumerate(migration, start=10):
+        source.run(f"ALTER TABLE t {ddl}", f"INSERT INTO t (id) VALUES ({row})")
+        wait_until_received(ferry, source)
+    write.release()
+    ferry.sync()
+    ferry.wait_until_equal("t")
+    assert (copies.seen == 0) == plain
 
 
 @pytest.mark.every_destination

@@ -56,6 +56,20 @@ TEST_F(SchemaDiff, ANameThatComesBackIsAmbiguousWhileTheStreamMayHaveTheOldOne) 
   EXPECT_EQ(reload(), "");
 }
 
+TEST_F(SchemaDiff, DdlThatIsLeftToDoTakesInMoreButNoReusedName) {
+  const TableSpec in_destination = state.spec;
+  table.columns.erase(table.columns.begin() + 1);
+  adopt(state, wanted(), 900);
+  add("tier", kInt);
+  ASSERT_EQ(reload(), "");
+  adopt(state, wanted(), 901);
+  EXPECT_EQ(state.altering_from, in_destination);
+  EXPECT_EQ(state.spec.columns.back().name, "tier");
+  state.earlier_layouts.clear();
+  add("body", kText);
+  EXPECT_EQ(reload(), "the name body passed to another column");
+}
+
 TEST_F(SchemaDiff, ANewFileIsHarmlessOnlyIfNoColumnWasTouched) {
   table.leaves[0].file = 501;
   EXPECT_EQ(reload(), "");
