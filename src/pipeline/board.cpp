@@ -1,6 +1,7 @@
 #include "pipeline/board.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "pipeline/feed.h"
 #include "postgres/server.h"
@@ -22,6 +23,10 @@ std::map<std::shared_ptr<TableBoard>, std::string> write_errors(
 std::string label_of(const std::string& source, const TableStatus& table) {
   return source + ": " + table.source_table.text() +
          (table.record_source ? " into " + table.destination_table.text() : "");
+}
+
+void show_failure(TableStatus& table, const std::string& error) {
+  if (std::exchange(table.state, TableState::kFailing) != TableState::kFailing) table.error = error;
 }
 
 std::shared_ptr<TableBoard> SourceBoard::table(const BoardKey& key) {
@@ -52,10 +57,9 @@ SourceStatus SourceBoard::snapshot() const {
   const auto errors = write_errors(feeds.get());
   for (const auto& [key, board] : tables.get()) {
     TableStatus& table = shown.tables.emplace_back(board->get());
-    const auto error = errors.find(board);
-    if (error == errors.end() || table.state == TableState::kFailing) continue;
-    table.state = TableState::kFailing;
-    table.error = error->second;
+    if (const auto error = errors.find(board); error != errors.end()) {
+      show_failure(table, error->second);
+    }
   }
   if (const std::shared_ptr<const Ledger> positions = ledger.get()) {
     shown.received = positions->received().lsn;

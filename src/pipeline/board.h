@@ -22,6 +22,8 @@ using TableBoard = Guarded<TableStatus>;
 
 // As in "jp: app.orders", for the log. A unified table's member also says where it goes.
 [[nodiscard]] std::string label_of(const std::string& source, const TableStatus& table);
+// An error that it shows already takes precedence.
+void show_failure(TableStatus& table, const std::string& error);
 
 // A copy's line on the board. Two tables that both want one destination have a line each.
 using BoardKey = std::pair<ReplicaKey, TableName>;

@@ -433,6 +433,10 @@ void Replica::drop_feed() {
   target_.reset();
   if (!feed_) return;
   context_.routes.remove(*feed_);
+  // Its trouble stays on the board until there is something newer to show.
+  if (const std::optional<Trouble> trouble = feed_->trouble()) {
+    board_->with([&](TableStatus& status) { show_failure(status, trouble->message); });
+  }
   context_.link->board->feeds.with([this](auto& feeds) { feeds.erase(feed_); });
   feed_->cancelled = true;
   feed_.reset();

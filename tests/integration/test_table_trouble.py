@@ -68,6 +68,16 @@ def test_status_agrees_with_the_log_while_the_session_is_held_up(ferry, source, 
     ferry.wait_until_equal("bad")
 
 
+def test_a_refusal_still_shows_during_a_pause(ferry, source, destination):
+    process = ferry.follow()
+    with destination.refusing(ferry.table("bad")):
+        source.run("INSERT INTO bad VALUES (10, 500)")
+        process.wait_for_log(line_with("error", "public.bad"))
+        ferry.command("pause")
+        process.wait_for_log("paused;")
+        assert errors_shown(ferry) == {"good": False, "bad": True}
+
+
 def test_missed_changes_are_remembered_across_a_kill(ferry, source, destination):
     ferry.follow()
     with destination.refusing(ferry.table("bad")):
