@@ -36,6 +36,8 @@ def play(ferry, pick, transact, compare):
         print(f"-- {event}")
         if event == "down":
             ferry.sync()
+            # A process that has yet to say anything may have yet to take signals.
+            ferry.process.wait_for_log(r"\S")
             ferry.stop()
         for _ in range(pick.randint(1, 8)):
             transact()
