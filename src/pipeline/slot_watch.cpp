@@ -43,6 +43,7 @@ void SlotWatch::run(const std::stop_token& stop) {
   std::optional<postgres::Connection> connection;
   Clock::time_point last_answer;
   while (!stop.stop_requested()) {
+    const auto began = Clock::now();
     try {
       if (!connection) connection.emplace(postgres::Endpoint{setup_.source.url, timeout_, stop});
       look(*connection);
@@ -53,8 +54,10 @@ void SlotWatch::run(const std::stop_token& stop) {
       if (error.fault() != Fault::kRejected) {
         board_.status.with([](SourceStatus& status) { status.slot.reset(); });
       }
-      // A server that shuts down waits for a stream that is not being read.
+      // A server that shuts down waits for a stream that is not being read. One that began since
+      // the last answer may be from the server's next run, so it is left until this one says no.
       if (connection && connection->broken() && !stop.stop_requested()) break_session_(last_answer);
+      if (!connection && postgres::refused_for_shutdown(error.what())) break_session_(began);
       connection.reset();
     }
     bell.wait_for(kInterval);

@@ -380,6 +380,11 @@ int Connection::socket() const {
   return PQsocket(connection_.get());
 }
 
+// libpq gives no SQLSTATE for a failed connection.
+bool refused_for_shutdown(std::string_view error) {
+  return error.find("the database system is shutting down") != std::string_view::npos;
+}
+
 Transaction::Transaction(Connection& connection, const std::string& begin)
     : connection_(connection) {
   connection_.query(begin);

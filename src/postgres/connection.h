@@ -132,6 +132,9 @@ class Connection {
   bool broken_ = false;
 };
 
+// Whether a connection could not be opened because the server is shutting down.
+[[nodiscard]] bool refused_for_shutdown(std::string_view error);
+
 // The two that a source's session starts with. Either may be null.
 struct ConnectionPair {
   std::unique_ptr<Connection> queries;

@@ -51,27 +51,56 @@ def test_postgres_restarts(ferry, new_postgres, new_traffic, figures):
     figures.deadline("slowest shutdown", max(shutdowns), 5)
 
 
+def follow_without_timeouts(ferry, source):
+    """None comes to the rescue, so a shutdown that waited would wait for good."""
+    source.run("CREATE TABLE flood (id int PRIMARY KEY, pad text)")
+    ferry.config["stream"] |= {"buffer": "4MiB", "timeout": "1h"}
+    ferry.config["destination"]["timeout"] = "1h"
+    source.admin(f"ALTER DATABASE {source.name} SET wal_sender_timeout = '1h'")
+    return ferry.follow()
+
+
+def fill_the_buffer(ferry, source):
+    source.run("INSERT INTO flood SELECT generate_series(1, 150), repeat('x', 200000)")
+    wait_for(lambda: ferry.report()["destination"]["buffered_bytes"] >= 4 * MIB,
+             "the buffer to fill")
+
+
 @pytest.mark.every_destination
 @pytest.mark.parametrize("buffer", ["has room", "is full"])
 @pytest.mark.tight
 def test_a_fast_shutdown_does_not_wait_for_a_stalled_destination(
         ferry, source, traffic, destination, figures, buffer):
-    source.run("CREATE TABLE flood (id int PRIMARY KEY, pad text)")
-    # No timeout comes to the rescue, so a shutdown that waited would wait for good.
-    ferry.config["stream"] |= {"buffer": "4MiB", "timeout": "1h"}
-    ferry.config["destination"]["timeout"] = "1h"
-    source.admin(f"ALTER DATABASE {source.name} SET wal_sender_timeout = '1h'")
-    ferry.follow()
+    follow_without_timeouts(ferry, source)
     traffic.start()
     with destination.stalled():
         traffic.wait_for_more()
         if buffer == "is full":
-            source.run("INSERT INTO flood SELECT generate_series(1, 150), repeat('x', 200000)")
-            wait_for(lambda: ferry.report()["destination"]["buffered_bytes"] >= 4 * MIB,
-                     "the buffer to fill")
+            fill_the_buffer(ferry, source)
         figures.deadline("shutdown", seconds_to_stop(source.server, "fast"), 5)
         source.server.start()
         traffic.wait_for_more()
     traffic.assert_copied(ferry)
     ferry.wait_until_equal("flood")
     assert loads(ferry) == 1
+
+
+@pytest.mark.tight
+def test_a_fast_shutdown_does_not_wait_for_a_stream_that_began_since_the_slot_was_looked_at(
+        ferry, source, source_proxy, destination, figures):
+    process = follow_without_timeouts(ferry, source)
+    # Once rows flow, only the watcher looks at the slot.
+    source.run("INSERT INTO flood VALUES (0)")
+    ferry.wait_until_equal("flood")
+    process.wait_for_log("streaming from")
+    look = source_proxy.hold("FROM pg_replication_slots s", times=1)
+    look.wait()
+    source.admin("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots "
+                 "WHERE database = current_database()")
+    wait_for(lambda: process.log.count("streaming from") == 2, "another stream")
+    with destination.stalled():
+        fill_the_buffer(ferry, source)
+        figures.deadline("shutdown", seconds_to_stop(source.server, "fast"), 5)
+        source.server.start()
+    look.release()
+    ferry.wait_until_equal("flood")
