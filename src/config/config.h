@@ -166,6 +166,9 @@ struct StreamConfig {
   std::chrono::milliseconds checkpoint_interval{5'000};
   std::chrono::milliseconds catalog_interval{1'000};
   std::chrono::milliseconds timeout{60'000};  // How long a source may stay silent.
+  // How long one table's refused rows may hold back the slot. After that they are given up, and
+  // the table is loaded again.
+  std::chrono::milliseconds max_table_hold{30'000};
 
   bool operator==(const StreamConfig&) const = default;
 };

@@ -68,6 +68,9 @@ StreamConfig read_stream(const Node& section) {
     config.catalog_interval = as_duration(*n, 10ms, 1h);
   }
   if (const Node* n = section.find("timeout")) config.timeout = as_duration(*n, 1s, 24h);
+  if (const Node* n = section.find("max_table_hold")) {
+    config.max_table_hold = as_duration(*n, 1s, 24h);
+  }
   return config;
 }
 

@@ -6,14 +6,6 @@
 #include "pipeline/schema_diff.h"
 
 namespace walferry {
-namespace {
-
-// How long a table's refused rows may hold back the slot. After that they are given up, and the
-// table is loaded again.
-constexpr std::chrono::seconds kLongestHold{30};
-
-}  // namespace
-
 Replica::Replica(Context& context, ReplicaState state)
     : context_(context),
       state_(std::move(state)),
@@ -179,7 +171,7 @@ bool Replica::holds_up_others(const Trouble& trouble, const Turn& turn) const {
   const Writer& writer = context_.services.writer;
   const bool crowds = writer.buffered_bytes() >= writer.budget() * 3 / 4 &&
                       feed_->buffered_bytes >= writer.budget() / 16;
-  const bool lasts = turn.now - trouble.since > kLongestHold;
+  const bool lasts = turn.now - trouble.since > context_.services.stream.max_table_hold;
   // A reload does not help a server that is overloaded, so another table must show that it is not.
   if (trouble.fault == Fault::kTransient) {
     return crowds && lasts && turn.last_stored > trouble.since;
