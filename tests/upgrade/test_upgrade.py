@@ -1,0 +1,33 @@
+"""The present build takes over from each release, with no reload and no difference."""
+
+import pytest
+
+from tests.upgrade import shop
+from tests.upgrade.replication import RELEASES, loads_in
+
+# The version that wrote the source's data folder.
+pytestmark = [pytest.mark.postgres_at_least(15), pytest.mark.postgres_before(16)]
+
+
+@pytest.mark.parametrize("kind", shop.KINDS)
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
+def test_the_work_goes_on_where_a_release_left_it(left_by, release, kind):
+    ferry = left_by(release, shop, kind)
+    assert shop.has_ddl_pending(ferry)
+    rows_left = shop.rows_left_to_load(ferry)
+    assert 0 < rows_left < ferry.sources["eu"].value("SELECT count(*) FROM events")
+    just_the_rest_of_the_load = {"events": (0, rows_left)}
+
+    ferry.start()
+    shop.assert_copied(ferry)
+    assert loads_in(ferry.wait_until_streaming()) == just_the_rest_of_the_load
+    assert ferry.verify() == shop.REPLICAS
+
+    shop.change_after_the_upgrade(ferry)
+    shop.assert_copied(ferry)
+    assert loads_in(ferry.wait_until_streaming()) == just_the_rest_of_the_load
+
+    # Now the state is the present build's own, over tables that the release made.
+    ferry.stop()
+    ferry.start()
+    assert loads_in(ferry.wait_until_streaming()) == {}
