@@ -1,10 +1,11 @@
 """Fixtures for every test that drives the real program. docs/testing.md describes them."""
 
+import os
+import tempfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from operator import attrgetter
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pytest
@@ -20,13 +21,26 @@ PLUGGED_IN = sorted(path.parent.name for path in Path(__file__).parent.glob("*/p
 pytest_plugins = [f"tests.{name}.plugin" for name in PLUGGED_IN]
 
 # The tests kill processes, never the machine, so nothing needs to reach the disk.
-QUICK_POSTGRES = {"fsync": "off", "full_page_writes": "off", "jit": "off"}
+QUICK_POSTGRES = {"fsync": "off", "full_page_writes": "off", "jit": "off",
+                  "shared_buffers": "32MB", "wal_init_zero": "off"}
+MEMORY_FOLDER, ENOUGH_MEMORY = "/dev/shm", 6 << 30
 FERRY = pytest.StashKey[Ferry]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--after-postgres", type=int, metavar="VERSION",
                      help="run only the drills, and the tests that VERSION is too old for")
+    parser.addoption("--before-postgres", type=int, metavar="VERSION",
+                     help="leave out the drills that can run on VERSION")
+
+
+def pytest_configure() -> None:
+    """Keeps temporary folders in memory if there is room: the servers make many small files."""
+    if {"TMPDIR", "WALFERRY_TEST_FULL"} & set(os.environ) or not os.access(MEMORY_FOLDER, os.W_OK):
+        return
+    space = os.statvfs(MEMORY_FOLDER)
+    if space.f_bavail * space.f_frsize >= ENOUGH_MEMORY and not space.f_flag & os.ST_NOEXEC:
+        tempfile.tempdir = os.environ["TMPDIR"] = MEMORY_FOLDER
 
 
 def pytest_report_header() -> str:
@@ -38,18 +52,26 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("destination", ["clickhouse", *PLUGGED_IN], indirect=True)
 
 
-def _is_wanted(item: pytest.Item, version: int, already_tested: int | None) -> bool:
-    first = max((mark.args[0] for mark in item.iter_markers("postgres_at_least")), default=0)
-    if first > version or any(mark.args[0] <= version
-                              for mark in item.iter_markers("postgres_before")):
-        return False
-    return already_tested is None or first > already_tested or item.path.parent.name == "drills"
+def _runs_on(item: pytest.Item, version: int) -> bool:
+    return (all(version >= mark.args[0] for mark in item.iter_markers("postgres_at_least"))
+            and all(version < mark.args[0] for mark in item.iter_markers("postgres_before")))
+
+
+def _is_left_to_another_run(item: pytest.Item) -> bool:
+    """A run on an old version and a run on a new one share the tests. The new has the drills."""
+    is_drill = item.path.parent.name == "drills"
+    if older := item.config.getoption("after_postgres"):
+        return not is_drill and _runs_on(item, older)
+    if newer := item.config.getoption("before_postgres"):
+        return is_drill and _runs_on(item, newer)
+    return False
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """Leaves out the tests that are not for this version of PostgreSQL."""
-    version, already_tested = major_version(default_bin()), config.getoption("after_postgres")
-    left_out = [item for item in items if not _is_wanted(item, version, already_tested)]
+    version = major_version(default_bin())
+    left_out = [item for item in items
+                if not _runs_on(item, version) or _is_left_to_another_run(item)]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
 
@@ -70,7 +92,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()
     if report.failed and report.when != "teardown" and FERRY in item.stash:
         for process in item.stash[FERRY].processes[-4:]:
-            report.sections.append((process.log_file.name, process.log[-6000:]))
+            report.sections.append((process.log_file.name, process.whole_log[-6000:]))
 
 
 @pytest.fixture
@@ -82,7 +104,7 @@ def cleanup() -> Iterator[ExitStack]:
 
 @pytest.fixture
 def folder(cleanup: ExitStack) -> Path:
-    return Path(cleanup.enter_context(TemporaryDirectory(prefix="walferry-test-")))
+    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="walferry-test-")))
 
 
 @pytest.fixture(scope="session")

@@ -29,10 +29,23 @@ def pytest_report_header():
     return f"BigQuery: {f'the project {REAL_PROJECT}' if REAL_PROJECT else 'the stand-in'}"
 
 
+def _start_stand_in(**settings):
+    """The service's waits are shorter on it."""
+    return StandIn(rate_window=0.5, recreate_delay=0.5, **settings)
+
+
 @pytest.fixture
 def stand_in(cleanup):
-    """One for this test alone, on which the service's waits are shorter."""
-    return cleanup.enter_context(StandIn(rate_window=0.5, recreate_delay=0.5))
+    """One for this test alone."""
+    return cleanup.enter_context(_start_stand_in())
+
+
+@pytest.fixture(scope="session")
+def shared_stand_in():
+    """Starting one costs as much as a small test, so tests that leave it as it is share this."""
+    # The tests' own token is never renewed, and must outlast the longest run.
+    with _start_stand_in(token_lifetime=7 * 86400) as made:
+        yield made
 
 
 @pytest.fixture
@@ -42,8 +55,9 @@ def stand_in_destination(stand_in):
 
 @pytest.fixture
 def bigquery_destination(request):
-    """A test that injects a fault stays on the stand-in, as the service cannot be told to fail."""
-    injects = re.search(r"\.(refusing|stalled)\(", inspect.getsource(request.function))
-    if REAL_PROJECT and not injects and request.path.parent.name != "drills":
+    """A test that injects a fault has a stand-in of its own: the service cannot be told to fail."""
+    if re.search(r"\.(refusing|stalled)\(|stand_in", inspect.getsource(request.function)):
+        return request.getfixturevalue("stand_in_destination")
+    if REAL_PROJECT and request.path.parent.name != "drills":
         return RealProject(REAL_PROJECT)
-    return request.getfixturevalue("stand_in_destination")
+    return StandInDestination(request.getfixturevalue("shared_stand_in"))

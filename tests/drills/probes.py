@@ -28,7 +28,7 @@ def wait_until_ready(ferry, ready=True):
 
 def loads(ferry, table="t"):
     """How many loads of the table all processes have begun. A reload would hide a loss."""
-    return sum(process.log.count(f"public.{table}: loading into") for process in ferry.processes)
+    return sum(each.whole_log.count(f"public.{table}: loading into") for each in ferry.processes)
 
 
 def log_position(source):

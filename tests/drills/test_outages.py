@@ -92,7 +92,8 @@ OUTAGES = {
 @pytest.mark.parametrize("destination, outage", [
     (name, outage) for name in OUTAGES for outage in OUTAGES[name]], indirect=["destination"])
 def test_an_outage(ferry, source, traffic, wire, figures, outage):
-    source.run("CREATE TABLE flood (id int PRIMARY KEY, pad text)", "INSERT INTO flood VALUES (0)")
+    source.run("CREATE TABLE flood (id int PRIMARY KEY, pad text COMPRESSION lz4)",
+               "INSERT INTO flood VALUES (0)")
     # A table that nobody writes to never fails, and says nothing about the destination by that.
     source.run("CREATE TABLE idle (id int PRIMARY KEY)")
     ferry.once()

@@ -53,7 +53,7 @@ def test_postgres_restarts(ferry, new_postgres, new_traffic, figures):
 
 def follow_without_timeouts(ferry, source):
     """None comes to the rescue, so a shutdown that waited would wait for good."""
-    source.run("CREATE TABLE flood (id int PRIMARY KEY, pad text)")
+    source.run("CREATE TABLE flood (id int PRIMARY KEY, pad text COMPRESSION lz4)")
     ferry.config["stream"] |= {"buffer": "4MiB", "timeout": "1h"}
     ferry.config["destination"]["timeout"] = "1h"
     source.admin(f"ALTER DATABASE {source.name} SET wal_sender_timeout = '1h'")

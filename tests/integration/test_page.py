@@ -98,7 +98,7 @@ def test_its_buttons_work_and_ask_for_the_token(ferry, source, browser):
     wait_for_state(ferry, "running")
     page.click("Resync")
     browser.switch_to.alert.accept()
-    wait_for(lambda: metric(ferry, "loads_total") == 1, "the reload")
+    wait_for(lambda: metric(ferry, "loads_total") == 2, "the reload")
 
 
 def test_every_view_shows_wal_growing_in_an_outage_and_recovering(

@@ -3,9 +3,11 @@
 import http.client
 import os
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -47,22 +49,31 @@ def cluster_xml(name: str, tcp_ports: list[int]) -> str:
     return f"<remote_servers><{name}>{shards}</{name}></remote_servers>"
 
 
+@cache
+def _without_password(engine_host: Path) -> list[str]:
+    """WALFERRY_BIN may name a build that never asks for one, to show that a test fails there."""
+    options = subprocess.check_output([engine_host, "local-clickhouse", "--help"], text=True)
+    return ["--no-password"] if "--no-password" in options else []
+
+
 class ClickHouse(Destination):
     """Running once made. `close`, or the end of a `with`, leaves nothing behind.
 
-    `config` is the XML inside a configuration's <clickhouse> element.
+    `config` is the XML inside a configuration's <clickhouse> element. With `password`, it asks for
+    the one in `password_file`, as a user's server does.
     """
 
     def __init__(self, config: str = "", *, tcp_port: int | None = None,
-                 env: Mapping[str, str] | None = None) -> None:
+                 env: Mapping[str, str] | None = None, password: bool = False) -> None:
         self.http_port = free_port()
         self.tcp_port = tcp_port or free_port()
-        engine_host = os.environ.get("WALFERRY_TEST_ENGINE_BIN")
+        engine_host = Path(os.environ.get("WALFERRY_TEST_ENGINE_BIN") or program()).resolve()
         self._command: list[str | Path] = [
-            Path(engine_host).resolve() if engine_host else program(), "local-clickhouse",
+            engine_host, "local-clickhouse", *([] if password else _without_password(engine_host)),
             "--data", "data", "--http-port", str(self.http_port), "--tcp-port", str(self.tcp_port)]
         self._env = clean_environment(env)
         self.folder = Path(tempfile.mkdtemp(prefix="walferry-clickhouse-"))
+        self.password_file = self.folder / "data/password" if password else None
         if config:
             (self.folder / _CONFIG_FILE).write_text(f"<clickhouse>{config}</clickhouse>")
             self._command += ["--config-file", _CONFIG_FILE]
@@ -85,7 +96,7 @@ class ClickHouse(Destination):
             self.process.check_running()
             try:
                 return bool(self.value("SELECT 1"))
-            except ConnectionError:
+            except (ConnectionError, FileNotFoundError):
                 return False
 
         wait_for(answers, "ClickHouse to start")
@@ -106,11 +117,16 @@ class ClickHouse(Destination):
     def url(self) -> str:
         return f"http://{LOOPBACK}:{self.http_port}"
 
+    @property
+    def password(self) -> str:
+        return self.password_file.read_text().strip() if self.password_file else ""
+
     def query(self, sql: str, timeout: float = PATIENCE) -> Rows:
         with closing(http.client.HTTPConnection(LOOPBACK, self.http_port, timeout)) as connection:
             connection.request(
                 "POST", "/?default_format=RowBinaryWithNamesAndTypes&wait_end_of_query=1",
-                sql.encode(errors="surrogateescape"))
+                sql.encode(errors="surrogateescape"),
+                {"X-ClickHouse-User": "default", "X-ClickHouse-Key": self.password})
             reply = connection.getresponse()
             body = reply.read()
         if reply.status != 200:
@@ -140,7 +156,8 @@ class ClickHouse(Destination):
             raise NotYet(str(error)) from None
 
     def settings(self) -> dict[str, Any]:
-        return {"url": self.url}
+        login = f"default:{self.password}@" if self.password_file else ""
+        return {"url": self.url.replace("//", f"//{login}")}
 
     def read(self, table: TableName) -> Rows:
         return self._select("*", table)

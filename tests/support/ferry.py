@@ -1,6 +1,7 @@
 """One replication: its source databases, its configuration and its walferry processes."""
 
 import json
+import re
 import secrets
 from collections.abc import Mapping
 from operator import itemgetter
@@ -92,12 +93,42 @@ class Ferry:
         return self._started
 
     def follow(self) -> Walferry:
-        """Starts, and returns once the load is over: later changes can only arrive by stream."""
-        self.once()
+        """Starts, and returns once the load is over: later changes can only arrive by stream.
+
+        The process's `log` leaves that load out, so any load in it is a later one.
+        """
+        watched = self._can_watch_the_load()
+        if not watched:
+            self.once()
         process = self.start()
         for name in self.sources:
+            if watched:
+                self._wait_until_load_is_stored(name)
             self._wait_for_slot("active", "be read", name)
+        if watched:
+            process.leave_out_of_log(r"\b(loading|loaded \d+ rows|the load waits)\b")
         return process
+
+    def _can_watch_the_load(self) -> bool:
+        """It takes a first start, a status, prompt checkpoints, and sources that accept writes."""
+        return (not self.processes
+                and bool(re.search(r":[1-9]\d*$", self.config.get("listen", "")))
+                and self.config.get("stream", {}).get("checkpoint_interval", "").endswith("ms")
+                and not any(each.value("SELECT pg_is_in_recovery()")
+                            for each in self.sources.values()))
+
+    def _wait_until_load_is_stored(self, source: str) -> None:
+        def streams() -> bool:
+            status = self.status(source)
+            if status["state"] == "running" and all(
+                    table["state"] in ("streaming", "skipped") for table in status["tables"]):
+                return True
+            raise NotYet(f"its status is {status}")
+
+        wait_for(streams, f"the load of {source}")
+        # The status runs ahead of the stored state. A checkpoint past a later commit covers that.
+        self.sources[source].run("SELECT pg_logical_emit_message(true, 'loaded', '')")
+        self.sync(source)
 
     @property
     def process(self) -> Walferry:

@@ -1,12 +1,19 @@
 """A PostgreSQL server of one's own, in a temporary folder."""
 
+import atexit
+import base64
+import hashlib
+import hmac
 import os
 import re
+import secrets
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -33,6 +40,8 @@ _SETTINGS = {
 }
 # PostgreSQL refuses to run as root.
 _SYSTEM_USER = "postgres" if os.geteuid() == 0 else None
+# A new cluster of each installation, by its bin folder. Copying one is far quicker than initdb.
+_templates: dict[Path, Path] = {}
 
 
 def quote(name: str) -> str:
@@ -43,10 +52,21 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def _quick_verifier(password: str) -> str:
+    """For SCRAM with one iteration. The usual 4,096 are much of the cost of each login."""
+    salt = secrets.token_bytes(16)
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
+    stored_key = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
+    server_key = hmac.digest(salted, b"Server Key", "sha256")
+    return "SCRAM-SHA-256$1:{}${}:{}".format(
+        *(base64.b64encode(part).decode() for part in (salt, stored_key, server_key)))
+
+
 def default_bin() -> Path:
     return Path(os.environ.get("WALFERRY_TEST_PG_BIN", "/usr/lib/postgresql/15/bin"))
 
 
+@cache
 def major_version(bin_folder: Path) -> int:
     if not (bin_folder / "postgres").exists():
         raise FileNotFoundError(f"no PostgreSQL in {bin_folder}: run `scripts/install servers`, or "
@@ -75,7 +95,7 @@ class Postgres:
         self.process: Process | None = None
         self._env = {"PATH": os.environ["PATH"], "PGPASSWORD": PASSWORD, **(env or {})}
         try:
-            self._prepare(tls, copy_of, standby)
+            self._prepare(tls, copy_of, standby, usual=not env)
             self.start()
             if not copy_of:
                 self.create_role(OWNER)
@@ -89,8 +109,8 @@ class Postgres:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _prepare(self, tls: bool, copy_of: "Postgres | None", standby: bool) -> None:
-        (self.folder / "password").write_text(PASSWORD)
+    def _prepare(self, tls: bool, copy_of: "Postgres | None", standby: bool, usual: bool) -> None:
+        (self.folder / "password").write_text(_quick_verifier(PASSWORD))
         if tls:
             self.certificate = make_certificate(self.folder)
             self.settings |= {"ssl": "on", "ssl_cert_file": self.certificate.file,
@@ -101,11 +121,31 @@ class Postgres:
         if copy_of:
             self.tool("pg_basebackup", "-D", self.data, "-d", copy_of.url(user=SUPERUSER),
                       "--checkpoint=fast", "--no-sync", *(["-R"] if standby else []))
+        elif usual:
+            self._copy_template()
         else:
-            self.tool("initdb", "-D", self.data, "-U", SUPERUSER, "--pwfile=password", "--no-sync",
-                      "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C")
+            self._initdb(self.data)
         (self.data / "pg_hba.conf").write_text(
             f"{'hostssl' if tls else 'host'} all,replication all {LOOPBACK}/32 scram-sha-256\n")
+
+    def _initdb(self, data: Path) -> None:
+        self.tool("initdb", "-D", data, "-U", SUPERUSER, "--pwfile=password", "--no-sync",
+                  "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C")
+
+    def _copy_template(self) -> None:
+        if self.bin not in _templates:
+            template = Path(tempfile.mkdtemp(prefix="walferry-postgres-template-"))
+            atexit.register(shutil.rmtree, template, ignore_errors=True)
+            if _SYSTEM_USER:
+                shutil.chown(template, _SYSTEM_USER, _SYSTEM_USER)
+            self._initdb(template)
+            _templates[self.bin] = template
+        subprocess.run(["cp", "-a", _templates[self.bin], self.data], check=True)
+        # Each server needs a system identifier of its own, which is the control file's first field.
+        # pg_resetwal then mends that file's checksum, and starts a log with the same identifier.
+        with (self.data / "global/pg_control").open("r+b") as control:
+            control.write(secrets.randbits(63).to_bytes(8, sys.byteorder))
+        self.tool("pg_resetwal", "--force", self.data)
 
     def tool(self, program: str, *arguments: str | Path) -> str:
         """Runs one of this version's programs as the server's user, and returns its output."""
@@ -159,10 +199,14 @@ class Postgres:
         Database(self, "postgres").admin(*statements)
 
     def create_role(self, name: str, options: str = "REPLICATION") -> None:
-        self.admin(f"CREATE ROLE {quote(name)} LOGIN {options} PASSWORD {literal(PASSWORD)}")
+        verifier = literal(_quick_verifier(PASSWORD))
+        self.admin(f"CREATE ROLE {quote(name)} LOGIN {options} PASSWORD {verifier}")
 
     def create_database(self, name: str, options: str = "") -> "Database":
-        self.admin(f"CREATE DATABASE {quote(name)} OWNER {OWNER} TEMPLATE template0 {options}")
+        # Since 15, the default is to write the whole template to the log.
+        strategy = "STRATEGY FILE_COPY" if self.major_version >= 15 else ""
+        self.admin(
+            f"CREATE DATABASE {quote(name)} OWNER {OWNER} TEMPLATE template0 {strategy} {options}")
         return Database(self, name)
 
 
@@ -237,10 +281,11 @@ class Database:
 
     def drop(self) -> None:
         self.disconnect()
+        self._session = (self.server.process, self.connect(SUPERUSER))
         for name, in self.rows("SELECT gid FROM pg_prepared_xacts WHERE database = %s", self.name):
-            self.admin(f"ROLLBACK PREPARED {literal(name)}")
-        self.admin("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots "
-                   "WHERE database = current_database()")
+            self.run(f"ROLLBACK PREPARED {literal(name)}")
+        self.run("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots "
+                 "WHERE database = current_database()")
         self.drop_slots()
         self.disconnect()
         self.server.admin(f"DROP DATABASE {quote(self.name)} WITH (FORCE)")

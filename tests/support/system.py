@@ -32,7 +32,7 @@ class NotYet(AssertionError):
 def wait_for(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
     """Returns the first true result of `probe`."""
     deadline = time.monotonic() + timeout
-    pause = 0.01
+    pause = 0.02
     while True:
         reason = ""
         try:
@@ -43,7 +43,7 @@ def wait_for(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout:g} s for {what}{reason}")
         time.sleep(pause)
-        pause = min(pause * 1.3, 0.5)
+        pause = min(pause * 1.4, 0.3)
 
 
 def free_port() -> int:
@@ -77,6 +77,7 @@ class Process:
             wrapper += [f"--reuid={user}", f"--regid={user}", "--init-groups"]
         self.name = Path(command[0]).name
         self.log_file = log_file
+        self._left_out: set[int] = set()
         with log_file.open("ab") as output:
             self._log_start = output.tell()
             self._child = _STARTER.submit(lambda: subprocess.Popen(
@@ -92,9 +93,20 @@ class Process:
         return self._child.poll() is None
 
     @property
-    def log(self) -> str:
+    def whole_log(self) -> str:
         """Standard output and standard error so far."""
         return self.log_file.read_bytes()[self._log_start:].decode(errors="replace")
+
+    @property
+    def log(self) -> str:
+        """The same, less the lines that were left out."""
+        return "\n".join(line for number, line in enumerate(self.whole_log.split("\n"))
+                         if number not in self._left_out)
+
+    def leave_out_of_log(self, pattern: str) -> None:
+        """Of the lines so far. Later ones that match are kept."""
+        self._left_out |= {number for number, line in enumerate(self.whole_log.split("\n"))
+                           if re.search(pattern, line)}
 
     def check_running(self) -> None:
         if not self.running:
