@@ -99,16 +99,22 @@ def test_kills_at_seeded_moments(ferry, source, traffic, wire, figures, phase):
     ferry.wait_until_equal(table)
     moments = random.Random(f"{phase.__name__} on PostgreSQL {source.server.major_version}")
     choices, unfinished = messages.seen, 0
-    for n in range(1, KILLS + 1):
+    # One kill in each equal share of the phase. On a busy machine the count is too high, and all
+    # may come after the phase's changes. Then one more comes at the first message.
+    skips = [int(choices * (n - moments.random()) / KILLS) for n in range(1, KILLS + 1)]
+    kills = 0
+    for n, skip in enumerate([*skips, 0], 1):
+        if n > KILLS and unfinished:
+            break
         # Rounds stay apart: DDL on top of DDL that is not yet recorded as done costs a reload.
         source.admin("CHECKPOINT")  # A window must begin near the slot's restart point.
         wait_until_flowing(ferry, traffic)
         ferry.sync()
-        # One kill in each equal share of the phase.
-        moment = wire.hold_all(skip=int(choices * (n - moments.random()) / KILLS))
+        moment = wire.hold_all(skip=skip)
         for table in phase(source, n):
             moment.wait()
             ferry.kill()
+            kills += 1
             unfinished += phase is open_transaction or differs(ferry, table)
             moment.release()
             ferry.start()
@@ -118,8 +124,8 @@ def test_kills_at_seeded_moments(ferry, source, traffic, wire, figures, phase):
     assert loads(ferry) == 1
     assert phase is swap or loads(ferry, "subject") == 1
     wait_for(lambda: objects_per_table(ferry, source) == objects_before, "no table to be left over")
-    assert unfinished >= scaled(0, 1), "every kill came too late to show anything"
-    figures.note("kills", KILLS)
+    assert unfinished >= 1, "every kill came too late to show anything"
+    figures.note("kills", kills)
     figures.note("with the phase's changes not yet in the copy", unfinished)
 
 
