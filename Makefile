@@ -3,11 +3,12 @@ INSTALL ?= scripts/install
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 # The tests mostly wait, so there are more of them at once than there are processors.
-PYTEST = $(PYTHON) -m pytest --numprocesses $$(($(JOBS) < 4 ? $(JOBS) + 1 : 4))
+WORKERS ?= $(shell echo $$(($(JOBS) < 4 ? 3 * $(JOBS) : 12)))
+PYTEST = $(PYTHON) -m pytest --numprocesses $(WORKERS)
 export PYTHON
 
 .DEFAULT_GOAL := build
-.PHONY: build configure test unit-test sanitizer-test integration-test lint format clean help
+.PHONY: build configure test unit-test sanitizer-test server-test integration-test lint format clean help
 # The steps are parallel inside, and two installers would fight over one lock.
 .NOTPARALLEL:
 
@@ -18,7 +19,7 @@ configure:
 	@$(INSTALL) build engine
 	@test -f build/release/build.ninja || cmake --preset release
 
-test: unit-test sanitizer-test integration-test ## Run every test
+test: unit-test sanitizer-test server-test ## Run every test
 
 unit-test: configure ## Run the unit tests
 	cmake --build --preset release --parallel $(JOBS) --target unit_tests
@@ -30,7 +31,11 @@ sanitizer-test: ## Run the unit tests under ASan and UBSan
 	cmake --build --preset sanitize --parallel $(JOBS)
 	ctest --preset sanitize --parallel $(JOBS)
 
-integration-test: build ## Run the program against real servers; TESTS goes to pytest
+server-test: build ## Run the integration tests on PostgreSQL 15, and the short drills on 18
+	@$(INSTALL) servers test
+	scripts/server-tests $(PYTEST) $(TESTS)
+
+integration-test: build ## Run both kinds on one PostgreSQL; TESTS goes to pytest
 	@$(INSTALL) servers test
 	$(PYTEST) $(TESTS)
 

@@ -31,6 +31,8 @@ function(walferry_stage name)
   if(WALFERRY_TESTS AND tests)
     add_executable(${name}_test EXCLUDE_FROM_ALL ${tests})
     target_link_libraries(${name}_test PRIVATE walferry_${name} GTest::gmock GTest::gtest_main)
+    # Every assertion holds __FILE__, which would keep ccache from serving another checkout.
+    target_compile_options(${name}_test PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
     set_target_properties(${name}_test PROPERTIES
       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
     add_test(NAME ${name} COMMAND ${name}_test)

@@ -5,11 +5,9 @@ import time
 import pytest
 
 from tests.integration.helpers import BIG, COPY, INSERT_INTO, create_numbers, line_with
-from tests.support.system import PATIENCE, wait_for
+from tests.support.system import wait_for
 
 FLOOD = "INSERT INTO bad SELECT generate_series(10, 300000)"
-# The seconds for which one table's trouble may hold up the others.
-LONGEST_HOLD = 30
 
 
 def test_a_view_that_cannot_be_replaced_stops_no_rows(ferry, source, clickhouse):
@@ -110,7 +108,8 @@ def test_an_overloaded_table_is_given_up_only_if_another_is_being_stored(
         ferry, source, clickhouse_proxy, another_flows):
     create_numbers(source, "bad")
     create_numbers(source, "good")
-    ferry.config["stream"]["buffer"] = "4MiB"
+    hold = 2
+    ferry.config["stream"] |= {"buffer": "4MiB", "max_table_hold": f"{hold}s"}
     process = ferry.follow()
     busy = clickhouse_proxy.answer(INSERT_INTO.format(ferry.table("bad")), 500,
                                    "Code: 252. DB::Exception: Too many parts")
@@ -121,9 +120,9 @@ def test_an_overloaded_table_is_given_up_only_if_another_is_being_stored(
         ferry.wait_until_equal("good")
     source.run(FLOOD, "UPDATE good SET v = 2")
     if another_flows:
-        ferry.wait_until_equal("good", timeout=LONGEST_HOLD + PATIENCE)
+        ferry.wait_until_equal("good")
     else:
-        time.sleep(LONGEST_HOLD + 3)
+        time.sleep(hold + 3)
     busy.release()
     ferry.wait_until_equal("good")
     wait_for(lambda: ferry.destination.count(ferry.table("bad")) == 299994, "the held rows")

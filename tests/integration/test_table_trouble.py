@@ -40,6 +40,7 @@ def test_a_table_that_cannot_be_read(ferry, source, source_proxy):
 
 @pytest.mark.every_destination
 def test_a_table_whose_rows_the_destination_rejects(ferry, source, destination):
+    ferry.config["stream"]["max_table_hold"] = "1s"
     process = ferry.follow()
     with destination.refusing(ferry.table("bad")):
         source.run("INSERT INTO bad VALUES (10, 500), (11, 5)")
@@ -79,6 +80,7 @@ def test_a_refusal_still_shows_during_a_pause(ferry, source, destination):
 
 
 def test_missed_changes_are_remembered_across_a_kill(ferry, source, destination):
+    ferry.config["stream"]["max_table_hold"] = "1s"
     ferry.follow()
     with destination.refusing(ferry.table("bad")):
         assert_good_flows(ferry, source)
