@@ -28,10 +28,12 @@ std::unique_ptr<Destination> make_destination(const DestinationConfig& config) {
 
 DestinationHandle::DestinationHandle(const Config& config, IfInUse if_in_use) {
   DestinationConfig settings = config.destination;
-  if (settings.url.empty() && if_in_use == IfInUse::kShare) {
-    settings.url = announced_url(config.local.data).value_or("");
+  if (settings.url.empty()) {
+    std::optional<ServerAddress> local;
+    if (if_in_use == IfInUse::kShare) local = announced_server(config.local.data);
+    if (!local) local = server_.emplace(config).address();
+    settings.url = url_with_login(*local, config.local.data);
   }
-  if (settings.url.empty()) settings.url = server_.emplace(config).url();
   destination_ = make_destination(settings);
 }
 

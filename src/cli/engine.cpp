@@ -81,8 +81,9 @@ void run_engine(const fs::path& library, std::vector<std::string> arguments) {
   auto* const query = symbol<void*(int, char**)>(handle, library, "chdb_query_cmdline");
   auto* const error_of = symbol<const char*(void*)>(handle, library, "chdb_result_error");
   if (!tolerate_broken_connections(handle)) {
-    log::warn("a client that hangs up may stop this ClickHouse engine; the tested one is chDB {}",
-              kVersion);
+    log::warn(
+        "{} is not the pinned build of chDB {} for x86-64, so a client that hangs up may stop it",
+        library.string(), kVersion);
   }
 
   arguments.insert(arguments.begin(), "clickhouse");

@@ -1,6 +1,7 @@
 #include "cli/engine_errors.h"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 #include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -9,16 +10,20 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 // The library has no setting or symbol for its Poco::ErrorHandler. So the handler's class is found
 // by its type information, as laid out by the Itanium C++ ABI, and gets its base class's methods,
-// which do nothing. Only this process's memory changes.
+// which do nothing. Only this process's memory changes. Another build could lay the class out
+// differently, so it is left alone.
 namespace walferry::cli {
 namespace {
 
 using Word = const char*;
 
+// What `readelf --notes` prints for the library that scripts/install pins.
+constexpr std::string_view kPinnedBuild = "d3d8f5517577ad52775b52318a193784b2fb5317";
 constexpr std::string_view kHandlerType = "19KillingErrorHandler";
 constexpr std::string_view kBaseType = "N4Poco12ErrorHandlerE";
 // In a virtual table, the three overloads of `exception` follow the two destructors.
@@ -27,11 +32,28 @@ constexpr std::size_t kMethods = 3;
 
 struct Image {
   const link_map* map = nullptr;
+  std::string build_id;
   // Has the types' names.
   std::string_view constants;
   // Has the type information and the virtual tables. It is read-only once loaded.
   std::span<Word> relocated;
 };
+
+// A note is a header, an owner's name and a value; the last two are padded to four bytes.
+std::string find_build_id(std::span<const unsigned char> notes) {
+  const auto padded = [](std::size_t size) { return (size + 3) / 4 * 4; };
+  while (notes.size() >= sizeof(ElfW(Nhdr))) {
+    const auto& header = *reinterpret_cast<const ElfW(Nhdr)*>(notes.data());
+    const std::size_t value_at = sizeof header + padded(header.n_namesz);
+    const std::size_t size = value_at + padded(header.n_descsz);
+    if (size > notes.size()) break;
+    if (header.n_type == NT_GNU_BUILD_ID) {
+      return fmt::format("{:02x}", fmt::join(notes.subspan(value_at, header.n_descsz), ""));
+    }
+    notes = notes.subspan(size);
+  }
+  return "";
+}
 
 int find_segments(dl_phdr_info* library, std::size_t /*size*/, void* found) {
   Image& image = *static_cast<Image*>(found);
@@ -43,6 +65,8 @@ int find_segments(dl_phdr_info* library, std::size_t /*size*/, void* found) {
       image.constants = {static_cast<const char*>(start), segment.p_memsz};
     } else if (segment.p_type == PT_GNU_RELRO) {
       image.relocated = {static_cast<Word*>(start), segment.p_memsz / sizeof(Word)};
+    } else if (segment.p_type == PT_NOTE && image.build_id.empty()) {
+      image.build_id = find_build_id({static_cast<const unsigned char*>(start), segment.p_memsz});
     }
   }
   return 1;
@@ -100,6 +124,7 @@ bool tolerate_broken_connections(void* library) {
   Image image;
   if (dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&image.map)) != 0) return false;
   dl_iterate_phdr(find_segments, &image);
+  if (image.build_id != kPinnedBuild) return false;
   const Word* const type = find_handler_type(image);
   if (type == nullptr) return false;
   const std::span<Word> killing = find_methods(image, type);

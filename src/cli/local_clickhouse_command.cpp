@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <thread>
 
 #include "base/error.h"
@@ -14,6 +13,7 @@
 #include "cli/config_arguments.h"
 #include "cli/data_folder.h"
 #include "cli/engine.h"
+#include "cli/engine_login.h"
 #include "cli/system.h"
 
 namespace walferry::cli {
@@ -25,8 +25,8 @@ using namespace std::chrono_literals;
 // The engine waits for its clients' open connections. Stored data is safe without that.
 constexpr auto kShutdownGrace = 1s;
 
-// There is no password, and SQL can write files. So requests from other web pages are refused, and
-// so are those under a DNS name, which a page could point at 127.0.0.1.
+// SQL can write files, and there may be no password, or a browser may remember it. So requests from
+// other web pages are refused, and so are those under a DNS name, which a page could point here.
 constexpr const char* kDefaultConfig = R"(<clickhouse>
   <http_handlers>
     <rule>
@@ -50,9 +50,7 @@ constexpr const char* kDefaultConfig = R"(<clickhouse>
 
 std::string write_default_config(const fs::path& folder) {
   const fs::path path = folder / "walferry.xml";
-  if (!(std::ofstream(path) << kDefaultConfig << std::flush)) {
-    fail(Fault::kTransient, "cannot write {}: {}", path.string(), last_system_error());
-  }
+  write_private_file(path, kDefaultConfig);
   return path;
 }
 
@@ -71,6 +69,8 @@ class LocalClickHouseCommand final : public Command {
     arguments.port({"--tcp-port", "N", "The port for clickhouse-client (9000)"}, tcp_port_);
     arguments.text({"--config-file", "FILE", "A ClickHouse configuration, for users or clusters"},
                    config_file_);
+    arguments.flag("--no-password", "Let in every user of this machine, with no password",
+                   no_password_);
     declare_logging(arguments, flags_);
   }
 
@@ -80,8 +80,10 @@ class LocalClickHouseCommand final : public Command {
     const fs::path library = find_engine();
     const Descriptor lock = lock_data_folder(data_);
     check_arguments();
-    announce_url(lock, url());
     if (config_file_.empty()) config_file_ = write_default_config(data_);
+    std::vector<std::string> settings;
+    if (!no_password_) settings = require_password(ensure_password(data_), data_, config_file_);
+    announce_server(lock, address());
 
     // The engine serves for as long as its last query runs, and that query reads this pipe.
     Pipe pipe;
@@ -91,7 +93,7 @@ class LocalClickHouseCommand final : public Command {
 
     // The engine's static destructors are not safe to run beside its threads.
     try {
-      run_engine(library, engine_arguments(pipe.read_end.number()));
+      run_engine(library, engine_arguments(pipe.read_end.number(), settings));
     } catch (const Error& error) {
       log::error("{}", error.what());
       std::_Exit(error.fault() == Fault::kConfig ? kExitUsage : kExitFailed);
@@ -116,8 +118,9 @@ class LocalClickHouseCommand final : public Command {
     }
   }
 
-  [[nodiscard]] std::vector<std::string> engine_arguments(int pipe) const {
-    return {
+  [[nodiscard]] std::vector<std::string> engine_arguments(
+      int pipe, const std::vector<std::string>& settings) const {
+    std::vector<std::string> arguments = {
         "--config-file=" + fs::absolute(config_file_).string(),
         "--path=" + fs::absolute(data_).string(),
         "--listen_host=127.0.0.1",
@@ -127,10 +130,16 @@ class LocalClickHouseCommand final : public Command {
         fmt::format("--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
                     "SELECT * FROM file('/dev/fd/{}', RawBLOB) FORMAT Null",
                     pipe),
+        // What follows overrides the configuration file.
+        "--",
     };
+    arguments.insert(arguments.end(), settings.begin(), settings.end());
+    return arguments;
   }
 
-  [[nodiscard]] std::string url() const { return fmt::format("http://127.0.0.1:{}", http_port_); }
+  [[nodiscard]] ServerAddress address() const {
+    return {fmt::format("http://127.0.0.1:{}", http_port_), !no_password_};
+  }
 
   [[noreturn]] void watch(const Signals& signals, Descriptor pipe) const {
     // Once this byte is read, the ports are ours. One that answers might be another server's.
@@ -138,8 +147,9 @@ class LocalClickHouseCommand final : public Command {
     while (unread > 0 && ioctl(pipe.number(), FIONREAD, &unread) == 0) {
       if (signals.wait(10ms)) std::_Exit(kExitDone);
     }
-    log::info("ClickHouse is serving {}; its native port is {}", data_, tcp_port_);
-    static_cast<void>(std::puts(url().c_str()));
+    log::info("ClickHouse is serving {}; its native port is {}. {}", data_, tcp_port_,
+              how_to_query(address(), data_));
+    static_cast<void>(std::puts(address().url.c_str()));
     static_cast<void>(std::fflush(stdout));
     while (!signals.wait(24h)) {
     }
@@ -152,6 +162,7 @@ class LocalClickHouseCommand final : public Command {
   std::uint16_t http_port_ = 8123;
   std::uint16_t tcp_port_ = 9000;
   std::string config_file_;
+  bool no_password_ = false;
   ConfigFlags flags_;
 };
 

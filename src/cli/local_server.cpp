@@ -10,7 +10,6 @@
 
 #include "base/error.h"
 #include "cli/command.h"
-#include "cli/data_folder.h"
 #include "cli/engine.h"
 #include "cli/system.h"
 
@@ -45,7 +44,10 @@ LocalServer::LocalServer(const Config& config)
     : settings_(config.local), log_format_(config.log_format), program_(own_program()) {
   // The child checks these too, but a mistake found here is reported once and not tried again.
   static_cast<void>(find_engine());
-  static_cast<void>(lock_data_folder(settings_.data));
+  {
+    const Descriptor lock = lock_data_folder(settings_.data);
+    static_cast<void>(ensure_password(settings_.data));
+  }
   const LocalConfig& given = config.local;
   for (int attempt = 0; attempt < kStartAttempts; ++attempt) {
     settings_.http_port = choose_port("http_port", given.http_port, kUsualHttpPort, given.tcp_port);
@@ -65,8 +67,8 @@ LocalServer::~LocalServer() {
   waitpid(*child_, nullptr, 0);
 }
 
-std::string LocalServer::url() const {
-  return fmt::format("http://127.0.0.1:{}", settings_.http_port);
+ServerAddress LocalServer::address() const {
+  return {fmt::format("http://127.0.0.1:{}", settings_.http_port)};
 }
 
 void LocalServer::keep_alive() {

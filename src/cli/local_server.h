@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/data_folder.h"
 #include "config/config.h"
 
 namespace walferry::cli {
@@ -20,7 +21,7 @@ class LocalServer {
   LocalServer& operator=(const LocalServer&) = delete;
   ~LocalServer();
 
-  [[nodiscard]] std::string url() const;
+  [[nodiscard]] ServerAddress address() const;
   // Starts it again if it has died. Does not wait.
   void keep_alive();
 

@@ -123,10 +123,8 @@ class RunCommand final : public Command {
 
  private:
   void introduce(const LocalServer& local) const {
-    log::info(
-        "a local ClickHouse keeps the copy in {0}. Query it at {1}/play, or:\n"
-        "curl {1} -d \"SELECT database, name FROM system.tables WHERE name LIKE '%_current'\"",
-        config_.local.data, local.url());
+    log::info("a local ClickHouse keeps the copy in {}. {}", config_.local.data,
+              how_to_query(local.address(), config_.local.data));
   }
 
   static void await_start(Pipeline& pipeline, LocalServer* local) {

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 // The few things that the commands ask of the operating system.
@@ -26,6 +27,7 @@ class Descriptor {
   ~Descriptor();
 
   [[nodiscard]] int number() const { return number_; }
+  [[nodiscard]] int release() { return std::exchange(number_, -1); }
 
  private:
   int number_;
@@ -53,6 +55,19 @@ struct Pipe {
 [[nodiscard]] std::string last_system_error();
 [[nodiscard]] std::filesystem::path own_program();
 
+// Empty if the file cannot be read.
+[[nodiscard]] std::string read_text(const std::filesystem::path& file);
+// Durably, and for its owner alone to read.
+void write_private_file(const std::filesystem::path& file, std::string_view text);
+
 [[nodiscard]] bool loopback_port_is_free(std::uint16_t port);
+
+struct LoopbackListener {
+  Descriptor socket;
+  std::uint16_t port = 0;
+};
+
+// On any free port, which nobody else can take until the socket is closed, even if it is shut down.
+[[nodiscard]] LoopbackListener listen_on_loopback();
 
 }  // namespace walferry::cli

@@ -1,9 +1,11 @@
 """The local ClickHouse that `run` starts when it is given no destination."""
 
 import os
+import shutil
 import signal
 import socket
 import struct
+import subprocess
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -12,9 +14,9 @@ import pytest
 
 from tests.integration.helpers import create_numbers
 from tests.integration.watching import metric, request
-from tests.support.clickhouse import ClickHouse
+from tests.support.clickhouse import ClickHouse, ClickHouseError, users_xml
 from tests.support.system import LOOPBACK, PATIENCE, NotYet, free_port, wait_for
-from tests.support.walferry import Walferry
+from tests.support.walferry import Walferry, clean_environment
 
 
 @pytest.fixture
@@ -23,17 +25,38 @@ def local(ferry, source):
     create_numbers(source)
     del ferry.config["destination"]["url"]
     ferry.config["local"] = {"http_port": free_port(), "tcp_port": free_port()}
-    return lambda: count(f"http://{LOOPBACK}:{ferry.config['local']['http_port']}", source)
+    return lambda: count(ferry, f"http://{LOOPBACK}:{ferry.config['local']['http_port']}")
 
 
-def count(url, source):
-    query = f"SELECT count() FROM {source.name}.t_current".encode()
+def count(ferry, url):
+    query = f"SELECT count() FROM {ferry.table('t_current')}".encode()
     try:
+        login = {"X-ClickHouse-User": "default", "X-ClickHouse-Key": password_of(ferry)}
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                url, query, PATIENCE) as reply:
+                urllib.request.Request(url, query, login), timeout=PATIENCE) as reply:
             return int(reply.read())
-    except (urllib.error.URLError, ConnectionError) as error:
+    except (urllib.error.URLError, ConnectionError, FileNotFoundError) as error:
         raise NotYet(str(error)) from None
+
+
+def password_of(ferry):
+    return (ferry.folder / "walferry-data/password").read_text().strip()
+
+
+def lets_in(port, password=None, user="default"):
+    login = {} if password is None else {"X-ClickHouse-User": user, "X-ClickHouse-Key": password}
+    status = request(f"{LOOPBACK}:{port}", "/?query=SELECT+1", headers=login)[0]
+    assert status in (200, 401, 403)
+    return status == 200
+
+
+def serve(ferry, *options):
+    """Returns `local-clickhouse` once it serves, and its HTTP port."""
+    port = free_port()
+    process = ferry.spawn("local-clickhouse", "--http-port", str(port),
+                          "--tcp-port", str(free_port()), *options)
+    process.wait_for_log("is serving")
+    return process, port
 
 
 def child_of(process):
@@ -52,13 +75,118 @@ def test_a_source_is_all_that_it_takes(ferry, source):
     create_numbers(source)
     process = ferry.spawn("run", "--source", source.url, "--listen", "off")
     url = process.wait_for_log(r"curl (http://127\.0\.0\.1:\d+)")[1]
-    wait_for(lambda: count(url, source) == 3, "the load")
+    wait_for(lambda: count(ferry, url) == 3, "the load")
     child = child_of(process)
     assert "libchdb" in Path(f"/proc/{child}/maps").read_text()
     assert "libchdb" not in Path(f"/proc/{process.pid}/maps").read_text()
     assert process.terminate() == 0
     assert has_ended(child)
     assert (ferry.folder / "walferry-data").stat().st_mode & 0o077 == 0
+
+
+def test_only_the_password_lets_a_client_in(ferry, local, clickhouse):
+    ferry.start().wait_for_log("Query it at")
+    ports = ferry.config["local"]
+    # Even the very first client, since the engine itself has just got in with no password.
+    assert not any(lets_in(ports["http_port"], wrong) for wrong in (None, "", "wrong"))
+    assert lets_in(ports["http_port"], password_of(ferry))
+
+    address = f"{LOOPBACK}:{ports['tcp_port']}"
+    native = f"SELECT 7 FROM remote('{address}', system.one, 'default', '{{}}')"
+    assert clickhouse.value(native.format(password_of(ferry))) == 7
+    with pytest.raises(ClickHouseError, match="Authentication failed"):
+        clickhouse.value(native.format(""))
+
+
+def test_the_printed_command_queries_the_copy_and_nothing_shows_the_password(ferry, local):
+    ferry.config["local"]["data"] = "the owner's data"
+    ferry.config["log_level"] = "debug"
+    process = ferry.follow()
+    command = process.wait_for_log(r"(?m)^.*curl http.*$")[0]
+    assert "t_current" in subprocess.check_output(["sh", "-c", command], cwd="/", text=True,
+                                                  env=clean_environment())
+
+    file = ferry.folder / "the owner's data/password"
+    assert file.stat().st_mode & 0o777 == 0o600
+    password = file.read_text().strip()
+    assert len(password) >= 32
+    shown = [ferry.command(name) for name in ("status", "verify", "check")]
+    shown += [str(ferry.report()), Path(f"/proc/{child_of(process)}/cmdline").read_text()]
+    assert not [text for text in [*shown, process.whole_log] if password in text]
+
+
+def test_a_folder_from_before_passwords_gets_one_and_keeps_it(ferry, local):
+    server, port = serve(ferry, "--no-password")
+    assert lets_in(port)
+    ferry.config["destination"]["url"] = f"http://{LOOPBACK}:{port}"
+    ports = ferry.config.pop("local")
+    ferry.once()
+    del ferry.config["destination"]["url"]
+    ferry.config["local"] = ports
+    # With no URL, a command finds the server that has the folder, and knows that it asks nothing.
+    ferry.command("verify")
+    assert server.terminate() == 0
+    data = ferry.folder / "walferry-data"
+    assert not (data / "password").exists()
+    data.chmod(0o755)
+
+    ferry.start().wait_for_log("streaming from")
+    assert not lets_in(ports["http_port"])
+    assert local() == 3
+    assert "loading into" not in ferry.process.log
+    assert data.stat().st_mode & 0o077 == 0
+    password = password_of(ferry)
+    ferry.stop()
+    assert lets_in(serve(ferry)[1], password)
+
+
+def test_the_owner_may_choose_the_password(ferry, local):
+    ferry.once()
+    file = ferry.folder / "walferry-data/password"
+    file.write_text("two words")
+    assert "password should be readable and hold one word" in ferry.once(status=2)
+    file.write_text("a@b/c:<&>%41")
+    file.chmod(0o644)
+    ferry.start().wait_for_log("streaming from")
+    assert lets_in(ferry.config["local"]["http_port"], "a@b/c:<&>%41")
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_configuration_keeps_its_users_and_cannot_leave_default_open(ferry):
+    (ferry.folder / "settings.xml").write_text(
+        f"<clickhouse>{users_xml({'reader': 'old'})}</clickhouse>")
+    (ferry.folder / "settings.d").mkdir()
+    (ferry.folder / "settings.d/reader.xml").write_text(
+        "<clickhouse><users><reader><password>new</password></reader></users></clickhouse>")
+    _, port = serve(ferry, "--config-file", "settings.xml")
+    assert not lets_in(port)
+    assert lets_in(port, password_of(ferry))
+    assert lets_in(port, "new", user="reader")
+    assert not lets_in(port, "old", user="reader")
+
+
+def test_a_folder_that_others_share_is_refused_and_left_as_it_is(ferry, local):
+    shared = ferry.folder / "walferry-data"
+    (shared / "theirs").mkdir(parents=True)
+    shared.chmod(0o755)
+    assert "choose a folder of its own with --data" in ferry.once(status=2)
+    assert shared.stat().st_mode & 0o777 == 0o755
+    assert os.listdir(shared) == ["theirs"]
+
+
+def test_another_build_of_the_engine_is_not_patched(ferry, clickhouse):
+    maps = Path(f"/proc/{clickhouse.process.pid}/maps").read_text().splitlines()
+    pinned = next(line.split(maxsplit=5)[5] for line in maps if "libchdb" in line)
+    other = shutil.copyfile(pinned, ferry.folder / "libchdb.so")
+    # An ELF note's header, for a build's identifier of 20 bytes. That follows it.
+    note = struct.pack("III4s", 4, 20, 3, b"GNU")
+    with other.open("r+b") as library:
+        library.seek(library.read(1 << 16).index(note) + len(note))
+        library.write(bytes(20))
+    ferry.env = {"WALFERRY_CHDB": str(other)}
+    server, port = serve(ferry)
+    assert "is not the pinned build" in server.log
+    assert lets_in(port, password_of(ferry))
 
 
 def test_ctrl_c_stores_the_last_rows_first(ferry, source, local):
@@ -131,7 +259,7 @@ def test_other_web_pages_cannot_query_it(clickhouse):
 @pytest.mark.parametrize("reset", [False, True])
 def test_clients_that_hang_up_do_not_stop_it(reset):
     chunked = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
-    with ClickHouse() as server:
+    with ClickHouse(password=True) as server:
         requests = [(server.http_port, b"POST / HT"), (server.http_port, chunked + b"zz\r\n"),
                     (server.http_port, chunked + b"20\r\nSELECT"), (server.tcp_port, b"\0\1a")]
         with server.stalled():

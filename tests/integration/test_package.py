@@ -29,9 +29,12 @@ def replicate_with(prefix, ferry, source):
     listen = f"{LOOPBACK}:{free_port()}"
     running = installed("run", "--source", source.url, "--listen", listen)
     clickhouse = running.wait_for_log(r"curl http://(\S+)")[1]
+    password = (ferry.folder / "walferry-data/password").read_text().strip()
+    login = {"X-ClickHouse-User": "default", "X-ClickHouse-Key": password}
     source.run("INSERT INTO t VALUES (10, 10)")
     query = f"/?query=SELECT+count(),sum(v)+FROM+{source.name}.t_current"
-    wait_for(lambda: request(clickhouse, query) == (200, "4\t10\n"), "the table to be copied")
+    wait_for(lambda: request(clickhouse, query, headers=login) == (200, "4\t10\n"),
+             "the table to be copied")
     assert request(listen, "/uPlot.iife.min.js")[0] == 200
     assert running.terminate() == 0
     assert printed(installed("--version")).startswith("walferry ")
