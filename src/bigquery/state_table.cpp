@@ -16,7 +16,7 @@ TableDefinition state_definition() {
           "The progress of walferry. Without it, every table is loaded again."};
 }
 
-// Such an entry has only a version. With no value, `read` passes it over.
+// Such an entry has only a version. No slot's name starts like its key.
 std::string newest_key(const TableName& table, const std::string& record_source) {
   return fmt::format("newest/{}/{}", table.text(), record_source);
 }
@@ -45,8 +45,8 @@ std::vector<StateEntry> StateTable::read(const std::string& prefix) {
   std::vector<StateEntry> entries;
   if (!find()) return entries;
   rest_.query(
-      fmt::format("SELECT `key`, `value`, {} FROM {} WHERE STARTS_WITH(`key`, {}) AND "
-                  "`value` != '' ORDER BY `key`",
+      fmt::format("SELECT `key`, `value`, {} FROM {} WHERE STARTS_WITH(`key`, {}) "
+                  "ORDER BY `key`",
                   kVersionField, quote_table(rest_.project(), spec_.name), quote_text(prefix)),
       [&](ResultRow& row) {
         entries.push_back({row.at(0).value_or(""), row.at(1).value_or(""),

@@ -26,6 +26,7 @@ bool check_present(Server& server, const TableName& name) {
 }  // namespace
 
 std::vector<StateEntry> StateTable::read(const std::string& prefix, bool erased) const {
+  erased = erased || name_.table == "state";
   if (!created_ && !found_) found_ = check_present(cluster_->entry(), name_);
   if (!created_ && !found_ && !on_some_server()) return {};
   try {

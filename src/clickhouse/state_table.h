@@ -16,7 +16,7 @@ class StateTable {
  public:
   StateTable(Cluster& cluster, TableName name) : cluster_(&cluster), name_(std::move(name)) {}
 
-  // With `erased`, also the keys whose last value is empty.
+  // With `erased`, and always in the table of progress, also the keys whose last value is empty.
   [[nodiscard]] std::vector<StateEntry> read(const std::string& prefix, bool erased = false) const;
   void write(std::span<const StateEntry> entries);
 

@@ -23,8 +23,8 @@ constexpr auto kAnySource =
          "truncate", "max_retained_wal", "table");
 constexpr auto kOneSource = list("url");
 constexpr auto kTable =
-    list("name", "database", "key", "order_by", "partition_by", "exclude_columns", "column_types",
-         "column_names", "truncate", "max_staleness");
+    list("name", "database", "key", "order_by", "partition_by", "exclude_columns",
+         "include_columns", "column_types", "column_names", "truncate", "max_staleness");
 constexpr auto kUnified = list("table", "tables", "sources", "kind", "keep_source_tables",
                                "hash_key", "record_source", "evict", "order_by", "partition_by");
 constexpr auto kDestination = list("url", "sync_interval", "batch_rows", "inserts_per_second",

@@ -41,7 +41,6 @@ void apply_rule(TableConfig& into, const TableConfig& rule) {
   override_with(into.key, rule.key);
   override_with(into.order_by, rule.order_by);
   override_with(into.partition_by, rule.partition_by);
-  override_with(into.exclude_columns, rule.exclude_columns);
   override_with(into.truncate, rule.truncate);
   override_with(into.max_staleness, rule.max_staleness);
   for (const auto& [column, type] : rule.column_types) into.column_types[column] = type;

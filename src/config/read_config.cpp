@@ -140,7 +140,7 @@ Config read_config(const Node& root) {
   if (const Node* n = root.find("load")) config.load = read_load(*n);
   if (const Node* n = root.find("stream")) config.stream = read_stream(*n);
   if (const Node* n = root.find("dogstatsd")) config.dogstatsd = read_dogstatsd(*n);
-  config.sources = read_sources(root, kind);
+  config.sources = read_sources(root, config.name, kind);
   if (const Node* n = root.find("unified")) config.unified = read_unified(*n, config.sources);
   return config;
 }

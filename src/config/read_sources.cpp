@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <utility>
 
 #include "config/keys.h"
+#include "config/naming.h"
 #include "config/sections.h"
 #include "config/values.h"
 
@@ -38,6 +40,13 @@ TableConfig read_table(const Node& section, DestinationKind kind) {
   if (const Node* n = section.find("order_by")) table.order_by = read_columns(*n);
   if (const Node* n = section.find("partition_by")) table.partition_by = as_text(*n);
   if (const Node* n = section.find("exclude_columns")) table.exclude_columns = as_texts(*n);
+  if (const Node* n = section.find("include_columns")) {
+    table.include_columns = as_texts(*n);
+    for (const std::string& column : table.exclude_columns.value_or(std::vector<std::string>{})) {
+      if (std::ranges::count(*table.include_columns, column) == 0) continue;
+      n->refuse(shown(column) + " is in exclude_columns too; keep it in one of them");
+    }
+  }
   if (const Node* n = section.find("column_types")) table.column_types = as_text_by_column(*n);
   if (const Node* n = section.find("column_names")) table.column_names = as_text_by_column(*n);
   if (const Node* n = section.find("truncate")) table.truncate = as_truncate(*n);
@@ -68,7 +77,10 @@ void read_shared_keys(const Node& section, DestinationKind kind, SourceConfig& s
     source.tables = as_patterns(*n);
     if (source.tables.empty()) n->refuse("it is empty; leave it out to take every table");
   }
-  if (const Node* n = section.find("exclude_tables")) source.exclude_tables = as_patterns(*n);
+  // A source's own list must not let in what is excluded for all of them.
+  if (const Node* n = section.find("exclude_tables")) {
+    std::ranges::move(as_patterns(*n), std::back_inserter(source.exclude_tables));
+  }
   if (const Node* n = section.find("publication")) source.publication = as_text(*n);
   if (const Node* n = section.find("database")) source.database = as_template(*n);
   if (const Node* n = section.find("table_name")) source.table_name = as_template(*n);
@@ -122,7 +134,8 @@ std::vector<std::string> read_columns(const Node& node) {
   return columns;
 }
 
-std::vector<SourceConfig> read_sources(const Node& root, DestinationKind kind) {
+std::vector<SourceConfig> read_sources(const Node& root, const std::string& name,
+                                       DestinationKind kind) {
   SourceConfig shared;
   read_shared_keys(root, kind, shared);
   const Node* section = root.find("sources");
@@ -137,7 +150,14 @@ std::vector<SourceConfig> read_sources(const Node& root, DestinationKind kind) {
   }
   std::vector<SourceConfig> sources;
   sources.reserve(section->children.size());
-  for (const Node& entry : section->children) sources.push_back(read_source(entry, kind, shared));
+  std::map<std::string, std::string> slots;
+  for (const Node& entry : section->children) {
+    sources.push_back(read_source(entry, kind, shared));
+    const auto [slot, is_free] = slots.try_emplace(slot_name(name, entry.key), entry.key);
+    if (is_free) continue;
+    entry.refuse(fmt::format("it and the source {} come to one slot name, {}; rename one of them",
+                             shown(slot->second), slot->first));
+  }
   return sources;
 }
 

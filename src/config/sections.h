@@ -12,7 +12,8 @@ namespace walferry {
 constexpr std::chrono::days kLongestAge{3650};
 
 [[nodiscard]] DestinationConfig read_destination(const Node& section);
-[[nodiscard]] std::vector<SourceConfig> read_sources(const Node& root, DestinationKind kind);
+[[nodiscard]] std::vector<SourceConfig> read_sources(const Node& root, const std::string& name,
+                                                     DestinationKind kind);
 [[nodiscard]] std::vector<UnifiedConfig> read_unified(const Node& section,
                                                       const std::vector<SourceConfig>& sources);
 [[nodiscard]] DogStatsdConfig read_dogstatsd(const Node& section);

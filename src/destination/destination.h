@@ -125,7 +125,7 @@ class Destination {
   // Checks the address, the credentials and the server's version. Changes nothing.
   virtual void connect() = 0;
 
-  // The live entries whose keys start with `prefix`. Changes nothing.
+  // The newest entry of each key that starts with `prefix`, erased ones too. Changes nothing.
   [[nodiscard]] virtual std::vector<StateEntry> read_state(const std::string& prefix) = 0;
   // Durable on return. If it fails, what was stored is a leading part of `entries`.
   virtual void write_state(std::span<const StateEntry> entries) = 0;

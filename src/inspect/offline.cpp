@@ -11,6 +11,7 @@
 #include "pipeline/state_format.h"
 #include "pipeline/state_store.h"
 #include "postgres/server.h"
+#include "postgres/slot_owner.h"
 
 namespace walferry::inspect {
 namespace {
@@ -65,6 +66,7 @@ SourceStatus source_status(const Config& config, const SourceSetup& setup,
   SourceStatus status{setup.source.name, SourceState::kStopped};
   try {
     postgres::Connection source({setup.source.url, config.stream.timeout, {}});
+    postgres::require_no_other_owner(source, setup.slot(), setup.owner());
     const std::optional<postgres::Slot> slot = postgres::read_slot(source, setup.slot());
     status.slot = status_of(slot);
     if (slot && slot->active) status.state = SourceState::kRunning;
@@ -82,7 +84,7 @@ SourceStatus source_status(const Config& config, const SourceSetup& setup,
 
 SourceRecord read_record(Destination& destination, const SourceSetup& setup) {
   StateWriter writer(destination);
-  return std::move(StateStore(writer, setup.slot()).record());
+  return std::move(StateStore(writer, setup).record());
 }
 
 PipelineStatus stored_status(const Config& config, Destination* destination) {
@@ -108,6 +110,7 @@ PipelineStatus stored_status(const Config& config, Destination* destination) {
 std::unique_ptr<postgres::Connection> lock_source(const Config& config, const SourceSetup& setup) {
   auto source = std::make_unique<postgres::Connection>(
       postgres::Endpoint{setup.source.url, config.stream.timeout, {}});
+  postgres::require_no_other_owner(*source, setup.slot(), setup.owner());
   const auto deadline = Clock::now() + kLockPatience;
   while (!postgres::try_lock(*source, setup.slot())) {
     if (Clock::now() > deadline) return nullptr;
@@ -126,7 +129,7 @@ void change_requests(const Config& config, const SourceConfig& source, Destinati
          "with --listen, or stop it first");
   }
   StateWriter writer(destination);
-  StateStore store(writer, setup.slot());
+  StateStore store(writer, setup);
   Requests requests = store.record().requests;
   change(requests);
   if (requests != store.record().requests) store.write({encode_state(setup.slot(), requests)});

@@ -20,6 +20,7 @@ namespace walferry::inspect {
 [[nodiscard]] PipelineStatus stored_status(const Config& config, Destination* destination);
 
 // A connection with the lock that the source's active process would hold; null if one does.
+// Throws kConfig if the slot's name is another source's.
 [[nodiscard]] std::unique_ptr<postgres::Connection> lock_source(const Config& config,
                                                                 const SourceSetup& setup);
 

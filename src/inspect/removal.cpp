@@ -25,7 +25,7 @@ std::unique_ptr<postgres::Connection> take_over(const Config& config, const Remo
 
 void erase_progress(const SourceSetup& setup, Destination& destination) {
   StateWriter writer(destination);
-  StateStore store(writer, setup.slot());
+  StateStore store(writer, setup);
   std::vector<StateEntry> entries;
   entries.reserve(store.keys().size());
   for (const std::string& key : store.keys()) entries.push_back({key, "", 0});
@@ -65,7 +65,10 @@ Removal plan_removal(const Config& config, const SourceConfig& source, Destinati
         !progress_only && source.publication != name &&
         !connection->query("SELECT FROM pg_publication WHERE pubname = $1", {name}).empty();
   }
-  removal.progress = destination != nullptr && !destination->read_state(name + "/").empty();
+  if (destination != nullptr) {
+    StateWriter writer(*destination);
+    removal.progress = !StateStore(writer, removal.setup).keys().empty();
+  }
   return removal;
 }
 

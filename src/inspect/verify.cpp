@@ -12,6 +12,7 @@
 #include "inspect/offline.h"
 #include "pipeline/lineage.h"
 #include "pipeline/schema_diff.h"
+#include "postgres/names.h"
 
 namespace walferry::inspect {
 namespace {
@@ -141,14 +142,14 @@ class SourceVerifier {
   [[nodiscard]] Picture look() const {
     auto record = std::async(std::launch::async, [&] { return read_record(destination_, setup_); });
     postgres::Catalog catalog;
+    std::string system;
     pool().use([&](postgres::Connection& source) {
+      system = postgres::system_identifier(source);
       catalog = postgres::read_catalog(source, setup_.publication(),
                                        [&](const auto& all) { return choose_tables(setup_, all); });
     });
     Picture picture{record.get(), {}};
-    KnownReplicas known;
-    for (const auto& [key, replica] : picture.record.replicas) known[key] = &replica;
-    picture.selection = select(setup_, catalog, known);
+    picture.selection = select(setup_, catalog, Known::of(picture.record, system));
     return picture;
   }
 

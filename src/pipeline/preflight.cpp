@@ -5,8 +5,10 @@
 
 #include "base/log.h"
 #include "pipeline/state_store.h"
+#include "postgres/names.h"
 #include "postgres/publication.h"
 #include "postgres/slot.h"
+#include "postgres/slot_owner.h"
 #include "postgres/sql.h"
 
 namespace walferry {
@@ -109,6 +111,9 @@ void check_publication(Survey& survey) {
 void check_tables(Survey& survey) {
   for (const std::string& mistake : survey.selection.mistakes)
     add(survey, Severity::kFatal, mistake);
+  for (const UnmatchedColumn& setting : survey.selection.unmatched) {
+    if (!setting.shared) add(survey, fatal_if(setting.is_new), describe(setting));
+  }
   for (const std::string& notice : survey.selection.notices)
     add(survey, Severity::kNotice, notice, true);
   for (const Refusal& refusal : survey.selection.refused) {
@@ -128,6 +133,30 @@ void check_tables(Survey& survey) {
   if (survey.selection.wanted.empty() && survey.selection.mistakes.empty()) {
     add(survey, Severity::kNotice, "there is no table to replicate yet");
   }
+}
+
+void check_owner(Survey& survey, postgres::Connection& source) {
+  try {
+    postgres::require_no_other_owner(source, survey.setup.slot(), survey.setup.owner());
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kConfig) throw;
+    survey.failed = true;
+    add(survey, Severity::kFatal, error.what());
+  }
+}
+
+// The selection sees only the columns of the selected tables. One in another table is no mistake.
+void match_in_other_tables(Survey& survey, postgres::Connection& source) {
+  std::erase_if(survey.selection.unmatched, [&](const UnmatchedColumn& setting) {
+    const bool found = std::ranges::any_of(postgres::relations_with_column(source, setting.column),
+                                           [&](postgres::Oid oid) {
+                                             const auto entry = survey.catalog.entries.find(oid);
+                                             return entry != survey.catalog.entries.end() &&
+                                                    setting.pattern.matches(entry->second.name);
+                                           });
+    survey.selection.exclusions.matched[{setting.pattern.text(), setting.column}] = found;
+    return found;
+  });
 }
 
 // The survey's record may be used only once `recorded` is ready.
@@ -153,9 +182,10 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
     if (setup.streams() && !source.broken()) check_streaming(survey, source);
     survey.catalog = catalog.get();
     check_replication(survey, replication);
-    KnownReplicas known;
-    for (const auto& [key, replica] : survey.record.replicas) known[key] = &replica;
-    survey.selection = select(setup, survey.catalog, known);
+    survey.selection = select(setup, survey.catalog,
+                              Known::of(survey.record, postgres::system_identifier(source)));
+    match_in_other_tables(survey, source);
+    check_owner(survey, source);
     check_publication(survey);
     check_tables(survey);
   } catch (const Error& error) {
@@ -236,12 +266,11 @@ void plan_tables(std::vector<Survey>& surveys, Destination& destination, Occasio
 
 // Patterns that stand for all sources need to match in only one of them.
 void check_shared_patterns(const Config& config, Preflight& result) {
-  if (!std::ranges::all_of(result.sources, [](const Survey& s) { return s.server.has_value(); }))
-    return;
   std::map<std::string, bool> matched;
   for (const Survey& survey : result.sources) {
     const auto note = [&](const std::string& setting, const TablePattern& pattern) {
       bool& found = matched[fmt::format("{} \"{}\"", setting, pattern.text())];
+      found = found || has_matched(survey.selection.exclusions, pattern);
       for (const auto& [oid, entry] : survey.catalog.entries)
         found = found || pattern.matches(entry.name);
       for (const auto& [key, replica] : survey.record.replicas) {
@@ -267,6 +296,32 @@ void check_shared_patterns(const Config& config, Preflight& result) {
   }
 }
 
+// So do the columns that they name, and the patterns in exclude_tables.
+void check_shared_names(Preflight& result) {
+  const auto matches = [&](const TablePattern& pattern, const std::string& column) {
+    return std::ranges::any_of(result.sources, [&](const Survey& survey) {
+      return has_matched(survey.selection.exclusions, pattern, column);
+    });
+  };
+  std::map<std::string, Severity> found;
+  for (const Survey& survey : result.sources) {
+    for (const UnmatchedColumn& setting : survey.selection.unmatched) {
+      if (!setting.shared || matches(setting.pattern, setting.column)) continue;
+      Severity& severity = found.try_emplace(describe(setting), Severity::kFatal).first->second;
+      severity = std::min(severity, fatal_if(setting.is_new));
+    }
+    // No more than a notice, as such a pattern is often meant for tables that are yet to come.
+    for (const TablePattern& pattern : survey.setup.source.exclude_tables) {
+      if (matches(pattern, "")) continue;
+      found[fmt::format("exclude_tables \"{}\" matches no table; check the spelling and the case",
+                        pattern.text())] = Severity::kNotice;
+    }
+  }
+  for (const auto& [text, severity] : found) {
+    result.findings.push_back({severity, Fault::kConfig, "", text});
+  }
+}
+
 }  // namespace
 
 Preflight preflight(const Config& config, Destination* destination, Occasion occasion) {
@@ -281,7 +336,7 @@ Preflight preflight(const Config& config, Destination* destination, Occasion occ
       if (starting) destination->connect();
       StateWriter writer(*destination);
       for (Survey& survey : result.sources) {
-        survey.record = std::move(StateStore(writer, survey.setup.slot()).record());
+        survey.record = std::move(StateStore(writer, survey.setup).record());
       }
     });
     // At once, so that a source that does not answer costs the others nothing more.
@@ -301,7 +356,10 @@ Preflight preflight(const Config& config, Destination* destination, Occasion occ
   for (const Survey& survey : result.sources) {
     result.findings.insert(result.findings.end(), survey.findings.begin(), survey.findings.end());
   }
-  check_shared_patterns(config, result);
+  if (std::ranges::all_of(result.sources, [](const Survey& s) { return s.server.has_value(); })) {
+    check_shared_patterns(config, result);
+    check_shared_names(result);
+  }
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include "pipeline/publishing.h"
 #include "pipeline/schema_diff.h"
 #include "pipeline/state_format.h"
+#include "postgres/names.h"
 
 namespace walferry {
 namespace {
@@ -25,8 +26,12 @@ bool in_union_view(const SourceSetup& setup, const TableName& table) {
 }  // namespace
 
 ReplicaSet::ReplicaSet(Context& context, std::map<ReplicaKey, ReplicaState> stored,
-                       postgres::Oid publication)
-    : context_(context), publication_(publication) {
+                       ExclusionRecord exclusions, postgres::Oid publication)
+    : context_(context),
+      publication_(publication),
+      system_(postgres::system_identifier(context.source)),
+      exclusions_(std::move(exclusions)),
+      exclusions_dirty_(exclusions_ != ExclusionRecord{}) {
   for (auto& [key, state] : stored) {
     replicas_[key] = std::make_unique<Replica>(context, std::move(state));
   }
@@ -54,19 +59,25 @@ void ReplicaSet::read_catalog() {
   require_all_row_changes(setup, catalog_.publication);
 }
 
-void ReplicaSet::reconcile() {
-  KnownReplicas known;
+Selection ReplicaSet::select_tables() {
+  Known known{{}, exclusions_, system_};
   for (const auto& [key, replica] : replicas_) {
-    if (!replica->state().target_id.empty()) known[key] = &replica->state();
+    if (!replica->state().target_id.empty()) known.replicas[key] = &replica->state();
   }
   read_catalog();
   Selection selection = select(context_.setup, catalog_, known);
+  exclusions_dirty_ = exclusions_dirty_ || selection.exclusions != exclusions_;
+  exclusions_ = selection.exclusions;
+  return selection;
+}
+
+void ReplicaSet::reconcile() {
+  Selection selection = select_tables();
   PublishingResult publishing;
   if (context_.setup.keeps_publication()) {
     publishing = update_publication(context_.source, context_.setup, catalog_, selection);
     if (publishing.changed) {
-      read_catalog();
-      selection = select(context_.setup, catalog_, known);
+      selection = select_tables();
       // If this look shows more to do, the next must not be skipped.
       if (!publishes_as_wanted(catalog_, selection)) catalog_.stamp.clear();
     }
@@ -226,12 +237,15 @@ bool ReplicaSet::complete() const {
 }
 
 bool ReplicaSet::dirty() const {
-  return std::ranges::any_of(replicas_, [](const auto& entry) { return entry.second->dirty(); });
+  return exclusions_dirty_ ||
+         std::ranges::any_of(replicas_, [](const auto& entry) { return entry.second->dirty(); });
 }
 
 std::vector<StateEntry> ReplicaSet::changed_entries() const {
   const std::string slot = context_.setup.slot();
   std::vector<StateEntry> entries;
+  // First, since a write may be cut short, and a table with a copy is not taken for a new one.
+  if (exclusions_dirty_) entries.push_back(encode_state(slot, exclusions_));
   for_each([&](const Replica& replica) {
     if (replica.dirty()) entries.push_back(encode_state(slot, replica.state()));
   });
@@ -242,6 +256,7 @@ std::vector<StateEntry> ReplicaSet::changed_entries() const {
 void ReplicaSet::saved() {
   for_each([](Replica& replica) { replica.saved(); });
   erased_.clear();
+  exclusions_dirty_ = false;
 }
 
 }  // namespace walferry

@@ -16,7 +16,7 @@ namespace walferry {
 class ReplicaSet {
  public:
   ReplicaSet(Context& context, std::map<ReplicaKey, ReplicaState> stored,
-             postgres::Oid publication);
+             ExclusionRecord exclusions, postgres::Oid publication);
 
   // Cheap while nothing has changed. Throws Gap if the publication is not the one it was.
   void look_at_catalog(Lsn checkpoint);
@@ -40,6 +40,7 @@ class ReplicaSet {
 
  private:
   void read_catalog();
+  [[nodiscard]] Selection select_tables();
   void reconcile();
   void follow_renames(const Selection& selection);
   void apply(const Selection& selection, const std::map<TableName, std::string>& unpublished);
@@ -49,7 +50,11 @@ class ReplicaSet {
 
   Context& context_;
   const postgres::Oid publication_;
+  const std::string system_;
   postgres::Catalog catalog_;
+  ExclusionRecord exclusions_;
+  // Storing it again in this term outranks what an earlier process may yet write.
+  bool exclusions_dirty_;
   std::map<ReplicaKey, std::unique_ptr<Replica>> replicas_;
   std::vector<ReplicaKey> erased_;
   std::vector<std::string> refusals_;

@@ -10,6 +10,7 @@
 #include "pipeline/state_format.h"
 #include "postgres/publication.h"
 #include "postgres/slot.h"
+#include "postgres/slot_owner.h"
 
 namespace walferry {
 namespace {
@@ -47,7 +48,10 @@ class Resumer {
     }
     std::optional<Gap::Kind> mended;
     try {
-      if (can_continue()) return {slot_->confirmed, false};
+      if (can_continue()) {
+        sign_publication();
+        return {slot_->confirmed, false};
+      }
     } catch (const Gap& gap) {
       // A slot that walferry gives up is gone without a word: the destination was away.
       const bool given_up =
@@ -161,6 +165,10 @@ class Resumer {
     return postgres::find_publication(source_, setup_.publication());
   }
 
+  void sign_publication() const {
+    if (setup_.keeps_publication()) postgres::sign_publication(source_, name_, setup_.owner());
+  }
+
   // The record says first that a slot is being made, so that a crash leaves none unaccounted for.
   Lsn start_afresh(std::optional<Gap::Kind> gap, const std::function<void()>& patience) {
     std::vector<StateEntry> entries;
@@ -183,6 +191,7 @@ class Resumer {
     if (setup_.keeps_publication() && publication().oid == 0) {
       source_.query(postgres::create_publication_sql(name_, source_.server_version(), {}));
     }
+    sign_publication();
     const postgres::Publication found = publication();
     require_all_row_changes(setup_, found);
     checkpoint.publication_oid = found.oid;

@@ -152,6 +152,11 @@ std::optional<std::string> reason_to_reload(const ReplicaState& state, const Wan
   for (const Column& column : wanted.spec.columns) {
     if (Reason reason = column_change(state, wanted, column)) return reason;
   }
+  for (const Column& column : state.spec.columns) {
+    if (wanted.drop_keeps_values && wanted.shape.excluded.contains(column.id)) {
+      return fmt::format("the stored values of the excluded column {} must go", column.name);
+    }
+  }
   if (state.load && needs_ddl(state, wanted))
     return "its columns changed while it was being loaded";
   return std::nullopt;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "config/naming.h"
+#include "config/url.h"
 #include "pipeline/table_plan.h"
 #include "postgres/sql.h"
 
@@ -43,19 +44,23 @@ bool is_chosen(const SourceSetup& setup, const TableEntry& entry) {
 
 class Selector {
  public:
-  Selector(const SourceSetup& setup, const Catalog& catalog, const KnownReplicas& known)
-      : setup_(setup), source_(setup.source), catalog_(catalog), known_(known) {
-    for (const auto& [key, state] : known) {
-      known_tables_.insert(state->source_table);
-      known_shapes_[state->shape.oid] = &state->shape;
-    }
+  Selector(const SourceSetup& setup, const Catalog& catalog, const Known& known)
+      : setup_(setup),
+        source_(setup.source),
+        catalog_(catalog),
+        known_(known.replicas),
+        exclusions_(decide_exclusions(source_, catalog, known)) {
+    for (const auto& [key, state] : known_) known_tables_.insert(state->source_table);
+    selection_.unmatched = match_settings(source_, catalog, known, exclusions_);
+    selection_.exclusions = std::move(exclusions_.record);
   }
 
   Selection run() {
     for (const auto& [oid, table] : catalog_.tables) add_table(table);
     for (const TablePattern& pattern : source_.tables) expect_match(pattern, "tables");
     for (const TableRule& rule : source_.table_rules) {
-      if (rule.own) expect_match(rule.pattern, "the settings for table");
+      if (!rule.own || has_matched(selection_.exclusions, rule.pattern)) continue;
+      expect_match(rule.pattern, "the settings for table");
     }
     for (const UnifiedConfig& unified : setup_.unified) {
       if (unified.members_are_listed) {
@@ -69,7 +74,6 @@ class Selector {
   void add_table(const SourceTable& table) {
     const TableName& name = table.entry.name;
     const TableConfig settings = table_settings(source_, name);
-    if (!known_tables_.contains(name)) expect_columns(table);
 
     bool own_copy = in_tables(setup_, name);
     std::vector<ViewMembership> views;
@@ -106,15 +110,21 @@ class Selector {
                 const std::string& hash_key, const std::vector<ViewMembership>& views) {
     const TableName& name = table.entry.name;
     const bool named = is_named(setup_, name);
-    const auto shape = known_shapes_.find(table.entry.oid);
+    const Exclusions::Table& excluded = exclusions_.tables.at(table.entry.oid);
+    if (!excluded.reason.empty()) {
+      // Where it has the name of a table with a copy, that copy has stopped, which is trouble.
+      const bool skipped = !excluded.conflict && !known_.contains(key);
+      selection_.refused.push_back({name, key, excluded.reason, skipped, named});
+      return;
+    }
     try {
       check_published(table);
       Wanted wanted =
-          plan_table(catalog_, table, source_, settings,
-                     shape == known_shapes_.end() ? nullptr : shape->second, selection_.notices);
+          plan_table(catalog_, table, source_, settings, excluded.columns, selection_.notices);
+      std::ranges::copy(excluded.notices, std::back_inserter(selection_.notices));
       const DestinationConfig& destination = setup_.destination;
       wanted.spec.name = key.name;
-      wanted.spec.owner = setup_.config_name + "/" + source_.name;
+      wanted.spec.owner = setup_.owner();
       wanted.spec.record_source = key.record_source;
       wanted.spec.hash_key = hash_key;
       wanted.spec.native_arrays = destination.native_arrays;
@@ -123,6 +133,7 @@ class Selector {
       wanted.spec.max_staleness_seconds =
           settings.max_staleness.value_or(destination.bigquery.max_staleness).count();
       wanted.views = views;
+      wanted.drop_keeps_values = destination_kind(destination.url) == DestinationKind::kBigQuery;
       claim(key, std::move(wanted));
     } catch (const Unpublishable& problem) {
       // A table that was replicated and then lost its key is in trouble, not skipped.
@@ -189,30 +200,12 @@ class Selector {
         setting, pattern.text(), source_.publication.empty() ? "" : " of the publication"));
   }
 
-  // A rule with a wildcard may name columns that only some of its tables have.
-  void expect_columns(const SourceTable& table) {
-    for (const TableRule& rule : source_.table_rules) {
-      if (!rule.pattern.exact() || !rule.pattern.matches(table.entry.name)) continue;
-      std::vector<std::string> names =
-          rule.settings.exclude_columns.value_or(std::vector<std::string>{});
-      for (const auto& [name, type] : rule.settings.column_types) names.push_back(name);
-      for (const auto& [name, other] : rule.settings.column_names) names.push_back(name);
-      for (const std::string& name : names) {
-        if (std::ranges::count(table.columns, name, &postgres::SourceColumn::name) != 0) continue;
-        selection_.mistakes.push_back(
-            fmt::format("the settings for {} name the column \"{}\", which it does not have; "
-                        "check the spelling and the case",
-                        table.entry.name.text(), name));
-      }
-    }
-  }
-
   const SourceSetup& setup_;
   const SourceConfig& source_;
   const Catalog& catalog_;
-  const KnownReplicas& known_;
+  const std::map<ReplicaKey, const ReplicaState*>& known_;
+  Exclusions exclusions_;
   std::set<TableName> known_tables_;
-  std::map<Oid, const Shape*> known_shapes_;
   Selection selection_;
 };
 
@@ -273,7 +266,7 @@ std::set<Oid> choose_tables(const SourceSetup& setup, const Catalog& catalog) {
   return chosen;
 }
 
-Selection select(const SourceSetup& setup, const Catalog& catalog, const KnownReplicas& known) {
+Selection select(const SourceSetup& setup, const Catalog& catalog, const Known& known) {
   return Selector(setup, catalog, known).run();
 }
 

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "config/config.h"
+#include "pipeline/exclusions.h"
 #include "pipeline/state.h"
+#include "pipeline/unmatched.h"
 #include "pipeline/wanted.h"
 #include "postgres/catalog.h"
 
@@ -23,6 +25,8 @@ struct SourceSetup {
 
   [[nodiscard]] static SourceSetup of(const Config& config, const SourceConfig& source);
   [[nodiscard]] std::string slot() const;
+  // As in TableSpec. Unlike the slot's name, it differs for any two sources.
+  [[nodiscard]] std::string owner() const { return config_name + "/" + source.name; }
   [[nodiscard]] std::string publication() const;
   [[nodiscard]] bool streams() const { return source.mode != Mode::kLoadOnly; }
   [[nodiscard]] bool keeps_publication() const { return streams() && source.publication.empty(); }
@@ -47,12 +51,12 @@ struct Selection {
   std::map<ReplicaKey, Wanted> wanted;
   std::vector<Refusal> refused;
   std::vector<std::string> notices;
-  // Patterns and column names that match nothing, and never did.
+  // Patterns that match no table, and never did.
   std::vector<std::string> mistakes;
+  std::vector<UnmatchedColumn> unmatched;
+  // To be stored no later than the state of any copy that was planned with it.
+  ExclusionRecord exclusions;
 };
-
-// The stored state of each copy, which must outlive the call.
-using KnownReplicas = std::map<ReplicaKey, const ReplicaState*>;
 
 // Throws kConfig for a publication that is missing, or leaves out some kind of row change.
 void require_all_row_changes(const SourceSetup& setup, const postgres::Publication& publication);
@@ -61,6 +65,6 @@ void require_all_row_changes(const SourceSetup& setup, const postgres::Publicati
 [[nodiscard]] std::set<postgres::Oid> choose_tables(const SourceSetup& setup,
                                                     const postgres::Catalog& catalog);
 [[nodiscard]] Selection select(const SourceSetup& setup, const postgres::Catalog& catalog,
-                               const KnownReplicas& known);
+                               const Known& known);
 
 }  // namespace walferry

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "pipeline/resumption.h"
 #include "pipeline/state_format.h"
+#include "postgres/slot_owner.h"
 
 namespace walferry {
 namespace {
@@ -55,7 +56,7 @@ Session::~Session() {
 
 Session::End Session::run() {
   if (!become_active()) return End::kStopped;
-  store_.emplace(ties_.services.state_writer, slot_);
+  store_.emplace(ties_.services.state_writer, ties_.setup);
   stored_requests_ = store_->record().requests;
   if (!wait_while_paused()) return End::kStopped;
   start();
@@ -84,6 +85,7 @@ bool Session::become_active() {
       fail(Fault::kConfig, "another walferry is replicating this source; stop it first");
     }
     if (waited > milliseconds(500) && !std::exchange(told, true)) {
+      postgres::require_no_other_owner(*source_, slot_, ties_.setup.owner());
       ties_.board->set_state(SourceState::kStandby);
       // The active one will see later commits, or another history.
       ties_.last_seen.reset();
@@ -99,6 +101,10 @@ bool Session::become_active() {
     if (ties_.stop.stop_requested()) return false;
     ties_.board->bell.wait_for(told ? kIdle : 5 * kSoon);
   }
+  holder_.with([this](postgres::Connection& holder) {
+    postgres::require_no_other_owner(holder, slot_, ties_.setup.owner());
+    postgres::lock_as_owner(holder, slot_, ties_.setup.owner());
+  });
   return true;
 }
 
@@ -165,7 +171,8 @@ void Session::start() {
   ties_.board->ledger.exchange(link_->ledger);
   if (ties_.services.once && ties_.setup.streams()) goal_ = postgres::durable_position(*source_);
 
-  replicas_.emplace(context_, std::move(record.replicas), checkpoint.publication_oid);
+  replicas_.emplace(context_, std::move(record.replicas), std::move(record.exclusions),
+                    checkpoint.publication_oid);
   work_a_turn(true);
   if (!ties_.setup.streams()) return;
   // A table that is not to be loaded needs its route before the first change goes by.

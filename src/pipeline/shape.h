@@ -47,7 +47,7 @@ struct Shape {
   // For the columns that are replicated and have any: see postgres::SourceColumn.
   std::map<ColumnId, std::map<postgres::Oid, std::string>> labels;
   std::map<ColumnId, std::string> inner_types;
-  // The names under which columns were excluded, so that a rename does not let one out.
+  // The excluded columns, with the names under which they are excluded.
   std::map<ColumnId, std::string> excluded;
   ColumnId last_column = 0;
   std::string column_stamp;

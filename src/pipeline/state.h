@@ -9,6 +9,7 @@
 
 #include "model/schema.h"
 #include "model/version.h"
+#include "pipeline/exclusion_record.h"
 #include "pipeline/gap.h"
 #include "pipeline/ledger.h"
 #include "pipeline/replay_check.h"
@@ -118,6 +119,9 @@ struct SourceRecord {
   std::optional<Checkpoint> checkpoint;
   std::map<ReplicaKey, ReplicaState> replicas;
   Requests requests;
+  ExclusionRecord exclusions;
+  // Whose record this is, as in TableSpec; empty if it does not say.
+  std::string owner;
 };
 
 }  // namespace walferry

@@ -21,6 +21,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, attributes, until)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeafShape, file, link, attached_by)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, oid, partitioned, layout, labels, inner_types, excluded,
                                    last_column, column_stamp, key_stamp, membership, leaves)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExclusionRecord::Table, oid, name, gone, selected, other_names,
+                                   withheld, columns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RangeSet, all_below, others)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Requests, paused, resync_all, resync_tables)
 
@@ -94,6 +96,13 @@ void replica_fields(const auto& field, auto& replica) {
   field("unswept", replica.unswept);
 }
 
+void exclusion_fields(const auto& field, auto& exclusions) {
+  field("system", exclusions.system);
+  field("tables", exclusions.tables);
+  field("aliases", exclusions.aliases);
+  field("matched", exclusions.matched);
+}
+
 std::string dump(const json& value) {
   return value.dump(-1, ' ', false, json::error_handler_t::replace);
 }
@@ -129,11 +138,22 @@ StateEntry encode_state(const std::string& slot, const Requests& requests) {
   return entry_of(slot + "/requests", requests);
 }
 
+StateEntry encode_state(const std::string& slot, const ExclusionRecord& exclusions) {
+  json document;
+  exclusion_fields(FieldWriter{document}, exclusions);
+  return entry_of(slot + "/exclusions", std::move(document));
+}
+
+StateEntry encode_owner(const std::string& slot, const std::string& owner) {
+  return entry_of(slot + "/owner", {{"owner", owner}});
+}
+
 StateEntry erase_state(const std::string& slot, const ReplicaKey& replica) {
   return {replica_key(slot, replica), "", 0};
 }
 
 void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord& record) {
+  if (entry.value.empty()) return;
   try {
     const json document = json::parse(entry.value);
     if (const int format = document.at("format"); format > kStateFormat) {
@@ -146,6 +166,10 @@ void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord
       record.checkpoint->mending = document.value("mending", false);
     } else if (entry.key == slot + "/requests") {
       document.get_to(record.requests);
+    } else if (entry.key == slot + "/exclusions") {
+      exclusion_fields(FieldReader{document}, record.exclusions);
+    } else if (entry.key == slot + "/owner") {
+      document.at("owner").get_to(record.owner);
     } else if (entry.key.starts_with(slot + "/table/")) {
       ReplicaState replica;
       replica_fields(FieldReader{document}, replica);

@@ -15,8 +15,10 @@ constexpr int kStateFormat = 1;
 [[nodiscard]] StateEntry encode_state(const std::string& slot, const Checkpoint& checkpoint);
 [[nodiscard]] StateEntry encode_state(const std::string& slot, const ReplicaState& replica);
 [[nodiscard]] StateEntry encode_state(const std::string& slot, const Requests& requests);
+[[nodiscard]] StateEntry encode_state(const std::string& slot, const ExclusionRecord& exclusions);
+[[nodiscard]] StateEntry encode_owner(const std::string& slot, const std::string& owner);
 [[nodiscard]] StateEntry erase_state(const std::string& slot, const ReplicaKey& replica);
-// Throws kConfig for an entry that is damaged or from a newer release.
+// Passes over an erased key. Throws kConfig for an entry that is damaged or from a newer release.
 void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord& record);
 
 }  // namespace walferry

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <thread>
 
 #include "pipeline/state_format.h"
+#include "postgres/slot_owner.h"
 
 namespace walferry {
 namespace {
@@ -13,6 +15,14 @@ namespace {
 constexpr int kCountBits = 26;
 constexpr std::chrono::milliseconds kTermTick{16};
 constexpr std::chrono::milliseconds kLinger{300};
+
+// A record that does not say whose it is still has its tables to tell.
+std::set<std::string> owners_of(const SourceRecord& record) {
+  if (!record.owner.empty()) return {record.owner};
+  std::set<std::string> owners;
+  for (const auto& [key, replica] : record.replicas) owners.insert(replica.spec.owner);
+  return owners;
+}
 
 }  // namespace
 
@@ -42,23 +52,33 @@ void StateWriter::write(std::vector<StateEntry> entries, bool linger) {
   if (group->failure) std::rethrow_exception(group->failure);
 }
 
-StateStore::StateStore(StateWriter& writer, const std::string& slot) : writer_(writer) {
-  // The clock is for erased keys, whose revisions are not read.
+StateStore::StateStore(StateWriter& writer, const SourceSetup& setup)
+    : writer_(writer), slot_(setup.slot()), owner_(setup.owner()) {
+  // The clock is for a term whose writes are all still on their way, and so cannot be read.
   auto term =
       static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch() / kTermTick);
-  for (const StateEntry& entry : writer.destination().read_state(slot + "/")) {
-    decode_state(slot, entry, record_);
-    keys_.push_back(entry.key);
+  for (const StateEntry& entry : writer.destination().read_state(slot_ + "/")) {
+    decode_state(slot_, entry, record_);
+    if (!entry.value.empty()) keys_.push_back(entry.key);
     term = std::max(term, entry.revision >> kCountBits);
   }
   revision_ = (term + 1) << kCountBits;
+  const std::set<std::string> owners = owners_of(record_);
+  if (!owners.empty() && !owners.contains(owner_)) {
+    postgres::refuse_shared_slot(slot_, owner_, *owners.begin());
+  }
 }
 
 void StateStore::write(std::vector<StateEntry> entries, bool linger) {
   if (entries.empty()) return;
+  const bool signs =
+      record_.owner.empty() &&
+      std::ranges::any_of(entries, [](const StateEntry& entry) { return !entry.value.empty(); });
+  if (signs) entries.insert(entries.begin(), encode_owner(slot_, owner_));
   ++revision_;
   for (StateEntry& entry : entries) entry.revision = revision_;
   writer_.write(std::move(entries), linger);
+  if (signs) record_.owner = owner_;
 }
 
 }  // namespace walferry

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "destination/destination.h"
+#include "pipeline/selection.h"
 #include "pipeline/state.h"
 
 namespace walferry {
@@ -41,16 +42,18 @@ class StateWriter {
 // outranks what an earlier one did, even if that arrives later.
 class StateStore {
  public:
-  // Reads the state.
-  StateStore(StateWriter& writer, const std::string& slot);
+  // Reads the state. Throws kConfig if it is that of another source with the same slot name.
+  StateStore(StateWriter& writer, const SourceSetup& setup);
 
   [[nodiscard]] SourceRecord& record() { return record_; }
-  // Those that were read.
+  // Those that were read, and are not erased.
   [[nodiscard]] const std::vector<std::string>& keys() const { return keys_; }
   void write(std::vector<StateEntry> entries, bool linger = false);
 
  private:
   StateWriter& writer_;
+  const std::string slot_;
+  const std::string owner_;
   SourceRecord record_;
   std::vector<std::string> keys_;
   std::uint64_t revision_ = 0;

@@ -36,11 +36,12 @@ class TablePlanner {
         streams_(source.mode != Mode::kLoadOnly),
         sql_name_(postgres::quote_name(table.entry.name)) {}
 
-  Wanted plan(const Shape* known, Names& notices) {
+  Wanted plan(const ExcludedColumns& excluded, Names& notices) {
+    wanted_.shape.excluded = excluded;
     check_storage();
     const UniqueIndex& index = settings_.key ? configured_key(*settings_.key) : natural_key();
     check_row_security();
-    choose_columns(known, notices);
+    choose_columns(notices);
     for (const std::string& name : settings_.key.value_or(index.columns)) {
       wanted_.spec.key.push_back(locate(name, "the key"));
     }
@@ -150,22 +151,9 @@ class TablePlanner {
     return table_.has_column_list || catalog_.publication.generated_columns || will_create;
   }
 
-  [[nodiscard]] std::optional<std::string> excluded_as(const SourceColumn& column,
-                                                       const Shape* known) const {
-    if (!settings_.exclude_columns) return std::nullopt;
-    if (has(*settings_.exclude_columns, column.name)) return column.name;
-    if (known == nullptr) return std::nullopt;
-    const auto earlier = known->excluded.find(column.id);
-    if (earlier == known->excluded.end() || !has(*settings_.exclude_columns, earlier->second)) {
-      return std::nullopt;
-    }
-    return earlier->second;
-  }
-
-  void choose_columns(const Shape* known, Names& notices) {
+  void choose_columns(Names& notices) {
     for (const SourceColumn& column : table_.columns) {
-      const std::optional<std::string> exclusion = excluded_as(column, known);
-      if (exclusion) wanted_.shape.excluded[column.id] = *exclusion;
+      const bool exclusion = wanted_.shape.excluded.contains(column.id);
       if (is_sent(column)) {
         wanted_.shape.layout.attributes.push_back(
             {column.id, column.name, column.type_oid, column.type_modifier});
@@ -199,12 +187,23 @@ class TablePlanner {
     if (!column.inner_types.empty()) wanted_.shape.inner_types[column.id] = column.inner_types;
   }
 
+  void require_not_excluded(const std::string& name, const char* setting) const {
+    const auto column = std::ranges::find(table_.columns, name, &SourceColumn::name);
+    if (column == table_.columns.end() || !wanted_.shape.excluded.contains(column->id)) return;
+    fail(
+        Fault::kConfig,
+        "{} needs the column {}, which is excluded; leave the table out with exclude_tables or, to "
+        "copy the column, {}",
+        setting, name, advice_to_include(table_.entry.name, wanted_.shape.excluded.at(column->id)));
+  }
+
   // Marks a column as one that delete markers must carry, and returns its place in the spec.
   std::size_t locate(const std::string& name, const char* setting) {
+    require_not_excluded(name, setting);
     const auto found = std::ranges::find(wanted_.source_columns, name);
     if (found == wanted_.source_columns.end()) {
       fail(Fault::kConfig,
-           "{} needs the column {}, which is missing, excluded, generated or not published; "
+           "{} needs the column {}, which is missing, generated or not published; "
            "replicate that column, or choose others",
            setting, name);
     }
@@ -309,9 +308,9 @@ std::string take_quoted(std::string_view& text) {
 }  // namespace
 
 Wanted plan_table(const postgres::Catalog& catalog, const SourceTable& table,
-                  const SourceConfig& source, const TableConfig& settings, const Shape* known,
-                  std::vector<std::string>& notices) {
-  return TablePlanner(catalog, table, source, settings).plan(known, notices);
+                  const SourceConfig& source, const TableConfig& settings,
+                  const ExcludedColumns& excluded, std::vector<std::string>& notices) {
+  return TablePlanner(catalog, table, source, settings).plan(excluded, notices);
 }
 
 std::vector<std::string> names_in(std::string_view expression) {

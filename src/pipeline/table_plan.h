@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "config/config.h"
+#include "pipeline/exclusions.h"
 #include "pipeline/wanted.h"
 #include "postgres/catalog.h"
 
@@ -18,11 +19,10 @@ class Unpublishable : public std::runtime_error {
 };
 
 // Chooses a table's columns and key, and checks its settings. Fills in all of Wanted but where the
-// rows go. `known` is the shape that was last replicated, or null. Throws Unpublishable, or
-// kConfig for settings that would not give an exact copy.
+// rows go. Throws Unpublishable, or kConfig for settings that would not give an exact copy.
 [[nodiscard]] Wanted plan_table(const postgres::Catalog& catalog,
                                 const postgres::SourceTable& table, const SourceConfig& source,
-                                const TableConfig& settings, const Shape* known,
+                                const TableConfig& settings, const ExcludedColumns& excluded,
                                 std::vector<std::string>& notices);
 
 // The names that an SQL expression uses, other than those of functions.

@@ -47,6 +47,8 @@ struct Wanted {
   bool apply_truncate = true;
   // Whether the table can be emptied only by a TRUNCATE that the stream reports.
   bool truncates_arrive = false;
+  // The destination only hides a column that is dropped, so it takes a reload to erase the values.
+  bool drop_keeps_values = false;
 };
 
 }  // namespace walferry

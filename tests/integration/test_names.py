@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.integration.helpers import BIG, assert_refused
+from tests.integration.helpers import BIG, assert_refused, assert_said, create_numbers
 from tests.support.postgres import literal, quote
 
 
@@ -61,3 +61,62 @@ def test_a_column_with_the_name_of_one_of_walferrys(ferry, source):
     ferry.configure_table("t", column_names={"_version": "version"})
     ferry.once()
     assert ferry.rows("t") == [(1, 2)]
+
+
+def become_a_namesake(ferry, source):
+    """Turns the name N_a with the source b into N with a_b, which has the same slot name."""
+    ferry.config["name"] = ferry.name
+    ferry.config["listen"] = "off"
+    ferry.config["sources"] = {"a_b": {**ferry.config["sources"]["b"], "url": source.url,
+                                       "database": f"{ferry.name}_other", "on_gap": "reload"}}
+
+
+def assert_every_command_refuses(ferry):
+    for command, status in [("run", 2), ("check", 1), ("remove --yes --force", 1)]:
+        assert_said(ferry.command(*command.split(), status=status),
+                    f"walferry_{ferry.name}_a_b", "another name")
+    resync = ferry.spawn("resync", "--all", "-c", ferry.write_config())
+    assert resync.wait() != 0
+    assert_said(resync.log, "another name")
+
+
+@pytest.fixture
+def first(ferry):
+    source = ferry.add_source("b")
+    create_numbers(source)
+    ferry.config["name"] += "_a"
+    return source
+
+
+@pytest.mark.every_destination
+def test_two_setups_with_one_slot_name_and_one_destination(ferry, first):
+    ferry.configure(mode="load_only")
+    ferry.once()
+    other = ferry.add_source("other")
+    create_numbers(other, rows=5)
+    original = dict(ferry.config)
+    become_a_namesake(ferry, other)
+    assert_every_command_refuses(ferry)
+    ferry.config = original
+    ferry.command("verify", "--from", "b")
+
+
+def test_two_setups_with_one_slot_name_and_one_source(ferry, first):
+    ferry.once()
+    original = dict(ferry.config)
+    become_a_namesake(ferry, first)
+    ferry.config["destination"] = {**original["destination"], "state_database": f"{ferry.name}_2"}
+    assert_every_command_refuses(ferry)
+    ferry.config = original
+    assert "loading" not in ferry.once()
+
+
+def test_a_namesake_does_not_stand_by_for_one_that_has_no_publication_of_its_own(ferry, first):
+    first.run("CREATE PUBLICATION given FOR TABLE t")
+    ferry.configure(publication="given")
+    ferry.follow()
+    become_a_namesake(ferry, first)
+    ferry.config["destination"]["state_database"] += "_2"
+    assert_every_command_refuses(ferry)
+    first.run("INSERT INTO t VALUES (4)")
+    ferry.wait_until_equal("t")

@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +42,20 @@ def test_the_data_stays_and_a_later_run_starts_afresh(ferry, source):
     source.run("DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (4)")
     ferry.once()
     assert ferry.rows("t") == [(2, 0), (3, 0), (4, 0)]
+
+
+@pytest.mark.every_destination
+def test_a_run_after_a_removal_by_a_host_whose_clock_is_ahead(ferry, source):
+    create_numbers(source)
+    ferry.once()
+    [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    removal = ferry.spawn("remove", "--yes", "-c", ferry.write_config(), env={
+        "LD_PRELOAD": str(library), "FAKETIME": "+30m", "FAKETIME_DONT_FAKE_MONOTONIC": "1"})
+    assert removal.wait() == 0
+    ferry.once()
+    source.run("INSERT INTO t VALUES (4)")
+    assert "loading" not in ferry.once()
+    assert len(ferry.rows("t")) == 4
 
 
 def test_it_asks_first(ferry, source):

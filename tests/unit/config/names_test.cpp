@@ -62,6 +62,23 @@ TEST(SlotName, StaysLegalAndDistinct) {
   EXPECT_NE(slot_name(long_name, "a"), slot_name(long_name, "b"));
 }
 
+TEST(SlotName, IsNotSharedByTwoSources) {
+  for (const std::string& odd : {std::string("EU"), std::string(63, 'x')}) {
+    const std::string plain = slot_name("main", odd).substr(slot_prefix("main").size());
+    const std::string text =
+        "sources." + odd + ".url = 'dbname=a'\nsources." + plain + ".url = 'dbname=b'";
+    EXPECT_THAT(refusal([&] { return parse_config(text, "f"); }),
+                testing::HasSubstr("come to one slot name"));
+  }
+}
+
+TEST(Exclusions, AColumnIsNotBothExcludedAndIncluded) {
+  const char* text =
+      "table.t = { exclude_columns = ['a'], include_columns = ['a'] }\nsources.s.url = 'dbname=a'";
+  EXPECT_THAT(refusal([&] { return parse_config(text, "f"); }),
+              testing::HasSubstr("is in exclude_columns too"));
+}
+
 TEST(Template, DoesNotExpandWhatItPutIn) {
   EXPECT_EQ(expand_template("{schema}_{table}_{source}", "jp", {"{table}", "t"}), "{table}_t_jp");
 }

@@ -32,9 +32,9 @@ struct SampleTable {
         ++table.last_column, name, type, -1, {type == kText ? Kind::kText : Kind::kInt32}});
   }
 
-  [[nodiscard]] Wanted wanted(const Shape* known = nullptr) const {
+  [[nodiscard]] Wanted wanted() const {
     std::vector<std::string> notices;
-    return plan_table(catalog, table, source, settings, known, notices);
+    return plan_table(catalog, table, source, settings, excluded, notices);
   }
 
   [[nodiscard]] ReplicaState loaded() const {
@@ -49,6 +49,7 @@ struct SampleTable {
   postgres::SourceTable table;
   SourceConfig source;
   TableConfig settings;
+  ExcludedColumns excluded;
 };
 
 }  // namespace walferry

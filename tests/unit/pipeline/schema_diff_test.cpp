@@ -105,17 +105,19 @@ TEST_F(SchemaDiff, EnumLabelsMayBeAddedButNotRenamed) {
 }
 
 TEST_F(SchemaDiff, AColumnThatIsNoLongerExcludedNeedsAReload) {
-  settings.exclude_columns = {{"body"}};
+  excluded = {{2, "body"}};
   state = loaded();
-  settings.exclude_columns.reset();
+  excluded.clear();
   EXPECT_EQ(reload(), "the column body came with values of its own");
 }
 
-TEST_F(SchemaDiff, AnExcludedColumnStaysOutWhenItIsRenamed) {
-  settings.exclude_columns = {{"body"}};
+TEST_F(SchemaDiff, ExcludingAColumnNeedsAReloadOnlyWhereADropKeepsItsValues) {
   state = loaded();
-  table.columns[1].name = "text";
-  EXPECT_EQ(wanted(&state.shape).source_columns, (std::vector<std::string>{"id", "n"}));
+  excluded = {{2, "body"}};
+  Wanted now = wanted();
+  EXPECT_EQ(reason_to_reload(state, now), std::nullopt);
+  now.drop_keeps_values = true;
+  EXPECT_EQ(reason_to_reload(state, now), "the stored values of the excluded column body must go");
 }
 
 TEST_F(SchemaDiff, SortAndPartitionColumnsMustComeWithDeletes) {
