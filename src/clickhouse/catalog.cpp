@@ -10,13 +10,13 @@
 namespace walferry::clickhouse {
 namespace {
 
-Objects read_objects(Server& server, const std::string& condition) {
+Objects read_objects(Server& server, const std::string& from_where) {
   Objects objects;
   for (const Row& row : server.select(
            "SELECT database, name, comment, engine_full, sorting_key, partition_key, "
            "arrayStringConcat(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, "
-           "dependencies_table), ', ') FROM system.tables WHERE " +
-           condition)) {
+           "dependencies_table), ', ') FROM " +
+           from_where)) {
     objects.all.push_back({.name = {row.at(0), row.at(1)},
                            .marker = parse_marker(row.at(2)),
                            .engine = row.at(3),
@@ -49,8 +49,17 @@ Objects look_up(Server& server, const std::vector<TableName>& names, std::string
   tests.reserve(names.size() + 1);
   for (const TableName& name : names) tests.push_back("name = " + literal(name.table));
   if (!prefix.empty()) tests.push_back("startsWith(name, " + literal(prefix) + ")");
-  return read_objects(server, fmt::format("database = {} AND ({})", literal(names.front().space),
-                                          join(tests, " OR ")));
+  return read_objects(server, fmt::format("system.tables WHERE database = {} AND ({})",
+                                          literal(names.front().space), join(tests, " OR ")));
+}
+
+Objects look_up_in(Server& server, std::string_view tables, const TableName& name,
+                   std::string_view prefix, bool skip_unavailable) {
+  return read_objects(server,
+                      fmt::format("{} WHERE database = {} AND (name = {} OR startsWith(name, {})) "
+                                  "SETTINGS skip_unavailable_shards = {:d}",
+                                  tables, literal(name.space), literal(name.table), literal(prefix),
+                                  skip_unavailable));
 }
 
 StoredColumns read_columns(Server& server, const TableName& table) {

@@ -32,6 +32,11 @@ struct Objects {
 [[nodiscard]] Objects look_up(Server& server, const std::vector<TableName>& names,
                               std::string_view prefix = {});
 
+// The same from `tables`, an expression that reads system.tables on other servers. With
+// `skip_unavailable`, one that is down adds nothing.
+[[nodiscard]] Objects look_up_in(Server& server, std::string_view tables, const TableName& name,
+                                 std::string_view prefix, bool skip_unavailable);
+
 [[nodiscard]] StoredColumns read_columns(Server& server, const TableName& table);
 [[nodiscard]] bool has_database(Server& server, const std::string& database);
 [[nodiscard]] bool has_table(Server& server, const TableName& table);

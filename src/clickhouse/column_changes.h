@@ -17,10 +17,12 @@ struct ColumnChanges {
 };
 
 // What is left to do to take a table with the `actual` columns from one spec to the next. None if
-// only a reload can do it. No I/O.
+// only a reload can do it, as when a column has been dropped, retyped or replaced by a statement
+// that came late. `numbered` says that the columns' comments can be trusted to tell that. No I/O.
 [[nodiscard]] std::optional<ColumnChanges> plan_column_changes(const TableSpec& from,
                                                                const TableSpec& to,
                                                                const StoredColumns& actual,
-                                                               const Features& features);
+                                                               const Features& features,
+                                                               bool numbered = true);
 
 }  // namespace walferry::clickhouse

@@ -87,6 +87,10 @@ std::string value_expression(const Codec& codec, std::string_view bytes) {
     return fmt::format("reinterpret(unhex('{}'), {})", values::format_bytes(bytes).substr(2),
                        literal(bare.text()));
   }
+  // A reader whose profile has no Time64 can call this function, and cannot cast.
+  if (bare.family == Family::kTime64) {
+    return fmt::format("toTime64({}, {})", literal(codec.decode(bytes)), bare.scale);
+  }
   return fmt::format("CAST({} AS {})", literal(codec.decode(bytes)), bare.text());
 }
 
@@ -104,7 +108,16 @@ const StoredColumn* find_column(const StoredColumns& columns, std::string_view n
   return found == columns.end() ? nullptr : &*found;
 }
 
-Design design_table(const TableSpec& spec, const Features& features) {
+std::optional<StoredType> type_like(const StoredType& stored, const TableSpec& spec,
+                                    std::size_t position) {
+  for (const bool time_type : {true, false}) {
+    StoredType type = column_type(spec, position, {.time_type = time_type});
+    if (type.family == stored.family && type.array == stored.array) return type;
+  }
+  return std::nullopt;
+}
+
+Design design_table(const TableSpec& spec, const Features& features, const StoredColumns& present) {
   Design design{.order = order_names(spec), .partition_by = spec.partition_by};
   const std::string key = identifiers(key_names(spec));
   if (spec.record_source) {
@@ -115,7 +128,11 @@ Design design_table(const TableSpec& spec, const Features& features) {
   }
   for (std::size_t position = 0; position < spec.columns.size(); ++position) {
     const Column& column = spec.columns[position];
-    const StoredType& type = design.types.emplace_back(column_type(spec, position, features));
+    const StoredColumn* namesake = find_column(present, column.name);
+    const auto stored = namesake != nullptr ? parse_type(namesake->type) : std::nullopt;
+    const auto kept = stored ? type_like(*stored, spec, position) : std::nullopt;
+    const StoredType& type =
+        design.types.emplace_back(kept ? *kept : column_type(spec, position, features));
     design.columns.push_back({.name = column.name,
                               .type = type.text(),
                               .comment = fmt::format("{} column {}", kOurColumn, column.id)});
@@ -159,6 +176,23 @@ bool serves(std::string_view actual, std::string_view wanted) {
   if (!have || !want) return actual == wanted;
   if (!want->nullable) have->nullable = false;
   return have->plain() == want->plain();
+}
+
+bool holds_all_of(std::string_view actual, std::string_view wanted) {
+  const auto have = parse_type(actual);
+  const auto want = parse_type(wanted);
+  return serves(actual, wanted) || (have && want && widen(*have, *want) == have);
+}
+
+bool misnumbered(const StoredColumn& present, const StoredColumn& wanted,
+                 const StoredColumns& actual) {
+  if (present.comment.empty()) return !adopted(actual);
+  return present.comment.starts_with(kOurColumn) && present.comment != wanted.comment;
+}
+
+bool adopted(const StoredColumns& actual) {
+  const StoredColumn* version = find_column(actual, kVersion);
+  return version == nullptr || version->comment != kOurColumn;
 }
 
 std::string describe_misfit(const StoredColumns& actual, const Design& design) {

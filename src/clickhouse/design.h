@@ -37,8 +37,14 @@ struct Design {
   std::string layout;
 };
 
-// Throws kConfig for a type override or a column name that cannot work.
-[[nodiscard]] Design design_table(const TableSpec& spec, const Features& features);
+// Throws kConfig for a type override or a column name that cannot work. Default types depend on
+// the server, which can change under a table. So a column that is among the `present` ones keeps
+// its type, if some server would have given it that.
+[[nodiscard]] Design design_table(const TableSpec& spec, const Features& features,
+                                  const StoredColumns& present = {});
+// The type like `stored` that the spec's column gets on some server, if there is one.
+[[nodiscard]] std::optional<StoredType> type_like(const StoredType& stored, const TableSpec& spec,
+                                                  std::size_t position);
 
 [[nodiscard]] std::vector<std::string> key_names(const TableSpec& spec);
 // The columns of ORDER BY.
@@ -50,6 +56,14 @@ struct Design {
 
 // Whether a column of type `actual` serves for one that should be `wanted`.
 [[nodiscard]] bool serves(std::string_view actual, std::string_view wanted);
+// Whether it holds every value of that type, as a wider one does too.
+[[nodiscard]] bool holds_all_of(std::string_view actual, std::string_view wanted);
+// Whether the comment of `present`, one of the `actual` columns, shows that it was not made as
+// `wanted` is: for this source column. A comment of the user's own tells nothing.
+[[nodiscard]] bool misnumbered(const StoredColumn& present, const StoredColumn& wanted,
+                               const StoredColumns& actual);
+// Whether the user made the table, whose columns then have no comments to go by.
+[[nodiscard]] bool adopted(const StoredColumns& actual);
 // Why these columns are not the design's; empty if they are. The user's own additions may stay.
 [[nodiscard]] std::string describe_misfit(const StoredColumns& actual, const Design& design);
 

@@ -54,8 +54,7 @@ class ClickHouse final : public Destination {
     return spec.record_source ? unified_.create(spec) : own_tables::create(cluster_, spec, floor);
   }
   TargetPtr open(const TableSpec& spec, const std::string& id) override {
-    if (spec.record_source && !unified_.has_member(spec, id)) return nullptr;
-    return open_table(cluster_, spec, id);
+    return spec.record_source ? unified_.open(spec, id) : open_table(cluster_, spec, id);
   }
   TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
                   Version floor) override {

@@ -8,6 +8,7 @@
 #include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
 #include "clickhouse/storage.h"
+#include "clickhouse/swap.h"
 
 namespace walferry::clickhouse {
 namespace {

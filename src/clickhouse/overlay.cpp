@@ -25,12 +25,6 @@ std::string key_identity(const Exposure& exposure) {
   return "toString(tuple" + key + ")";
 }
 
-bool holds_all_of(const std::string& actual, const std::string& wanted) {
-  const auto have = parse_type(actual);
-  const auto want = parse_type(wanted);
-  return actual == wanted || (have && want && widen(*have, *want) == have);
-}
-
 }  // namespace
 
 TableName overlay_name(const TableName& table) {

@@ -4,10 +4,10 @@
 
 #include "base/log.h"
 #include "clickhouse/column_changes.h"
-#include "clickhouse/errors.h"
 #include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
 #include "clickhouse/storage.h"
+#include "clickhouse/swap.h"
 
 namespace walferry::clickhouse::own_tables {
 namespace {
@@ -24,10 +24,6 @@ std::vector<Facade> facades_of(const Cluster& cluster, const TableSpec& spec, co
   return make_facades(cluster, exposure);
 }
 
-Objects survey(const Cluster& cluster, const Node& node, const TableName& table) {
-  return look_up(*node.server, names_taken(cluster, table), staging_prefix(table));
-}
-
 // `objects` is a survey; it is kept up to date.
 void publish_facades(const Cluster& cluster, const Node& node, const TableName& table,
                      const std::vector<Facade>& facades, Objects& objects) {
@@ -38,29 +34,34 @@ void publish_facades(const Cluster& cluster, const Node& node, const TableName& 
   }
 }
 
-bool holds(const Object* table, const std::string& id) {
-  return table != nullptr && table->marker.role == Role::kTable && table->marker.id == id;
-}
-
 // What `create` has to do.
 class Creation {
  public:
   Creation(Cluster& cluster, const TableSpec& spec)
       : cluster_(&cluster),
         spec_(&spec),
-        design_(design_table(spec, cluster.features())),
-        storage_(cluster.storage(spec.name)),
-        marker_(make_marker(cluster, spec, design_, random_id())) {
+        features_(cluster.features()),
+        design_(design_table(spec, features_)),
+        storage_(cluster.storage(spec.name)) {
     for (const Node& node : cluster.nodes()) {
       check_names_free(cluster, *node.server, spec, design_,
                        surveys_.emplace_back(survey(cluster, node, spec.name)));
     }
-    const auto ours = [&](const Objects& objects) { return table_in(objects) != nullptr; };
-    if (std::ranges::none_of(surveys_, ours)) return;
-    staged_ = !reusable();
-    if (!staged_) marker_.id = table_in(surveys_.front())->marker.id;
+    for (std::size_t node = 0; node < surveys_.size() && !staged_; ++node) {
+      if (const Object* table = table_in(surveys_[node])) {
+        keep_types(*table, *cluster.nodes()[node].server);
+        staged_ = true;
+      }
+    }
+    marker_ = make_marker(cluster, spec, design_, random_id());
+    if (staged_ && reusable()) {
+      staged_ = false;
+      marker_ = table_in(surveys_.front())->marker;
+    }
+    features_.wide_timestamps = features_for(cluster, marker_).wide_timestamps;
   }
 
+  [[nodiscard]] const Features& features() const { return features_; }
   [[nodiscard]] const Design& design() const { return design_; }
   [[nodiscard]] const std::string& id() const { return marker_.id; }
   [[nodiscard]] TableName table() const {
@@ -93,6 +94,9 @@ class Creation {
       statements = claim_statements(*cluster_, node, storage_, adopted, design_, marker_);
     }
     const StoredColumns columns = reused ? read_columns(*node.server, storage_) : design_.columns;
+    if (const auto commands = renumbering(columns); !commands.empty()) {
+      statements.push_back(alter_statement(node, storage_, commands));
+    }
     if (!starts_from_nothing()) floor = {};
     for (const Facade& facade : facades_of(*cluster_, *spec_, id(), columns, floor)) {
       const Object* present = objects.find(facade.name);
@@ -110,8 +114,36 @@ class Creation {
     return table != nullptr && table->marker.role == Role::kTable ? table : nullptr;
   }
 
+  // Also for a fresh table that is to replace this one.
+  void keep_types(const Object& table, Server& server) {
+    features_ = features_for(*cluster_, table.marker);
+    // There a time is a String only by an override that has gone, or from when it was text.
+    const bool times_are_native = features_.time_type && !table.marker.time_type.empty();
+    design_ = design_table(*spec_, features_,
+                           times_are_native ? StoredColumns{} : read_columns(server, storage_));
+  }
+
+  // A reload in place may fill a column from another source column than the one it was made for.
+  [[nodiscard]] std::vector<std::string> renumbering(const StoredColumns& actual) const {
+    std::vector<std::string> commands;
+    for (const Column& column : spec_->columns) {
+      const StoredColumn& wanted = *find_column(design_.columns, column.name);
+      const StoredColumn* present = find_column(actual, column.name);
+      if (present == nullptr || !misnumbered(*present, wanted, actual)) continue;
+      commands.push_back(
+          fmt::format("COMMENT COLUMN {} {}", identifier(column.name), literal(wanted.comment)));
+    }
+    return commands;
+  }
+
   [[nodiscard]] bool reusable() const {
     const Object* first = table_in(surveys_.front());
+    const Objects others = look_behind(*cluster_, cluster_->nodes().front(), spec_->name);
+    for (const Object& other : others.all) {
+      // A swap would drop it.
+      if (other.name == storage_ && other.marker.owner != spec_->owner) refuse_taken(other);
+    }
+    if (first == nullptr || !agree(others, *first)) return false;
     for (std::size_t node = 0; node < surveys_.size(); ++node) {
       const Object* table = table_in(surveys_[node]);
       if (table == nullptr || table->marker != first->marker ||
@@ -126,6 +158,7 @@ class Creation {
 
   Cluster* cluster_;
   const TableSpec* spec_;
+  Features features_;
   Design design_;
   TableName storage_;
   Marker marker_;
@@ -133,88 +166,34 @@ class Creation {
   bool staged_ = false;
 };
 
-// Exchanges the facades along with the table, so that readers go straight from the old pair to the
-// new. `objects` is from before; the old objects end up under staging names.
-void swap_in(const Node& node, const TableName& staged, const Object& old,
-             const std::vector<Facade>& facades, const Objects& objects) {
-  const auto pair = [](const TableName& a, const TableName& b) {
-    return identifier(a) + " AND " + identifier(b);
-  };
-  std::vector<std::string> pairs = {pair(staged, old.name)};
-  for (const Facade& facade : facades) {
-    if (objects.find(facade.name) == nullptr) {
-      // The view needs it from the moment of the exchange.
-      if (facade.role == Role::kOverlay) run(node, {facade.statement(facade.name, node)});
-      continue;
-    }
-    const TableName spare{staged.space, fmt::format("{}_{}", staged.table, pairs.size())};
-    // An earlier try may have left one that has another floor.
-    if (objects.find(spare) != nullptr) drop(node, spare);
-    run(node, {facade.statement(spare, node)});
-    pairs.push_back(pair(spare, facade.name));
-  }
-  try {
-    run(node, {"EXCHANGE TABLES " + join(pairs) + node.on_cluster});
-  } catch (const ServerError& error) {
-    // A Replicated database exchanges one pair at a time.
-    if (error.code() != kNotImplemented) throw;
-    run(node, {"EXCHANGE TABLES " + pairs.front() + node.on_cluster});
-  }
-  log::info("{} was replaced by a fresh table, without anything that was added to it by hand",
-            old.name.text());
-  if (!old.dependents.empty()) {
-    log::warn(
-        "{}: the reloaded rows did not pass through the materialized "
-        "view {}; refill that view's table, and check its query against the new columns",
-        old.name.text(), old.dependents);
-  }
-}
-
-Objects survey_after_swap(const Cluster& cluster, const Node& node, const TableTarget& target) {
-  const TableName storage = cluster.storage(target.spec().name);
-  Objects objects = survey(cluster, node, target.spec().name);
-  if (!holds(objects.find(storage), target.id())) {
-    fail(Fault::kTransient, "{}: an earlier swap arrived late and undid this one", storage.text());
-  }
-  return objects;
-}
-
-// Gives the table's columns.
-StoredColumns expose_on(const Cluster& cluster, const Node& node, const TableTarget& target,
-                        Version floor) {
-  const TableSpec& spec = target.spec();
+TargetPtr expose_on(const Cluster& cluster, const Node& node, const TableSpec& spec,
+                    const std::string& id, Version floor) {
   const TableName storage = cluster.storage(spec.name);
-  const TableName staged = staging_name(spec.name, target.id());
+  const auto is_staged = [prefix = staging_name(spec.name, id).table](const Object& object) {
+    return object.name.table.starts_with(prefix);
+  };
+  const auto facades = [&](const StoredColumns& columns) {
+    return facades_of(cluster, spec, id, columns, floor);
+  };
   Objects objects = survey(cluster, node, spec.name);
-  const Object* old = objects.find(storage);
-  // The ids tell whether the swap is done; a second one would undo it.
-  const bool waiting = holds(objects.find(staged), target.id());
-  const bool had_staged = objects.find(staged) != nullptr;
-  if (!waiting && !holds(old, target.id())) {
+  if (find_table(objects, id) == nullptr) {
     fail(Fault::kRejected, "{}: the table is gone from ClickHouse at {}; resync it", storage.text(),
          node.server->address());
   }
-  StoredColumns columns = read_columns(*node.server, waiting ? staged : storage);
-  const std::vector<Facade> facades = facades_of(cluster, spec, target.id(), columns, floor);
-  if (waiting) {
-    check_facade_names(cluster, spec.name, objects);
-    if (old == nullptr) {
-      run(node, {fmt::format("RENAME TABLE {} TO {}{}", identifier(staged), identifier(storage),
-                             node.on_cluster)});
-    } else if (old->marker.role == Role::kTable && old->marker.owner == spec.owner) {
-      swap_in(node, staged, *old, facades, objects);
-    } else {
-      refuse_taken(*old);
-    }
-    objects = survey_after_swap(cluster, node, target);
+  // The old table stays until every server has swapped, so a later try knows to look at them all.
+  const bool swaps = std::ranges::any_of(objects.all, is_staged);
+  if (swaps) {
+    swap_in(cluster, node, spec, id, objects, facades);
+    objects = survey_after_swap(cluster, node, spec.name, id);
   }
-  publish_facades(cluster, node, spec.name, facades, objects);
+  const Marker marker = find_table(objects, id)->marker;
+  const StoredColumns columns = read_columns(*node.server, storage);
+  publish_facades(cluster, node, spec.name, facades(columns), objects);
   for (const Object& object : objects.all) {
-    if (object.name.table.starts_with(staged.table)) drop(node, object.name);
+    if (is_staged(object)) drop(node, object.name);
   }
-  // Only from here on does a late swap find nothing to exchange.
-  if (had_staged) survey_after_swap(cluster, node, target);
-  return columns;
+  if (swaps) static_cast<void>(survey_after_swap(cluster, node, spec.name, id));
+  return make_target(cluster, spec, marker, storage, columns);
 }
 
 // Table `id` under its old or its new name; none if it is elsewhere, or the new one is not free.
@@ -252,12 +231,14 @@ void drop_old_facades(const Cluster& cluster, const Node& node, const TableName&
 TargetPtr try_alter(Cluster& cluster, const TableSpec& from, const TableSpec& to,
                     const std::string& id, Version floor) {
   const TableName storage = cluster.storage(to.name);
-  StoredColumns columns;
+  TargetPtr target;
   for (const Node& node : cluster.nodes()) {
     const auto table = find_alterable(cluster, node, from.name, to.name, id);
     if (!table) return nullptr;
-    const auto changes =
-        plan_column_changes(from, to, read_columns(*node.server, table->name), cluster.features());
+    StoredColumns columns = read_columns(*node.server, table->name);
+    // Before markers had `years`, a reload in place left the columns' comments as they were.
+    const auto changes = plan_column_changes(
+        from, to, columns, features_for(cluster, table->marker), !table->marker.years.empty());
     if (!changes) return nullptr;
     if (!table->dependents.empty() &&
         (table->name != storage || !changes->renames.empty() || !changes->drops.empty())) {
@@ -271,7 +252,7 @@ TargetPtr try_alter(Cluster& cluster, const TableSpec& from, const TableSpec& to
     alter_columns(node, table->name, changes->additions);
     alter_columns(node, table->name, changes->renames);
     move_table(node, *table, storage);
-    columns = read_columns(*node.server, storage);
+    if (from != to || !changes->additions.empty()) columns = read_columns(*node.server, storage);
     std::erase_if(columns, [&](const StoredColumn& column) {
       return std::ranges::count(changes->drops, column.name) != 0;
     });
@@ -281,15 +262,16 @@ TargetPtr try_alter(Cluster& cluster, const TableSpec& from, const TableSpec& to
       alter_columns(node, storage, {"DROP COLUMN " + identifier(name)});
     }
     if (from.name != to.name) drop_old_facades(cluster, node, from.name, id);
+    target = make_target(cluster, to, table->marker, storage, columns);
   }
-  return make_target(cluster, to, id, storage, columns);
+  return target;
 }
 
 }  // namespace
 
 TablePlan plan(Cluster& cluster, const TableSpec& spec) {
   const Creation creation(cluster, spec);
-  return {creation.statements(0, {}), describe_risks(spec, creation.design(), cluster.features())};
+  return {creation.statements(0, {}), describe_risks(spec, creation.design(), creation.features())};
 }
 
 TargetPtr create(Cluster& cluster, const TableSpec& spec, Version floor) {
@@ -307,10 +289,11 @@ TargetPtr create(Cluster& cluster, const TableSpec& spec, Version floor) {
 }
 
 TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor) {
-  StoredColumns columns;
-  for (const Node& node : cluster.nodes()) columns = expose_on(cluster, node, target, floor);
-  return make_target(cluster, target.spec(), target.id(), cluster.storage(target.spec().name),
-                     columns);
+  TargetPtr exposed;
+  for (const Node& node : cluster.nodes()) {
+    exposed = expose_on(cluster, node, target.spec(), target.id(), floor);
+  }
+  return exposed;
 }
 
 // A statement of a killed process, or one that timed out, can take effect between the look and the

@@ -16,13 +16,15 @@ using nlohmann::json;
 constexpr std::array<std::string_view, 8> kRoleNames = {
     "", "table", "unified", "distributed", "current", "union", "state", "fresh"};
 
-constexpr std::array<std::pair<const char*, std::string Marker::*>, 6> kMarkerFields = {{
+constexpr std::array<std::pair<const char*, std::string Marker::*>, 8> kMarkerFields = {{
     {"id", &Marker::id},
     {"owner", &Marker::owner},
     {"layout", &Marker::layout},
     {"shards", &Marker::shards},
     {"hash_key", &Marker::hash_key},
     {"stamp", &Marker::stamp},
+    {"years", &Marker::years},
+    {"time_type", &Marker::time_type},
 }};
 
 std::string dump(const json& value) {
@@ -32,6 +34,27 @@ std::string dump(const json& value) {
 std::string text_at(const json& object, const char* key) {
   const auto found = object.find(key);
   return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+StoredType known_type(const std::string& name) {
+  const auto type = parse_type(name);
+  if (!type) fail(Fault::kConfig, "a member has the type {}; use a newer walferry", name);
+  return *type;
+}
+
+json format_claim(const Member::Claim& claim) {
+  json entry = json::array({claim.name, claim.type.text()});
+  if (!claim.mark.empty()) entry[2]["mark"] = claim.mark;
+  if (claim.stored) entry[2]["stored"] = claim.stored->text();
+  return entry;
+}
+
+Member::Claim parse_claim(const json& entry) {
+  Member::Claim claim{entry.at(0).get<std::string>(), known_type(entry.at(1).get<std::string>())};
+  if (entry.size() < 3) return claim;
+  claim.mark = text_at(entry[2], "mark");
+  if (entry[2].contains("stored")) claim.stored = known_type(text_at(entry[2], "stored"));
+  return claim;
 }
 
 }  // namespace
@@ -55,9 +78,14 @@ Marker parse_marker(std::string_view comment) {
   return marker;
 }
 
-const StoredType* Member::type_of(std::string_view column) const {
+const Member::Claim* Member::claim_on(std::string_view column) const {
   const auto found = std::ranges::find(columns, column, &Claim::name);
-  return found == columns.end() ? nullptr : &found->type;
+  return found == columns.end() ? nullptr : &*found;
+}
+
+const StoredType* Member::type_of(std::string_view column) const {
+  const Claim* claim = claim_on(column);
+  return claim == nullptr ? nullptr : &claim->type;
 }
 
 std::string format_member(const Member& member) {
@@ -66,7 +94,7 @@ std::string format_member(const Member& member) {
   object["owner"] = member.owner;
   object["columns"] = json::array();
   for (const Member::Claim& claim : member.columns) {
-    object["columns"].push_back(json::array({claim.name, claim.type.text()}));
+    object["columns"].push_back(format_claim(claim));
   }
   object["key"] = member.key;
   object["hash_key"] = member.hash_key;
@@ -82,12 +110,7 @@ Member parse_member(std::string_view text) {
     Member member;
     object.at("record_source").get_to(member.record_source);
     object.at("owner").get_to(member.owner);
-    for (const json& claim : object.at("columns")) {
-      const auto name = claim.at(1).get<std::string>();
-      const auto type = parse_type(name);
-      if (!type) fail(Fault::kConfig, "a member has the type {}; use a newer walferry", name);
-      member.columns.push_back({claim.at(0).get<std::string>(), *type});
-    }
+    for (const json& claim : object.at("columns")) member.columns.push_back(parse_claim(claim));
     object.at("key").get_to(member.key);
     object.at("hash_key").get_to(member.hash_key);
     object.at("floor").get_to(member.floor);

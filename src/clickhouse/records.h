@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,10 @@ struct Marker {
   std::string shards;
   std::string hash_key;
   std::string stamp;  // A fingerprint of a view's or Distributed table's definition.
+  // These two are as of a table's making, since a server's abilities can change. A table from
+  // before they were recorded has neither.
+  std::string years;      // The range of its timestamps.
+  std::string time_type;  // "Time64" if that is what all its times of day get by default.
 
   bool operator==(const Marker&) const = default;
 };
@@ -48,6 +53,10 @@ struct Member {
   struct Claim {
     std::string name;
     StoredType type;
+    // In a unified table: tells the column that has the member's values from a later namesake.
+    std::string mark;
+    // Behind a union view: the type in the member's own table, if the view converts that to `type`.
+    std::optional<StoredType> stored;
 
     bool operator==(const Claim&) const = default;
   };
@@ -61,6 +70,7 @@ struct Member {
   TableName table;  // Behind a union view.
   bool fresh = false;
 
+  [[nodiscard]] const Claim* claim_on(std::string_view column) const;
   [[nodiscard]] const StoredType* type_of(std::string_view column) const;
   bool operator==(const Member&) const = default;
 };

@@ -14,10 +14,14 @@ constexpr int kOldestMajor = 24;
 constexpr int kOldestMinor = 3;
 
 // max_threads only saves work, so it counts as unknown where a profile forbids setting it to 1.
+// Likewise, Time64 is only turned on where the profile lets it be.
 constexpr std::string_view kProbe = R"(
 SELECT 'last year', toString(toYear(fromUnixTimestamp64Micro(253402300799000000, 'UTC')))
-UNION ALL SELECT if(name = 'enable_time_time64_type' AND value = '1', 'time type', 'setting'), name
-  FROM system.settings WHERE name != 'max_threads' OR readonly = 0 AND ifNull(min, '') IN ('', '0', '1')
+UNION ALL SELECT 'time type', name FROM system.settings
+  WHERE name = 'enable_time_time64_type' AND value = '1'
+UNION ALL SELECT 'setting', name FROM system.settings
+  WHERE name NOT IN ('max_threads', 'enable_time_time64_type')
+    OR readonly = 0 AND ifNull(min, '') IN ('', '0', '1')
 UNION ALL SELECT 'table setting', name FROM system.merge_tree_settings WHERE readonly = 0
 UNION ALL SELECT 'no fsync', name FROM system.merge_tree_settings
   WHERE name IN ('fsync_after_insert', 'fsync_part_directory') AND readonly != 0 AND value = '0')";
@@ -139,6 +143,10 @@ void Server::insert(Body& body, Settings settings) {
 std::string Server::parameters(const Settings& settings) {
   const Facts& known = facts();
   std::string out;
+  // A table keeps its Time64 columns when a profile stops allowing that type.
+  if (!known.features.time_type && known.settings.contains(kTimeSetting)) {
+    out = fmt::format("{}=1&", kTimeSetting);
+  }
   for (const auto& [name, value] : settings) {
     if (known.settings.contains(name)) out += fmt::format("{}={}&", name, percent_encode(value));
   }

@@ -17,6 +17,8 @@ namespace walferry::clickhouse {
 using Row = std::vector<std::string>;
 using Settings = std::vector<std::pair<std::string_view, std::string>>;
 
+constexpr std::string_view kTimeSetting = "enable_time_time64_type";
+
 // Runs statements on one server. Settings that the server is too old to know are left out.
 // Thread-safe.
 class Server {

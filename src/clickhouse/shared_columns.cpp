@@ -31,9 +31,7 @@ void require_unused(const TableSpec& spec, const Member& member, const StoredCol
 
 // A table that was adopted has no comments to go by, but members' columns never have a default.
 void require_ours(const TableSpec& spec, const StoredColumn& column, const StoredColumns& actual) {
-  const StoredColumn* version = find_column(actual, kVersion);
-  const bool adopted = version == nullptr || version->comment != kOurColumn;
-  if (adopted ? column.fill.empty() : column.comment.starts_with(kOurColumn)) return;
+  if (adopted(actual) ? column.fill.empty() : column.comment.starts_with(kOurColumn)) return;
   fail(Fault::kConfig,
        "{}: \"{}\" has a column \"{}\", and the table has one of that name that is not walferry's; "
        "rename that one, or use column_names or exclude_columns",
@@ -65,13 +63,38 @@ std::string holders_of(const std::vector<Member>& others) {
   return "the table that \"" + others.front().record_source + "\" writes to";
 }
 
-// Before walferry's trailing columns. A comment of its own tells the column from any earlier one.
+// Tells a column from any earlier one of its name.
+std::string new_comment() {
+  return fmt::format("{} column {}", kOurColumn, random_id());
+}
+
+// The next step in giving a column a type that does not hold its values. Readers keep those until
+// their member has reloaded, so they are converted where ClickHouse cannot fail at it: into text,
+// and from there into NULL at worst. Otherwise the column goes, and the next step adds it again.
+std::string retype_command(const StoredColumn& column, const std::optional<StoredType>& from,
+                           StoredType to) {
+  const auto is_whole = [](const StoredType& type) {
+    return type.family == Family::kBool || type.family == Family::kInt ||
+           type.family == Family::kUInt;
+  };
+  const bool direct =
+      from &&
+      ((from->family == Family::kString && !from->low_cardinality && to.family != Family::kBool) ||
+       to.family == Family::kString || (is_whole(*from) && is_whole(to)));
+  if (!from || from->array || to.array || (!direct && to.family == Family::kBool)) {
+    return "DROP COLUMN IF EXISTS " + identifier(column.name);
+  }
+  if (!direct) to = {.nullable = true};
+  return "MODIFY COLUMN " + StoredColumn{column.name, to.text(), "", new_comment()}.definition();
+}
+
+// Before walferry's trailing columns.
 std::string add_command(StoredColumn column, const StoredColumns& actual) {
   const auto trailing = std::ranges::find(actual, kVersion, &StoredColumn::name);
   if (column.comment == kOurColumn || trailing == actual.begin()) {
     return "ADD COLUMN IF NOT EXISTS " + column.definition();
   }
-  column.comment = fmt::format("{} column {}", kOurColumn, random_id());
+  column.comment = new_comment();
   return fmt::format("ADD COLUMN IF NOT EXISTS {} AFTER {}", column.definition(),
                      identifier(std::prev(trailing)->name));
 }
@@ -154,7 +177,7 @@ std::vector<std::string> plan_widening(const TableSpec& spec, const Design& desi
     commands.push_back(guard(*present));
     commands.push_back(
         wider ? fmt::format("MODIFY COLUMN {} {}", identifier(wanted.name), wider->text())
-              : "DROP COLUMN IF EXISTS " + identifier(wanted.name));
+              : retype_command(*present, stored, *type));
   }
   return commands;
 }

@@ -9,9 +9,13 @@
 #include "clickhouse/names.h"
 #include "clickhouse/overlay.h"
 #include "clickhouse/sql.h"
+#include "clickhouse/swap.h"
 
 namespace walferry::clickhouse {
 namespace {
+
+constexpr const char* kWideYears = "1-9999";
+constexpr const char* kNarrowYears = "1900-2299";
 
 // ClickHouse names files after tables, with three characters for each unusual byte.
 std::size_t escaped_size(std::string_view name) {
@@ -91,26 +95,29 @@ std::string codec_clause(const Design& design, const StoredColumn& column) {
   return whole_number ? " CODEC(Delta, Default)" : "";
 }
 
-std::optional<Object> locate(Cluster& cluster, Server& server, const TableName& name,
-                             const std::string& id) {
-  for (Object& object : look_up(server, {cluster.storage(name), staging_name(name, id)}).all) {
-    if (object.marker.id == id && object.marker.role != Role::kDistributed)
-      return std::move(object);
-  }
-  // Under any other name it is the user's now, as a backup may be.
-  return std::nullopt;
-}
-
 }  // namespace
 
 Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design,
                    const std::string& id) {
+  const Features& features = cluster.features();
+  const bool time64 = features.time_type && design.types == design_table(spec, features).types;
   return {.role = spec.record_source ? Role::kUnified : Role::kTable,
           .id = id,
           .owner = spec.record_source ? "" : spec.owner,
           .layout = design.layout,
           .shards = cluster.shards(),
-          .hash_key = spec.hash_key};
+          .hash_key = spec.hash_key,
+          .years = features.wide_timestamps ? kWideYears : kNarrowYears,
+          .time_type = time64 ? "Time64" : ""};
+}
+
+Features features_for(const Cluster& cluster, const Marker& marker) {
+  Features features = cluster.features();
+  if (!marker.years.empty()) features.wide_timestamps = marker.years == kWideYears;
+  if (!marker.time_type.empty() && cluster.entry().facts().settings.contains(kTimeSetting)) {
+    features.time_type = true;
+  }
+  return features;
 }
 
 void check_names_free(const Cluster& cluster, Server& server, const TableSpec& spec,
@@ -186,9 +193,10 @@ void run(const Node& node, const std::vector<std::string>& statements) {
 }
 
 std::shared_ptr<const TableTarget> make_target(const Cluster& cluster, const TableSpec& spec,
-                                               const std::string& id, const TableName& table,
+                                               const Marker& marker, const TableName& table,
                                                const StoredColumns& actual) {
-  const Design design = design_table(spec, cluster.features());
+  const Features features = features_for(cluster, marker);
+  const Design design = design_table(spec, features);
   std::vector<Codec> codecs;
   for (std::size_t position = 0; position < spec.columns.size(); ++position) {
     const Column& column = spec.columns[position];
@@ -197,33 +205,38 @@ std::shared_ptr<const TableTarget> make_target(const Cluster& cluster, const Tab
     // Where the table has no such column, the server refuses the insert and says why.
     codecs.emplace_back(column.type,
                         type && convertible(column.type, *type) ? *type : design.types[position],
-                        cluster.features());
+                        features);
   }
-  return std::make_shared<TableTarget>(spec, id, table, std::move(codecs));
+  return std::make_shared<TableTarget>(spec, marker.id, table, std::move(codecs));
 }
 
 std::shared_ptr<const TableTarget> open_table(Cluster& cluster, const TableSpec& spec,
                                               const std::string& id) {
   std::optional<Object> table;
-  std::set<std::string> names;
+  std::set<TableName> names;
   for (const Node& node : cluster.nodes()) {
-    table = locate(cluster, *node.server, spec.name, id);
-    if (!table || table->marker.shards != cluster.shards()) return nullptr;
-    names.insert(table->name.table);
+    const Objects objects =
+        look_up(*node.server, {cluster.storage(spec.name)}, staging_name(spec.name, id).table);
+    // Under any other name it is the user's now, as a backup may be.
+    const Object* found = find_table(objects, id);
+    if (found == nullptr || found->marker.shards != cluster.shards()) return nullptr;
+    table = *found;
+    names.insert(found->name);
+    if (spec.record_source) continue;
+    const Objects others = look_behind(cluster, node, spec.name, true);
+    for (const Object& other : others.all) {
+      if (holds(&other, id)) names.insert(other.name);
+    }
+    // No server has it under another name, and yet one has another table under this name.
+    if (names.size() == 1 && !agree(others, *found)) return nullptr;
   }
   if (!table) return nullptr;
-  const auto target = make_target(cluster, spec, id, table->name,
+  const auto target = make_target(cluster, spec, table->marker, table->name,
                                   read_columns(*cluster.nodes().back().server, table->name));
-  // An insert has one name for all shards, and on some of them either name is the old table's.
-  return names.size() == 1 ? target : target->as_half_exposed();
-}
-
-std::string staging_prefix(const TableName& table) {
-  return "_walferry_" + fingerprint(table.table) + "_";
-}
-
-TableName staging_name(const TableName& table, const std::string& id) {
-  return {table.space, staging_prefix(table) + id};
+  // An insert has one name for all shards, and must not use one that may pass to the old table.
+  const bool steady = names.size() == 1 && (table->name == cluster.storage(spec.name) ||
+                                            table->name == staging_name(spec.name, id));
+  return steady ? target : target->as_half_exposed();
 }
 
 }  // namespace walferry::clickhouse

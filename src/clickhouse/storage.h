@@ -13,6 +13,10 @@ namespace walferry::clickhouse {
 [[nodiscard]] Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design,
                                  const std::string& id);
 
+// What the server can do, for the table with this marker. Its timestamps keep their range, or the
+// rows that are there would differ from those that are written, and from what `verify` expects.
+[[nodiscard]] Features features_for(const Cluster& cluster, const Marker& marker);
+
 // Throws kConfig if the table cannot be at the spec's name on this server: `objects` holds what is
 // in the way. A foreign table passes only if it is empty and as the design says.
 void check_names_free(const Cluster& cluster, Server& server, const TableSpec& spec,
@@ -38,17 +42,12 @@ void run(const Node& node, const std::vector<std::string>& statements);
 // Encodes for the types that the table really has, so that the server never narrows a value.
 [[nodiscard]] std::shared_ptr<const TableTarget> make_target(const Cluster& cluster,
                                                              const TableSpec& spec,
-                                                             const std::string& id,
+                                                             const Marker& marker,
                                                              const TableName& table,
                                                              const StoredColumns& actual);
 
 // Null unless every node has the table, laid out for the cluster's present shards.
 [[nodiscard]] std::shared_ptr<const TableTarget> open_table(Cluster& cluster, const TableSpec& spec,
                                                             const std::string& id);
-
-// Where a fresh table waits for its swap. With the id in the name, a swap or an insert that
-// arrives late cannot touch a later one.
-[[nodiscard]] std::string staging_prefix(const TableName& table);
-[[nodiscard]] TableName staging_name(const TableName& table, const std::string& id);
 
 }  // namespace walferry::clickhouse

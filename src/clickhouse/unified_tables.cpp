@@ -60,10 +60,38 @@ std::vector<Member> all_but(std::vector<Member> members, const std::string& reco
   return members;
 }
 
+// What tells the column from an earlier or later one of its name: its comments, as walferry gives
+// each column that it adds or retypes a new one. Empty unless every node has the column.
+std::string mark_of(const std::vector<StoredColumns>& nodes, const std::string& name) {
+  std::string comments;
+  for (const StoredColumns& columns : nodes) {
+    const StoredColumn* column = find_column(columns, name);
+    if (column == nullptr) return {};
+    comments += column->comment;
+  }
+  return fingerprint(comments);
+}
+
+// Whether the table has all that the member has written. An eviction takes its rows, and a column
+// that was dropped takes their values, even if another member has added it again.
+bool is_whole(const Member* member, const TableSpec& spec,
+              const std::vector<StoredColumns>& nodes) {
+  if (member == nullptr || member->owner != spec.owner || member->floor.commit == kEvicted) {
+    return false;
+  }
+  return std::ranges::all_of(member->columns, [&](const Member::Claim& claim) {
+    if (claim.mark.empty()) return true;
+    const StoredColumn* column = find_column(nodes.front(), claim.name);
+    if (column == nullptr || !holds_all_of(column->type, claim.type.text())) return false;
+    const bool users_comment = !column->comment.empty() && !column->comment.starts_with(kOurColumn);
+    return users_comment || mark_of(nodes, claim.name) == claim.mark;
+  });
+}
+
 // Whether the member's stored rows already read as `to` says: old rows are NULL in a new column,
 // and nothing else can be changed for one member alone.
-bool needs_no_reload(const TableSpec& from, const TableSpec& to, const Design& design,
-                     const Features& features) {
+bool needs_no_reload(const TableSpec& from, const TableSpec& to, const Features& features) {
+  const Design design = design_table(to, features);
   const Design before = design_table(from, features);
   if (from.name != to.name || from.record_source != to.record_source ||
       before.layout != design.layout || to.columns.size() < from.columns.size()) {
@@ -84,18 +112,20 @@ bool needs_no_reload(const TableSpec& from, const TableSpec& to, const Design& d
 }  // namespace
 
 TablePlan UnifiedTables::plan(const TableSpec& spec, std::span<const TableSpec> peers) {
-  const Features& features = cluster_->features();
-  const Design design = design_table(spec, features);
-  Member member = make_member(spec, design);
-  member.fresh = spec.fresh;
   const Node& node = cluster_->nodes().front();
   const TableName storage = cluster_->storage(spec.name);
   const Objects objects = look_up(*node.server, names_taken(*cluster_, spec.name));
+  const Object* table = objects.find(storage);
+  const bool made = table != nullptr && table->marker.role == Role::kUnified;
+  const Features features = features_for(*cluster_, made ? table->marker : Marker{});
+  const StoredColumns actual = made ? read_columns(*node.server, storage) : StoredColumns{};
+  const Design design = design_table(spec, features, actual);
+  Member member = make_member(spec, design);
+  member.fresh = spec.fresh;
   check_names_free(*cluster_, *node.server, spec, design, objects);
   TablePlan plan{.notices = describe_risks(spec, design, features)};
 
-  const Object* table = objects.find(storage);
-  if (table == nullptr || table->marker.role == Role::kForeign) {
+  if (!made) {
     for (const TableSpec& peer : peers) check_compatible(spec, peer, features);
     const Marker marker = make_marker(*cluster_, spec, design, random_id());
     plan.statements = claim_statements(*cluster_, node, storage, table, design, marker);
@@ -113,43 +143,58 @@ TablePlan UnifiedTables::plan(const TableSpec& spec, std::span<const TableSpec> 
   std::vector<Member> members = roster_->read(group);
   check_record_source(group, members, member);
   for (const TableSpec& peer : peers) {
-    const Member other = make_member(peer, design_table(peer, features));
+    const Member other = make_member(peer, design_table(peer, features, actual));
     members = all_but(std::move(members), other.record_source);
     members.push_back(other);
   }
-  const auto commands = plan_widening(spec, design, read_columns(*node.server, storage),
-                                      all_but(members, member.record_source));
+  const auto commands = plan_widening(spec, design, actual, all_but(members, member.record_source));
   if (!commands.empty()) plan.statements.push_back(alter_statement(node, storage, commands));
   return plan;
 }
 
 TargetPtr UnifiedTables::create(const TableSpec& spec) {
-  return enrol(spec, make_table(spec, design_table(spec, cluster_->features())), std::nullopt);
+  return enrol(spec, make_table(spec), std::nullopt, true);
 }
 
 TargetPtr UnifiedTables::alter(const TableSpec& from, const TableSpec& to, const std::string& id,
                                Version floor) {
-  const Features& features = cluster_->features();
-  if (!needs_no_reload(from, to, design_table(to, features), features)) return nullptr;
+  if (!needs_no_reload(from, to, cluster_->features())) return nullptr;
   const auto marker = find_marker(to.name, id);
-  return marker ? enrol(to, *marker, floor) : nullptr;
+  if (!marker) return nullptr;
+  // A member's entry may be too old to have marks, so the types are compared as well.
+  for (const StoredColumns& actual : read_all_columns(to.name)) {
+    const Design before = design_table(from, features_for(*cluster_, *marker), actual);
+    for (std::size_t at = 0; at < from.columns.size(); ++at) {
+      const StoredColumn* column = find_column(actual, from.columns[at].name);
+      if (column == nullptr || !holds_all_of(column->type, before.types[at].text())) return nullptr;
+    }
+  }
+  return enrol(to, *marker, floor, from != to);
 }
 
 TargetPtr UnifiedTables::expose(const TableTarget& target, Version floor) {
   const TableSpec& spec = target.spec();
   const auto marker = find_marker(spec.name, target.id());
-  if (!marker) {
-    fail(Fault::kRejected, "{}: the table is gone from ClickHouse; resync it", spec.name.text());
+  TargetPtr exposed = marker ? enrol(spec, *marker, floor, true) : nullptr;
+  if (!exposed) {
+    fail(Fault::kRejected,
+         "{}: the rows of \"{}\", or one of its columns, are gone from ClickHouse",
+         spec.name.text(), spec.record_source.value_or(""));
   }
-  return enrol(spec, *marker, floor);
+  return exposed;
 }
 
-bool UnifiedTables::has_member(const TableSpec& spec, const std::string& id) {
+TargetPtr UnifiedTables::open(const TableSpec& spec, const std::string& id) {
+  TargetPtr target = open_table(*cluster_, spec, id);
+  if (!target) return nullptr;
   const std::vector<Member> members = roster_->read({spec.name, id});
   const Member* member = find_member(members, spec.record_source.value_or(""));
-  return member != nullptr && member->owner == spec.owner && member->floor.commit != kEvicted;
+  return is_whole(member, spec, read_all_columns(spec.name)) ? target : nullptr;
 }
 
+// No lock covers this, so the member may have joined again by the time that any step arrives. It
+// notices a change to its entry, and reloads. It could not notice a deletion, so that takes only
+// rows which were there while the member was still out.
 void UnifiedTables::evict(const TableName& name, const Object& table,
                           const std::string& record_source) {
   const Group group{name, table.marker.id};
@@ -164,17 +209,27 @@ void UnifiedTables::evict(const TableName& name, const Object& table,
   const std::string its_rows = fmt::format("{} = {}", kRecordSource, literal(record_source));
   if (std::ranges::any_of(members, &Member::fresh))
     delete_from_overlay(cluster_->entry(), name, its_rows);
-  if (!delete_rows(*cluster_, table.name, its_rows)) {
-    log::info("{}: the rows of \"{}\" are hidden, and ClickHouse goes on deleting them",
-              name.text(), record_source);
-    return;
+  // An insert that was under way may land after the first deletion.
+  constexpr int kRounds = 4;
+  for (int round = 0; round < kRounds; ++round) {
+    const std::optional<std::string> rows = rows_so_far(*cluster_, table.name, its_rows);
+    const std::vector<Member> now = roster_->read(group);
+    const Member* member = find_member(now, record_source);
+    if (member != nullptr && member->floor.commit != kEvicted) return;
+    if (!rows) {
+      if (member != nullptr) roster_->erase(group, record_source);
+      publish_view(name, table.marker, record_source);
+      return;
+    }
+    if (!delete_rows(*cluster_, table.name, *rows)) break;
   }
-  if (find_member(members, record_source) != nullptr) roster_->erase(group, record_source);
-  publish_view(name, table.marker, record_source);
+  log::info("{}: the rows of \"{}\" are hidden, and ClickHouse goes on deleting them", name.text(),
+            record_source);
 }
 
 // Of processes that race, one makes the table on the first node, and all go on with its id.
-Marker UnifiedTables::make_table(const TableSpec& spec, const Design& design) {
+Marker UnifiedTables::make_table(const TableSpec& spec) {
+  const Design design = design_table(spec, cluster_->features());
   const TableName storage = cluster_->storage(spec.name);
   const std::vector<TableName> names = names_taken(*cluster_, spec.name);
   Marker marker = make_marker(*cluster_, spec, design, random_id());
@@ -226,25 +281,45 @@ void UnifiedTables::check_marker(const TableSpec& spec, const Design& design,
        marker.layout);
 }
 
+std::vector<StoredColumns> UnifiedTables::read_all_columns(const TableName& name) {
+  std::vector<StoredColumns> nodes;
+  for (const Node& node : cluster_->nodes()) {
+    nodes.push_back(read_columns(*node.server, cluster_->storage(name)));
+  }
+  return nodes;
+}
+
 // The member's entry comes before the columns: that is how the others learn what it is waiting for.
 TargetPtr UnifiedTables::enrol(const TableSpec& spec, const Marker& marker,
-                               std::optional<Version> floor) {
-  const Design design = design_table(spec, cluster_->features());
+                               std::optional<Version> floor, bool may_widen) {
   const Group group{spec.name, marker.id};
   const std::vector<Member> members = roster_->read(group);
+  std::vector<StoredColumns> actual = read_all_columns(spec.name);
+  const Design design = design_table(spec, features_for(*cluster_, marker), actual.front());
   Member member = make_member(spec, design);
   check_record_source(group, members, member);
   const Member* known = find_member(members, member.record_source);
+  if (floor && !is_whole(known, spec, actual)) return nullptr;
   const bool has_floor = known != nullptr && known->floor.commit != kEvicted;
   member.fresh = spec.fresh;
   member.floor = floor.value_or(has_floor ? known->floor : Version{});
+  for (Member::Claim& claim : member.columns) claim.mark = mark_of(actual, claim.name);
   if (known == nullptr || *known != member) roster_->put(group, member);
 
-  widen_table(spec, design, group);
+  const auto fits = [&](const StoredColumns& columns) {
+    return describe_misfit(columns, design).empty();
+  };
+  if (may_widen && !std::ranges::all_of(actual, fits)) {
+    widen_table(spec, design, group);
+    actual = read_all_columns(spec.name);
+    const Member before = member;
+    for (Member::Claim& claim : member.columns) {
+      if (!floor || claim.mark.empty()) claim.mark = mark_of(actual, claim.name);
+    }
+    if (member != before) roster_->put(group, member);
+  }
   publish_view(spec.name, marker, member.record_source);
-  const TableName storage = cluster_->storage(spec.name);
-  return make_target(*cluster_, spec, marker.id, storage,
-                     read_columns(*cluster_->nodes().back().server, storage));
+  return make_target(*cluster_, spec, marker, cluster_->storage(spec.name), actual.back());
 }
 
 void UnifiedTables::widen_table(const TableSpec& spec, const Design& design, const Group& group) {

@@ -20,17 +20,20 @@ class UnifiedTables {
   [[nodiscard]] TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
                                 Version floor);
   [[nodiscard]] TargetPtr expose(const TableTarget& target, Version floor);
-  // Not after an eviction, which has taken its rows.
-  [[nodiscard]] bool has_member(const TableSpec& spec, const std::string& id);
+  [[nodiscard]] TargetPtr open(const TableSpec& spec, const std::string& id);
   // `table` is the one that holds the rows.
   void evict(const TableName& name, const Object& table, const std::string& record_source);
 
  private:
-  [[nodiscard]] Marker make_table(const TableSpec& spec, const Design& design);
+  [[nodiscard]] Marker make_table(const TableSpec& spec);
   void check_marker(const TableSpec& spec, const Design& design, const Marker& marker);
   void widen_table(const TableSpec& spec, const Design& design, const Group& group);
+  // The table's columns on each node.
+  [[nodiscard]] std::vector<StoredColumns> read_all_columns(const TableName& name);
+  // With a floor, the member goes on with the rows that it has, and null means that they are not
+  // all there. With none, it is about to load them.
   [[nodiscard]] TargetPtr enrol(const TableSpec& spec, const Marker& marker,
-                                std::optional<Version> floor);
+                                std::optional<Version> floor, bool may_widen);
   [[nodiscard]] std::optional<Marker> find_marker(const TableName& name, const std::string& id);
   void publish_view(const TableName& name, const Marker& marker, const std::string& record_source);
 

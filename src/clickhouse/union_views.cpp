@@ -1,6 +1,7 @@
 #include "clickhouse/union_views.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "clickhouse/names.h"
@@ -51,12 +52,25 @@ bool merge_columns(std::vector<Claim>& shared, const Member& member) {
   return true;
 }
 
+// Between a time of day and PostgreSQL's text for it.
+std::string convert_time(const std::string& value, const StoredType& to) {
+  const std::string one = to.array ? "_walferry_time" : value;
+  const std::string converted =
+      to.family == Family::kTime64
+          ? fmt::format("toTime64({}, {})", one, to.scale)
+          : fmt::format("replaceRegexpOne(toString({}), '[.]?0*$', '')", one);
+  return to.array ? fmt::format("arrayMap({} -> {}, {})", one, converted, value) : converted;
+}
+
 // Columns go by the table's alias, so that the aliases of the results cannot shadow them.
 std::string value_of(const Member& member, const Claim& column) {
-  const StoredType* own = member.type_of(column.name);
+  const Claim* own = member.claim_on(column.name);
   std::string value = column.type.array ? "[]" : "NULL";
   if (own != nullptr) value = "_walferry_member." + identifier(column.name);
-  if (own != nullptr && *own == column.type) return value;
+  if (own != nullptr && own->stored) value = convert_time(value, own->type);
+  // A reader's profile may forbid a cast to Time64. The UNION finds the type without one.
+  if (column.type.family == Family::kTime64) return value;
+  if (own != nullptr && own->type == column.type) return value;
   return fmt::format("CAST({} AS {})", value, column.type.text());
 }
 
@@ -91,6 +105,23 @@ Member member_of(const TableTarget& target, const std::string& record_source,
   return member;
 }
 
+// Members' tables that were made under other abilities of the server can differ in the type of one
+// source column. The view keeps the type that it has, and converts the member's values.
+void keep_types(Member& member, const TableSpec& spec, const std::vector<Member>& members) {
+  for (std::size_t at = 0; at < member.columns.size(); ++at) {
+    Claim& claim = member.columns[at];
+    const auto shown = std::ranges::find_if(members, [&](const Member& other) {
+      const Claim* theirs = other.claim_on(claim.name);
+      return theirs != nullptr && (other.record_source != member.record_source || theirs->stored);
+    });
+    if (shown == members.end() || !type_like(claim.type, spec, at)) continue;
+    const auto kept = type_like(*shown->type_of(claim.name), spec, at);
+    if (!kept || kept->family == claim.type.family) continue;
+    claim.stored = std::exchange(claim.type, *kept);
+    claim.type.nullable = claim.stored->nullable;
+  }
+}
+
 }  // namespace
 
 std::string union_definition(const std::vector<Member>& members) {
@@ -119,7 +150,7 @@ std::string union_definition(const std::vector<Member>& members) {
 
 void UnionViews::enrol(const TableName& view, const std::string& hash_key,
                        const std::string& record_source, const TableTarget& target) {
-  const Member member = member_of(target, record_source, hash_key);
+  Member member = member_of(target, record_source, hash_key);
   for (const std::string_view name : {kRecordSource, std::string_view(hash_key)}) {
     if (member.type_of(name) == nullptr) continue;
     fail(Fault::kConfig,
@@ -131,6 +162,7 @@ void UnionViews::enrol(const TableName& view, const std::string& hash_key,
   const Group group{.name = view};
   const std::vector<Member> members = roster_->read(group);
   check_record_source(group, members, member);
+  keep_types(member, target.spec(), members);
   std::string conflict = describe_conflict(view, member, members);
   if (conflict.empty()) {
     roster_->put(group, member);

@@ -99,6 +99,19 @@ bool delete_rows(Cluster& cluster, const TableName& table, const std::string& co
          mutate(cluster, table, "ALTER TABLE", "DELETE WHERE " + condition);
 }
 
+// A newer row has a higher version unless it is from another server, and then it has a later time.
+std::optional<std::string> rows_so_far(Cluster& cluster, const TableName& table,
+                                       const std::string& condition) {
+  const std::vector<Row> newest = cluster.entry().select(
+      fmt::format("SELECT toString(max({})), toString(toUnixTimestamp64Micro(max({}))) FROM {} "
+                  "WHERE {} HAVING count() > 0",
+                  kVersion, kSyncedAt, cluster.across_servers(table), condition));
+  if (newest.empty()) return std::nullopt;
+  return fmt::format("{} AND {} <= toUInt128({}) AND toUnixTimestamp64Micro({}) <= toInt64({})",
+                     condition, kVersion, literal(newest[0].at(0)), kSyncedAt,
+                     literal(newest[0].at(1)));
+}
+
 void trim(Cluster& cluster, const TableTarget& target, Version from, Version below) {
   if (!target.overlaid()) return;
   delete_from_overlay(cluster.entry(), target.table(),

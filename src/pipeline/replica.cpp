@@ -1,11 +1,22 @@
 #include "pipeline/replica.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/log.h"
 #include "pipeline/schema_diff.h"
 
 namespace walferry {
+namespace {
+
+bool loses_a_column(const TableSpec& from, const TableSpec& to) {
+  return std::ranges::any_of(from.columns, [&](const Column& column) {
+    return std::ranges::count(to.columns, column.id, &Column::id) == 0;
+  });
+}
+
+}  // namespace
+
 Replica::Replica(Context& context, ReplicaState state)
     : context_(context),
       state_(std::move(state)),
@@ -98,8 +109,10 @@ void Replica::forget_layouts(Lsn checkpoint) {
 }
 
 bool Replica::check_target() {
-  if (!target_ || state_.altering_from ||
-      context_.services.destination.open(state_.spec, state_.target_id)) {
+  if (!target_ || state_.altering_from) return true;
+  if (context_.services.destination.open(state_.spec, state_.target_id)) {
+    inspection_due_ = true;
+    joined_.clear();
     return true;
   }
   log::warn("{}: {} has vanished from the destination", label(), state_.spec.name.text());
@@ -198,10 +211,12 @@ void Replica::step(Turn& turn) {
   if (state_.stale || (state_.load && state_.load->whole)) return;
   if (state_.unexposed) expose();
   if (state_.unexposed) return;
+  if (inspection_due_ && wanted_) inspect(turn);
+  if (state_.stale) return;
   join_views();
   const Lsn above_floor = state_.floor.commit_lsn() + (state_.floor.change == 0 ? 0 : 1);
   if (state_.unswept && has_stored(turn, above_floor) && upkeep_.sweep(target_, state_.floor)) {
-    state_.unswept = false;
+    state_.unswept = std::exchange(sweep_outdated_, false);
     dirty_ = true;
   }
   if (!state_.load && context_.setup.streams()) {
@@ -345,8 +360,13 @@ bool Replica::attach() {
     return false;
   }
   if (alters) log::info("{}: changed {} to match", label(), state_.spec.name.text());
+  // The destination may have only hidden the values of a column that is dropped or excluded.
+  if (alters && loses_a_column(*state_.altering_from, state_.spec)) {
+    sweep_outdated_ = std::exchange(state_.unswept, true);
+  }
   state_.altering_from.reset();
   ddl_unanswered_ = false;
+  inspection_due_ = !alters;
   dirty_ = dirty_ || alters;
   // An unanswered swap may yet give the target's name to the old table, so rows wait for `expose`.
   target_ = target;
@@ -382,6 +402,25 @@ void Replica::join_views() {
                                             *target_);
   }
   joined_ = wanted_->views;
+}
+
+// A statement that came late, a crash or a person may have changed the table or its views. Altering
+// it to the spec that it has puts right what can be, and tells if that is not all.
+void Replica::inspect(Turn& turn) {
+  // At a start every table is due, and neither the stream nor its checkpoints should wait for that.
+  constexpr std::chrono::milliseconds kShareOfTurn{200};
+  if ((context_.setup.streams() && !context_.streaming) || Clock::now() > turn.now + kShareOfTurn) {
+    turn.again_soon = true;
+    return;
+  }
+  Destination& destination = context_.services.destination;
+  if (!destination.alter(state_.spec, state_.spec, state_.target_id, state_.floor)) {
+    log::warn("{}: {} was changed in the destination", label(), state_.spec.name.text());
+    context_.mending = true;
+    invalidate("its destination table is not as walferry left it");
+    turn.again_soon = true;
+  }
+  inspection_due_ = false;
 }
 
 // Whether this table's commits below `position` are stored. Hurries them once they are here.
@@ -422,6 +461,7 @@ void Replica::drop_feed() {
   load_.reset();
   copied_at_.reset();
   destination_answered_at_.reset();
+  inspection_due_ = sweep_outdated_ = false;
   target_.reset();
   if (!feed_) return;
   context_.routes.remove(*feed_);
@@ -442,7 +482,8 @@ bool Replica::complete() const {
 bool Replica::settled() const {
   if (state_.stale) return !wanted_;
   return wanted_ && target_ && !state_.load && state_.unloaded_leaves.empty() &&
-         !state_.altering_from && !state_.unexposed && !state_.unswept && wanted_->views == joined_;
+         !state_.altering_from && !state_.unexposed && !state_.unswept && !inspection_due_ &&
+         wanted_->views == joined_;
 }
 
 std::optional<Trouble> Replica::own_trouble() const {

@@ -40,7 +40,8 @@ class Replica {
   void truncate(Version version);
   // Only right after a look at the catalog.
   void forget_layouts(Lsn checkpoint);
-  // Whether the destination table is still there; if not, it is loaded again.
+  // Whether the destination table is still there; if not, it is loaded again. If so, `advance`
+  // goes on to look at its columns and views.
   bool check_target();
 
   void advance(Turn& turn);
@@ -68,6 +69,7 @@ class Replica {
   [[nodiscard]] bool exposure_due() const;
   void expose();
   void join_views();
+  void inspect(Turn& turn);
   [[nodiscard]] bool has_stored(Turn& turn, Lsn position);
 
   void make_feed();
@@ -98,6 +100,9 @@ class Replica {
   // Readers keep the old rows until the stream has brought what the copy missed, up to here.
   std::optional<Lsn> copied_at_;
   std::vector<ViewMembership> joined_;
+  bool inspection_due_ = false;
+  // A sweep that is under way began before a column went.
+  bool sweep_outdated_ = false;
   Upkeep upkeep_;
   std::optional<Trouble> failure_;
   std::optional<Clock::time_point> destination_answered_at_;

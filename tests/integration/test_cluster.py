@@ -1,14 +1,15 @@
 """A ClickHouse cluster of two real shards."""
 
+import threading
 from contextlib import ExitStack
 
 import pytest
 
 from tests.integration.helpers import (
     assert_refused, assert_said, create_numbers, wait_until_received)
-from tests.support.clickhouse import ClickHouse, cluster_xml, quote
+from tests.support.clickhouse import ClickHouse, ClickHouseError, cluster_xml, quote
 from tests.support.destination import TableName
-from tests.support.proxy import HttpProxy
+from tests.support.proxy import HttpProxy, Trap
 from tests.support.system import free_port, wait_for
 
 
@@ -108,6 +109,87 @@ def test_rows_wait_while_only_one_shard_has_swapped(ferry, source, shards, clean
     wait_until_received(ferry, source)
     drops.wait(drops.caught + 2)
     drops.release()
+    ferry.wait_until_equal("t")
+
+
+class DdlQueue(HttpProxy):
+    """Plays ON CLUSTER, for which the engine lacks a Keeper.
+
+    The first shard carries a statement out at once. The second takes them in order: it stops at the
+    first that has the text `stops_at`, until `catch_up`, and fails one that has `fails_at`.
+    """
+
+    CLAUSE = " ON CLUSTER 'pair'"
+
+    def __init__(self, shards):
+        super().__init__(shards[0].http_port)
+        self.shards = shards
+        self.stops_at = self.fails_at = None
+        self.backlog = []
+        self._turn = threading.Lock()
+        self._faults.append((Trap(self.CLAUSE, 0, None), self._play))
+
+    def catch_up(self):
+        with self._turn:
+            self.shards[1].run(*self.backlog)
+            self.stops_at, self.backlog = None, []
+
+    def _carry_out(self, statement):
+        self.shards[0].run(statement)
+        if self.backlog or (self.stops_at and self.stops_at in statement):
+            self.backlog.append(statement)
+            raise ClickHouseError("Code: 159. DB::Exception: One host has not finished")
+        if self.fails_at and self.fails_at in statement:
+            self.fails_at = None
+            raise ClickHouseError("Code: 36. DB::Exception: There was an error on one host")
+        self.shards[1].run(statement)
+
+    def _play(self, request):
+        status, body = 200, b""
+        # A statement comes as one chunk, between its length and the empty one that ends it.
+        statement = request.body.partition(b"\r\n")[2].removesuffix(b"\r\n0\r\n\r\n").decode()
+        try:
+            with self._turn:
+                self._carry_out(statement.replace(self.CLAUSE, ""))
+        except ClickHouseError as error:
+            status, body = 500, str(error).encode()
+        return (f"HTTP/1.1 {status} Played\r\nX-ClickHouse-Summary: {{}}\r\nConnection: close\r\n"
+                f"Content-Length: {len(body)}\r\n\r\n").encode() + body
+
+
+@pytest.fixture
+def ddl_queue(ferry, shards, cleanup):
+    queue = cleanup.enter_context(DdlQueue(shards))
+    del ferry.config["destination"]["cluster_urls"]
+    ferry.config["destination"]["url"] = queue.url
+    return queue
+
+
+def test_rows_wait_for_a_server_that_is_late_with_its_swap(ferry, source, shards, ddl_queue):
+    create_numbers(source)
+    process = ferry.follow()
+    ddl_queue.stops_at = "EXCHANGE TABLES"
+    source.run("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v, id)")
+    wait_for(lambda: ddl_queue.backlog, "the swap")
+    source.run("INSERT INTO t SELECT generate_series(4, 100), 0")
+    wait_until_received(ferry, source)
+    wait_for(lambda: "not every server" in process.log
+             or len(keys_by_shard(shards, ferry.table("t"))[1]) > 3, "a later try")
+    ddl_queue.catch_up()
+    ferry.sync()
+    ferry.wait_until_equal("t")
+    assert process.log.count("loading into") == 1
+
+
+def test_a_swap_that_one_server_failed_is_made_good(ferry, source, shards, ddl_queue):
+    create_numbers(source, rows=50)
+    ferry.config["stream"]["max_table_hold"] = "1s"
+    ferry.follow()
+    ddl_queue.fails_at = "EXCHANGE TABLES"
+    source.run("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v, id)",
+               "UPDATE t SET v = id")
+    keys = f"SELECT sorting_key FROM system.tables WHERE database = '{source.name}' AND name LIKE "
+    wait_for(lambda: shards[1].value(keys + "'t_local'") == "v, id", "the second shard's swap")
     ferry.wait_until_equal("t")
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from tests.integration.helpers import (
-    INSERT_INTO, assert_refused, assert_said, line_with, wait_until_received, writing)
+    COPY, INSERT_INTO, assert_refused, assert_said, line_with, wait_until_received, writing)
 from tests.support.clickhouse import quote
 from tests.support.compare import wait_until_equal
 from tests.support.destination import TableName
@@ -237,6 +237,24 @@ def test_a_source_that_becomes_incompatible_waits_for_the_others(ferry, clickhou
     wait_for(lambda: clickhouse.value(total) == 10, "the other source's rows")
     us.run(retype)
     ferry.wait_until_unified(unified, BOTH)
+
+
+@pytest.mark.parametrize("new_type, shown", [("text", "1"), ("float8", 1.0)])
+def test_readers_keep_a_retyped_columns_values_until_the_reload(
+        ferry, source, source_proxy, clickhouse, new_type, shown):
+    source.run("CREATE TABLE orders (id int PRIMARY KEY, n int)",
+               "INSERT INTO orders VALUES (1, 1)")
+    unified = unify(ferry, keep_source_tables=False)
+    ferry.follow()
+    load = source_proxy.hold(COPY)
+    source.run(f"ALTER TABLE orders ALTER n TYPE {new_type} USING n + 1")
+    load.wait()
+    assert clickhouse.value(f"SELECT n FROM {current(unified)}") == shown
+    load.release()
+    ferry.wait_until_unified(unified, {"src": "TABLE orders"})
+    for kind_of_n in ("int USING n::int", f"{new_type} USING n + 1"):
+        source.run(f"ALTER TABLE orders ALTER n TYPE {kind_of_n}")
+        ferry.wait_until_unified(unified, {"src": "TABLE orders"})
 
 
 @pytest.mark.parametrize("columns, words", [

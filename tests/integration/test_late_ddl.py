@@ -1,8 +1,9 @@
-"""A statement that timed out, or whose process was killed, takes effect during the next try."""
+"""A statement that timed out, or whose process was killed, takes effect later."""
 
 import pytest
 
 from tests.integration.helpers import create_numbers, line_with, scaled
+from tests.support.destination import TableName
 from tests.support.system import wait_for
 
 # The statement in ClickHouse, and round n of a change in the source that leads to it.
@@ -95,6 +96,78 @@ def test_no_row_is_written_while_a_swap_may_yet_arrive(ferry, source, source_pro
     ferry.sync()
     deliver()
     ferry.wait_until_equal("t")
+
+
+def test_a_swap_that_arrives_after_a_later_try_was_refused_takes_no_rows(
+        ferry, source, clickhouse_proxy):
+    create_numbers(source)
+    ferry.config["destination"]["timeout"] = "2s"
+    ferry.follow()
+    late = clickhouse_proxy.hold("EXCHANGE TABLES", times=1)
+    refusals = clickhouse_proxy.answer("EXCHANGE TABLES", 500, "Code: 497. DB::Exception: Denied")
+    # The new table has another order, but its rows would fit the old one.
+    source.run("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v, id)")
+    refusals.wait()
+
+    def deliver():
+        late.release()
+        wait_for(lambda: clickhouse_proxy.lost_replies, "the late swap to end")
+
+    insert = clickhouse_proxy.precede(f"INSERT INTO `{source.name}`.`_walferry_", deliver)
+    source.run("INSERT INTO t VALUES (4, 4)")
+    ferry.sync()
+    assert insert.caught
+    refusals.release()
+    ferry.wait_until_equal("t")
+    wait_for(lambda: ferry.destination.tables(source.name) == {"t", "t_current"}, "the cleanup")
+    assert ferry.process.log.count("loading into") == 1
+
+
+@pytest.mark.parametrize("statement, change, next_change", [
+    ("DROP COLUMN", "t DROP v", "t ADD v int DEFAULT 7"),
+    ("RENAME COLUMN", "t RENAME v TO w", "t RENAME w TO v"),
+    ("MODIFY COLUMN", "t ALTER v DROP NOT NULL", "t ALTER v TYPE bigint USING 9000000000"),
+    ("RENAME TABLE", "t RENAME TO u", "u RENAME TO t"),
+    ("DROP TABLE IF EXISTS `{}`.`t_current`", "t RENAME TO u", "u RENAME TO t"),
+], ids=["drop column", "rename column", "modify column", "rename table", "drop view"])
+def test_a_statement_that_strikes_a_newer_namesake_is_mended(
+        ferry, source, clickhouse_proxy, statement, change, next_change):
+    create_numbers(source)
+    ferry.once()
+    late = clickhouse_proxy.hold(statement.format(source.name), times=1)
+    source.run(f"ALTER TABLE {change}")
+    ferry.start()
+    late.wait()
+    ferry.kill()
+    ferry.once()
+    source.run(f"ALTER TABLE {next_change}")
+    ferry.once()
+    late.release()
+    wait_for(lambda: clickhouse_proxy.lost_replies, "the late statement to end")
+    ferry.once()
+    ferry.wait_until_equal("t", timeout=0)
+
+
+def test_an_eviction_that_arrives_after_the_source_has_returned(
+        ferry, clickhouse, clickhouse_proxy):
+    for name in ("jp", "us"):
+        create_numbers(ferry.add_source(name))
+    unified = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(unified): (section := {"table": "t"})}
+    ferry.once()
+    late = clickhouse_proxy.hold("DELETE WHERE record_source = 'us'", times=1)
+    section |= {"sources": ["jp"], "evict": ["us"]}
+    ferry.start()
+    late.wait()
+    ferry.kill()
+    del section["sources"], section["evict"]
+    ferry.once()
+    late.release()
+    wait_for(lambda: clickhouse_proxy.lost_replies, "the late request to end")
+    wait_for(lambda: not clickhouse.value("SELECT count() FROM system.mutations WHERE NOT is_done "
+                                          f"AND database = '{unified.database}'"), "the deletion")
+    ferry.once()
+    ferry.wait_until_unified(unified, {"jp": "TABLE t", "us": "TABLE t"}, timeout=0)
 
 
 @pytest.mark.parametrize("restart", [False, True])

@@ -125,6 +125,26 @@ TEST(ColumnChanges, LeaveToAReloadWhatWouldBeWrongInPlace) {
   EXPECT_FALSE(plan_column_changes(from, added_again, columns_of(earlier), {}));
 }
 
+TEST(ColumnChanges, NoticeWhatALateStatementHasDone) {
+  const TableSpec spec = spec_with({{.name = "v", .type = {Kind::kInt32}}});
+  const auto plan_with = [&](const StoredColumn& column, bool numbered = true) {
+    StoredColumns actual = columns_of(spec);
+    actual[1] = column;
+    return plan_column_changes(spec, spec, actual, {}, numbered);
+  };
+  EXPECT_TRUE(plan_with({"v", "Nullable(Int64)", "", "the user's words"}));
+  EXPECT_FALSE(plan_with({"w", "Nullable(Int32)", "", "walferry column 2"}));
+  EXPECT_FALSE(plan_with({"v", "Nullable(Int16)", "", "walferry column 2"}));
+  EXPECT_FALSE(plan_with({"v", "Int32", "", "walferry column 2"}));
+  EXPECT_FALSE(plan_with({"v", "Nullable(Int32)", "", ""}));
+  EXPECT_FALSE(plan_with({"v", "Nullable(Int32)", "", "walferry column 7"}));
+  EXPECT_TRUE(plan_with({"v", "Nullable(Int32)", "", "walferry column 7"}, false));
+
+  const TableSpec fewer = spec_with({});
+  EXPECT_THAT(plan_column_changes(fewer, fewer, columns_of(spec), {}).value().drops,
+              ElementsAre("v"));
+}
+
 TEST(SharedColumns, TwoWideningsOfOneColumnExcludeEachOther) {
   const TableSpec narrow = member_spec("eu", Kind::kInt16);
   const auto first = widening(member_spec("jp", Kind::kInt32), narrow, narrow);
@@ -141,11 +161,23 @@ TEST(SharedColumns, AColumnIsReplacedOnlyOnceNobodyUsesIt) {
   EXPECT_THAT(refusal_of([&] { return widening(text, number, number); }),
               HasSubstr(R"(String in "jp" and Int32 in "us")"));
   EXPECT_THAT(widening(text, number, member_spec("us", Kind::kText)),
-              ElementsAre(StartsWith("ADD CONSTRAINT"), "DROP COLUMN IF EXISTS `v`"));
+              ElementsAre(StartsWith("ADD CONSTRAINT"),
+                          StartsWith("MODIFY COLUMN `v` Nullable(String) COMMENT")));
+}
+
+TEST(SharedColumns, AreConvertedOnlyWhereThatCannotFail) {
+  const auto step = [](Kind from, Kind to) {
+    return widening(member_spec("jp", to), member_spec("us", from), member_spec("us", to)).at(1);
+  };
+  EXPECT_THAT(step(Kind::kText, Kind::kDate), HasSubstr("Nullable(Date32)"));
+  EXPECT_THAT(step(Kind::kInt32, Kind::kBool), HasSubstr("Nullable(Bool)"));
+  EXPECT_THAT(step(Kind::kFloat64, Kind::kInt32), HasSubstr("Nullable(String)"));
+  EXPECT_THAT(step(Kind::kText, Kind::kBool), StartsWith("DROP COLUMN"));
 }
 
 TEST(Records, ReadWhatTheyWrite) {
-  const Marker marker{Role::kUnified, "1", "a\"\\/b", "key (`id`)", "1,1", "hk", "2"};
+  const Marker marker{Role::kUnified, "1", "a\"\\/b", "key (`id`)", "1,1",
+                      "hk",           "2", "1-9999",  "Time64"};
   EXPECT_EQ(parse_marker(format_marker(marker)), marker);
   for (const char* comment : {"", "orders", R"({"walferry":)", R"({"walferry":7,"id":"1"})"}) {
     EXPECT_EQ(parse_marker(comment), Marker{}) << comment;
@@ -153,6 +185,8 @@ TEST(Records, ReadWhatTheyWrite) {
   const TableSpec spec = member_spec("jp", Kind::kMoney);
   Member member = make_member(spec, design_table(spec, {}));
   member.floor = {UINT64_MAX, 1};
+  member.columns[0].mark = "m";
+  member.columns[1].stored = parse_type("Time64(6)");
   EXPECT_EQ(parse_member(format_member(member)), member);
 }
 
