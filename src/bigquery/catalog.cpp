@@ -1,5 +1,6 @@
 #include "bigquery/catalog.h"
 
+#include <algorithm>
 #include <exception>
 
 #include "base/error.h"
@@ -18,6 +19,11 @@ constexpr std::chrono::seconds kContentionPatience{30};
 
 std::string signpost(const TableName& view) {
   return std::string(kSignpost) + view.text();
+}
+
+// A view's query, less the manifest on its first line.
+std::string_view without_manifest(std::string_view query) {
+  return query.substr(std::min(query.find('\n'), query.size()));
 }
 
 }  // namespace
@@ -55,7 +61,7 @@ Catalog::Snapshot Catalog::load(const TableName& view) {
   Manifest& manifest = snapshot.manifest = std::move(*stored);
   const auto exists = [&](Generation& generation) {
     const std::optional<StoredTable> table = rest_.find(generation.table);
-    if (!table) return false;
+    if (!table || is_elsewhere(generation.table, *table, view)) return false;
     generation.fields = table->fields;
     snapshot.tables[generation.table] = *table;
     return true;
@@ -63,6 +69,18 @@ Catalog::Snapshot Catalog::load(const TableName& view) {
   if (manifest.has_table() && !exists(manifest.live)) manifest.live = {};
   if (manifest.pending && !exists(*manifest.pending)) manifest.pending.reset();
   return snapshot;
+}
+
+// A rename that is cut short leaves such a copy, and so does a request of one that arrives late.
+// Taken for the table's view, it would have a new table of its name write into that table.
+bool Catalog::is_elsewhere(const TableName& name, const StoredTable& table, const TableName& view) {
+  if (!table.description.starts_with(kSignpost) || table.description == signpost(view)) {
+    return false;
+  }
+  const TableName other = split_name(std::string_view(table.description).substr(kSignpost.size()));
+  const std::optional<StoredTable> stored = rest_.find(other);
+  std::optional<Manifest> manifest = stored ? read_manifest(other, stored->query) : std::nullopt;
+  return manifest && manifest->find(name) != nullptr;
 }
 
 Manifest Catalog::change(const TableName& view, const Edit& edit) {
@@ -143,8 +161,11 @@ void Catalog::commit(const TableName& view, const std::vector<Request*>& request
 
 bool Catalog::store(const TableName& view, const Snapshot& before, const Manifest& manifest,
                     std::vector<TableName>& created) {
+  const std::string query = view_query(rest_.project(), manifest);
+  const bool edited = before.view && !manifest.empty() &&
+                      without_manifest(before.view->query) != without_manifest(query);
   // A view is emptied, never dropped: a drop takes no etag, and another member may be joining.
-  if (manifest != before.manifest) {
+  if (manifest != before.manifest || edited) {
     // Tables come first, as a view cannot name what does not exist.
     if (manifest.has_table() &&
         !store_table(view, before, manifest.shape, manifest.live, created)) {
@@ -155,7 +176,7 @@ bool Catalog::store(const TableName& view, const Snapshot& before, const Manifes
       return false;
     }
     const std::string etag = before.view ? before.view->etag : "";
-    if (!rest_.put_view(view, view_query(rest_.project(), manifest), etag)) return false;
+    if (!rest_.put_view(view, query, etag)) return false;
   }
   drop_discarded(manifest);
   return true;
@@ -183,9 +204,14 @@ bool Catalog::store_table(const TableName& view, const Snapshot& before, Shape s
 
 // The new view is made, then the tables are pointed at it, and only then is the old one dropped.
 bool Catalog::rename(const TableName& table, const TableName& from, const TableName& to) {
-  const std::optional<TableName> current = view_of(table);
+  std::optional<TableName> current = view_of(table);
   if (!current) return false;
   Manifest manifest = read(*current);
+  // A late request of an earlier rename has pointed the table at a name that it has left.
+  if (manifest.find(table) == nullptr) {
+    current = view_name(from);
+    manifest = read(*current);
+  }
   if (manifest.find(table) == nullptr) return false;
   const auto is_a_copy = [&](const TableName& view, const std::optional<StoredTable>& stored) {
     const std::optional<Manifest> found =

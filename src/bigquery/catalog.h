@@ -48,6 +48,9 @@ class Catalog {
   };
 
   [[nodiscard]] Snapshot load(const TableName& view);
+  // Whether the table belongs to another view than this one, which only copies that.
+  [[nodiscard]] bool is_elsewhere(const TableName& name, const StoredTable& table,
+                                  const TableName& view);
   void drop_discarded(const Manifest& manifest);
   // Loads, after mending what an attempt that was cut short has left.
   [[nodiscard]] Snapshot recover(const TableName& view, std::vector<TableName>& created);

@@ -55,7 +55,9 @@ class TableTarget final : public Target {
 
 const Member* member_in(Manifest& manifest, const TableName& table, const TableSpec& spec) {
   const Generation* generation = manifest.find(table);
-  return generation == nullptr ? nullptr : generation->find(spec.record_source.value_or(""));
+  const Member* member =
+      generation == nullptr ? nullptr : generation->find(spec.record_source.value_or(""));
+  return member == nullptr || member->leaving ? nullptr : member;
 }
 
 // Null if the manifest has no place for the spec in that table.
@@ -178,13 +180,18 @@ class BigQueryDestination final : public Destination {
     TableName table;
     Manifest stored = catalog_.change(
         view, [&](Manifest& manifest) { table = admit(manifest, spec, fresh_table_name(view)); });
+    if (const Member* member = member_in(stored, table, spec)) allow_for_lost_notes(table, *member);
     return required(target_in(std::move(stored), table, spec), spec);
   }
 
   TargetPtr open(const TableSpec& spec, const std::string& id) override {
     const TableName table = split_name(id);
     const std::optional<TableName> view = catalog_.view_of(table);
-    return view ? target_in(catalog_.read(*view), table, spec) : nullptr;
+    if (!view) return nullptr;
+    TargetPtr target = target_in(catalog_.read(*view), table, spec);
+    if (target || *view == view_name(spec.name)) return target;
+    // A late request of an earlier rename has pointed the table at a name that it has left.
+    return target_in(catalog_.read(view_name(spec.name)), table, spec);
   }
 
   // The manifest has the floor already.
@@ -234,7 +241,9 @@ class BigQueryDestination final : public Destination {
   }
 
   void sweep(const Target& target, Version floor) override {
-    rows_of(target).erase(appender_, floor);
+    MemberRows rows = rows_of(target);
+    if (floor != Version{}) rows.erase(appender_, floor);
+    rows.clear_retired_fields(appender_);
   }
 
   // A DELETE leaves no row behind, and BigQuery forgets it by itself.
@@ -256,26 +265,37 @@ class BigQueryDestination final : public Destination {
     });
   }
 
-  // Rows go first: once the member is out of the manifest, nothing would remember them.
+  // Rows go first: once the member is out of the manifest, nothing would remember them. No lock
+  // covers this, so the member may have joined again by the time that any step arrives. It notices
+  // that it is `leaving`, and reloads; and the rows of that load are above those that are deleted.
   void evict(const TableName& unified, const std::string& record_source) override {
     const TableName view = view_name(unified);
-    const Manifest before = catalog_.read(view);
-    const Member* member = before.live.find(record_source);
-    if (member == nullptr) return;
+    Manifest before = catalog_.read(view);
+    if (before.live.find(record_source) == nullptr) return;
     const auto keeps_table = [](const Manifest& manifest) {
       return manifest.shape == Shape::kUnified && manifest.live.members.size() > 1;
     };
-    if (keeps_table(before)) {
-      MemberRows rows(rest_, before.shape, before.live.table, *member);
+    const auto is_leaving = [&](const Manifest& manifest) {
+      const Member* member = manifest.live.find(record_source);
+      return member != nullptr && member->leaving;
+    };
+    const bool erases = keeps_table(before);
+    if (erases) {
+      before = catalog_.change(view, [&](Manifest& manifest) {
+        if (Member* member = manifest.live.find(record_source)) member->leaving = true;
+      });
+      if (!is_leaving(before)) return;
+      MemberRows rows(rest_, before.shape, before.live, *before.live.find(record_source));
       const StateTable::Newest newest{record_source, rows.newest_version()};
+      if (!is_leaving(catalog_.read(view))) return;
       state_.note_newest(before.live.table, {&newest, 1});
-      rows.erase(appender_, std::nullopt);
+      rows.erase(appender_, {newest.version.commit, newest.version.change + 1});
     }
     catalog_.change(view, [&](Manifest& manifest) {
-      if (keeps_table(manifest) && !keeps_table(before)) {
+      if (keeps_table(manifest) && !erases) {
         fail(Fault::kTransient, "another source has just joined {}", unified.text());
       }
-      remove_member(manifest, record_source);
+      if (!erases || is_leaving(manifest)) remove_member(manifest, record_source);
     });
   }
 
@@ -295,6 +315,17 @@ class BigQueryDestination final : public Destination {
   }
 
  private:
+  // No query shows the deletes that BigQuery remembers, and their note may have been lost with the
+  // state table. So with no note, an earlier load's whole epoch counts as used, and the next load
+  // outranks those deletes even if it comes from a server whose log is further back.
+  void allow_for_lost_notes(const TableName& table, const Member& member) {
+    const Version floor = member.floor.version;
+    if (floor == Version{} || state_.newest_noted(table, member.record_source) != Version{}) return;
+    constexpr Lsn kLastLsn = (Lsn{1} << Version::kEpochShift) - 1;
+    const StateTable::Newest newest{member.record_source, Version::at(floor.epoch(), kLastLsn)};
+    state_.note_newest(table, {&newest, 1});
+  }
+
   void set_staleness_if_due(const TableTarget& target) {
     const std::int64_t now = std::time(nullptr);
     if (!target.staleness_due(now)) return;
@@ -309,7 +340,7 @@ class BigQueryDestination final : public Destination {
     Manifest manifest = catalog_.read(own.view());
     const Member* member = member_in(manifest, own.table(), own.spec());
     if (member == nullptr) fail_as_gone(own.spec().name.text(), own.table());
-    return {rest_, manifest.shape, own.table(), *member};
+    return {rest_, manifest.shape, *manifest.find(own.table()), *member};
   }
 
   const std::string storage_endpoint_;

@@ -116,6 +116,7 @@ void relay(Generation& generation, Member wanted) {
     generation.members.push_back(std::move(wanted));
   } else {
     member->layout = std::move(wanted.layout);
+    member->leaving = false;
   }
 }
 
@@ -209,7 +210,7 @@ bool evolve(Manifest& manifest, const TableName& table, const TableSpec& from,
   if (manifest.live.table != table) return false;
   Generation next = manifest.live;
   Member* member = next.find(to.record_source.value_or(""));
-  if (member == nullptr) return false;
+  if (member == nullptr || member->leaving) return false;
   std::optional<Layout> layout = evolved_layout(member->layout, from, to);
   if (!layout) return false;
   assign_fields(*layout, member->layout, next.fields);
@@ -230,7 +231,7 @@ void publish(Manifest& manifest, const TableName& table, const TableSpec& spec, 
   }
   Generation& live = manifest.live;
   Member* member = live.table == table ? live.find(spec.record_source.value_or("")) : nullptr;
-  if (member == nullptr) fail_as_gone(spec.name.text(), table);
+  if (member == nullptr || member->leaving) fail_as_gone(spec.name.text(), table);
   if (Floor& current = member->floor; floor > current.version) {
     if (current.version != Version{}) live.replaced_at = now;
     const Version in_effect = now < current.effective_at ? current.earlier : current.version;

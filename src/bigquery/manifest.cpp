@@ -54,6 +54,7 @@ json write_generation(const Generation& generation) {
     layouts[index] = layout;
     members.push_back(json::array({member.record_source, member.owner, index, member.floor.version,
                                    member.floor.earlier, member.floor.effective_at, member.view}));
+    if (member.leaving) members.back().push_back(true);
   }
   return {{"table", generation.table},
           {"layouts", layouts},
@@ -74,7 +75,8 @@ Generation read_generation(const json& stored) {
                                   entry.at(1),
                                   read_layout(stored.at("layouts").at(entry.at(2).get<size_t>())),
                                   {entry.at(3), entry.at(4), entry.at(5)},
-                                  entry.at(6)});
+                                  entry.at(6),
+                                  entry.size() > 7 && entry.at(7).get<bool>()});
   }
   return generation;
 }

@@ -55,6 +55,8 @@ struct Member {
   Layout layout;
   Floor floor;
   TableName view;  // What a union view reads.
+  // An eviction has begun, so some of its rows may be gone. Only a load takes this back.
+  bool leaving = false;
 
   bool operator==(const Member&) const = default;
 };

@@ -11,7 +11,7 @@
 namespace walferry::bigquery {
 namespace {
 
-constexpr std::size_t kEraseBatchBytes = std::size_t{4} << 20;
+constexpr std::size_t kBatchBytes = std::size_t{4} << 20;
 
 std::string version_is(std::string_view comparison, Version version) {
   return fmt::format("r.{} {} {}", kVersionField, comparison, quote_text(format_version(version)));
@@ -19,8 +19,11 @@ std::string version_is(std::string_view comparison, Version version) {
 
 }  // namespace
 
-MemberRows::MemberRows(Rest& rest, Shape shape, TableName table, Member member)
-    : rest_(rest), table_(std::move(table)), member_(std::move(member)) {
+MemberRows::MemberRows(Rest& rest, Shape shape, const Generation& generation, Member member)
+    : rest_(rest),
+      table_(generation.table),
+      fields_(generation.fields),
+      member_(std::move(member)) {
   if (shape == Shape::kUnified) record_source_ = member_.record_source;
 }
 
@@ -34,31 +37,59 @@ void MemberRows::select(const std::vector<std::string>& columns, const std::stri
               visit);
 }
 
-void MemberRows::erase(Appender& appender, std::optional<Version> floor) {
+void MemberRows::write_back(Appender& appender, const std::string& condition, bool deletes) {
+  const Layout& layout = member_.layout;
   TableSpec spec{table_};
   RowFormat format{{}, record_source_};
+  // The values that are read have the defaults of added columns in them.
+  if (!deletes) format.last_column = std::ranges::max(layout.columns, {}, &MemberColumn::id).id;
   std::vector<std::string> columns;
-  for (const std::size_t position : member_.layout.key) {
-    const MemberColumn& column = member_.layout.columns[position];
-    format.slots.push_back({column.field, Kind::kOther, true});
-    spec.key.push_back(columns.size());
+  for (std::size_t position = 0; position < layout.columns.size(); ++position) {
+    const MemberColumn& column = layout.columns[position];
+    const bool key = std::ranges::count(layout.key, position) != 0;
+    if (deletes && !key) continue;
+    const bool bytes = column.field.type.scalar == Scalar::kBytes;
+    format.slots.push_back({column.field, bytes ? Kind::kBytes : Kind::kOther, key});
+    if (key) spec.key.push_back(columns.size());
     spec.columns.push_back({column.id, column.name});
-    columns.push_back("r." + quote_name(column.field.name));
+    columns.push_back(
+        fmt::format("{} AS c{}", column_sql(column, column.field.type), columns.size()));
   }
+  RowBatch rows(columns.size());
   columns.push_back(fmt::format("r.{}", kVersionField));
 
-  RowBatch markers(spec.key.size());
   const auto flush = [&] {
-    Parcel parcel{&spec, &format, &markers};
+    Parcel parcel{&spec, &format, &rows};
     appender.append(table_, {&parcel, 1});
-    markers.clear();
+    rows.clear();
   };
-  select(columns, floor ? version_is("<", *floor) : "TRUE", [&](ResultRow& row) {
-    markers.add_row(parse_version(row.back().value_or("")), true);
-    for (const std::size_t position : spec.key) markers.add(row.at(position));
-    if (markers.bytes() >= kEraseBatchBytes) flush();
+  select(columns, condition, [&](ResultRow& row) {
+    rows.add_row(parse_version(row.back().value_or("")), deletes);
+    for (std::size_t column = 0; column < rows.width(); ++column) rows.add(row.at(column));
+    if (rows.bytes() >= kBatchBytes) flush();
   });
   flush();
+}
+
+void MemberRows::erase(Appender& appender, Version floor) {
+  write_back(appender, version_is("<", floor), true);
+}
+
+void MemberRows::clear_retired_fields(Appender& appender) {
+  std::vector<std::string> tests;
+  for (const Field& field : fields_) {
+    if (std::ranges::count(member_.layout.retired, field.name) == 0) continue;
+    const std::string value = "r." + quote_name(field.name);
+    tests.push_back(field.type.repeated ? "ARRAY_LENGTH(" + value + ") > 0"
+                                        : value + " IS NOT NULL");
+  }
+  if (tests.empty()) return;
+  const std::string condition =
+      fmt::format("{} AND ({})", version_is(">=", member_.floor.version), fmt::join(tests, " OR "));
+  // BigQuery bills the columns that a query names, and mostly there is nothing to do.
+  bool any = false;
+  select({"COUNT(*)"}, condition, [&](ResultRow& row) { any = row.at(0) != "0"; });
+  if (any) write_back(appender, condition, false);
 }
 
 Version MemberRows::newest_version() {

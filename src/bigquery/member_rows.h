@@ -11,14 +11,18 @@
 
 namespace walferry::bigquery {
 
-// Reads and deletes the rows that one member has in a table. Each call runs one query.
+// Reads, deletes and rewrites the rows that one member has in a table.
 class MemberRows {
  public:
-  MemberRows(Rest& rest, Shape shape, TableName table, Member member);
+  MemberRows(Rest& rest, Shape shape, const Generation& generation, Member member);
 
-  // Deletes those below `floor`, or all. A table under CDC refuses DML, so this reads their keys
+  // Deletes those below `floor`. A table under CDC refuses DML, so this reads their keys
   // and sends each a DELETE with the row's own version, which any later change outranks.
-  void erase(Appender& appender, std::optional<Version> floor);
+  void erase(Appender& appender, Version floor);
+
+  // Writes the live rows again that have a value in a field which no column shows any more, without
+  // that value. Each keeps its version, so any later change outranks it.
+  void clear_retired_fields(Appender& appender);
 
   [[nodiscard]] Version newest_version();
 
@@ -28,9 +32,12 @@ class MemberRows {
  private:
   void select(const std::vector<std::string>& columns, const std::string& condition,
               const std::function<void(ResultRow&)>& visit);
+  // Sends the rows that meet `condition` back under their own versions, or a DELETE for each.
+  void write_back(Appender& appender, const std::string& condition, bool deletes);
 
   Rest& rest_;
   TableName table_;
+  std::vector<Field> fields_;
   Member member_;
   std::optional<std::string> record_source_;
 };

@@ -163,6 +163,8 @@ class Scope:
     def _call(self, name, nodes):
         arguments = [self.compile(node) for node in nodes]
         signature = (name, *(argument.type for argument in arguments))
+        if name == "ARRAY_LENGTH" and len(nodes) == 1 and values.element_type(signature[1] or ""):
+            return _strict("INT64", len, arguments)
         if signature not in _FUNCTIONS:
             raise invalid_query(f"No matching signature for {signature}")
         return _strict(*_FUNCTIONS[signature], arguments)
