@@ -1,7 +1,5 @@
 #include "postgres/pgoutput.h"
 
-#include <algorithm>
-
 namespace walferry::postgres {
 namespace {
 
@@ -142,20 +140,22 @@ void PgoutputReader::start_block(WireReader& in) {
 
 void PgoutputReader::spool(Lsn lsn, std::string_view message, Xid xid) {
   block_->messages.append(lsn, message);
-  std::vector<Xid>& seen = block_->subtransactions;
-  if (xid != block_->xid && (seen.empty() || seen.back() != xid)) seen.push_back(xid);
+  if (xid != block_->xid) block_->subtransactions.insert(xid);
 }
 
 void PgoutputReader::find_unannounced_rollbacks(OpenTransaction& transaction) {
   constexpr std::size_t kPerQuestion = 10'000;
-  std::erase_if(transaction.subtransactions,
-                [&](Xid xid) { return transaction.rolled_back.contains(xid); });
-  for (std::span<const Xid> left = transaction.subtransactions; !left.empty();) {
-    const std::size_t count = std::min(left.size(), kPerQuestion);
-    for (const Xid xid : find_rolled_back_(left.first(count))) transaction.rolled_back.insert(xid);
-    left = left.subspan(count);
+  std::vector<Xid> question;
+  const auto ask = [&] {
+    for (const Xid xid : find_rolled_back_(question)) transaction.rolled_back.insert(xid);
+    question.clear();
     sink_.still_working();
-  }
+  };
+  transaction.subtransactions.for_each([&](Xid xid) {
+    if (!transaction.rolled_back.contains(xid)) question.push_back(xid);
+    if (question.size() == kPerQuestion) ask();
+  });
+  if (!question.empty()) ask();
 }
 
 void PgoutputReader::commit_streamed(WireReader& in) {

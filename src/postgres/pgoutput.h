@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,6 +15,7 @@
 #include "postgres/connection.h"
 #include "postgres/spool.h"
 #include "postgres/wire.h"
+#include "postgres/xid_set.h"
 
 namespace walferry::postgres {
 
@@ -90,12 +90,16 @@ class PgoutputReader {
 
  private:
   struct OpenTransaction {
-    OpenTransaction(Xid own_xid, SpoolSpace& space) : xid(own_xid), messages(space) {}
+    OpenTransaction(Xid own_xid, SpoolSpace& space)
+        : xid(own_xid),
+          messages(space),
+          subtransactions(own_xid, space.directory),
+          rolled_back(own_xid, space.directory) {}
     Xid xid;
     Spool messages;
-    // One for each run of messages.
-    std::vector<Xid> subtransactions;
-    std::set<Xid> rolled_back;
+    // Those that have messages.
+    XidSet subtransactions;
+    XidSet rolled_back;
   };
 
   void read_change(Lsn lsn, char type, WireReader& in);

@@ -1,15 +1,7 @@
 #include "postgres/spool.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 #include <cstring>
-#include <system_error>
-
-#include "base/error.h"
 
 namespace walferry::postgres {
 namespace {
@@ -45,13 +37,6 @@ std::size_t visit_records(std::string_view bytes,
 
 Spool::~Spool() {
   space_.memory_used -= accounted_;
-  if (file_ >= 0) close(file_);
-}
-
-void Spool::report(const char* action) const {
-  fail(Fault::kTransient,
-       "cannot {} a spool file in {}: {}; make room there, or set stream.spool_directory", action,
-       space_.directory, std::generic_category().message(errno));
 }
 
 void Spool::account() {
@@ -59,24 +44,8 @@ void Spool::account() {
   accounted_ = buffer_.capacity();
 }
 
-void Spool::write_to_file(std::string_view bytes) {
-  if (file_ < 0) {
-    std::string path = space_.directory + "/walferry-spool-XXXXXX";
-    file_ = mkostemp(path.data(), O_CLOEXEC);
-    if (file_ < 0) report("create");
-    unlink(path.c_str());
-  }
-  while (!bytes.empty()) {
-    const ssize_t written = write(file_, bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written <= 0) report("write");
-    bytes.remove_prefix(static_cast<std::size_t>(written));
-    file_size_ += static_cast<std::uint64_t>(written);
-  }
-}
-
 void Spool::spill() {
-  write_to_file(buffer_);
+  file_.write(file_.size(), buffer_);
   buffer_.clear();
   if (buffer_.capacity() > 2 * kBlock) buffer_.shrink_to_fit();
 }
@@ -85,12 +54,12 @@ void Spool::append(std::uint64_t tag, std::string_view record) {
   const Header header{tag, record.size()};
   const std::size_t size = buffer_.size() + sizeof header + record.size();
   // Growing doubles the buffer, and holds the old one meanwhile.
-  const bool may_grow = file_ < 0 && space_.memory_used + (2 * size) <= space_.memory_limit;
+  const bool may_grow = file_.size() == 0 && space_.memory_used + (2 * size) <= space_.memory_limit;
   const bool to_disk = size > std::max(buffer_.capacity(), kBlock) && !may_grow;
   buffer_.append(reinterpret_cast<const char*>(&header), sizeof header);
   if (to_disk) {
     spill();
-    write_to_file(record);
+    file_.write(file_.size(), record);
   } else {
     buffer_.append(record);
   }
@@ -99,17 +68,14 @@ void Spool::append(std::uint64_t tag, std::string_view record) {
 
 void Spool::replay(const std::function<void(std::uint64_t, std::string_view)>& visit) {
   std::size_t needed = 0;
-  if (file_ < 0) {
+  if (file_.size() == 0) {
     visit_records(buffer_, visit, needed);
     return;
   }
   spill();
-  for (std::uint64_t offset = 0; offset < file_size_;) {
+  for (std::uint64_t offset = 0; offset < file_.size();) {
     buffer_.resize(std::max(4 * kBlock, needed));
-    const ssize_t got = pread(file_, buffer_.data(), buffer_.size(), static_cast<off_t>(offset));
-    if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) report("read");
-    offset += visit_records({buffer_.data(), static_cast<std::size_t>(got)}, visit, needed);
+    offset += visit_records({buffer_.data(), file_.read(offset, buffer_)}, visit, needed);
   }
 }
 

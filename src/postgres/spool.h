@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "postgres/spool_file.h"
+
 namespace walferry::postgres {
 
 // The memory that all spools share, and where they go beyond it.
@@ -16,11 +18,10 @@ struct SpoolSpace {
   std::atomic<std::size_t> memory_used{0};
 };
 
-// Records kept in order for later. Its file has no name, so a crash leaves nothing behind. A full
-// disk is a kTransient Error.
+// Records kept in order for later, in memory while there is room and then in a file.
 class Spool {
  public:
-  explicit Spool(SpoolSpace& space) : space_(space) {}
+  explicit Spool(SpoolSpace& space) : space_(space), file_(space.directory) {}
   ~Spool();
   Spool(const Spool&) = delete;
   Spool& operator=(const Spool&) = delete;
@@ -30,16 +31,13 @@ class Spool {
   void replay(const std::function<void(std::uint64_t, std::string_view)>& visit);
 
  private:
-  void write_to_file(std::string_view bytes);
   void spill();
   void account();
-  [[noreturn]] void report(const char* action) const;
 
   SpoolSpace& space_;
   std::string buffer_;
   std::size_t accounted_ = 0;
-  int file_ = -1;
-  std::uint64_t file_size_ = 0;
+  SpoolFile file_;
 };
 
 }  // namespace walferry::postgres
