@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "model/exact_json.h"
 #include "model/schema_json.h"
 
 namespace walferry::clickhouse {
@@ -101,12 +102,12 @@ std::string format_member(const Member& member) {
   object["floor"] = member.floor;
   object["table"] = member.table;
   object["fresh"] = member.fresh;
-  return dump(object);
+  return dump_exactly(std::move(object));
 }
 
 Member parse_member(std::string_view text) {
   try {
-    const json object = json::parse(text);
+    const json object = parse_exactly(text);
     Member member;
     object.at("record_source").get_to(member.record_source);
     object.at("owner").get_to(member.owner);

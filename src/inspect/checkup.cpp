@@ -16,6 +16,12 @@ namespace {
 
 using Severity = Finding::Severity;
 
+constexpr const char* kKeyRule =
+    "PostgreSQL refuses updates and deletes in a published table while it has no key, and no "
+    "table can be unpublished while an index is built on it. So to replace a key, first run CREATE "
+    "UNIQUE INDEX CONCURRENTLY new_key ON t (...), and then in one statement ALTER TABLE t DROP "
+    "CONSTRAINT t_pkey, ADD PRIMARY KEY USING INDEX new_key";
+
 bool is_problem(const Finding& finding) {
   return finding.severity != Severity::kNotice;
 }
@@ -68,14 +74,14 @@ std::vector<std::string> source_statements(const Survey& survey, bool has_slot) 
 
   std::set<postgres::Oid> wanted;
   for (const auto& [key, copy] : survey.selection.wanted) wanted.insert(copy.shape.oid);
-  std::vector<TableName> missing;
   for (const auto& [oid, table] : catalog.entries) {
-    if (wanted.contains(oid) && !table.covered) missing.push_back(table.name);
+    if (wanted.contains(oid) && !table.covered) {
+      statements.push_back(postgres::publish_sql(setup.publication(), {table.name}));
+    }
     if (!wanted.contains(oid) && table.listed) {
       statements.push_back(postgres::unpublish_sql(setup.publication(), table.name));
     }
   }
-  if (!missing.empty()) statements.push_back(postgres::publish_sql(setup.publication(), missing));
   return statements;
 }
 
@@ -172,6 +178,11 @@ Checkup check(const Config& config, Destination* destination, std::string destin
     for (const std::string& statement : survey.statements) {
       if (planned.insert(statement).second) result.destination_statements.push_back(statement);
     }
+  }
+  if (std::ranges::any_of(flight->sources, [](const Survey& survey) {
+        return survey.setup.streams() && !survey.selection.wanted.empty();
+      })) {
+    result.findings.push_back({Severity::kNotice, Fault::kConfig, "", kKeyRule});
   }
   std::ranges::stable_partition(result.findings, is_problem);
   return result;

@@ -8,6 +8,7 @@
 #include "base/timing.h"
 #include "inspect/known_gap.h"
 #include "pipeline/slot_watch.h"
+#include "pipeline/source_endpoint.h"
 #include "pipeline/state_format.h"
 #include "pipeline/state_store.h"
 #include "postgres/server.h"
@@ -65,7 +66,7 @@ SourceStatus source_status(const Config& config, const SourceSetup& setup,
                            const std::optional<SourceRecord>& record) {
   SourceStatus status{setup.source.name, SourceState::kStopped};
   try {
-    postgres::Connection source({setup.source.url, config.stream.timeout, {}});
+    postgres::Connection source(source_endpoint(setup, config.stream.timeout));
     postgres::require_no_other_owner(source, setup.slot(), setup.owner());
     const std::optional<postgres::Slot> slot = postgres::read_slot(source, setup.slot());
     status.slot = status_of(slot);

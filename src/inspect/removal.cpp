@@ -79,12 +79,11 @@ void remove(const Config& config, const Removal& removal, Destination* destinati
   if (removal.slot) postgres::drop_slot(*source, name);
   if (removal.progress && destination != nullptr) erase_progress(removal.setup, *destination);
   if (!removal.publication) return;
-  const std::string sql = postgres::drop_publication_sql(name);
   try {
-    source->query(sql);
+    postgres::drop_publication(*source, name);
   } catch (const Error& error) {
     fail(Fault::kRejected, "all is removed but the publication. {}; have its owner run {};",
-         error.what(), sql);
+         error.what(), postgres::drop_publication_sql(name));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "pipeline/escapes.h"
 #include "postgres/server.h"
 
 namespace walferry::inspect {
@@ -25,9 +26,11 @@ std::size_t next_batch_size(std::span<const Suspect> left) {
 void repair(const TableReader& table, Destination& destination, std::uint32_t epoch,
             std::span<const Suspect> differing) {
   Lsn position = 0;
+  bool decoded = false;
   table.pool().use([&](postgres::Connection& source) {
     // Strictly above, since the rows at fault may have been loaded at the log's present end.
     position = postgres::durable_position(source, postgres::log_end(source));
+    decoded = source.charset() != nullptr;
   });
   if (!table.await_writers(table.pool().endpoint().timeout)) {
     fail(Fault::kTransient,
@@ -43,6 +46,7 @@ void repair(const TableReader& table, Destination& destination, std::uint32_t ep
     });
     Delivery delivery{&table.target(), &rows, {}};
     destination.write({&delivery, 1});
+    if (decoded) count_escapes(table.target().spec(), rows, delivery.alterations);
     for (const Alteration& altered : delivery.alterations) {
       log::warn("{}: column {}: {} (values: {}), as at {}", table.target().spec().name.text(),
                 altered.column, altered.rule, altered.count, fmt::join(altered.keys, ", "));

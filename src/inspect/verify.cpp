@@ -12,6 +12,7 @@
 #include "inspect/offline.h"
 #include "pipeline/lineage.h"
 #include "pipeline/schema_diff.h"
+#include "pipeline/source_endpoint.h"
 #include "postgres/names.h"
 
 namespace walferry::inspect {
@@ -113,7 +114,7 @@ class SourceVerifier {
 
  private:
   [[nodiscard]] postgres::Pool& pool() const {
-    return pools_.to({setup_.source.url, config_.stream.timeout, {}});
+    return pools_.to(source_endpoint(setup_, config_.stream.timeout));
   }
 
   // A repair from a restored server, or from the wrong one, would destroy the better rows.

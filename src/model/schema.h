@@ -11,7 +11,8 @@ namespace walferry {
 
 // What a value's text means. A domain has its base type's kind. Values are PostgreSQL's text
 // output under DateStyle=ISO, TimeZone=UTC, IntervalStyle=postgres, extra_float_digits=3,
-// bytea_output=hex, lc_monetary=C and UTF-8 (a SQL_ASCII database's bytes pass unchanged).
+// bytea_output=hex, lc_monetary=C and UTF-8 (see postgres::Charset; a SQL_ASCII database's bytes
+// pass unchanged).
 enum class Kind : std::uint8_t {
   kBool,
   kInt16,

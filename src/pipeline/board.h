@@ -42,8 +42,6 @@ struct SourceBoard {
   Guarded<Orders> orders;
   Bell bell;
 
-  // When a session last brought the publication up to date.
-  std::atomic<Clock::time_point> looked_at{Clock::now()};
   // Nothing may be confirmed while the server would take that for a standby's word.
   std::atomic<bool> would_be_synchronous{false};
   // How many sessions in a row had to stream their backlog.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
+#include "pipeline/escapes.h"
 
 namespace walferry {
 
@@ -68,7 +69,9 @@ std::optional<Trouble> Feed::trouble() const {
   return trouble_;
 }
 
-void Feed::stored(std::size_t rows, const std::vector<Alteration>& alterations) const {
+void Feed::stored(std::size_t rows, Delivery& delivery) const {
+  std::vector<Alteration>& alterations = delivery.alterations;
+  if (link->decodes_text) count_escapes(delivery.target->spec(), *delivery.rows, alterations);
   board.get()->with([&](TableStatus& status) {
     status.rows_pushed += rows;
     for (const Alteration& alteration : alterations) status.altered_values += alteration.count;

@@ -31,6 +31,8 @@ struct Link {
   postgres::Pool pool;
   const std::shared_ptr<SourceBoard> board;
   const std::shared_ptr<Ledger> ledger = std::make_shared<Ledger>();
+  // Whether rows come through a postgres::Charset. Set before the first is read.
+  std::atomic<bool> decodes_text{false};
   std::atomic<Lsn> read_horizon{0};
   std::atomic<std::size_t> buffered_bytes{0};
   // Writes in flight from lanes of their own, which may be waiting for this source.
@@ -87,7 +89,7 @@ class Feed {
   [[nodiscard]] std::optional<Trouble> trouble() const;
 
   // Counts a write that succeeded, and logs the values that it altered.
-  void stored(std::size_t rows, const std::vector<Alteration>& alterations) const;
+  void stored(std::size_t rows, Delivery& delivery) const;
   // As in "jp: app.orders", for the log.
   [[nodiscard]] std::string label() const;
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "pipeline/escapes.h"
 #include "postgres/copy.h"
 
 namespace walferry {
@@ -26,6 +27,7 @@ void LoadBatch::pack() {
   packing_ = target_->packs() && rows_.bytes() < 4 * kChunkBytes;
   if (!packing_) return;
   packed_.bytes.reserve(postgres::kBatchBytes + kChunkBytes);
+  if (has_escapes_) count_escapes(target_->spec(), rows_, packed_.alterations);
   target_->pack(rows_, packed_);
   rows_.clear();
 }
@@ -42,7 +44,9 @@ std::size_t LoadBatch::rows() const {
 void LoadBatch::clear() {
   // Some ranges' large rows and other ranges' packed ones would add up to twice the limit.
   if (!packing_ && target_->packs()) {
-    *this = LoadBatch(target_);
+    packed_ = {};
+    rows_ = RowBatch(rows_.width());
+    packing_ = true;
     return;
   }
   packed_.clear();

@@ -11,6 +11,8 @@ class LoadBatch {
  public:
   explicit LoadBatch(TargetPtr target);
 
+  // Has the escapes in rows counted before they are packed; see count_escapes.
+  void expect_escapes() { has_escapes_ = true; }
   // Where to add the next few rows; null once the batch is full.
   [[nodiscard]] RowBatch* room();
   // For the batch's own target, or a later one with the same spec.
@@ -26,6 +28,7 @@ class LoadBatch {
   PackedRows packed_;
   RowBatch rows_;
   bool packing_ = true;
+  bool has_escapes_ = false;
 };
 
 }  // namespace walferry

@@ -4,12 +4,14 @@
 #include <future>
 
 #include "base/log.h"
+#include "pipeline/source_endpoint.h"
 #include "pipeline/state_store.h"
 #include "postgres/names.h"
 #include "postgres/publication.h"
 #include "postgres/slot.h"
 #include "postgres/slot_owner.h"
 #include "postgres/sql.h"
+#include "postgres/write_hazards.h"
 
 namespace walferry {
 namespace {
@@ -166,7 +168,7 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
   std::future<ConnectionPtr> replication;
   try {
     survey.connections.queries =
-        std::make_unique<postgres::Connection>(postgres::Endpoint{setup.source.url, timeout, {}});
+        std::make_unique<postgres::Connection>(source_endpoint(setup, timeout));
     postgres::Connection& source = *survey.connections.queries;
     survey.server = postgres::read_server_info(source);
     if (setup.streams() && survey.server->wal_level == "logical") {
@@ -187,6 +189,9 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
     match_in_other_tables(survey, source);
     check_owner(survey, source);
     check_publication(survey);
+    for (std::string& hazard : postgres::write_hazards(source, setup.publication())) {
+      add(survey, Severity::kProblem, std::move(hazard));
+    }
     check_tables(survey);
   } catch (const Error& error) {
     recorded.wait();

@@ -1,6 +1,7 @@
 #include "pipeline/publishing.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "base/error.h"
@@ -10,10 +11,13 @@
 namespace walferry {
 namespace {
 
+// How long a table's lock is waited for. The next look at the catalog tries again.
+constexpr std::chrono::seconds kPatience{2};
+
 // Returns why the server refused, or nothing.
-std::string attempt(postgres::Connection& source, const std::string& sql) {
+std::string attempt(const postgres::Connection& source, const std::function<void()>& change) {
   try {
-    postgres::alter_publication(source, sql);
+    change();
     return "";
   } catch (const Error& error) {
     if (source.broken()) throw;
@@ -41,24 +45,24 @@ PublishingResult update_publication(postgres::Connection& source, const SourceSe
   PublishingResult result;
   const std::string name = setup.publication();
   const auto change = [&](const postgres::TableEntry& table, const char* verb,
-                          const std::string& sql) {
-    const std::string refusal = attempt(source, sql);
+                          const std::string& sql, const std::function<void()>& run) {
+    const std::string refusal = attempt(source, run);
     result.changed = result.changed || refusal.empty();
-    if (refusal.empty()) return true;
+    if (refusal.empty()) return;
     result.failures[table.name] =
         fmt::format("cannot {} it: {}{}", verb, refusal,
                     table.owned && catalog.publication.owned
                         ? ""
                         : "; have a role that owns it and the publication run: " + sql);
-    return false;
   };
 
   const std::set<postgres::Oid> wanted = wanted_tables(selection);
   for (const auto& [oid, table] : catalog.entries) {
     if (!table.listed || wanted.contains(oid)) continue;
-    if (change(table, "unpublish", postgres::unpublish_sql(name, table.name))) {
-      log::warn("{}: {}: unpublished", setup.source.name, table.name.text());
-    }
+    change(table, "unpublish", postgres::unpublish_sql(name, table.name), [&, &gone = table.name] {
+      if (!postgres::unpublish(source, name, gone, kPatience)) return;
+      log::warn("{}: {}: unpublished", setup.source.name, gone.text());
+    });
   }
 
   std::vector<postgres::Oid> missing;
@@ -69,18 +73,20 @@ PublishingResult update_publication(postgres::Connection& source, const SourceSe
     missing.push_back(oid);
     names.push_back(table.name);
   }
-  // Adding a table waits for its lock; all at once is quick, one by one finds the culprit.
+  // Many at once is quick, but cannot wait for a lock. One by one can, and finds the culprit.
   constexpr std::size_t kTablesAtOnce = 50;
   for (std::size_t first = 0; first < names.size(); first += kTablesAtOnce) {
     const std::size_t end = std::min(first + kTablesAtOnce, names.size());
     const std::vector<TableName> group(names.begin() + static_cast<std::ptrdiff_t>(first),
                                        names.begin() + static_cast<std::ptrdiff_t>(end));
-    if (group.size() > 1 && attempt(source, postgres::publish_sql(name, group)).empty()) {
+    if (group.size() > 1 &&
+        attempt(source, [&] { postgres::publish(source, name, group, {}); }).empty()) {
       result.changed = true;
       continue;
     }
     for (std::size_t at = first; at < end; ++at) {
-      change(catalog.entries.at(missing[at]), "publish", postgres::publish_sql(name, {names[at]}));
+      change(catalog.entries.at(missing[at]), "publish", postgres::publish_sql(name, {names[at]}),
+             [&] { postgres::publish(source, name, {names[at]}, kPatience); });
     }
   }
   return result;

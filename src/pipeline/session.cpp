@@ -6,6 +6,7 @@
 #include "base/fence.h"
 #include "base/log.h"
 #include "pipeline/resumption.h"
+#include "pipeline/source_endpoint.h"
 #include "pipeline/state_format.h"
 #include "postgres/slot_owner.h"
 
@@ -26,7 +27,7 @@ constexpr seconds kLongestWindDown{25};
 constexpr const char* kLockLost = "lost the connection that makes this the active process";
 
 postgres::Endpoint endpoint_of(const Session::Ties& ties) {
-  return {ties.setup.source.url, ties.services.stream.timeout, ties.abort.get_token()};
+  return source_endpoint(ties.setup, ties.services.stream.timeout, ties.abort.get_token());
 }
 
 // On multiples of the interval, so that all sources' checkpoints can share a write.
@@ -291,7 +292,6 @@ void Session::take_news() {
     replicas_->look_at_catalog(checkpoint ? checkpoint->position.lsn : 0);
     looked_at_ = began;
     next_look_ = Clock::now() + ties_.services.stream.catalog_interval;
-    ties_.board->looked_at = Clock::now();
   }
   for (Doubt& doubt : doubts) {
     Replica* replica = doubt.reload ? replicas_->with_feed(*doubt.feed) : nullptr;

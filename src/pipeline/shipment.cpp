@@ -49,7 +49,7 @@ class Shipment {
   std::size_t send() {
     if (!deliveries_.empty()) write_rows(destination_, deliveries_, health_);
     for (std::size_t at = 0; at < deliveries_.size(); ++at) {
-      feeds_[at]->stored(deliveries_[at].rows->rows(), deliveries_[at].alterations);
+      feeds_[at]->stored(deliveries_[at].rows->rows(), deliveries_[at]);
       rows_ += deliveries_[at].rows->rows();
     }
     deliveries_.clear();

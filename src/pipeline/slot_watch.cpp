@@ -4,11 +4,16 @@
 #include "base/log.h"
 #include "postgres/publication.h"
 #include "postgres/server.h"
+#include "postgres/write_hazards.h"
 
 namespace walferry {
 namespace {
 
 constexpr std::chrono::seconds kInterval{1};
+constexpr std::chrono::milliseconds kBetweenGuards{50};
+// A look at the keys is followed by a rest this many times as long, to spare a busy source.
+constexpr int kRestPerGuard = 50;
+constexpr std::chrono::seconds kRestAfterRefusal{10};
 
 std::uint64_t distance(Lsn from, Lsn to) {
   return from != 0 && to > from ? to - from : 0;
@@ -47,8 +52,9 @@ void SlotWatch::run(const std::stop_token& stop) {
     try {
       if (!connection) connection.emplace(postgres::Endpoint{setup_.source.url, timeout_, stop});
       look(*connection);
-      protect_writers(*connection);
+      guard_commits(*connection);
       last_answer = Clock::now();
+      guard_keys(*connection, bell);
     } catch (const Error& error) {
       log::debug("{}: cannot watch the slot: {}", setup_.source.name, error.what());
       if (error.fault() != Fault::kRejected) {
@@ -57,10 +63,10 @@ void SlotWatch::run(const std::stop_token& stop) {
       // A server that shuts down waits for a stream that is not being read. One that began since
       // the last answer may be from the server's next run, so it is left until this one says no.
       if (connection && connection->broken() && !stop.stop_requested()) break_session_(last_answer);
-      if (!connection && postgres::refused_for_shutdown(error.what())) break_session_(began);
+      if (postgres::code_of(error) == postgres::sqlstate::kCannotConnectNow) break_session_(began);
       connection.reset();
+      if (!stop.stop_requested()) bell.wait_for(kInterval);
     }
-    bell.wait_for(kInterval);
   }
 }
 
@@ -83,22 +89,56 @@ void SlotWatch::look(postgres::Connection& connection) {
   }
 }
 
-void SlotWatch::protect_writers(postgres::Connection& connection) {
+void SlotWatch::guard_commits(postgres::Connection& connection) {
   const bool synchronous = postgres::would_be_synchronous(connection);
   if (!board_.would_be_synchronous.exchange(synchronous) && synchronous) {
     log::error("{}: {}. Until then nothing is confirmed, and the slot retains WAL",
                setup_.source.name, postgres::kSynchronousProblem);
   }
-  // A session sees to this itself, unless it is paused, stopped or held up by the destination.
-  const bool unattended = Clock::now() - board_.looked_at.load() > 2 * kInterval &&
-                          board_.status.get().state != SourceState::kStandby;
-  if (!unattended || !setup_.keeps_publication()) return;
-  for (const TableName& table :
-       postgres::published_without_identity(connection, setup_.publication())) {
-    postgres::alter_publication(connection, postgres::unpublish_sql(setup_.publication(), table));
-    log::error("{}: {}: unpublished, because it has lost its key and its updates would fail",
-               setup_.source.name, table.text());
+}
+
+// The application's updates fail from the moment that a published table loses its key. So this
+// looks whenever the stream shows that the log has moved, and at least once.
+void SlotWatch::guard_keys(postgres::Connection& connection, Bell& bell) {
+  const auto end = Clock::now() + kInterval;
+  std::optional<Lsn> checked;
+  for (auto now = Clock::now(); now < end && !connection.endpoint().abort.stop_requested();
+       now = Clock::now()) {
+    const std::shared_ptr<const Ledger> ledger = board_.ledger.get();
+    const Lsn received = ledger ? ledger->received().lsn : 0;
+    Clock::duration rest = kBetweenGuards;
+    if (checked != received && setup_.keeps_publication() && now >= guard_from_ &&
+        board_.status.get().state != SourceState::kStandby) {
+      if (!unpublish_keyless(connection)) continue;
+      checked = received;
+      rest = std::max(rest, kRestPerGuard * (Clock::now() - now));
+    }
+    bell.wait_for(std::min(rest, end - Clock::now()));
   }
+}
+
+bool SlotWatch::unpublish_keyless(postgres::Connection& connection) {
+  const std::string publication = setup_.publication();
+  const std::vector<TableName> tables =
+      postgres::published_without_identity(connection, publication);
+  bool done = true;
+  for (const TableName& table : tables) {
+    try {
+      // Only the last is waited for, so that one that is locked does not hold up the others.
+      const std::chrono::milliseconds patience(table == tables.back() ? 100 : 0);
+      if (!postgres::unpublish(connection, publication, table, patience)) continue;
+      log::error("{}: {}: unpublished, because it has lost its key and its updates would fail",
+                 setup_.source.name, table.text());
+    } catch (const postgres::Refused& refused) {
+      if (refused.code() == postgres::sqlstate::kLockNotAvailable) {
+        done = false;
+      } else {
+        // As for a role that may not. The session reports that, with the fix.
+        guard_from_ = Clock::now() + kRestAfterRefusal;
+      }
+    }
+  }
+  return done;
 }
 
 void SlotWatch::give_up_slot(postgres::Connection& connection, std::uint64_t retained) {

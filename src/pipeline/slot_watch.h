@@ -23,7 +23,11 @@ class SlotWatch {
  private:
   void run(const std::stop_token& stop);
   void look(postgres::Connection& connection);
-  void protect_writers(postgres::Connection& connection);
+  void guard_commits(postgres::Connection& connection);
+  // Takes until the next look at the slot is due, or `bell` is rung for a stop.
+  void guard_keys(postgres::Connection& connection, Bell& bell);
+  // Returns false if a table's lock is still taken.
+  [[nodiscard]] bool unpublish_keyless(postgres::Connection& connection);
   void give_up_slot(postgres::Connection& connection, std::uint64_t retained);
 
   const SourceSetup& setup_;
@@ -32,6 +36,7 @@ class SlotWatch {
   const std::function<void(Clock::time_point)> break_session_;
   Headroom headroom_;
   Clock::time_point last_read_ = Clock::now();
+  Clock::time_point guard_from_;
   std::jthread thread_;
 };
 

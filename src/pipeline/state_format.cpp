@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "model/exact_json.h"
 #include "model/schema_json.h"
 
 namespace walferry {
@@ -103,19 +104,15 @@ void exclusion_fields(const auto& field, auto& exclusions) {
   field("matched", exclusions.matched);
 }
 
-std::string dump(const json& value) {
-  return value.dump(-1, ' ', false, json::error_handler_t::replace);
-}
-
 StateEntry entry_of(std::string key, json document) {
   document["format"] = kStateFormat;
-  return {std::move(key), dump(document), 0};
+  return {std::move(key), dump_exactly(std::move(document)), 0};
 }
 
 std::string replica_key(const std::string& slot, const ReplicaKey& replica) {
   json name = replica.name;
   if (replica.record_source) name.push_back(*replica.record_source);
-  return slot + "/table/" + dump(name);
+  return slot + "/table/" + dump_exactly(std::move(name));
 }
 
 }  // namespace
@@ -155,7 +152,7 @@ StateEntry erase_state(const std::string& slot, const ReplicaKey& replica) {
 void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord& record) {
   if (entry.value.empty()) return;
   try {
-    const json document = json::parse(entry.value);
+    const json document = parse_exactly(entry.value);
     if (const int format = document.at("format"); format > kStateFormat) {
       fail(Fault::kConfig,
            "the stored state {} has format {}, and this walferry reads up to {}; use a newer one",

@@ -23,17 +23,27 @@ constexpr std::chrono::seconds kLongestWindow{30};
 constexpr std::chrono::seconds kLongestCheckpoint{5};
 constexpr std::chrono::seconds kRestFromWindows{60};
 
+// With less, the server would drop a reader that is merely busy.
+constexpr milliseconds kShortestSenderTimeout{1000};
+
 // The server must drop a frozen reader, and must hear from a live one well before that.
 Clock::duration settle_heartbeat(postgres::Connection& connection) {
   milliseconds timeout(
       connection.query("SELECT setting FROM pg_settings WHERE name = 'wal_sender_timeout'")
           .front()
           .integer(0));
-  if (timeout == milliseconds::zero() || timeout > connection.endpoint().timeout) {
+  if (timeout < kShortestSenderTimeout || timeout > connection.endpoint().timeout) {
     timeout = connection.endpoint().timeout;
     connection.query(fmt::format("SET wal_sender_timeout = {}", timeout.count()));
   }
   return std::min(timeout / 4, milliseconds(2000));
+}
+
+std::optional<ChangeDecoder> decoder_for(const postgres::Connection& connection, Link& link,
+                                         RouteTable& routes) {
+  if (connection.charset() == nullptr) return std::nullopt;
+  link.decodes_text = true;
+  return ChangeDecoder(*connection.charset(), routes);
 }
 
 }  // namespace
@@ -47,6 +57,7 @@ Streamer::Streamer(std::unique_ptr<postgres::Connection> connection, Start start
       windows_(postgres::advances_safely(connection_->server_version())
                    ? services.stream.catch_up_window
                    : 0),
+      decoder_(decoder_for(*connection_, link, routes)),
       router_(link, routes, inbox, services.writer,
               {start_.chunk_rows, services.stream.max_row_size},
               [this] {
@@ -324,11 +335,12 @@ bool Streamer::note_change() {
 }
 
 void Streamer::relation(postgres::Relation relation) {
+  if (decoder_) decoder_->decode(relation);
   router_.relation(std::move(relation));
 }
 
 void Streamer::row(Lsn lsn, const postgres::RowChange& change) {
-  if (note_change()) router_.row(*commit_, lsn, change);
+  if (note_change()) router_.row(*commit_, lsn, decoder_ ? decoder_->decoded(change) : change);
 }
 
 void Streamer::truncate(Lsn lsn, const std::vector<postgres::Oid>& relations) {

@@ -9,6 +9,7 @@
 
 #include "base/wakeup.h"
 #include "pipeline/backlog_watch.h"
+#include "pipeline/change_decoder.h"
 #include "pipeline/read_pause.h"
 #include "pipeline/replay_check.h"
 #include "pipeline/router.h"
@@ -82,6 +83,8 @@ class Streamer final : private postgres::ChangeSink {
   const WindowPolicy windows_;
   BacklogWatch backlog_{windows_};
   ReadPause pause_;
+  // None if the database's text needs no decoding.
+  std::optional<ChangeDecoder> decoder_;
   Router router_;
   postgres::PgoutputReader reader_;
 

@@ -122,6 +122,10 @@ void TableLoad::copy_next() {
   LoadBatch batch = services_.spare_batches.take(this, target_);
   bool current = false;
   feed_->link->pool.use([&](postgres::Connection& source) {
+    if (source.charset() != nullptr) {
+      feed_->link->decodes_text = true;
+      batch.expect_escapes();
+    }
     current =
         postgres::copy_range(source, request_, range->extent, range->index, services_.spool_space,
                              {[&] { return batch.room(); },
@@ -154,8 +158,8 @@ void TableLoad::store(LoadBatch& batch) {
   Delivery delivery = batch.delivery(pass->target());
   delivery.bulk = bulk_;
   write_rows(services_.destination, {&delivery, 1}, services_.health);
+  feed_->stored(rows, delivery);
   batch.clear();
-  feed_->stored(rows, delivery.alterations);
   feed_->board.get()->with([&](TableStatus& status) {
     status.rows_loaded += rows;
     ++status.batches;

@@ -18,6 +18,7 @@ struct CopyColumn {
   Type type;
   // Whether its values may come as RowBatch's numbers.
   bool as_numbers = false;
+  bool key = false;
 };
 
 // Reads COPY's binary format, which spares the server its formatting, into cells that stand for

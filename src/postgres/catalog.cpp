@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "postgres/server.h"
 #include "postgres/sql.h"
@@ -81,6 +82,16 @@ struct RelationFacts {
 
 Publication publication_in(const Row& row) {
   return {row.oid(0), row.flag(1), row.flag(2), row.flag(3), row.flag(4), row.flag(5)};
+}
+
+// A label can be decoded in one way as a value and in another as a key, and the stream may bring
+// either. The key's spelling then goes beside the value's, under the complement of its oid.
+void respell_labels(const Charset& charset, SourceColumn& column) {
+  column.inner_types = charset.as_value(column.inner_types);
+  for (const auto& [oid, as_key] : std::exchange(column.labels, {})) {
+    column.labels[oid] = charset.as_value(as_key);
+    if (column.labels[oid] != as_key) column.labels[~oid] = as_key;
+  }
 }
 
 class CatalogReader {
@@ -164,7 +175,7 @@ class CatalogReader {
       table->second.column_stamp = row.text(7);
     }
     for (const Row& row : connection_.query(kBackfills, {watched})) {
-      facts_[row.oid(0)].backfills[row.text(1)] = row.text(2);
+      facts_[row.oid(0)].backfills[row.text(1)] = row.cell(2, Charset::Use::kValue).value_or("");
     }
   }
 
@@ -200,7 +211,10 @@ class CatalogReader {
     }
     const TypeCatalog types(connection_, used_types);
     for (auto& [oid, table] : catalog_.tables) {
-      for (SourceColumn& column : table.columns) types.describe(column);
+      for (SourceColumn& column : table.columns) {
+        types.describe(column);
+        if (const Charset* charset = connection_.charset()) respell_labels(*charset, column);
+      }
     }
     catalog_.watched.merge(types.composites());
   }

@@ -1,5 +1,6 @@
 #include "postgres/connection.h"
 
+#include <fmt/format.h>
 #include <libpq-fe.h>
 #include <poll.h>
 
@@ -10,6 +11,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "model/utf8.h"
+#include "postgres/conversions.h"
+#include "postgres/sql.h"
 
 namespace walferry::postgres {
 namespace {
@@ -17,71 +21,22 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kSlice{100};
 
-// libpq's messages run over several lines.
-std::string one_line(const char* message) {
-  std::string line;
-  for (const char c : std::string_view(message == nullptr ? "" : message)) {
-    const bool space = c == '\n' || c == '\t' || c == ' ';
-    if (!space) {
-      line += c;
-    } else if (!line.empty() && line.back() != ' ') {
-      line += ' ';
-    }
-  }
-  if (!line.empty() && line.back() == ' ') line.pop_back();
-  return line;
-}
-
-// libpq gives no SQLSTATE for a failed connection, so its words must decide.
-[[noreturn]] void explain_failed_connection(const std::string& message) {
-  struct Cause {
-    const char* words;
-    const char* fix;
-  };
-  constexpr const char* kPassword =
-      "check the user and password in the source's URL, PGPASSWORD or ~/.pgpass";
-  constexpr const char* kReplication = "run ALTER ROLE ... REPLICATION for this role";
-  constexpr std::array kCauses = {
-      Cause{"authentication failed", kPassword},
-      Cause{"no password supplied", kPassword},
-      Cause{"pg_hba.conf", "allow this role and host in the server's pg_hba.conf"},
-      Cause{"certificate", "check sslmode, sslrootcert, sslcert and the host in the source's URL"},
-      Cause{"does not support SSL", "turn on ssl on the server, or change sslmode in the URL"},
-      Cause{"does not exist", "check the database and user in the source's URL"},
-      Cause{"replication role", kReplication},
-      Cause{"start WAL sender", kReplication},
-      Cause{"permission denied", "grant this role CONNECT on the database"},
-      Cause{"not permitted to log in", "run ALTER ROLE ... LOGIN for this role"},
-  };
-  for (const Cause& cause : kCauses) {
-    if (message.find(cause.words) != std::string::npos) {
-      fail(Fault::kConfig, "{}; {}", message, cause.fix);
-    }
-  }
-  fail(Fault::kTransient, "cannot reach PostgreSQL: {}", message);
-}
-
-PGconn* open(const Endpoint& endpoint, Connection::Purpose purpose) {
-  // What comes before dbname is a default that the URL may override.
-  const std::array<const char*, 8> keys = {"fallback_application_name",
-                                           "connect_timeout",
-                                           "keepalives_idle",
-                                           "target_session_attrs",
-                                           "dbname",
-                                           "replication",
-                                           "client_encoding",
-                                           nullptr};
-  const std::array<const char*, 8> values = {
-      "walferry",
-      "10",
-      "30",
-      names_several_hosts(endpoint.url) ? "primary" : nullptr,
-      endpoint.url.c_str(),
-      purpose == Connection::Purpose::kReplication ? "database" : "false",
-      "UTF8",
-      nullptr};
-  return PQconnectdbParams(keys.data(), values.data(), 1);
-}
+// A role, a database, the server or PGOPTIONS may have set any of these otherwise.
+constexpr std::array kPinnedSettings = {
+    // How values are written and read.
+    "DateStyle = 'ISO, YMD'", "TimeZone = 'UTC'", "IntervalStyle = postgres",
+    "extra_float_digits = 3", "bytea_output = hex", "lc_monetary = 'C'", "array_nulls = on",
+    "xmloption = content",
+    // What a statement means, and which rows it finds.
+    "search_path = pg_catalog", "standard_conforming_strings = on", "quote_all_identifiers = off",
+    "transform_null_equals = off", "row_security = off", "gin_fuzzy_search_limit = 0",
+    // Reading a range or a key must not become reading the table, or locking its parent.
+    "enable_tidscan = on", "enable_indexscan = on", "enable_seqscan = on", "enable_nestloop = on",
+    "enable_partition_pruning = on", "constraint_exclusion = partition", "jit = off",
+    // Transactions, and the session's life.
+    "synchronous_commit = local", "default_transaction_read_only = off",
+    "default_transaction_isolation = 'read committed'", "idle_session_timeout = 0",
+    "exit_on_error = off", "client_min_messages = notice"};
 
 bool ready(int socket, short events, std::chrono::milliseconds limit, int wakeup = -1) {
   std::array<pollfd, 2> watched = {{{socket, events, 0}, {wakeup, POLLIN, 0}}};
@@ -96,23 +51,12 @@ bool failed(const PGresult* result) {
 
 }  // namespace
 
-bool names_several_hosts(const std::string& url) {
-  const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> options(
-      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
-  for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
-       ++option) {
-    if (std::string_view(option->keyword).starts_with("host") && option->val != nullptr &&
-        std::string_view(option->val).find(',') != std::string_view::npos) {
-      return true;
-    }
-  }
-  return false;
-}
-
-Cell Row::cell(int column) const {
+Cell Row::cell(int column, Charset::Use use) const {
   if (PQgetisnull(result_, row_, column) == 1) return std::nullopt;
-  return std::string_view(PQgetvalue(result_, row_, column),
-                          static_cast<std::size_t>(PQgetlength(result_, row_, column)));
+  const std::string_view text(PQgetvalue(result_, row_, column),
+                              static_cast<std::size_t>(PQgetlength(result_, row_, column)));
+  if (charset_ == nullptr || is_ascii(text)) return text;
+  return charset_->decode(text, use, decoded_.emplace_front());
 }
 
 std::string Row::text(int column) const {
@@ -134,29 +78,31 @@ Lsn Row::lsn(int column) const {
   return parse_lsn(cell(column).value_or("")).value_or(0);
 }
 
-Result::Result(pg_result* result) : result_(result, PQclear) {
+Result::Result(pg_result* result, const Charset* charset) : result_(result, PQclear) {
   const int count = PQntuples(result);
   rows_.reserve(static_cast<std::size_t>(count));
-  for (int row = 0; row < count; ++row) rows_.emplace_back(result, row);
+  for (int row = 0; row < count; ++row) rows_.emplace_back(result, row, charset);
 }
 
 Connection::Connection(Endpoint endpoint, Purpose purpose)
     : endpoint_(std::move(endpoint)),
-      connection_(open(endpoint_, purpose), PQfinish),
+      connection_(log_in(endpoint_.url, purpose == Purpose::kReplication, "")),
       copy_data_(nullptr, PQfreemem) {
-  if (PQstatus(connection_.get()) != CONNECTION_OK) {
-    explain_failed_connection(one_line(PQerrorMessage(connection_.get())));
-  }
   if (server_version() < 140000) {
     fail(Fault::kConfig, "the server is PostgreSQL {}; walferry needs 14 or later",
          server_version() / 10000);
   }
-  PQsetNoticeProcessor(
-      connection_.get(),
-      [](void*, const char* message) { log::debug("PostgreSQL says: {}", one_line(message)); },
-      nullptr);
-  PQsetnonblocking(connection_.get(), 1);
-  pin_settings(purpose);
+  const std::string options = options_without_timeouts(connection_.get());
+  const auto deadline = Clock::now() + endpoint_.timeout;
+  try {
+    set_up(purpose);
+  } catch (const Error&) {
+    // A timeout of the role's can strike before the statement that turns it off.
+    if (endpoint_.abort.stop_requested() || Clock::now() > deadline) throw;
+    connection_ = log_in(endpoint_.url, purpose == Purpose::kReplication, options);
+    broken_ = false;
+    set_up(purpose);
+  }
 }
 
 Connection::~Connection() = default;
@@ -172,22 +118,33 @@ std::unique_ptr<Connection> Connection::reuse(std::unique_ptr<Connection> idle, 
   return idle;
 }
 
-void Connection::pin_settings(Purpose purpose) {
-  // A SQL_ASCII database may hold bytes that are no UTF-8, and would refuse to send them as such.
-  const bool raw =
-      PQparameterStatus(connection_.get(), "server_encoding") == std::string_view("SQL_ASCII");
+void Connection::set_up(Purpose purpose) {
+  PQsetNoticeProcessor(
+      connection_.get(),
+      [](void*, const char* message) { log::debug("PostgreSQL says: {}", one_line(message)); },
+      nullptr);
+  PQsetnonblocking(connection_.get(), 1);
+  const std::string encoding = one_line(PQparameterStatus(connection_.get(), "server_encoding"));
   const auto limit = purpose == Purpose::kQueries ? endpoint_.timeout.count() : 0;
   // Only tcp_user_timeout ends a statement, and its locks, once a frozen reader's socket is full.
   query(fmt::format(
-      "SET client_encoding = {1}; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC';"
-      "SET IntervalStyle = postgres; SET extra_float_digits = 3; SET bytea_output = hex;"
-      "SET lc_monetary = 'C'; SET search_path = pg_catalog; SET standard_conforming_strings = on;"
-      "SET quote_all_identifiers = off; SET row_security = off; SET jit = off;"
-      "SET synchronous_commit = local; SET default_transaction_read_only = off;"
-      "SET default_transaction_isolation = 'read committed'; SET idle_session_timeout = 0;"
-      "SET statement_timeout = {0}; SET idle_in_transaction_session_timeout = {0};"
-      "SET tcp_user_timeout = {0}; SET lock_timeout = {2}",
-      limit, raw ? "SQL_ASCII" : "UTF8", purpose == Purpose::kQueries ? 1000 : 0));
+      "{0}SET statement_timeout = {1}; SET idle_in_transaction_session_timeout = {1};"
+      "SET tcp_user_timeout = {1}; SET lock_timeout = {2}; SET client_encoding = {3}; SET {4}",
+      server_version() >= 170000 ? "SET transaction_timeout = 0; " : "", limit,
+      purpose == Purpose::kQueries ? 1000 : 0, quote_literal(encoding),
+      fmt::join(kPinnedSettings, "; SET ")));
+  if (encoding == "SQL_ASCII") {
+    charset_ = endpoint_.utf8_keys ? &Charset::any_bytes() : nullptr;
+  } else if (encoding != "UTF8") {
+    charset_ = &learn_charset(*this, encoding);
+  }
+}
+
+std::string Connection::decoded(const char* message) const {
+  const std::string line = one_line(message);
+  std::string scratch;
+  return charset_ == nullptr ? line
+                             : std::string(charset_->decode(line, Charset::Use::kValue, scratch));
 }
 
 void Connection::give_up(const std::string& reason) {
@@ -200,12 +157,12 @@ void Connection::refuse(const pg_result* result) {
   const std::string state = one_line(PQresultErrorField(result, PG_DIAG_SQLSTATE));
   const std::string severity = one_line(PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED));
   if (state.empty()) give_up(one_line(PQresultErrorMessage(result)));
-  std::string message = one_line(PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
+  std::string message = decoded(PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
   if (const char* detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL)) {
-    message += " (" + one_line(detail) + ")";
+    message += " (" + decoded(detail) + ")";
   }
   if (severity != "ERROR") give_up(message);
-  fail(Fault::kRejected, "PostgreSQL says: {}", message);
+  throw Refused(Fault::kRejected, "PostgreSQL says: " + message, state);
 }
 
 void Connection::flush() {
@@ -224,9 +181,13 @@ void Connection::send(const std::string& sql, const Parameters& parameters) {
   if (broken_) give_up("it was closed earlier");
   std::vector<const char*> values;
   values.reserve(parameters.size());
-  for (const std::string& parameter : parameters) values.push_back(parameter.c_str());
-  const int sent = values.empty() ? PQsendQuery(connection_.get(), sql.c_str())
-                                  : PQsendQueryParams(connection_.get(), sql.c_str(),
+  std::forward_list<std::string> kept;
+  const auto encoded = [&](const std::string& text) {
+    return (charset_ == nullptr ? text : kept.emplace_front(charset_->encode(text))).c_str();
+  };
+  for (const std::string& parameter : parameters) values.push_back(encoded(parameter));
+  const int sent = values.empty() ? PQsendQuery(connection_.get(), encoded(sql))
+                                  : PQsendQueryParams(connection_.get(), encoded(sql),
                                                       static_cast<int>(values.size()), nullptr,
                                                       values.data(), nullptr, nullptr, 0);
   if (sent == 0) give_up(one_line(PQerrorMessage(connection_.get())));
@@ -266,7 +227,7 @@ Result Connection::finish(const Patience& patience) {
     if (PQstatus(connection_.get()) != CONNECTION_OK) refuse(last.get());
   }
   if (last && failed(last.get())) refuse(last.get());
-  return Result(last.release());
+  return {last.release(), charset_};
 }
 
 Result Connection::query(const std::string& sql, const Parameters& parameters) {
@@ -291,7 +252,7 @@ void Connection::query_rows(const std::string& sql, const Parameters& parameters
     }
     // If `visit` throws, rows are left unread and the connection is of no more use.
     broken_ = true;
-    if (!visit(Row(result.get(), 0))) {
+    if (!visit(Row(result.get(), 0, charset_))) {
       connection_.reset();
       return;
     }
@@ -301,7 +262,8 @@ void Connection::query_rows(const std::string& sql, const Parameters& parameters
 
 void Connection::start_copy(const std::string& sql, const Patience& patience) {
   send(sql, {});
-  const ResultPtr result = next_result(patience);
+  ResultPtr result = next_result(patience);
+  while (PQresultStatus(result.get()) == PGRES_COMMAND_OK) result = next_result(patience);
   const ExecStatusType status = PQresultStatus(result.get());
   copy_is_binary_ = PQbinaryTuples(result.get()) == 1;
   if (status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH) return;
@@ -378,11 +340,6 @@ int Connection::backend_pid() const {
 
 int Connection::socket() const {
   return PQsocket(connection_.get());
-}
-
-// libpq gives no SQLSTATE for a failed connection.
-bool refused_for_shutdown(std::string_view error) {
-  return error.find("the database system is shutting down") != std::string_view::npos;
 }
 
 Transaction::Transaction(Connection& connection, const std::string& begin)

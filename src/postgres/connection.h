@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <forward_list>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -13,9 +14,11 @@
 
 #include "model/row_batch.h"
 #include "model/version.h"
+#include "postgres/charset.h"
 #include "postgres/copy_rows.h"
+#include "postgres/login.h"
+#include "postgres/refused.h"
 
-struct pg_conn;
 struct pg_result;
 
 namespace walferry::postgres {
@@ -29,16 +32,18 @@ struct Endpoint {
   std::chrono::milliseconds timeout{60'000};
   // Ends every wait with a kTransient error.
   std::stop_token abort;
+  // Whether a SQL_ASCII database's keys and names must become valid UTF-8.
+  bool utf8_keys = false;
 };
-
-[[nodiscard]] bool names_several_hosts(const std::string& url);
 
 // One row of a Result, which must outlive it.
 class Row {
  public:
-  Row(const pg_result* result, int row) : result_(result), row_(row) {}
+  Row(const pg_result* result, int row, const Charset* charset)
+      : result_(result), row_(row), charset_(charset) {}
 
-  [[nodiscard]] Cell cell(int column) const;
+  // What can be sent back to the server is a key. A table's other columns are values.
+  [[nodiscard]] Cell cell(int column, Charset::Use use = Charset::Use::kKey) const;
   // These read NULL as empty, zero or false.
   [[nodiscard]] std::string text(int column) const;
   [[nodiscard]] std::int64_t integer(int column) const;
@@ -50,11 +55,13 @@ class Row {
  private:
   const pg_result* result_;
   int row_;
+  const Charset* charset_;
+  mutable std::forward_list<std::string> decoded_;
 };
 
 class Result {
  public:
-  explicit Result(pg_result* result);
+  Result(pg_result* result, const Charset* charset);
 
   [[nodiscard]] bool empty() const { return rows_.empty(); }
   [[nodiscard]] auto begin() const { return rows_.begin(); }
@@ -67,8 +74,9 @@ class Result {
 };
 
 // A libpq connection whose text formats are pinned and whose waits are bounded. It throws Error:
-// kTransient once it is broken, kRejected for a statement that the server refuses. One thread at
-// a time may use it.
+// kTransient once it is broken, and a kRejected Refused for a statement that the server refuses.
+// Statements, parameters and results are UTF-8; what a COPY brings is for `charset` to decode. One
+// thread at a time may use it.
 class Connection {
  public:
   enum class Purpose : std::uint8_t { kQueries, kReplication };
@@ -93,7 +101,7 @@ class Connection {
   void query_rows(const std::string& sql, const Parameters& parameters,
                   const std::function<bool(const Row&)>& visit);
 
-  // Runs a statement that opens a COPY from the server, or one in both directions.
+  // The last statement opens a COPY from the server, or one in both directions.
   void start_copy(const std::string& sql, const Patience& patience = {});
   enum class Copy : std::uint8_t { kData, kNothingYet, kEnded };
   // Does not wait. `data` is valid until the next call.
@@ -105,6 +113,8 @@ class Connection {
   // Whether anything arrived within `limit`. It ends sooner if `wakeup` becomes readable.
   bool wait_readable(std::chrono::milliseconds limit, int wakeup = -1);
 
+  // Null if the database's text needs no decoding.
+  [[nodiscard]] const Charset* charset() const { return charset_; }
   [[nodiscard]] bool broken() const { return broken_; }
   [[nodiscard]] bool in_transaction() const;
   // As in 150018.
@@ -116,9 +126,10 @@ class Connection {
  private:
   using ResultPtr = std::unique_ptr<pg_result, void (*)(pg_result*)>;
 
-  void pin_settings(Purpose purpose);
+  void set_up(Purpose purpose);
   void send(const std::string& sql, const Parameters& parameters);
   void flush();
+  [[nodiscard]] std::string decoded(const char* message) const;
   void await_input(const Patience& patience);
   ResultPtr next_result(const Patience& patience);
   Result finish(const Patience& patience);
@@ -126,14 +137,12 @@ class Connection {
   [[noreturn]] void give_up(const std::string& reason);
 
   Endpoint endpoint_;
-  std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
+  Handle connection_;
+  const Charset* charset_ = nullptr;
   std::unique_ptr<char, void (*)(void*)> copy_data_;
   bool copy_is_binary_ = false;
   bool broken_ = false;
 };
-
-// Whether a connection could not be opened because the server is shutting down.
-[[nodiscard]] bool refused_for_shutdown(std::string_view error);
 
 // The two that a source's session starts with. Either may be null.
 struct ConnectionPair {

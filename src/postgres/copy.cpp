@@ -66,11 +66,14 @@ std::optional<BinaryRowReader> binary_reader(Connection& connection, const CopyR
                                              const std::string& from) {
   if (!BinaryRowReader::suits(request.columns)) return std::nullopt;
   std::vector<std::string> functions;
-  for (const Row& row : connection.query(fmt::format(
-           "SELECT (SELECT typoutput || ' ' || typsend FROM pg_type WHERE oid = type) "
-           "FROM unnest((SELECT ARRAY[{}] FROM (SELECT) one LEFT JOIN (SELECT {} FROM {} LIMIT 0) r"
-           "  ON true)) WITH ORDINALITY types(type, place) ORDER BY place",
-           list_columns(request, "pg_typeof(r.{})"), list_columns(request, "{}"), from))) {
+  for (const Row& row : connection.query(
+           lock_first(from) +
+           fmt::format("SELECT (SELECT typoutput || ' ' || typsend FROM pg_type WHERE oid = type) "
+                       "FROM unnest((SELECT ARRAY[{}] FROM (SELECT) one LEFT JOIN (SELECT {} FROM "
+                       "{} LIMIT 0) r"
+                       "  ON true)) WITH ORDINALITY types(type, place) ORDER BY place",
+                       list_columns(request, "pg_typeof(r.{})"), list_columns(request, "{}"),
+                       from))) {
     functions.push_back(row.text(0));
   }
   return BinaryRowReader::make(request.columns, functions);
@@ -86,6 +89,23 @@ std::string copy_sql(Connection& connection, const CopyRequest& request, const E
       list_columns(request, "{}"), from, first,
       std::min(first + extent.pages_per_range, extent.pages), leaf,
       row_filter(connection, request));
+}
+
+void add_decoded(const Charset& charset, std::span<const CopyColumn> columns, const RowBatch& from,
+                 RowBatch& rows) {
+  std::string scratch;
+  for (std::size_t row = 0; row < from.rows(); ++row) {
+    rows.add_row(from.version(row), false);
+    for (std::size_t column = 0; column < columns.size(); ++column) {
+      if (const auto number = from.number(row, column)) {
+        rows.add_number(*number);
+        continue;
+      }
+      const Cell text = from.cell(row, column);
+      const auto use = columns[column].key ? Charset::Use::kKey : Charset::Use::kValue;
+      rows.add(text ? charset.decode(*text, use, scratch) : text);
+    }
+  }
 }
 
 // Copies a range in the format that suits its columns.
@@ -110,7 +130,7 @@ class RangeReader {
     if (readable.empty()) return std::nullopt;
     const std::string from = readable.front().text(0);
     binary_ = binary_reader(connection_, request_, from);
-    connection_.start_copy(copy_sql(connection_, request_, extent, index, from) +
+    connection_.start_copy(lock_first(from) + copy_sql(connection_, request_, extent, index, from) +
                            (binary_ ? " (FORMAT binary)" : ""));
     connection_.drain_copy([&](CopyRows lines) {
       std::size_t largest = 0;
@@ -135,6 +155,17 @@ class RangeReader {
 
   // Adds the rows of messages from `read`.
   void add(CopyRows lines, RowBatch& rows) {
+    if (connection_.charset() == nullptr) {
+      parse(lines, rows);
+      return;
+    }
+    undecoded_.clear();
+    parse(lines, undecoded_);
+    add_decoded(*connection_.charset(), request_.columns, undecoded_, rows);
+  }
+
+ private:
+  void parse(CopyRows lines, RowBatch& rows) {
     if (binary_) {
       binary_->add(lines, request_.version, rows);
       return;
@@ -142,11 +173,11 @@ class RangeReader {
     for (const std::string_view line : lines) add_copy_line(line, request_.version, rows, scratch_);
   }
 
- private:
   Connection& connection_;
   const CopyRequest& request_;
   std::optional<BinaryRowReader> binary_;
   std::string scratch_;
+  RowBatch undecoded_{request_.columns.size()};
 };
 
 }  // namespace
@@ -233,11 +264,11 @@ bool copy_range(Connection& connection, const CopyRequest& request, const Extent
   if (!position) return false;
   if (!has_rows) return true;
 
-  make_durable(connection, *position);
+  const Lsn durable = make_durable(connection, *position);
   overflow.replay([&](std::uint64_t, std::string_view line) {
-    while (!add({&line, 1})) sink.store(*position);
+    while (!add({&line, 1})) sink.store(durable);
   });
-  sink.store(*position);
+  sink.store(durable);
   return true;
 }
 

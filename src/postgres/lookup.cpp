@@ -1,5 +1,6 @@
 #include "postgres/lookup.h"
 
+#include <algorithm>
 #include <map>
 #include <string>
 
@@ -77,7 +78,9 @@ void look_up(Connection& connection, const LookupRequest& request, const RowBatc
   std::vector<Cell> values(request.columns.size());
   connection.query_rows(lookup_sql(request, table, present), parameters, [&](const Row& row) {
     for (std::size_t column = 0; column < values.size(); ++column) {
-      values[column] = row.cell(static_cast<int>(column) + 2);
+      const bool key = std::ranges::count(request.key, request.columns[column]) != 0;
+      values[column] =
+          row.cell(static_cast<int>(column) + 2, key ? Charset::Use::kKey : Charset::Use::kValue);
     }
     return found(static_cast<std::size_t>(row.integer(0) - 1), values);
   });

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <thread>
 
+#include "base/timing.h"
 #include "postgres/sql.h"
 
 namespace walferry::postgres {
@@ -19,8 +21,34 @@ std::string lock_key(const std::string& name) {
       quote_literal(name));
 }
 
+Lsn log_flushed(Connection& connection) {
+  return connection.query(fmt::format("SELECT {}", kLogFlushed)).front().lsn(0);
+}
+
+// For a role that may not emit messages. A transaction that only takes a number moves the log too,
+// but its commit is flushed in the server's own time.
+Lsn commit_nothing(Connection& connection) {
+  const Lsn before =
+      connection.query(fmt::format("SELECT {}, pg_current_xact_id()", kLogEnd)).front().lsn(0);
+  for (const auto deadline = Clock::now() + connection.endpoint().timeout; Clock::now() < deadline;
+       std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+    if (const Lsn flushed = log_flushed(connection); flushed > before) return flushed;
+  }
+  fail(Fault::kTransient, "PostgreSQL does not flush its log past {}", format_lsn(before));
+}
+
+// Moves the log and flushes it, and gives a position past all that was in it before. What the
+// function returns is of no use: on some managed servers it is far ahead of the log.
 Lsn commit_marker(Connection& connection) {
-  return connection.query("SELECT pg_logical_emit_message(true, 'walferry', '')").front().lsn(0);
+  try {
+    // Others' writes can leave the flush position within a record, where no stream ever stands.
+    const Result end = connection.query(
+        fmt::format("SELECT {} FROM pg_logical_emit_message(true, 'walferry', '')", kLogEnd));
+    return std::min(end.front().lsn(0), log_flushed(connection));
+  } catch (const Refused& refused) {
+    if (refused.code() != sqlstate::kInsufficientPrivilege) throw;
+    return commit_nothing(connection);
+  }
 }
 
 }  // namespace
@@ -55,10 +83,9 @@ Lsn durable_position(Connection& connection, Lsn above) {
   return commit_marker(connection);
 }
 
-void make_durable(Connection& connection, Lsn position) {
-  if (connection.query(fmt::format("SELECT {}", kLogFlushed)).front().lsn(0) < position) {
-    commit_marker(connection);
-  }
+Lsn make_durable(Connection& connection, Lsn position) {
+  return log_flushed(connection) >= position ? position
+                                             : std::min(position, commit_marker(connection));
 }
 
 bool are_visible(Connection& connection, std::span<const Xid> xids) {

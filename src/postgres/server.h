@@ -34,12 +34,14 @@ constexpr const char* kLogFlushed =
     "ELSE pg_current_wal_flush_lsn() END";
 
 [[nodiscard]] Lsn log_end(Connection& connection);
-// A position past every commit so far, which no crash can take back. On a primary it is also
-// above `above`. Where the log must move or be flushed for that, commits an empty logical message.
+// A position past every commit so far, and never past the flushed log, so no crash can take it
+// back. On a primary it is also above `above`, an earlier `log_end`. Where the log must move or be
+// flushed for that, commits an empty logical message.
 [[nodiscard]] Lsn durable_position(Connection& connection, Lsn above = 0);
 // Sees to it that no crash erases a commit below `position`. An asynchronous commit is visible
-// before it is on disk, so rows that were read must wait for this before they are stored.
-void make_durable(Connection& connection, Lsn position);
+// before it is on disk, so rows that were read must wait for this before they are stored. Returns
+// `position`, or less if the flushed log does not reach that far even then.
+[[nodiscard]] Lsn make_durable(Connection& connection, Lsn position);
 
 // Whether new snapshots see all of these committed transactions. The stream can be first: a
 // commit is in the log before it is visible, and may wait for a synchronous standby in between.

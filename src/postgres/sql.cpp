@@ -26,6 +26,12 @@ std::string quote_literal(std::string_view value) {
   return enclose(value, '\'');
 }
 
+std::string lock_first(std::string_view from) {
+  // Unlike LOCK, this needs no privilege on the whole table, and leaves partitions alone.
+  return "PREPARE walferry_lock AS SELECT FROM " + std::string(from) +
+         "; DEALLOCATE walferry_lock; " + kWaitNoMore + "; ";
+}
+
 void ArrayText::add(std::string_view element) {
   if (!elements_.empty()) elements_ += ',';
   elements_ += '"';

@@ -12,6 +12,14 @@ namespace walferry::postgres {
 [[nodiscard]] std::string quote_name(const TableName& name);
 [[nodiscard]] std::string quote_literal(std::string_view value);
 
+// For a transaction that holds a lock. Waiting for another then could make a migration the victim
+// of a deadlock, and this is the shortest wait that PostgreSQL has.
+constexpr const char* kWaitNoMore = "SET LOCAL lock_timeout = 1";
+
+// Statements, to go before one that reads `from` in a transaction. They wait for the lock on that
+// table alone, and see to it that no lock on an index or a partition is waited for afterwards.
+[[nodiscard]] std::string lock_first(std::string_view from);
+
 // Builds an array's input text, to pass as one parameter.
 class ArrayText {
  public:

@@ -2,6 +2,7 @@
 
 import json
 
+import psycopg
 import pytest
 
 from tests.integration.helpers import assert_said, create_numbers
@@ -50,7 +51,8 @@ def test_sources_on_one_server_share_its_slots(ferry, new_postgres):
     server = new_postgres({"max_replication_slots": 1, "max_slot_wal_keep_size": "1GB"})
     for name in ["jp", "us"]:
         create_numbers(ferry.add_source(name, server=server))
-    [finding] = json.loads(ferry.command("check", "--json", status=1))["findings"]
+    findings = json.loads(ferry.command("check", "--json", status=1))["findings"]
+    [finding] = [finding for finding in findings if finding["source"]]
     assert "1 free replication slots and needs 2" in finding["text"]
 
 
@@ -96,6 +98,61 @@ def test_the_plan_is_what_a_run_then_needs_no_more(ferry, source):
     ferry.follow()
     report = json.loads(ferry.command("check", "--plan", "--json"))
     assert (report["sources"][0]["plan"], report["destination_plan"]) == ([], [])
+
+
+def test_the_plan_publishes_one_table_at_a_time(ferry, source):
+    create_numbers(source, "a")
+    create_numbers(source, "b")
+    plan = json.loads(ferry.command("check", "--plan", "--json"))["sources"][0]["plan"]
+    assert [statement.count("ONLY") for statement in plan if "ADD TABLE" in statement] == [1, 1]
+
+
+FULL = "ALTER TABLE t REPLICA IDENTITY FULL"
+PARTED = """
+    CREATE TABLE p (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
+    CREATE TABLE p1 (v int, id int NOT NULL); ALTER TABLE p ATTACH PARTITION p1 DEFAULT"""
+VIA_ROOT = " WITH (publish_via_partition_root)"
+
+
+@pytest.mark.postgres_at_least(15)
+@pytest.mark.parametrize("setup, published, table, words", [
+    ("", "TABLE t WHERE (v > 0)", "t", ["row filter uses v", "REPLICA IDENTITY FULL"]),
+    ("", "TABLE t (id) WHERE (id > 0)", "t", None),
+    (FULL, "TABLE t WHERE (v > 0)", "t", None),
+    (FULL, "TABLE t (id, v)", "t", ["column list", "exclude_columns"]),
+    ("CREATE TABLE u (id int PRIMARY KEY, v int)", "TABLE t, u (v)", "u", ["list lacks id"]),
+    ("CREATE TABLE u (v int)", "TABLE t, u", "u", ["no replica identity", "primary key"]),
+    ("CREATE TABLE u (v int)", "ALL TABLES", "u", ["no replica identity"]),
+    ("CREATE TABLE u (v int)", "TABLES IN SCHEMA public", "u", ["no replica identity"]),
+    (PARTED, "TABLE t, p WHERE (v > 0)" + VIA_ROOT, "p1", ["parent's row filter uses v"]),
+    (PARTED, "TABLE t, p WHERE (id > 0)" + VIA_ROOT, "p1", None),
+])
+def test_a_publication_that_makes_writes_fail(ferry, source, setup, published, table, words):
+    create_numbers(source)
+    source.run(setup)
+    source.admin(f"CREATE PUBLICATION given FOR {published}")
+    ferry.configure(publication="given", tables=["t"])
+    update = f"UPDATE {table} SET v = 1"
+    if words is None:
+        source.run(update)
+        assert "fail" not in ferry.command("check")
+        return
+    with pytest.raises(psycopg.Error, match="cannot update table"):
+        source.run(update)
+    assert_said(ferry.command("check", status=1), "problem:", f"fail in public.{table}:", *words)
+    assert_said(ferry.once(), f"fail in public.{table}:", *words)
+
+
+@pytest.mark.postgres_at_least(18)
+def test_a_publication_that_leaves_out_a_generated_column_of_the_identity(ferry, source):
+    create_numbers(source)
+    source.run("CREATE TABLE u (v int, twice int GENERATED ALWAYS AS (2 * v) STORED PRIMARY KEY)",
+               "CREATE PUBLICATION given FOR TABLE t, u")
+    ferry.configure(publication="given", tables=["t"])
+    assert_said(ferry.command("check", status=1), "public.u", "twice", "publish_generated_columns")
+    source.run("ALTER PUBLICATION given SET (publish_generated_columns = stored)",
+               "UPDATE u SET v = 1")
+    ferry.command("check")
 
 
 def test_a_lost_slot_is_a_problem(ferry, source):

@@ -1,10 +1,11 @@
 """Roles, passwords and TLS, on both sides."""
 
 import re
+import subprocess
 
 import pytest
 
-from tests.integration.helpers import assert_refused, create_numbers
+from tests.integration.helpers import assert_refused, assert_said, create_numbers
 from tests.support.certificates import make_certificate
 from tests.support.clickhouse import users_xml
 from tests.support.ferry import Ferry
@@ -61,6 +62,47 @@ def test_a_role_that_cannot_replicate_is_told_so(ferry, source):
     source.run("CREATE PUBLICATION given FOR TABLE t")
     use_reader(ferry, source, "NOREPLICATION")
     ferry.configure(publication="given")
+    assert_refused(ferry, "ALTER ROLE", "REPLICATION")
+
+
+HOSTILE = {
+    "statement_timeout": "1ms", "idle_session_timeout": "1ms", "lock_timeout": "1ms",
+    "idle_in_transaction_session_timeout": "1ms", "wal_sender_timeout": "1ms",
+    "default_transaction_read_only": "on", "exit_on_error": "on",
+}
+
+
+@pytest.mark.parametrize("settings", [
+    pytest.param(HOSTILE, id="timeouts"),
+    *(pytest.param({"transaction_timeout": time}, id=time, marks=pytest.mark.postgres_at_least(17))
+      for time in ["1ms", "100ms"]),
+])
+def test_the_roles_own_settings_end_no_connection(ferry, source, source_proxy, settings):
+    create_numbers(source)
+    role = f"{ferry.name}_hasty"
+    source.server.create_role(role, f"REPLICATION IN ROLE {OWNER}")
+    source.admin(*(f"ALTER ROLE {role} SET {name} = '{value}'" for name, value in settings.items()))
+    ferry.configure(url=source.server.url(source.name, user=role, port=source_proxy.port))
+    ferry.follow()
+    source.run("INSERT INTO t SELECT generate_series(4, 60000)")
+    ferry.wait_until_equal("t")
+    assert_said(ferry.command("verify"), "1 equal")
+    assert not any("timeout" in process.log for process in ferry.processes)
+
+
+def test_a_refusal_in_another_language_is_understood(ferry, new_postgres, folder):
+    folder.chmod(0o755)
+    subprocess.run(["localedef", "-i", "de_DE", "-f", "UTF-8", folder / "de_DE.UTF-8"], check=True)
+    server = new_postgres({"lc_messages": "de_DE.UTF-8"}, env={"LOCPATH": str(folder)})
+    server.create_role("reader", "")
+    source = ferry.add_source("src", server=server)
+    create_numbers(source)
+    source.run("CREATE PUBLICATION given FOR TABLE t")
+    ferry.configure(publication="given", url=server.url(source.name, password="wrong"))
+    assert_refused(ferry, "check the user and password")
+    ferry.configure(url=server.url("absent"))
+    assert_refused(ferry, "check the database")
+    ferry.configure(url=server.url(source.name, user="reader"))
     assert_refused(ferry, "ALTER ROLE", "REPLICATION")
 
 

@@ -46,6 +46,38 @@ def test_a_gap_stops_the_source_or_is_mended_by_a_reload(ferry, source, mishap):
     assert ferry.rows("t") == [(2, 0), (3, 0), (100, 0)]
 
 
+EMIT = "pg_catalog.pg_logical_emit_message"
+EMITTERS = {
+    "far ahead": f"""
+        DO $$ BEGIN EXECUTE format('ALTER FUNCTION %s RENAME TO emit', (
+          SELECT oid::regprocedure FROM pg_proc
+          WHERE proname = 'pg_logical_emit_message' AND proargtypes[2] = 'text'::regtype)); END $$;
+        CREATE FUNCTION {EMIT}(boolean, text, text) RETURNS pg_lsn LANGUAGE sql
+        AS 'SELECT emit($1, $2, $3) + 1e12'""",
+    "refused": """
+        DO $$ DECLARE f regprocedure; BEGIN
+          FOR f IN SELECT oid FROM pg_proc WHERE proname = 'pg_logical_emit_message' LOOP
+            EXECUTE format('REVOKE EXECUTE ON FUNCTION %s FROM PUBLIC', f);
+          END LOOP; END $$""",
+}
+
+
+@pytest.mark.every_destination
+@pytest.mark.parametrize("change", EMITTERS.values(), ids=EMITTERS)
+def test_no_position_is_taken_from_emitting_a_message(ferry, source, change):
+    create_numbers(source)
+    source.admin(change)
+    ferry.follow()
+    ferry.command("resync", "t")
+    wait_for(lambda: "loaded 3 rows" in ferry.process.log, "the reload")
+    source.run("UPDATE t SET v = 1")
+    ferry.wait_until_equal("t")
+    ferry.stop()
+    source.run("DELETE FROM t WHERE id = 1")
+    ferry.once()
+    assert ferry.rows("t") == [(2, 1), (3, 1)]
+
+
 def test_a_loaded_row_is_not_one_that_a_crash_can_erase(ferry, new_postgres):
     server = new_postgres({"wal_writer_delay": "10s", "autovacuum": "off"})
     source = ferry.add_source("src", server=server)

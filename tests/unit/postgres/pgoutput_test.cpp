@@ -2,12 +2,28 @@
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
+#include <malloc.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
+#ifdef __SANITIZE_ADDRESS__
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" std::size_t __sanitizer_get_current_allocated_bytes();
+#endif
+
 namespace walferry::postgres {
 namespace {
+
+std::size_t allocated_bytes() {
+#ifdef __SANITIZE_ADDRESS__
+  return __sanitizer_get_current_allocated_bytes();
+#else
+  const auto heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+#endif
+}
 
 using Events = std::vector<std::string>;
 
@@ -160,6 +176,44 @@ TEST_F(PgoutputTest, WhatIsRolledBackNeverArrives) {
   EXPECT_EQ(events, (Events{"begin 5 at 40", "10:  > 'kept'", "end 41"}));
   EXPECT_FALSE(reader.has_spooled_transactions());
   EXPECT_EQ(space.memory_used, 0U);
+}
+
+// Of every three savepoints one is kept, one is rolled back, and one is rolled back unannounced.
+class ManySavepointsTest : public PgoutputTest {
+ public:
+  static constexpr Xid kSavepoints = 300'000;
+  // Other transactions take numbers in between, and the numbers wrap around.
+  static constexpr Xid kTransaction = 0xFFF0'0000;
+  static constexpr Xid kStep = 100;
+
+  void row(Lsn lsn, const RowChange& /*change*/) override { (lsn % 3 == 0 ? kept : wrong) += 1; }
+  void still_working() override { most_allocated = std::max(most_allocated, allocated_bytes()); }
+
+  std::size_t kept = 0;
+  std::size_t wrong = 0;
+  std::size_t most_allocated = 0;
+};
+
+TEST_F(ManySavepointsTest, TakeNoMemoryOfTheirOwn) {
+  PgoutputReader many(*this, space, [](std::span<const Xid> xids) {
+    std::vector<Xid> found(xids.begin(), xids.end());
+    std::erase_if(found, [](Xid xid) { return (xid - kTransaction) / kStep % 3 != 2; });
+    return found;
+  });
+  const std::size_t before = allocated_bytes();
+  for (Xid at = 1; at <= kSavepoints; ++at) {
+    const Xid xid = kTransaction + (at * kStep);
+    many.read(0, Message('S').number(kTransaction).number<std::uint8_t>(at == 1 ? 1 : 0).bytes());
+    many.read(at,
+              Message('I').number(xid).number<Oid>(1).raw("N").number<std::uint16_t>(0).bytes());
+    many.read(0, "E");
+    if (at % 3 == 1) many.read(0, Message('A').number(kTransaction).number(xid).bytes());
+  }
+  many.read(0, Message('c').number(kTransaction).raw(std::string(25, '\0')).bytes());
+
+  EXPECT_EQ(kept, kSavepoints / 3);
+  EXPECT_EQ(wrong, 0U);
+  EXPECT_LT(most_allocated - before, std::size_t{1} << 20);
 }
 
 TEST_F(PgoutputTest, RefusesEveryCutShortRow) {
