@@ -310,6 +310,11 @@ class BigQueryDestination final : public Destination {
     rows_of(target).scan(target.spec(), TableTarget::of(target).format(), visit);
   }
 
+  void read_latest(const Target& target, const RowBatch& keys,
+                   const std::function<void(const RowBatch&)>& visit) override {
+    rows_of(target).read_latest(target.spec(), TableTarget::of(target).format(), keys, visit);
+  }
+
   std::vector<std::string> key_values(const Target& target, std::string_view stored_key) override {
     return split_key(stored_key, target.spec().key.size());
   }

@@ -21,7 +21,8 @@ constexpr std::size_t kRowLimit = 19'000'000;
 struct RowFormat {
   struct Slot {
     Field field;
-    Kind source = Kind::kOther;
+    // Of one element, if the field is repeated.
+    Type source;
     bool key = false;
   };
 

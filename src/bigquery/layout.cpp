@@ -155,8 +155,8 @@ std::optional<Layout> evolved_layout(const Layout& old, const TableSpec& from,
     } else if (std::ranges::count(from.columns, column.id, &Column::id) > 0) {
       return std::nullopt;
     } else if (source.backfill) {
-      const Kind kind = source.type.array ? Kind::kOther : source.type.kind;
-      const auto constant = sql_constant(column.field.type, kind, *source.backfill);
+      const auto constant = sql_constant(
+          column.field.type, source.type.array ? Type{} : source.type, *source.backfill);
       // Old rows are told apart by having been written with lower ids only.
       if (!constant || column.id < last_column(from)) return std::nullopt;
       column.backfill = *constant;
@@ -301,7 +301,7 @@ std::optional<RowFormat> row_format(const TableSpec& spec, const Member& member)
     const MemberColumn* stored = column_with_id(member.layout, column.id);
     const FieldType type = field_type(spec, position);
     if (stored == nullptr || stored->field.type != type) return std::nullopt;
-    const Kind source = column.type.array && !type.repeated ? Kind::kOther : column.type.kind;
+    const Type source = column.type.array && !type.repeated ? Type{} : column.type;
     format.slots.push_back({stored->field, source, is_key(spec, position)});
   }
   return format;

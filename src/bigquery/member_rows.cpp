@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 #include "bigquery/names.h"
+#include "bigquery/value.h"
 #include "bigquery/view_sql.h"
+#include "model/values.h"
 
 namespace walferry::bigquery {
 namespace {
@@ -15,6 +17,35 @@ constexpr std::size_t kBatchBytes = std::size_t{4} << 20;
 
 std::string version_is(std::string_view comparison, Version version) {
   return fmt::format("r.{} {} {}", kVersionField, comparison, quote_text(format_version(version)));
+}
+
+// As in " AND r.id IN (1, 2)". Empty if some value is too long to be a constant.
+std::string has_value_in(const RowFormat::Slot& slot, const RowBatch& rows, std::size_t column) {
+  std::vector<std::string> constants;
+  for (std::size_t row = 0; row < rows.rows(); ++row) {
+    const auto constant =
+        sql_constant(slot.field.type, slot.source, rows.cell(row, column).value_or(""));
+    if (!constant) return "";
+    constants.push_back(*constant);
+  }
+  return fmt::format(" AND r.{} IN ({})", quote_name(slot.field.name), fmt::join(constants, ", "));
+}
+
+// A query gives BYTES as a bytea, also where they are the text of another type.
+std::optional<std::string> as_written(const RowFormat::Slot& slot,
+                                      std::optional<std::string> cell) {
+  if (!cell || slot.field.type.scalar != Scalar::kBytes || slot.source.kind == Kind::kBytes)
+    return cell;
+  const auto text_of = [](std::string_view bytea) {
+    std::string text;
+    return values::parse_bytes(bytea, text) ? std::optional(text) : std::nullopt;
+  };
+  if (!slot.field.type.repeated) return text_of(*cell);
+  values::ArraySplitter splitter;
+  if (!splitter.split(*cell)) return cell;
+  std::vector<std::optional<std::string>> elements;
+  for (const Cell element : splitter.elements()) elements.push_back(text_of(element.value_or("")));
+  return values::format_array(elements);
 }
 
 }  // namespace
@@ -49,7 +80,7 @@ void MemberRows::write_back(Appender& appender, const std::string& condition, bo
     const bool key = std::ranges::count(layout.key, position) != 0;
     if (deletes && !key) continue;
     const bool bytes = column.field.type.scalar == Scalar::kBytes;
-    format.slots.push_back({column.field, bytes ? Kind::kBytes : Kind::kOther, key});
+    format.slots.push_back({column.field, Type{bytes ? Kind::kBytes : Kind::kOther}, key});
     if (key) spec.key.push_back(columns.size());
     spec.columns.push_back({column.id, column.name});
     columns.push_back(
@@ -100,20 +131,43 @@ Version MemberRows::newest_version() {
   return newest;
 }
 
-// What is read is encoded again as if it came from the source, so equal rows have equal bytes.
-void MemberRows::scan(const TableSpec& spec, const RowFormat& format, const RowVisitor& visit) {
-  RowFormat as_read = format;
+std::vector<std::string> MemberRows::values_sql(const TableSpec& spec,
+                                                const RowFormat& format) const {
   std::vector<std::string> columns;
-  for (RowFormat::Slot& slot : as_read.slots) {
+  for (const RowFormat::Slot& slot : format.slots) {
     const auto column = std::ranges::find(member_.layout.columns, slot.field, &MemberColumn::field);
     if (column == member_.layout.columns.end()) {
       fail(Fault::kTransient, "{} has changed since it was opened; try again", spec.name.text());
     }
-    if (slot.field.type.scalar == Scalar::kBytes) slot.source = Kind::kBytes;
     columns.push_back(
         fmt::format("{} AS c{}", column_sql(*column, slot.field.type), columns.size()));
   }
+  return columns;
+}
 
+void MemberRows::read_latest(const TableSpec& spec, const RowFormat& format, const RowBatch& keys,
+                             const std::function<void(const RowBatch&)>& visit) {
+  std::vector<std::string> columns = values_sql(spec, format);
+  columns.push_back(fmt::format("r.{}", kVersionField));
+  std::string condition = "TRUE";
+  for (const std::size_t at : spec.key) condition += has_value_in(format.slots[at], keys, at);
+  select(columns, condition, [&](ResultRow& row) {
+    RowBatch batch(format.slots.size());
+    batch.add_row(parse_version(row.back().value_or("")), false);
+    for (std::size_t at = 0; at < batch.width(); ++at) {
+      batch.add(as_written(format.slots[at], std::move(row.at(at))));
+    }
+    visit(batch);
+  });
+}
+
+// What is read is encoded again as if it came from the source, so equal rows have equal bytes.
+void MemberRows::scan(const TableSpec& spec, const RowFormat& format, const RowVisitor& visit) {
+  const std::vector<std::string> columns = values_sql(spec, format);
+  RowFormat as_read = format;
+  for (RowFormat::Slot& slot : as_read.slots) {
+    if (slot.field.type.scalar == Scalar::kBytes) slot.source.kind = Kind::kBytes;
+  }
   RowEncoder encoder(spec, as_read);
   RowBatch batch(columns.size());
   std::string key;

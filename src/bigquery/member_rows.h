@@ -28,8 +28,13 @@ class MemberRows {
 
   // As Destination::scan, for rows that `spec` and `format` wrote. A key is as join_key gives it.
   void scan(const TableSpec& spec, const RowFormat& format, const RowVisitor& visit);
+  // As Destination::read_latest, likewise.
+  void read_latest(const TableSpec& spec, const RowFormat& format, const RowBatch& keys,
+                   const std::function<void(const RowBatch&)>& visit);
 
  private:
+  [[nodiscard]] std::vector<std::string> values_sql(const TableSpec& spec,
+                                                    const RowFormat& format) const;
   void select(const std::vector<std::string>& columns, const std::string& condition,
               const std::function<void(ResultRow&)>& visit);
   // Sends the rows that meet `condition` back under their own versions, or a DELETE for each.

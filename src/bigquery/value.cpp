@@ -97,7 +97,12 @@ std::int64_t integer_cell(std::string_view cell) {
 
 }  // namespace
 
-Value convert(Scalar scalar, Kind source, std::string_view text, std::string& scratch) {
+Value convert(Scalar scalar, const Type& type, std::string_view text, std::string& scratch) {
+  const Kind source = type.kind;
+  if (source == Kind::kMoney && scalar != Scalar::kString && scalar != Scalar::kBytes) {
+    return convert(scalar, {Kind::kNumeric},
+                   values::money_as_numeric(text, values::money_scale(type)), scratch);
+  }
   switch (scalar) {
     case Scalar::kInt64: return to_integer(text, scratch);
     case Scalar::kNumeric: return to_decimal(text, 38, 9, scratch);
@@ -118,7 +123,7 @@ Value convert(Scalar scalar, Kind source, std::string_view text, std::string& sc
   return kUnreadable;
 }
 
-std::optional<std::string> sql_constant(FieldType type, Kind source, std::string_view text) {
+std::optional<std::string> sql_constant(FieldType type, const Type& source, std::string_view text) {
   // A view's text is limited, and holds each constant twice.
   constexpr std::size_t kLengthLimit = 1000;
   if (type.repeated || type.scalar == Scalar::kJson || text.size() > kLengthLimit) return {};

@@ -20,11 +20,11 @@ struct Value {
 
 // BYTES takes the bytes of a bytea, and the text of any other kind. The result may point into
 // `text` or `scratch`.
-[[nodiscard]] Value convert(Scalar scalar, Kind source, std::string_view text,
+[[nodiscard]] Value convert(Scalar scalar, const Type& source, std::string_view text,
                             std::string& scratch);
 
 // A GoogleSQL constant that is exactly the value; none if there is no such thing.
-[[nodiscard]] std::optional<std::string> sql_constant(FieldType type, Kind source,
+[[nodiscard]] std::optional<std::string> sql_constant(FieldType type, const Type& source,
                                                       std::string_view text);
 
 // PostgreSQL's text for a cell of a query's result. `convert` gives the stored value back from it.

@@ -22,6 +22,7 @@ std::vector<ViewColumn> view_columns(const std::vector<Member>& members) {
   std::map<std::string, std::size_t> positions;
   for (std::size_t index = 0; index < members.size(); ++index) {
     for (const MemberColumn& column : members[index].layout.columns) {
+      if (column.id == kChildColumn) continue;
       const auto [position, is_new] = positions.emplace(fold_case(column.name), columns.size());
       if (is_new) columns.push_back({column, std::vector<const MemberColumn*>(members.size())});
       ViewColumn& shown = columns[position->second];
@@ -92,6 +93,7 @@ std::string floor_sql(const Floor& floor) {
 std::string hash_key_sql(const std::string& record_source, const Layout& layout) {
   std::string parts = record_source;
   for (const std::size_t position : layout.key) {
+    if (layout.columns[position].id == kChildColumn) continue;
     const Field& field = layout.columns[position].field;
     parts += ", " + cast_sql(field_sql(field.name), field.type, {Scalar::kString});
   }

@@ -139,7 +139,7 @@ std::string describe_loss(Loss loss, const StoredType& type) {
 
 Codec::Codec(const Type& source, StoredType stored, const Features& features)
     : kind_(source.array && !stored.array ? Kind::kOther : source.kind),
-      source_scale_(source.scale),
+      source_scale_(source.kind == Kind::kMoney ? values::money_scale(source) : source.scale),
       type_(std::move(stored)),
       width_(type_.width()),
       takes_numbers_(stores_numbers(source, type_)) {
@@ -262,7 +262,10 @@ Loss Codec::encode_float(std::string_view text, char* out) const {
 }
 
 Loss Codec::encode_decimal(std::string_view text, char* out) const {
-  const auto number = values::parse_decimal(text, type_.precision, type_.scale);
+  const auto number = kind_ == Kind::kMoney
+                          ? values::parse_decimal(values::money_as_numeric(text, source_scale_),
+                                                  type_.precision, type_.scale)
+                          : values::parse_decimal(text, type_.precision, type_.scale);
   if (!number) return Loss::kUnreadable;
   set_raw(out, number->scaled, width_);
   return loss_of(number->fit);

@@ -124,7 +124,9 @@ Design design_table(const TableSpec& spec, const Features& features, const Store
     design.columns.push_back(own_column(kRecordSource, "LowCardinality(String)"));
   }
   if (!spec.hash_key.empty()) {
-    design.columns.push_back(own_column(spec.hash_key, "UInt64", "cityHash64(" + key + ")"));
+    const std::string visible_key = identifiers(key_names(visible_part(spec)));
+    design.columns.push_back(
+        own_column(spec.hash_key, "UInt64", "cityHash64(" + visible_key + ")"));
   }
   for (std::size_t position = 0; position < spec.columns.size(); ++position) {
     const Column& column = spec.columns[position];

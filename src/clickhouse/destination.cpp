@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "clickhouse/access.h"
+#include "clickhouse/binary.h"
 #include "clickhouse/digest.h"
 #include "clickhouse/native.h"
 #include "clickhouse/overlay.h"
@@ -126,13 +127,32 @@ class ClickHouse final : public Destination {
     cluster_.entry().stream(
         scan_query(table, only), [&](std::string_view piece) { scanner.feed(piece); },
         {{"max_block_size", "16384"}, {"output_format_native_encode_types_in_binary_format", "0"}});
-    if (!scanner.complete()) {
-      fail(Fault::kTransient, "ClickHouse at {} stopped within the rows of {}", describe(),
-           target.spec().name.text());
-    }
+    if (!scanner.complete()) fail_within_rows(target);
+  }
+
+  void read_latest(const Target& target, const RowBatch& keys,
+                   const std::function<void(const RowBatch&)>& visit) override {
+    const TableTarget& table = TableTarget::of(target);
+    std::string pending;
+    const auto take = [&](std::string_view piece) {
+      pending += piece;
+      std::string_view rest = pending;
+      for (std::string_view after = rest; const auto row = take_string(after); rest = after) {
+        visit(decode_row(table, *row));
+      }
+      pending.erase(0, pending.size() - rest.size());
+    };
+    cluster_.entry().stream(latest_rows_query(cluster_, table, keys), take,
+                            {{"select_sequential_consistency", "1"}});
+    if (!pending.empty()) fail_within_rows(target);
   }
 
  private:
+  [[noreturn]] void fail_within_rows(const Target& target) const {
+    fail(Fault::kTransient, "ClickHouse at {} stopped within the rows of {}", describe(),
+         target.spec().name.text());
+  }
+
   void insert(const std::string& into, std::span<Delivery> deliveries, bool may_convert) {
     NativeBody body(fmt::format("INSERT INTO {} ({}) FORMAT Native", into,
                                 identifiers(inserted_columns(deliveries))),

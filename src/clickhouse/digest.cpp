@@ -8,6 +8,7 @@
 
 #include "clickhouse/binary.h"
 #include "clickhouse/cell_encoder.h"
+#include "clickhouse/design.h"
 #include "clickhouse/names.h"
 #include "clickhouse/row_hash.h"
 #include "clickhouse/sql.h"
@@ -86,6 +87,15 @@ bool take_value(const StoredType& type, std::string_view& in, const Visit& visit
   return true;
 }
 
+// As PostgreSQL input text.
+std::optional<std::string> take_text(const Codec& codec, std::string_view& in) {
+  std::vector<std::optional<std::string>> parts;
+  take_value(codec.type(), in, [&](Cell bytes) {
+    parts.push_back(bytes ? std::optional(codec.decode(*bytes)) : std::nullopt);
+  });
+  return codec.type().array ? values::format_array(parts) : std::move(parts.at(0));
+}
+
 // Holds for the column's values in `rows`. Empty where IN might not find a value that is there.
 std::string value_condition(const TableTarget& target, const RowBatch& rows, std::size_t column) {
   constexpr std::array kComparable = {Family::kInt,  Family::kUInt,    Family::kString,
@@ -107,10 +117,12 @@ std::string value_condition(const TableTarget& target, const RowBatch& rows, std
                      literal(type.text()));
 }
 
-std::string key_condition(const TableTarget& target, const RowBatch* only) {
+// Holds for the target's rows with the keys in `only`, and perhaps for others of its rows.
+std::string rows_with_keys(const TableTarget& target, const RowBatch* only) {
   // Under the server's usual max_query_size.
   constexpr std::size_t kLongest = std::size_t{200} << 10;
-  std::string all = "1";
+  const std::optional<std::string>& member = target.spec().record_source;
+  std::string all = member ? fmt::format("{} = {}", kRecordSource, literal(*member)) : "1";
   if (only == nullptr || only->empty() || only->text_bytes() > kLongest) return all;
   for (const std::size_t column : target.spec().key) {
     const std::string condition = value_condition(target, *only, column);
@@ -149,22 +161,40 @@ std::string scan_query(const TableTarget& target, const RowBatch* only) {
         fmt::format("CAST({} AS {})", identifier(spec.columns[column].name), type.text());
     columns.push_back(type.array ? "formatRow('RowBinary', " + value + ")" : value);
   }
-  std::string filter = key_condition(target, only);
-  if (spec.record_source)
-    filter += fmt::format(" AND {} = {}", kRecordSource, literal(*spec.record_source));
   return fmt::format("SELECT {} FROM {} WHERE {} FORMAT Native", join(columns),
-                     identifier(current_view(spec.name)), filter);
+                     identifier(current_view(spec.name)), rows_with_keys(target, only));
+}
+
+std::string latest_rows_query(const Cluster& cluster, const TableTarget& target,
+                              const RowBatch& keys) {
+  const TableSpec& spec = target.spec();
+  std::vector<std::string> columns;
+  for (std::size_t at = 0; at < spec.columns.size(); ++at) {
+    columns.push_back(fmt::format("CAST({} AS {})", identifier(spec.columns[at].name),
+                                  target.codecs()[at].type().plain().text()));
+  }
+  const std::string table = cluster.across_shards(target.table());
+  const std::string filter = rows_with_keys(target, &keys);
+  // The versions are chosen first, so that only one large value is read for each key.
+  return fmt::format(
+      "SELECT formatRow('RowBinary', {0}, {1}) FROM {2} WHERE {3} AND {4} = 0 AND ({5}, {0}) "
+      "GLOBAL "
+      "IN (SELECT {5}, max({0}) FROM {2} WHERE {3} GROUP BY {5}) FORMAT RowBinary",
+      kVersion, join(columns), table, filter, kIsDeleted, identifiers(key_names(spec)));
+}
+
+RowBatch decode_row(const TableTarget& target, std::string_view row) {
+  RowBatch decoded(target.codecs().size());
+  const auto change = get_raw<Lsn>(take_bytes(row, sizeof(Lsn)).value_or(""));
+  decoded.add_row({get_raw<Lsn>(take_bytes(row, sizeof(Lsn)).value_or("")), change}, false);
+  for (const Codec& codec : target.codecs()) decoded.add(take_text(codec, row));
+  return decoded;
 }
 
 std::vector<std::string> key_texts(const TableTarget& target, std::string_view key) {
   std::vector<std::string> texts;
   for (const std::size_t column : target.spec().key) {
-    const Codec& codec = target.codecs()[column];
-    std::vector<std::optional<std::string>> parts;
-    take_value(codec.type(), key, [&](Cell bytes) {
-      parts.push_back(bytes ? std::optional(codec.decode(*bytes)) : std::nullopt);
-    });
-    texts.push_back(codec.type().array ? values::format_array(parts) : parts[0].value_or("NULL"));
+    texts.push_back(take_text(target.codecs()[column], key).value_or("NULL"));
   }
   return texts;
 }

@@ -35,7 +35,7 @@ Facade make_view(const Cluster& cluster, const Exposure& exposure) {
       fail(Fault::kRejected, "{}: the column \"{}\" is gone from ClickHouse; resync the table",
            exposure.name.text(), name);
     }
-    columns.push_back(identifier(name) + " " + column->type);
+    if (name != kChildColumnName) columns.push_back(identifier(name) + " " + column->type);
   }
   std::string live = fmt::format("{} = 0", kIsDeleted);
   if (!exposure.floor.empty()) live += fmt::format(" AND {} >= {}", kVersion, exposure.floor);

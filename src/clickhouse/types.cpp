@@ -94,7 +94,8 @@ StoredType default_scalar(const Type& type, const Features& features) {
     case Kind::kFloat64: return {.family = Family::kFloat, .bits = 64};
     case Kind::kNumeric: return default_numeric(type);
     case Kind::kMoney:
-      return decimal(values::kMoneyPrecision - values::kMoneyScale, values::kMoneyScale);
+      return decimal(values::kMoneyPrecision - values::money_scale(type),
+                     values::money_scale(type));
     case Kind::kUuid: return {.family = Family::kUuid, .bits = 128};
     case Kind::kDate: return {.family = Family::kDate32, .bits = 32};
     case Kind::kTime:

@@ -185,6 +185,11 @@ class Destination {
   // Reads the values of the target's own rows as readers see them, in bounded memory. With `only`,
   // it may leave out the rows whose keys are not those of a row in there.
   virtual void scan(const Target& target, const RowBatch* only, const RowVisitor& visit) = 0;
+  // Gives `visit`, one at a time, the latest stored version of the target's rows with the keys of
+  // `keys`, unless that is a delete marker. It may give other rows too. Writing their values again
+  // stores what is there.
+  virtual void read_latest(const Target& target, const RowBatch& keys,
+                           const std::function<void(const RowBatch&)>& visit) = 0;
   // The values of a key that `scan` gave, as PostgreSQL input text. Does no I/O.
   [[nodiscard]] virtual std::vector<std::string> key_values(const Target& target,
                                                             std::string_view stored_key) = 0;

@@ -23,7 +23,7 @@ constexpr const char* kHasChanges = R"(
   SELECT sum(messages) >= 100000 OR bool_or(touches AND committed > $4::pg_lsn)
   FROM (SELECT count(*) AS messages, max(lsn) AS committed,
           bool_or(chr(get_byte(data, 0)) = 'T' OR chr(get_byte(data, 0)) IN ('I', 'U', 'D')
-                  AND substring(data FROM 2 FOR 4) = oidsend($5::oid)) AS touches
+                  AND substring(data FROM 2 FOR 4) IN (SELECT oidsend(unnest($5::oid[])))) AS touches
         FROM pg_logical_slot_peek_binary_changes($1, $3::pg_lsn, 100000,
                                                  'proto_version', '1', 'publication_names', $2)
         GROUP BY xid::text) transactions)";
@@ -110,8 +110,9 @@ bool StreamWait::nothing_to_come(Lsn position, Lsn& stored) const {
 
 bool StreamWait::slot_has_changes(postgres::Connection& source, Lsn from, Lsn to) const {
   return source
-      .query(kHasChanges, {setup_.slot(), postgres::quote_name(setup_.publication()),
-                           format_lsn(to), format_lsn(from), std::to_string(table_.shape.oid)})
+      .query(kHasChanges,
+             {setup_.slot(), postgres::quote_name(setup_.publication()), format_lsn(to),
+              format_lsn(from), postgres::number_array(table_.shape.streamed_tables())})
       .front()
       .flag(0);
 }

@@ -13,7 +13,7 @@
 #include "base/timing.h"
 #include "inspect/source_keys.h"
 #include "model/values.h"
-#include "pipeline/copy_columns.h"
+#include "pipeline/copy_request.h"
 #include "postgres/server.h"
 
 namespace walferry::inspect {
@@ -22,6 +22,8 @@ namespace {
 constexpr std::size_t kKeysPerLookup = 5'000;
 constexpr std::size_t kBatchBytes = 4 * kMiB;
 constexpr std::size_t kSieveBytes = 120 * kMiB;
+// A statement locks every leaf that it may read, and their indexes.
+constexpr std::size_t kMostLeavesAtOnce = 64;
 
 void add_values(std::span<const Cell> values, Version version, RowBatch& rows) {
   rows.add_row(version, false);
@@ -42,18 +44,21 @@ void add_delete_marker(const TableSpec& spec, std::string_view key, Version vers
 TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination& destination,
                          TargetPtr target, const Wanted& wanted)
     : config_(config), pool_(pool), destination_(destination), target_(std::move(target)) {
-  copy_.table = lookup_.table = wanted.shape.oid;
-  copy_.filtered_by = wanted.filtered_by;
-  copy_.max_row_size = config.stream.max_row_size;
-  lookup_.partitioned = wanted.shape.partitioned;
-  const TableSpec& spec = target_->spec();
-  copy_.columns = copy_columns(wanted, *target_);
-  for (const Column& column : spec.columns) lookup_.columns.push_back(column.id);
-  lookup_.columns.push_back(postgres::kWriterColumn);
-  for (const std::size_t place : spec.key) lookup_.key.push_back(spec.columns[place].id);
+  copy_ = copy_request(wanted, *target_, config.stream);
+  // Rows with the same key need not be read together here.
+  copy_.polled = copy_.compressed;
   for (const auto& [oid, leaf] : wanted.shape.leaves) leaves_.push_back(oid);
-  pool_.use(
-      [&](postgres::Connection& source) { lookup_.filter = postgres::row_filter(source, copy_); });
+  const bool inherited = wanted.spec.has_child_column();
+  // Each inheritance child has a row filter of its own.
+  at_once_ = leaves_.size() <= kMostLeavesAtOnce && !(inherited && wanted.filtered_by != 0);
+
+  postgres::LookupRequest lookup{{oid(), 0, wanted.filtered_by}, copy_.key, {}, !inherited};
+  for (const postgres::CopyColumn& column : copy_.columns) lookup.columns.push_back(column.id);
+  lookup.columns.push_back(postgres::kWriterColumn);
+  for (const postgres::Oid leaf :
+       inherited && !at_once_ ? leaves_ : std::vector<postgres::Oid>{0}) {
+    lookups_.emplace_back(lookup).source.leaf = leaf;
+  }
 }
 
 std::uint64_t TableReader::read_all(DigestJoin& join, postgres::SpoolSpace& space,
@@ -92,14 +97,19 @@ std::string TableReader::key_of(Mismatch mismatch) const {
 
 void TableReader::copy_source(DigestSieve& sieve,
                               const std::function<void(std::size_t)>& near_the_end) const {
-  std::vector<std::pair<postgres::Extent, std::uint64_t>> ranges;
+  std::vector<postgres::Extent> extents;
   pool_.use([&](postgres::Connection& source) {
     for (const postgres::Oid leaf : leaves_) {
-      const auto extent = postgres::measure(source, leaf, config_.load.rows_per_range);
+      const auto extent = postgres::measure(source, copy_, leaf, config_.load.rows_per_range);
       if (!extent) fail(Fault::kRejected, "it was dropped while it was being read");
-      for (std::uint64_t at = 0; at < extent->ranges(); ++at) ranges.emplace_back(*extent, at);
+      extents.push_back(*extent);
     }
   });
+  if (at_once_) extents = {postgres::whole_table(extents)};
+  std::vector<std::pair<postgres::Extent, std::uint64_t>> ranges;
+  for (const postgres::Extent& extent : extents) {
+    for (std::uint64_t at = 0; at < extent.ranges(); ++at) ranges.emplace_back(extent, at);
+  }
 
   std::mutex mutex;
   const auto sift = [&](const RowBatch& rows) {
@@ -137,17 +147,26 @@ void TableReader::copy_source(DigestSieve& sieve,
 void TableReader::look_up(std::span<const Suspect> suspects, std::size_t first,
                           const Found& found) const {
   const auto ask = [&](std::span<const Suspect> some) {
-    RowBatch keys(lookup_.key.size());
+    RowBatch keys(copy_.key.size());
     for (const Suspect& suspect : some) {
       keys.add_row({}, false);
       for (const std::string& part : split_key(suspect.key, keys.width())) keys.add(part);
     }
-    pool_.use([&](postgres::Connection& source) {
-      postgres::look_up(source, lookup_, keys, [&](std::size_t at, std::span<const Cell> values) {
-        found(first + at, values);
-        return true;
-      });
-    });
+    std::vector<Cell> values;
+    for (const postgres::LookupRequest& lookup : lookups_) {
+      std::size_t next = 0;
+      do {
+        const postgres::FoundRows rows = postgres::look_up(pool_, lookup, keys, next);
+        if (rows.table_dropped) fail(Fault::kRejected, "it was dropped while it was being read");
+        for (std::size_t row = 0; row < rows.places.size(); ++row) {
+          values.clear();
+          for (std::size_t at = 0; at < rows.rows.width(); ++at)
+            values.push_back(rows.rows.cell(row, at));
+          found(first + rows.places[row], values);
+        }
+        next = rows.end;
+      } while (next < keys.rows());
+    }
   };
   try {
     ask(suspects);
@@ -173,11 +192,12 @@ std::vector<Reading> TableReader::read_source(std::span<const Suspect> suspects)
   const auto digest = [&] {
     const std::vector<RowDigest> digests = destination_.digest(*target_, rows);
     for (std::size_t row = 0; row < digests.size(); ++row) {
-      auto& [at, reading] = undigested[row];
+      const auto& [at, reading] = undigested[row];
       // Keys that are equal to PostgreSQL, as in citext, are distinct in the destination.
       if (digests[row].key != suspects[at].hash) continue;
-      reading.tally.add(digests[row].row);
-      readings[at] = reading;
+      readings[at].tally.add(digests[row].row);
+      readings[at].writer += reading.writer;
+      readings[at].bytes += reading.bytes;
     }
     rows.clear();
     undigested.clear();

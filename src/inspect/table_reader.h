@@ -21,6 +21,7 @@ namespace walferry::inspect {
 // What the source has under one key at one moment.
 struct Reading {
   Tally tally;
+  // Summed, where inheritance children share a key.
   postgres::Xid writer = 0;
   std::size_t bytes = 0;
 
@@ -79,7 +80,10 @@ class TableReader {
   TargetPtr target_;
   std::vector<postgres::Oid> leaves_;
   postgres::CopyRequest copy_;
-  postgres::LookupRequest lookup_;
+  // Whether the table is read by its own name, as the application reads it. That also shows rows of
+  // which a load knows nothing.
+  bool at_once_ = true;
+  std::vector<postgres::LookupRequest> lookups_;
 };
 
 }  // namespace walferry::inspect

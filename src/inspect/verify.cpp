@@ -174,14 +174,15 @@ class SourceVerifier {
     const Wanted& wanted = picture_.selection.wanted.at(key);
     const ReplicaState& state = picture_.record.replicas.at(key);
     for (const std::size_t place : wanted.spec.key) {
-      verdict.key_columns.push_back(wanted.source_columns[place]);
+      if (wanted.spec.columns[place].id != kChildColumn)
+        verdict.key_columns.push_back(wanted.source_columns[place]);
     }
     const auto require_unchanged = [&] {
       if (!has_changed(key)) return;
       fail(Fault::kTransient, "it was altered, truncated or reloaded while it was being compared");
     };
     try {
-      TargetPtr target = destination_.open(state.spec, state.target_id);
+      TargetPtr target = destination_.open(visible_part(state.spec), state.target_id);
       if (!target) fail(Fault::kRejected, "its destination table is gone; run `walferry resync`");
       const TableReader table(config_, pool(), destination_, std::move(target), wanted);
       const StreamWait stream(setup_, wanted, pool(), destination_, request_.flush);

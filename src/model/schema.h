@@ -11,7 +11,7 @@ namespace walferry {
 
 // What a value's text means. A domain has its base type's kind. Values are PostgreSQL's text
 // output under DateStyle=ISO, TimeZone=UTC, IntervalStyle=postgres, extra_float_digits=3,
-// bytea_output=hex, lc_monetary=C and UTF-8 (see postgres::Charset; a SQL_ASCII database's bytes
+// bytea_output=hex and UTF-8 (see postgres::Charset; a SQL_ASCII database's bytes
 // pass unchanged).
 enum class Kind : std::uint8_t {
   kBool,
@@ -23,7 +23,7 @@ enum class Kind : std::uint8_t {
   kFloat32,
   kFloat64,
   kNumeric,
-  kMoney,  // -$1,234.56
+  kMoney,  // -$1,234.56, or in a locale with another scale; see postgres::MoneyFormat.
   kText,   // text, varchar, char(n), name
   kBytes,
   kUuid,
@@ -41,6 +41,7 @@ struct Type {
   // A comma-delimited array whose elements have `kind`.
   bool array = false;
   // For kNumeric. Precision 0 is unbounded; the scale may be negative or exceed the precision.
+  // For kMoney, see values::money_scale.
   int precision = 0;
   int scale = 0;
   // As PostgreSQL prints it, for messages.
@@ -51,6 +52,11 @@ struct Type {
 
 // The source's column number, which a rename does not change.
 using ColumnId = std::int16_t;
+
+// Under inheritance a key is unique only within one child, if at all. The copy of such a table has
+// this column first and as the last part of its key, to tell those rows apart. Views leave it out.
+constexpr ColumnId kChildColumn = -6;
+constexpr const char* kChildColumnName = "_walferry_child";
 
 struct Column {
   ColumnId id = 0;
@@ -101,7 +107,21 @@ struct TableSpec {
   // BigQuery's max_staleness; 0 leaves it unset.
   std::int64_t max_staleness_seconds = 0;
 
+  [[nodiscard]] bool has_child_column() const {
+    return !columns.empty() && columns.front().id == kChildColumn;
+  }
   bool operator==(const TableSpec&) const = default;
 };
+
+// The table as readers see it, without kChildColumn. Several rows may then share a key.
+[[nodiscard]] inline TableSpec visible_part(TableSpec spec) {
+  if (!spec.has_child_column()) return spec;
+  spec.columns.erase(spec.columns.begin());
+  for (std::vector<std::size_t>* positions : {&spec.key, &spec.order_by}) {
+    std::erase(*positions, 0);
+    for (std::size_t& position : *positions) --position;
+  }
+  return spec;
+}
 
 }  // namespace walferry

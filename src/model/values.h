@@ -51,9 +51,15 @@ template <typename Number>
 using Int256 = std::array<std::uint64_t, 4>;
 
 constexpr int kMaxPrecision = 76;
-// Every value of money fits this decimal type.
+// Every value of money fits a decimal type of this many digits.
 constexpr int kMoneyPrecision = 19;
-constexpr int kMoneyScale = 2;
+constexpr int kUsualMoneyScale = 2;
+
+[[nodiscard]] inline int money_scale(const Type& type) {
+  return type.precision == 0 ? kUsualMoneyScale : type.scale;
+}
+// Money in any locale's notation, as in "(1.234,50 kr)", in that of a numeric.
+[[nodiscard]] std::string money_as_numeric(std::string_view text, int scale);
 
 enum class DecimalFit : std::uint8_t {
   kExact,
@@ -70,7 +76,7 @@ struct Decimal {
   DecimalFit fit = DecimalFit::kExact;
 };
 
-// Reads a numeric, an integer or money as a number of `precision` digits, `scale` of them after
+// Reads a numeric or an integer as a number of `precision` digits, `scale` of them after
 // the point. Needs 0 <= scale <= precision <= kMaxPrecision.
 [[nodiscard]] std::optional<Decimal> parse_decimal(std::string_view text, int precision, int scale);
 [[nodiscard]] std::string format_decimal(const Int256& scaled, int scale);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <utility>
 
 #include "model/values.h"
@@ -89,18 +90,13 @@ bool is_digit(char c) {
   return c >= '0' && c <= '9';
 }
 
-// Takes the digits before the point, and the point. Money has a sign and separators among them.
+// Takes the digits before the point, and the point.
 bool take_whole_part(std::string_view& text, Digits& digits) {
-  const bool money = text.starts_with('$');
-  if (money) text.remove_prefix(1);
   if (text.empty() || !is_digit(text[0])) return false;
   std::size_t at = 0;
   for (; at < text.size() && text[at] != '.'; ++at) {
-    if (is_digit(text[at])) {
-      digits.push(text[at] - '0');
-    } else if (!money || text[at] != ',') {
-      return false;
-    }
+    if (!is_digit(text[at])) return false;
+    digits.push(text[at] - '0');
   }
   text.remove_prefix(std::min(at + 1, text.size()));
   return true;
@@ -147,6 +143,18 @@ std::optional<Decimal> parse_decimal(std::string_view text, int precision, int s
   }
   return Decimal{digits.finish(round_up, negative),
                  rounded ? DecimalFit::kRounded : DecimalFit::kExact};
+}
+
+// PostgreSQL writes every digit of the scale and one before them, so the separators do not matter.
+std::string money_as_numeric(std::string_view text, int scale) {
+  // It also writes a currency sign. Without one, this is a number that a destination has stored.
+  if (text.find_first_not_of("-.0123456789") == std::string_view::npos) return std::string(text);
+  std::string number;
+  std::ranges::copy_if(text, std::back_inserter(number), is_digit);
+  const auto fraction = static_cast<std::size_t>(scale);
+  if (number.size() <= fraction) return "";
+  if (fraction > 0) number.insert(number.size() - fraction, ".");
+  return text.find_first_of("-(") == std::string_view::npos ? number : "-" + number;
 }
 
 std::string format_decimal(const Int256& scaled, int scale) {

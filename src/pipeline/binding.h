@@ -19,6 +19,8 @@ class Binding {
   Binding(RoutePtr route, const postgres::Relation& relation);
 
   [[nodiscard]] const Route& route() const { return *route_; }
+  // As in Route.
+  [[nodiscard]] Lsn accept_from() const { return accept_from_; }
   [[nodiscard]] const std::shared_ptr<const std::vector<ColumnId>>& columns() const {
     return columns_;
   }
@@ -28,6 +30,8 @@ class Binding {
   [[nodiscard]] std::optional<std::string> misfit(const postgres::Commit& commit,
                                                   const postgres::RowChange& change,
                                                   const postgres::Relation* partition) const;
+  // See Chunk::new_partitions.
+  [[nodiscard]] std::vector<postgres::Oid> new_partitions(const postgres::Commit& commit) const;
   // The size of the new row's replicated values.
   [[nodiscard]] std::size_t text_size(const postgres::RowChange& change) const;
   // Adds the rows for a change that fits.
@@ -41,12 +45,15 @@ class Binding {
     std::optional<std::vector<std::string_view>> labels;
   };
 
-  void bind(const Layout& layout);
+  void bind(const Layout& layout, const postgres::Relation& relation);
   [[nodiscard]] bool identity_suffices(const postgres::Relation& relation) const;
   [[nodiscard]] bool keeps_its_rows(postgres::Oid partition, const postgres::Commit& commit) const;
   [[nodiscard]] bool moved(const postgres::RowChange& change) const;
 
   RoutePtr route_;
+  Lsn accept_from_;
+  // The value of kChildColumn, or empty.
+  std::string child_;
   std::optional<std::string> problem_;
   Lsn until_ = std::numeric_limits<Lsn>::max();
   std::size_t width_;

@@ -18,7 +18,9 @@ ColumnId column_id(const Route& route, const std::string& name, std::size_t plac
     if (const ColumnId id = id_in(layout)) return id;
   }
   const auto& attributes = route.shape.layout.attributes;
-  return place < attributes.size() ? attributes[place].id : ColumnId{0};
+  // An inheritance child has an order of its own.
+  return place < attributes.size() && !route.spec.has_child_column() ? attributes[place].id
+                                                                     : ColumnId{0};
 }
 
 }  // namespace

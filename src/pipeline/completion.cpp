@@ -1,146 +1,211 @@
 #include "pipeline/completion.h"
 
 #include <algorithm>
-#include <map>
+#include <chrono>
+#include <set>
 #include <thread>
+#include <utility>
 
+#include "base/error.h"
+#include "model/values.h"
+#include "pipeline/pending_rows.h"
 #include "postgres/lookup.h"
 #include "postgres/server.h"
 
 namespace walferry {
 namespace {
 
-constexpr std::size_t kKeysPerRead = 2000;
-constexpr std::size_t kBytesPerRead = std::size_t{8} << 20;
+constexpr std::size_t kCompletedBytes = std::size_t{8} << 20;
+constexpr std::size_t kKeysPerCopyRead = 500;
+// With more, going through the partitioned table is the quicker way to a row.
+constexpr std::size_t kMostPartitionsToTry = 8;
 
-struct IncompleteRow {
-  const Chunk* chunk = nullptr;
-  std::span<const Chunk::Unknown> unknown;
-
-  [[nodiscard]] std::size_t row() const { return unknown.front().row; }
-};
+using Rows = std::vector<const PendingRow*>;
 
 class Completion {
  public:
-  Completion(const Chunk& first, const TableSpec& spec)
-      : feed_(*first.feed), columns_(*first.columns), complete_(columns_.size()) {
-    request_.table = feed_.table;
-    request_.partitioned = feed_.partitioned;
-    for (const std::size_t place : spec.key) {
-      const ColumnId id = spec.columns[place].id;
-      request_.key.push_back(id);
-      key_.push_back(static_cast<std::size_t>(std::ranges::find(columns_, id) - columns_.begin()));
-    }
-  }
+  Completion(const Feed& feed, const Target& target, Destination& destination,
+             const std::function<void(RowBatch)>& out)
+      : feed_(feed),
+        target_(target),
+        spec_(target.spec()),
+        destination_(destination),
+        out_(out),
+        completed_(spec_.columns.size()) {}
 
-  void add(const Chunk& chunk) {
-    xids_.insert(xids_.end(), chunk.xids.begin(), chunk.xids.end());
-    std::span<const Chunk::Unknown> unknown = chunk.unknown;
-    for (std::size_t row = 0; row < chunk.rows.rows(); ++row) {
-      std::size_t count = 0;
-      while (count < unknown.size() && unknown[count].row == row) ++count;
-      if (count == 0) {
-        complete_.add_row(chunk.rows.version(row), chunk.rows.deleted(row));
-        for (std::size_t at = 0; at < columns_.size(); ++at)
-          complete_.add(chunk.rows.cell(row, at));
-        continue;
+  void run(const std::vector<PendingRow>& pending, std::span<const postgres::Xid> xids) {
+    // By the table that holds them, where that is known.
+    std::map<postgres::Oid, Rows> to_read;
+    for (const PendingRow& row : pending) {
+      if (row.lacks_values() || !row.chunk->new_partitions.empty()) {
+        to_read[leaf_of(row)].push_back(&row);
+      } else {
+        add(row, {});
       }
-      std::string key;
-      for (const std::size_t at : key_) key.append(chunk.rows.cell(row, at).value_or("")) += '\0';
-      // Only a key's last change needs reading. Retries may have put the chunks out of order.
-      IncompleteRow& latest = latest_[key];
-      if (latest.chunk == nullptr ||
-          latest.chunk->rows.version(latest.row()) < chunk.rows.version(row)) {
-        latest = {&chunk, unknown.first(count)};
-      }
-      unknown = unknown.subspan(count);
     }
-  }
 
-  void finish(const std::function<void(RowBatch)>& out) {
-    std::vector<IncompleteRow> rows;
-    for (const auto& [key, row] : latest_) {
-      rows.push_back(row);
-      for (const Chunk::Unknown& unknown : row.unknown) {
-        if (read_at_.try_emplace(unknown.column, request_.columns.size()).second) {
-          request_.columns.push_back(columns_[unknown.column]);
-        }
+    if (!to_read.empty()) await_visibility(xids);
+    Rows gone;
+    for (auto& [leaf, rows] : to_read) {
+      for (const postgres::Oid partition : likely_partitions(rows)) {
+        rows = read_source(partition, rows);
       }
+      std::ranges::copy_if(read_source(leaf, rows), std::back_inserter(gone),
+                           [&](const PendingRow* row) { return must_survive(*row); });
     }
-    feed_.link->pool.use([&](postgres::Connection& source) { await_visibility(source); });
-    std::size_t keys_per_read = kKeysPerRead;
-    for (std::span<const IncompleteRow> left = rows; !left.empty();) {
-      const std::size_t asked = std::min(keys_per_read, left.size());
-      const std::size_t done = read(left.first(asked));
-      // Cutting a read short costs its connection, so ask for less next time.
-      if (done < asked) keys_per_read = std::max<std::size_t>(done / 2, 1);
-      left = left.subspan(done);
-      out(std::exchange(complete_, RowBatch(columns_.size())));
+    for (std::span<const PendingRow* const> left = gone; !left.empty();) {
+      const std::size_t count = std::min(left.size(), kKeysPerCopyRead);
+      read_copy(left.first(count));
+      left = left.subspan(count);
     }
+    send();
   }
 
  private:
-  void await_visibility(postgres::Connection& source) const {
+  [[nodiscard]] postgres::Oid leaf_of(const PendingRow& row) const {
+    if (!spec_.has_child_column()) return feed_.partitioned ? 0 : feed_.table;
+    return values::parse_number<postgres::Oid>(row.change.cell(0).value_or("")).value_or(0);
+  }
+
+  static std::set<postgres::Oid> likely_partitions(const Rows& rows) {
+    std::set<postgres::Oid> partitions;
+    for (const PendingRow* row : rows) {
+      partitions.insert(row->chunk->new_partitions.begin(), row->chunk->new_partitions.end());
+      if (partitions.size() > kMostPartitionsToTry) return {};
+    }
+    return partitions;
+  }
+
+  // For a row that the source no longer has. Usually a delete or a change of key follows in the
+  // stream, the previous version serves until then, and a query of the destination is spared.
+  [[nodiscard]] bool must_survive(const PendingRow& row) const {
+    return row.chunk->new_partitions.empty() && row.first_change &&
+           (row.moved || table_dropped_ || feed_.keeps_truncated_rows);
+  }
+
+  void await_visibility(std::span<const postgres::Xid> xids) const {
     const auto deadline = Clock::now() + std::chrono::seconds(1);
-    while (!postgres::are_visible(source, xids_)) {
-      if (Clock::now() > deadline) {
-        fail(Fault::kTransient,
-             "a transaction is in the log but not yet visible at the source, which may be waiting "
-             "for a synchronous standby");
+    feed_.link->pool.use([&](postgres::Connection& source) {
+      while (!postgres::are_visible(source, xids)) {
+        if (Clock::now() > deadline) {
+          fail(Fault::kTransient,
+               "a transaction is in the log but not yet visible at the source, which may be "
+               "waiting for a synchronous standby");
+        }
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
       }
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    }
+    });
   }
 
-  // Returns how many of the rows are dealt with.
-  std::size_t read(std::span<const IncompleteRow> rows) {
-    RowBatch keys(key_.size());
-    for (const IncompleteRow& row : rows) {
+  // Returns the rows that it did not find.
+  Rows read_source(postgres::Oid leaf, const Rows& rows) {
+    if (rows.empty()) return {};
+    postgres::LookupRequest request{{feed_.table, leaf}};
+    std::vector<std::size_t> key = spec_.key;
+    if (spec_.has_child_column()) key.pop_back();
+    for (const std::size_t at : key) request.key.push_back(spec_.columns[at].id);
+
+    RowBatch keys(key.size());
+    // For each column that is read, its place in the request.
+    std::map<std::size_t, std::size_t> read_at;
+    for (const PendingRow* row : rows) {
       keys.add_row({}, false);
-      for (const std::size_t at : key_) keys.add(row.chunk->rows.cell(row.row(), at));
+      for (const std::size_t at : key) keys.add(row->change.cell(at));
+      for (const auto& [column, origin] : row->left_out) {
+        if (!origin) read_at[column];
+      }
     }
-    std::size_t done = rows.size();
-    const std::size_t limit = complete_.bytes() + kBytesPerRead;
-    feed_.link->pool.use([&](postgres::Connection& source) {
-      postgres::look_up(source, request_, keys,
-                        [&](std::size_t place, std::span<const Cell> values) {
-                          add_completed(rows[place], values);
-                          if (complete_.bytes() >= limit) done = place + 1;
-                          return done == rows.size();
-                        });
-    });
-    feed_.link->pool.use([&](postgres::Connection& source) {
-      feed_.link->has_read(postgres::durable_position(source));
-    });
-    return done;
+    for (std::size_t at = 0; at < spec_.columns.size(); ++at) {
+      const Column& column = spec_.columns[at];
+      if (column.id == kChildColumn || !(column.locates || read_at.contains(at))) continue;
+      read_at[at] = request.columns.size();
+      request.columns.push_back(column.id);
+    }
+
+    Rows missing = rows;
+    for (std::size_t first = 0; first < rows.size();) {
+      const postgres::FoundRows found = postgres::look_up(feed_.link->pool, request, keys, first);
+      first = found.end;
+      table_dropped_ = table_dropped_ || found.table_dropped;
+      feed_.link->pool.use([&](postgres::Connection& source) {
+        feed_.link->has_read(postgres::durable_position(source));
+      });
+      for (std::size_t at = 0; at < found.places.size(); ++at) {
+        const PendingRow*& row = missing[found.places[at]];
+        const auto value = [&](std::size_t column) {
+          return found.rows.cell(at, read_at.at(column));
+        };
+        // With other values in the sort order it is another row to the destination.
+        const bool same_row = std::ranges::all_of(read_at, [&](const auto& column) {
+          return !spec_.columns[column.first].locates ||
+                 value(column.first) == row->change.cell(column.first);
+        });
+        if (same_row) add(*std::exchange(row, nullptr), value);
+      }
+    }
+    std::erase(missing, nullptr);
+    return missing;
   }
 
-  void add_completed(const IncompleteRow& row, std::span<const Cell> values) {
-    complete_.add_row(row.chunk->rows.version(row.row()), false);
-    for (std::size_t at = 0; at < columns_.size(); ++at) {
-      const bool unknown = std::ranges::count(row.unknown, at, &Chunk::Unknown::column) != 0;
-      complete_.add(unknown ? values[read_at_.at(at)] : row.chunk->rows.cell(row.row(), at));
+  void read_copy(std::span<const PendingRow* const> rows) {
+    RowBatch keys(spec_.columns.size());
+    for (const PendingRow* row : rows) {
+      keys.add_row({}, true);
+      for (std::size_t at = 0; at < keys.width(); ++at) {
+        keys.add(spec_.columns[at].locates ? row->first_change->cell(at) : Cell());
+      }
     }
+    // A key's text may not be the same once it has been stored, but its digest is.
+    std::map<std::uint64_t, const PendingRow*> by_key;
+    const std::vector<RowDigest> digests = destination_.digest(target_, keys);
+    for (std::size_t at = 0; at < rows.size(); ++at) by_key[digests[at].key] = rows[at];
+
+    destination_.read_latest(target_, keys, [&](const RowBatch& stored) {
+      const auto found = by_key.find(destination_.digest(target_, stored).front().key);
+      if (found == by_key.end()) return;
+      const PendingRow& row = *found->second;
+      // A version that is not older comes from an earlier try, which has stored this change too.
+      if (stored.version(0) >= row.first_change->version()) return;
+      add(row, [&](std::size_t column) { return stored.cell(0, column); });
+    });
   }
 
-  Feed& feed_;
-  const std::vector<ColumnId>& columns_;
-  std::vector<std::size_t> key_;
-  postgres::LookupRequest request_;
-  // For each column that is read, its place in the request.
-  std::map<std::size_t, std::size_t> read_at_;
-  std::map<std::string, IncompleteRow> latest_;
-  std::vector<postgres::Xid> xids_;
-  RowBatch complete_;
+  // `value` gives the columns that no earlier change has.
+  void add(const PendingRow& row, const std::function<Cell(std::size_t)>& value) {
+    completed_.add_row(row.change.version(), false);
+    for (std::size_t at = 0; at < completed_.width(); ++at) {
+      const auto left_out = row.left_out.find(at);
+      if (left_out == row.left_out.end()) {
+        completed_.add(row.change.cell(at));
+      } else {
+        completed_.add(left_out->second ? left_out->second->cell(at) : value(at));
+      }
+    }
+    if (completed_.bytes() >= kCompletedBytes) send();
+  }
+
+  void send() { out_(std::exchange(completed_, RowBatch(spec_.columns.size()))); }
+
+  const Feed& feed_;
+  const Target& target_;
+  const TableSpec& spec_;
+  Destination& destination_;
+  const std::function<void(RowBatch)>& out_;
+  RowBatch completed_;
+  bool table_dropped_ = false;
 };
 
 }  // namespace
 
-void complete_rows(std::span<const Chunk* const> chunks, const TableSpec& spec,
+void complete_rows(std::span<const Chunk> chunks, const Target& target, Destination& destination,
                    const std::function<void(RowBatch)>& out) {
-  Completion completion(*chunks.front(), spec);
-  for (const Chunk* chunk : chunks) completion.add(*chunk);
-  completion.finish(out);
+  std::vector<postgres::Xid> xids;
+  for (const Chunk& chunk : chunks) xids.insert(xids.end(), chunk.xids.begin(), chunk.xids.end());
+  const Feed& feed = *chunks.front().feed;
+  PendingRows rows(chunks, target.spec(), feed.loaded_at);
+  Completion(feed, target, destination, out).run(rows.pending(), xids);
+  // The markers go last, so that a row whose key has changed is never absent in between.
+  out(rows.take_complete());
 }
 
 }  // namespace walferry

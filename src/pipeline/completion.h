@@ -7,12 +7,17 @@
 
 namespace walferry {
 
-// Fills in the large values that updates left out of the stream, by reading them from the source.
-// The chunks share a feed and their columns. `out` gets their rows in batches of bounded size.
+// Gives `out` the rows of one feed's chunks, in batches of bounded size and the target's shape,
+// with what the stream did not say filled in. The chunks are in order, and all earlier ones are
+// stored.
 //
-// A read can be newer than its change, or find no row. Then a later change is on its way and will
-// outrank this one, so the last change of every key is exact.
-void complete_rows(std::span<const Chunk* const> chunks, const TableSpec& spec,
+// A large value that an update left out comes from the first of these that has it:
+//
+// 1. An earlier change to the row among these chunks.
+// 2. The source. That read can be newer than the change, but then a later change is on its way and
+//    will outrank this one, so the last change of every key is exact.
+// 3. The row's previous version in the copy, once the source no longer has the row under that key.
+void complete_rows(std::span<const Chunk> chunks, const Target& target, Destination& destination,
                    const std::function<void(RowBatch)>& out);
 
 }  // namespace walferry

@@ -91,16 +91,6 @@ class Decider {
            });
   }
 
-  // The tables whose rows include this one's.
-  [[nodiscard]] std::set<Oid> ancestors_of(const TableEntry& entry) const {
-    std::set<Oid> ancestors;
-    if (entry.parent != 0) ancestors.insert(entry.parent);
-    for (const Oid parent : std::set(ancestors)) {
-      ancestors.merge(ancestors_of(catalog_.entries.at(parent)));
-    }
-    return ancestors;
-  }
-
   // Before the first exclusion nothing is recorded, and the copies tell which tables were there.
   [[nodiscard]] std::vector<Memory> memories_from_copies() const {
     std::set<TableName> present;
@@ -146,7 +136,7 @@ class Decider {
       memory.other_names = std::move(predecessor.mapped().other_names);
       if (predecessor.mapped().selected) made_again_.insert(entry.oid);
     }
-    for (const Oid above : ancestors_of(entry)) {
+    for (const Oid above : entry.ancestors) {
       memory.other_names.insert(catalog_.entries.at(above).name);
       if (const auto parent = memories_.find(above); parent != memories_.end()) {
         memory.other_names.insert(parent->second.other_names.begin(),
@@ -159,13 +149,13 @@ class Decider {
 
   // A child's rows come with its parent's, for as long as it is a child.
   void tell_parents(const TableEntry& entry) {
-    if (ancestors_of(entry).empty() || entry.name.space == kChunkSchema) return;
+    if (entry.ancestors.empty() || entry.name.space == kChunkSchema) return;
     std::set<TableName> names = memories_.at(entry.oid).other_names;
     if (matters(entry.name)) {
       names.insert(entry.name);
       child_names_.insert(entry.name);
     }
-    for (const Oid above : ancestors_of(entry)) {
+    for (const Oid above : entry.ancestors) {
       const Memory& parent = memories_.at(above);
       for (const TableName& name : names) {
         if (name != parent.name && !parent.other_names.contains(name)) {

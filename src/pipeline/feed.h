@@ -50,8 +50,8 @@ struct Trouble {
   Clock::time_point latest;
 };
 
-// The way from one source table into one physical table. A reload gets a new one, and cancels the
-// old with all that waits in it. Thread-safe.
+// The way from one source table into one physical table. Cancelling it drops all that waits in it.
+// Thread-safe.
 class Feed {
  public:
   // Keeps DDL away from the target while rows are written to it.
@@ -102,14 +102,19 @@ class Feed {
 
   Guarded<std::shared_ptr<TableBoard>> board;
   std::atomic<bool> cancelled{false};
+  // Rows that the source has lost to a TRUNCATE stay in the copy.
+  std::atomic<bool> keeps_truncated_rows{false};
+  // The position of the table's latest load or TRUNCATE.
+  std::atomic<Lsn> loaded_at{0};
   // As Link::hurry.
   std::atomic<bool> hurry{false};
   std::atomic<std::size_t> buffered_bytes{0};
   // When the last write that succeeded began.
   std::atomic<Clock::time_point> last_stored{};
-  // Under the writer's lock. They keep a feed's changes in order between overlay and table.
+  // Under the writer's lock. They keep a feed's changes in order where that matters.
   std::ptrdiff_t unshown_chunks = 0;
   int writes_to_overlay = 0;
+  int writes_to_table = 0;
 
  private:
   mutable std::mutex mutex_;
@@ -134,11 +139,16 @@ struct Chunk {
   std::chrono::system_clock::time_point first_commit;
   std::size_t changes = 0;
   std::vector<Unknown> unknown;
-  // The transactions of the rows with unknown values.
+  // The partitions that the rows' transaction has made. It may also have emptied them again, of
+  // which the log says nothing, so a row counts only if the source has it.
+  std::vector<postgres::Oid> new_partitions;
+  // The transactions of the rows that are not complete.
   std::vector<postgres::Xid> xids;
   // Readers have the rows from the overlay, so there is no hurry to write them.
   bool shown = false;
 
+  // Whether the rows can be written as they are.
+  [[nodiscard]] bool complete() const { return unknown.empty() && new_partitions.empty(); }
   [[nodiscard]] std::size_t bytes() const {
     return sizeof(Chunk) + rows.capacity_bytes() + (unknown.capacity() * sizeof(Unknown));
   }

@@ -1,9 +1,13 @@
 #include "pipeline/load_driver.h"
 
 #include "base/log.h"
-#include "pipeline/copy_columns.h"
+#include "pipeline/copy_request.h"
 
 namespace walferry {
+
+LoadDriver::~LoadDriver() {
+  if (attempt_) attempt_->cancel();
+}
 
 bool LoadDriver::table_writers_have_ended(Turn& turn, const LoadState& state) {
   if (!turn.writers) turn.writers = postgres::open_writers(context_.source);
@@ -46,9 +50,8 @@ LoadDriver::Step LoadDriver::advance(Turn& turn, const Wanted& wanted, const Tar
   if (!attempt_) {
     if (!writers_have_ended(turn, state) || turn.load_slots == 0) return Step::kWaiting;
     --turn.load_slots;
-    postgres::CopyRequest request{feed_->table,       copy_columns(wanted, *target),
-                                  wanted.filtered_by, "",
-                                  state.version,      context_.services.stream.max_row_size};
+    postgres::CopyRequest request = copy_request(wanted, *target, context_.services.stream);
+    request.version = state.version;
     attempt_ = TableLoad::start(context_.services, feed_, target, std::move(request), state,
                                 !context_.setup.streams());
     return Step::kCopying;
@@ -72,7 +75,12 @@ LoadDriver::Step LoadDriver::advance(Turn& turn, const Wanted& wanted, const Tar
   if (progress.outdated || (progress.failure && !context_.setup.streams() && progress.rows > 0)) {
     return Step::kOutdated;
   }
-  if (progress.failure) throw Error(*progress.failure);
+  busy_ += progress.busy;
+  if (progress.failure) {
+    checksum_.reset();
+    throw Error(*progress.failure);
+  }
+  if (checksum_) checksum_ = progress.checksum;
   copied_at_ = Clock::now();
   turn.wants_look = true;
   return Step::kCopying;

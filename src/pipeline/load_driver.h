@@ -20,7 +20,7 @@ namespace walferry {
 // any later snapshot has them. A row that changes after that comes by the stream with a higher
 // version, so it does not matter which ranges see it.
 //
-// Changes below the position are dropped unread, those to a column that was added just before it
+// Changes below the position may be dropped unread, those to a column that was added just before it
 // too. So a copy counts only after a later look at the catalog has let it stand.
 class LoadDriver {
  public:
@@ -28,6 +28,9 @@ class LoadDriver {
 
   LoadDriver(Context& context, std::shared_ptr<Feed> feed)
       : context_(context), feed_(std::move(feed)) {}
+  ~LoadDriver();
+  LoadDriver(const LoadDriver&) = delete;
+  LoadDriver& operator=(const LoadDriver&) = delete;
 
   // Sets `changed` if `state` has progressed. Throws what stopped an attempt; the next call
   // starts another.
@@ -37,6 +40,10 @@ class LoadDriver {
   [[nodiscard]] bool copied() const { return copied_at_.has_value(); }
   [[nodiscard]] std::uint64_t rows() const { return rows_; }
   [[nodiscard]] Clock::time_point began() const { return began_; }
+  // How long the loader threads have worked.
+  [[nodiscard]] Clock::duration busy() const { return busy_; }
+  // Of the polled leaves' rows. None after a failed attempt, which may have left rows of its own.
+  [[nodiscard]] std::optional<postgres::Checksum> checksum() const { return checksum_; }
 
  private:
   [[nodiscard]] bool writers_have_ended(Turn& turn, const LoadState& state);
@@ -54,6 +61,8 @@ class LoadDriver {
   std::shared_ptr<TableLoad> attempt_;
   std::optional<Clock::time_point> copied_at_;
   std::uint64_t rows_ = 0;
+  Clock::duration busy_{};
+  std::optional<postgres::Checksum> checksum_ = 0;
 };
 
 }  // namespace walferry

@@ -85,9 +85,12 @@ void check_publication(Survey& survey) {
   std::set<TableName> missing;
   bool owns_all = true;
   for (const auto& [key, wanted] : survey.selection.wanted) {
-    if (wanted.published) continue;
-    missing.insert(wanted.source_table);
-    owns_all = owns_all && survey.catalog.entries.at(wanted.shape.oid).owned;
+    for (const postgres::Oid oid : wanted.to_publish) {
+      const postgres::TableEntry& entry = survey.catalog.entries.at(oid);
+      if (entry.covered) continue;
+      missing.insert(entry.name);
+      owns_all = owns_all && entry.owned;
+    }
   }
   const bool creates = publication.oid == 0;
   const bool allowed = creates ? survey.server->may_create_publication : publication.owned;

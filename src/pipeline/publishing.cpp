@@ -27,7 +27,8 @@ std::string attempt(const postgres::Connection& source, const std::function<void
 
 std::set<postgres::Oid> wanted_tables(const Selection& selection) {
   std::set<postgres::Oid> wanted;
-  for (const auto& [key, copy] : selection.wanted) wanted.insert(copy.shape.oid);
+  for (const auto& [key, copy] : selection.wanted)
+    wanted.insert(copy.to_publish.begin(), copy.to_publish.end());
   return wanted;
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "pipeline/copy_request.h"
 #include "pipeline/schema_diff.h"
 
 namespace walferry {
@@ -25,8 +26,10 @@ Replica::Replica(Context& context, ReplicaState state)
       ddl_unanswered_(state_.altering_from.has_value()),
       board_(context.link->board->table({key_of(state_.spec), state_.source_table})),
       apply_truncate_(context.setup.source.truncate == OnTruncate::kApply),
-      upkeep_(context) {
-  if (state_.stale) return;
+      upkeep_(context),
+      poll_(context),
+      resumes_load_(state_.load || !state_.unloaded_leaves.empty()) {
+  if (state_.stale && !state_.continuous) return;
   make_feed();
   route();
 }
@@ -45,19 +48,26 @@ void Replica::want(const Wanted& wanted, Lsn position, const std::string& obstac
   obstacle_ = obstacle;
   retire_at_.reset();
   board_ = context_.link->board->table({key_of(wanted.spec), wanted.source_table});
-  if (state_.stale) return;
+  if (!feed_) return;
   feed_->board.exchange(board_);
-  if (const auto reason = reason_to_reload(state_, wanted)) {
-    invalidate(*reason);
-  } else if (ddl_unanswered_ && needs_ddl(state_, wanted)) {
-    invalidate("its columns changed while it was being altered");
-  } else if (!state_.loaded && !state_.load && context_.setup.source.mode != Mode::kStreamOnly) {
-    invalidate("its older rows were never loaded");
-  } else {
+  std::optional<std::string> reason = reason_to_reload(state_, wanted);
+  if (!reason && ddl_unanswered_ && needs_ddl(state_, wanted)) {
+    reason = "its columns changed while it was being altered";
+  } else if (!reason && !state_.loaded && !state_.load &&
+             context_.setup.source.mode != Mode::kStreamOnly) {
+    reason = "its older rows were never loaded";
+  }
+  if (reason) reload(*reason);
+  if (!state_.stale) {
     dirty_ = adopt(state_, wanted, position) || dirty_;
     // Rows in the new shape must wait for the DDL.
     if (state_.altering_from) feed_->close();
     route();
+  } else if (!obstacle.empty() || !takes_older_changes(state_, wanted)) {
+    invalidate("");
+  } else if (feed_ && (reason || needs_ddl(state_, wanted))) {
+    // The route is out of date, so the changes wait for the load's.
+    feed_->close();
   }
 }
 
@@ -69,7 +79,7 @@ void Replica::retire(const std::string& reason, Lsn position) {
   obstacle_ = reason;
   retire_at_ = position;
   failure_.reset();
-  if (state_.load) invalidate("");
+  if (state_.stale || state_.load) invalidate("");
 }
 
 void Replica::refuse(const std::string& reason) {
@@ -79,15 +89,52 @@ void Replica::refuse(const std::string& reason) {
   invalidate("");
 }
 
-void Replica::invalidate(const std::string& reason) {
+void Replica::reload(const std::string& reason) {
   if (state_.stale) return;
-  if (wanted_ && !reason.empty()) log::info("{}: reloading, because {}", label(), reason);
+  const bool has_every_change = !state_.load || !state_.load->whole || state_.continuous;
+  if (!has_every_change || state_.altering_from || !context_.setup.streams() || trouble()) {
+    invalidate(reason);
+    return;
+  }
+  go_stale(reason);
+  state_.continuous = true;
+}
+
+void Replica::invalidate(const std::string& reason) {
+  if (!feed_) return;
   drop_feed();
+  go_stale(state_.stale ? "" : reason);
+}
+
+void Replica::go_stale(const std::string& reason) {
+  if (wanted_ && !reason.empty()) log::info("{}: reloading, because {}", label(), reason);
+  load_.reset();
+  copied_at_.reset();
   state_.go_stale();
-  ddl_unanswered_ = false;
+  ddl_unanswered_ = resumes_load_ = false;
   // A reload must also outrank a row that someone else has written.
   state_.versions_unknown = true;
   dirty_ = true;
+}
+
+void Replica::answer(Doubt doubt) {
+  if (doubt.reload) reload(doubt.reason);
+  if (!state_.stale || !feed_) {
+    doubt.answered.set_value();
+    return;
+  }
+  feed_->close();
+  doubt_ = {std::move(doubt), Clock::now()};
+}
+
+// The stream, and so every other table, waits for this. A hole is the lesser evil after a moment.
+void Replica::answer_waiting_doubt(Turn& turn) {
+  if (!doubt_) return;
+  turn.again_soon = true;
+  if (state_.stale && Clock::now() - doubt_->second > std::chrono::seconds(1)) invalidate("");
+  if (state_.stale && feed_) return;
+  doubt_->first.answered.set_value();
+  doubt_.reset();
 }
 
 void Replica::truncate(Version version) {
@@ -136,8 +183,10 @@ void Replica::advance(Turn& turn) {
     }
   } catch (const Error& error) {
     if (context_.source.broken()) throw;
+    if (state_.stale) invalidate("");
     note_failure(error, turn);
   }
+  answer_waiting_doubt(turn);
   show();
   if (recovered) log::info("{}: recovered", label());
 }
@@ -206,6 +255,8 @@ void Replica::step(Turn& turn) {
     state_.load->whole = false;
     state_.unloaded_leaves.clear();
     dirty_ = true;
+    // A successor must know that rows of a polled leaf may be there already.
+    if (state_.shape.has_polled_leaf()) context_.save();
   }
   if (state_.load && wanted_) drive_load(turn);
   if (state_.stale || (state_.load && state_.load->whole)) return;
@@ -222,12 +273,23 @@ void Replica::step(Turn& turn) {
   if (!state_.load && context_.setup.streams()) {
     upkeep_.purge_if_due(target_, Version::at(state_.epoch, turn.checkpoint), turn.now);
   }
+  if (polls() && !state_.load &&
+      poll_.finds_change(turn, copy_request(*wanted_, *target_, context_.services.stream),
+                         state_.checksum)) {
+    reload("rows have changed that the stream does not carry");
+  }
+}
+
+bool Replica::polls() const {
+  return wanted_ && context_.setup.streams() && state_.loaded && state_.shape.has_polled_leaf();
 }
 
 void Replica::begin_load(Turn& turn) {
   const bool first = state_.target_id.empty();
   bool loads = !first || context_.streaming || context_.setup.source.mode != Mode::kStreamOnly;
-  if (loads && turn.load_slots == 0) return;
+  // A feed that is closed holds changes back, so it cannot wait for a turn to load.
+  if (loads && turn.load_slots == 0 && (!feed_ || feed_->is_open())) return;
+  if (feed_ && !feed_->close()) return;
   if (!first) context_.save();
 
   TableSpec spec = wanted_->spec;
@@ -238,17 +300,25 @@ void Replica::begin_load(Turn& turn) {
   const TargetPtr target = destination.create(spec, early_floor);
   // A fresh table that is to replace one with rows cannot be altered yet, and must not stay empty.
   loads = loads || (!spec.record_source && !destination.alter(spec, spec, target->id(), {}));
+  const std::uint32_t epoch = state_.epoch;
   settle_epoch(*target, before);
 
+  // In the same table, changes from the load's position on show at once. So must those before it.
+  state_.continuous = feed_ && target->id() == state_.target_id && state_.epoch == epoch;
+  if (!state_.continuous) {
+    drop_feed();
+    state_.earlier_layouts.clear();
+  } else if (state_.shape.layout != wanted_->shape.layout) {
+    state_.earlier_layouts.push_back({state_.shape.layout.attributes, before});
+  }
   state_.source_table = wanted_->source_table;
   state_.spec = std::move(spec);
   state_.shape = wanted_->shape;
-  state_.earlier_layouts.clear();
   state_.recent_leaves.clear();
   state_.target_id = target->id();
   state_.stale = false;
   dirty_ = true;
-  make_feed();
+  if (!feed_) make_feed();
   use_target(target);
   if (!loads) {
     state_.unexposed = true;
@@ -314,7 +384,7 @@ void Replica::drive_load(Turn& turn) {
   const LoadDriver::Step step = load_->advance(turn, *wanted_, target_, *state_.load, progressed);
   dirty_ = dirty_ || progressed;
   if (progressed && step == LoadDriver::Step::kCopying) failure_.reset();
-  if (step == LoadDriver::Step::kOutdated) invalidate("it changed while it was being loaded");
+  if (step == LoadDriver::Step::kOutdated) reload("it changed while it was being loaded");
   if (step != LoadDriver::Step::kCopied) return;
   if (context_.setup.streams() && (state_.load->reload || context_.services.once)) {
     if (!copied_at_) copied_at_ = postgres::durable_position(context_.source);
@@ -327,11 +397,27 @@ void Replica::drive_load(Turn& turn) {
         state_.unexposed || state_.load->reload || state_.floor != state_.load->version;
     state_.floor = std::max(state_.floor, state_.load->version);
     state_.loaded = true;
+    state_.continuous = false;
   }
+  note_checksum();
   state_.load.reset();
   load_.reset();
   copied_at_.reset();
+  resumes_load_ = false;
   dirty_ = true;
+  route();
+}
+
+void Replica::note_checksum() {
+  const LoadState& load = *state_.load;
+  const bool read_polled = std::ranges::any_of(
+      load.leaves, [&](postgres::Oid leaf) { return state_.shape.leaves.at(leaf).polled; });
+  if (load.whole) state_.checksum = 0;
+  if (!read_polled) return;
+  const std::optional<postgres::Checksum> read = resumes_load_ ? std::nullopt : load_->checksum();
+  state_.checksum =
+      state_.checksum && read ? std::optional(*state_.checksum + *read) : std::nullopt;
+  poll_.loaded(load_->busy(), load.whole && read);
 }
 
 // Finds the target after a restart, and carries out plain DDL. Returns whether there is a target.
@@ -397,9 +483,13 @@ void Replica::expose() {
 
 void Replica::join_views() {
   if (!wanted_ || wanted_->views == joined_) return;
+  Destination& destination = context_.services.destination;
+  const TargetPtr visible = state_.spec.has_child_column()
+                                ? destination.open(visible_part(state_.spec), state_.target_id)
+                                : target_;
+  if (!visible) return;
   for (const ViewMembership& member : wanted_->views) {
-    context_.services.destination.join_view(member.view, member.hash_key, member.record_source,
-                                            *target_);
+    destination.join_view(member.view, member.hash_key, member.record_source, *visible);
   }
   joined_ = wanted_->views;
 }
@@ -450,11 +540,17 @@ void Replica::use_target(TargetPtr target) {
 }
 
 void Replica::route() {
-  Version lowest = state_.floor;
-  if (state_.load && state_.load->whole) lowest = std::max(lowest, state_.load->version);
+  const auto position = [this](Version version) {
+    return version.epoch() == state_.epoch ? version.commit_lsn() : 0;
+  };
+  const bool loading = state_.load && state_.load->whole;
+  const Lsn exact_from =
+      position(loading ? std::max(state_.floor, state_.load->version) : state_.floor);
+  feed_->loaded_at = exact_from;
+  feed_->keeps_truncated_rows = !apply_truncate_;
   context_.routes.set(std::make_shared<const Route>(Route{
-      feed_, state_.epoch, lowest.epoch() == state_.epoch ? lowest.commit_lsn() : 0, state_.spec,
-      state_.shape, state_.earlier_layouts, state_.recent_leaves, apply_truncate_}));
+      feed_, state_.epoch, state_.continuous ? position(state_.floor) : exact_from, exact_from,
+      state_.spec, state_.shape, state_.earlier_layouts, state_.recent_leaves, apply_truncate_}));
 }
 
 void Replica::drop_feed() {
@@ -483,7 +579,7 @@ bool Replica::settled() const {
   if (state_.stale) return !wanted_;
   return wanted_ && target_ && !state_.load && state_.unloaded_leaves.empty() &&
          !state_.altering_from && !state_.unexposed && !state_.unswept && !inspection_due_ &&
-         wanted_->views == joined_;
+         wanted_->views == joined_ && (!polls() || poll_.confirmed());
 }
 
 std::optional<Trouble> Replica::own_trouble() const {

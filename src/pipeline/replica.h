@@ -3,8 +3,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "pipeline/leaf_poll.h"
 #include "pipeline/load_driver.h"
 #include "pipeline/state.h"
 #include "pipeline/turn.h"
@@ -36,7 +38,12 @@ class Replica {
   void retire(const std::string& reason, Lsn position);
   // It cannot be copied as things are.
   void refuse(const std::string& reason);
+  // Changes flow on until the load begins, where they can.
+  void reload(const std::string& reason);
+  // A reload before which nothing more is written.
   void invalidate(const std::string& reason);
+  // Only right after a look at the catalog. Where a reload is due, the stream waits for its route.
+  void answer(Doubt doubt);
   void truncate(Version version);
   // Only right after a look at the catalog.
   void forget_layouts(Lsn checkpoint);
@@ -58,13 +65,17 @@ class Replica {
   [[nodiscard]] std::optional<Trouble> trouble() const;
 
  private:
+  void go_stale(const std::string& reason);
+  void answer_waiting_doubt(Turn& turn);
   void step(Turn& turn);
+  [[nodiscard]] bool polls() const;
   void watch_feed(Turn& turn);
   [[nodiscard]] bool holds_up_others(const Trouble& trouble, const Turn& turn) const;
   void begin_load(Turn& turn);
   void settle_epoch(const Target& target, Lsn position);
   [[nodiscard]] LoadState new_load(Turn& turn, std::vector<postgres::Oid> leaves);
   void drive_load(Turn& turn);
+  void note_checksum();
   [[nodiscard]] bool attach();
   [[nodiscard]] bool exposure_due() const;
   void expose();
@@ -104,6 +115,11 @@ class Replica {
   // A sweep that is under way began before a column went.
   bool sweep_outdated_ = false;
   Upkeep upkeep_;
+  LeafPoll poll_;
+  // An earlier session may have written some of the load's rows.
+  bool resumes_load_;
+  // With the time since which it waits.
+  std::optional<std::pair<Doubt, Clock::time_point>> doubt_;
   std::optional<Trouble> failure_;
   std::optional<Clock::time_point> destination_answered_at_;
   Backoff backoff_{std::chrono::seconds(5)};

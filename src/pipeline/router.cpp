@@ -50,13 +50,16 @@ void Router::row(const Commit& commit, Lsn lsn, const RowChange& change) {
   settle_doubts(table, commit, change, partition);
   bool chunk_full = false;
   for (const Binding& binding : table.bindings) {
-    if (commit.lsn < binding.route().accept_from) continue;
+    if (commit.lsn < binding.accept_from() || (commit.lsn < binding.route().exact_from &&
+                                               doubt_about(binding, commit, change, partition)))
+      continue;
     Chunk& chunk = chunk_for(binding, commit);
     const std::size_t bytes = chunk.rows.bytes();
     const std::size_t unknown = chunk.unknown.size();
     binding.add(Version::at(binding.route().epoch, commit.lsn, lsn), change, chunk);
     ++chunk.changes;
-    if (chunk.unknown.size() > unknown && (chunk.xids.empty() || chunk.xids.back() != commit.xid)) {
+    const bool needs_source = chunk.unknown.size() > unknown || !chunk.new_partitions.empty();
+    if (needs_source && (chunk.xids.empty() || chunk.xids.back() != commit.xid)) {
       chunk.xids.push_back(commit.xid);
     }
     open_bytes_ += chunk.rows.bytes() - bytes;
@@ -68,26 +71,32 @@ void Router::row(const Commit& commit, Lsn lsn, const RowChange& change) {
   }
 }
 
-// Returns once every route that takes the change explains it. A reload takes the route away, and
-// its successor starts above this commit.
+std::optional<Doubt> Router::doubt_about(const Binding& binding, const Commit& commit,
+                                         const RowChange& change, const Relation* partition) const {
+  if (auto reason = binding.misfit(commit, change, partition)) {
+    return Doubt{binding.route().feed, commit.xid, std::move(*reason)};
+  }
+  const std::size_t size = binding.text_size(change);
+  if (size <= limits_.row_bytes) return std::nullopt;
+  return Doubt{binding.route().feed, commit.xid, postgres::large_row(size, limits_.row_bytes),
+               true};
+}
+
+// Returns once every route that needs the change explains it. A reload's route needs only the
+// commits above this one.
 void Router::settle_doubts(Table& table, const Commit& commit, const RowChange& change,
                            const Relation* partition) {
-  bool catalog_is_fresh = false;
-  while (true) {
+  for (bool catalog_is_fresh = false;; catalog_is_fresh = true) {
     bind(table);
     std::optional<Doubt> doubt;
     for (const Binding& binding : table.bindings) {
-      if (commit.lsn < binding.route().accept_from) continue;
-      if (auto reason = binding.misfit(commit, change, partition)) {
-        doubt = {binding.route().feed, commit.xid, std::move(*reason), catalog_is_fresh};
-      } else if (const std::size_t size = binding.text_size(change); size > limits_.row_bytes) {
-        doubt = {binding.route().feed, commit.xid, postgres::large_row(size, limits_.row_bytes),
-                 true};
-      }
+      if (doubt || commit.lsn < std::max(binding.accept_from(), binding.route().exact_from))
+        continue;
+      doubt = doubt_about(binding, commit, change, partition);
     }
     if (!doubt) return;
+    doubt->reload = doubt->reload || catalog_is_fresh;
     ask(std::move(*doubt));
-    catalog_is_fresh = true;
   }
 }
 
@@ -103,7 +112,10 @@ void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres:
   announced_ = {};
   for (const postgres::Oid table : tables) {
     for (const RoutePtr& route : routes_.find(table)) {
-      if (!route->apply_truncate || commit.lsn < route->accept_from) continue;
+      // A floor cannot hide one child's rows. Its new file shows in the catalog.
+      if (!route->apply_truncate || commit.lsn < route->accept_from ||
+          route->spec.has_child_column())
+        continue;
       const Truncation truncation{route->feed, Version::at(route->epoch, commit.lsn, lsn),
                                   link_.ledger->hold(route->feed.get())};
       inbox_.truncations.with([&](std::vector<Truncation>& all) { all.push_back(truncation); });
@@ -114,17 +126,19 @@ void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres:
 
 Chunk& Router::chunk_for(const Binding& binding, const Commit& commit) {
   const std::shared_ptr<Feed>& feed = binding.route().feed;
+  std::vector<postgres::Oid> new_partitions = binding.new_partitions(commit);
   const auto found = open_.find(feed.get());
   if (found != open_.end()) {
     Chunk& chunk = found->second;
     if (chunk.columns != binding.columns() && *chunk.columns == *binding.columns()) {
       chunk.columns = binding.columns();
     }
-    if (chunk.columns == binding.columns()) return chunk;
+    if (chunk.columns == binding.columns() && chunk.new_partitions == new_partitions) return chunk;
     hand_over(std::move(open_.extract(found).mapped()));
   }
   Chunk chunk{feed, binding.columns(), RowBatch(binding.columns()->size()),
               link_.ledger->hold(feed.get()), commit.wall_time()};
+  chunk.new_partitions = std::move(new_partitions);
   return open_.emplace(feed.get(), std::move(chunk)).first->second;
 }
 

@@ -45,6 +45,10 @@ class Router {
   };
 
   void bind(Table& table);
+  [[nodiscard]] std::optional<Doubt> doubt_about(const Binding& binding,
+                                                 const postgres::Commit& commit,
+                                                 const postgres::RowChange& change,
+                                                 const postgres::Relation* partition) const;
   void settle_doubts(Table& table, const postgres::Commit& commit,
                      const postgres::RowChange& change, const postgres::Relation* partition);
   void ask(Doubt doubt);

@@ -21,6 +21,9 @@ struct Route {
   std::uint32_t epoch = 0;
   // Commits below this are dropped: a load has them, or a TRUNCATE has removed them.
   Lsn accept_from = 0;
+  // Commits from there to here only serve readers until a reload has ended, which outranks them. So
+  // one that does not fit is dropped too.
+  Lsn exact_from = 0;
   TableSpec spec;
   Shape shape;
   std::vector<Layout> earlier_layouts;
@@ -38,7 +41,14 @@ class RouteTable {
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
 
  private:
-  Guarded<std::map<postgres::Oid, std::map<const Feed*, RoutePtr>>> routes_;
+  struct Routes {
+    std::map<const Feed*, RoutePtr> by_feed;
+    std::map<postgres::Oid, std::map<const Feed*, RoutePtr>> by_table;
+
+    void remove(const Feed* feed);
+  };
+
+  Guarded<Routes> routes_;
   std::atomic<std::uint64_t> generation_{1};
 };
 

@@ -33,6 +33,9 @@ Reason table_change(const ReplicaState& state, const Wanted& wanted) {
   const TableSpec& from = state.spec;
   const TableSpec& to = wanted.spec;
   if (state.shape.oid != wanted.shape.oid) return "another table has taken its name";
+  if (from.has_child_column() != to.has_child_column()) {
+    return "the rows of its inheritance children have come or gone";
+  }
   if (state.shape.membership != wanted.shape.membership) return "its publication changed";
   if (state.shape.key_stamp != wanted.shape.key_stamp ||
       ids_at(from, from.key) != ids_at(to, to.key)) {
@@ -50,8 +53,10 @@ Reason table_change(const ReplicaState& state, const Wanted& wanted) {
 Reason storage_change(const Shape& from, const Wanted& wanted) {
   for (const auto& [oid, leaf] : from.leaves) {
     const auto now = wanted.shape.leaves.find(oid);
-    if (now == wanted.shape.leaves.end() || now->second.link != leaf.link) {
-      return "a partition was detached or dropped";
+    if (now == wanted.shape.leaves.end() || now->second.link != leaf.link ||
+        now->second.polled != leaf.polled) {
+      return wanted.spec.has_child_column() ? "a child was removed, or is replicated in another way"
+                                            : "a partition was detached or dropped";
     }
     if (now->second.file == leaf.file) continue;
     // With its columns untouched, only TRUNCATE and the likes of VACUUM FULL give it a new file.
@@ -104,9 +109,15 @@ Reason unseen_namesake(const Shape& from, const Shape& to) {
 }
 
 Reason column_change(const ReplicaState& state, const Wanted& wanted, const Column& column) {
+  if (column.id == kChildColumn) return std::nullopt;
   const Column* old = with_id(state.spec.columns, column.id);
   if (old == nullptr) {
-    if (column.id > state.shape.last_column && !wanted.uncertain_backfills.contains(column.id)) {
+    const std::string& name = with_id(wanted.shape.layout.attributes, column.id)->name;
+    const bool from_child = std::ranges::any_of(state.shape.leaves, [&](const auto& leaf) {
+      return leaf.second.own_columns.contains(name);
+    });
+    if (column.id > state.shape.last_column && !wanted.uncertain_backfills.contains(column.id) &&
+        !from_child) {
       return std::nullopt;
     }
     return fmt::format("the column {} came with values of its own", column.name);
@@ -160,6 +171,19 @@ std::optional<std::string> reason_to_reload(const ReplicaState& state, const Wan
   if (state.load && needs_ddl(state, wanted))
     return "its columns changed while it was being loaded";
   return std::nullopt;
+}
+
+bool takes_older_changes(const ReplicaState& state, const Wanted& wanted) {
+  const auto takes = [&](const Column& column) {
+    const Column* old = with_id(state.spec.columns, column.id);
+    if (old == nullptr) return column.nullable;
+    return old->type.kind == column.type.kind && old->type.array == column.type.array &&
+           old->locates == column.locates && (column.nullable || !old->nullable);
+  };
+  return state.shape.oid == wanted.shape.oid &&
+         ids_at(state.spec, state.spec.key) == ids_at(wanted.spec, wanted.spec.key) &&
+         std::ranges::all_of(wanted.spec.columns, takes) && !reused_name(state, wanted) &&
+         !unseen_namesake(state.shape, wanted.shape);
 }
 
 bool needs_ddl(const ReplicaState& state, const Wanted& wanted) {

@@ -14,6 +14,9 @@ namespace walferry {
 [[nodiscard]] std::optional<std::string> reason_to_reload(const ReplicaState& state,
                                                           const Wanted& wanted);
 
+// Whether the changes from before a reload can be written as rows of the wanted spec.
+[[nodiscard]] bool takes_older_changes(const ReplicaState& state, const Wanted& wanted);
+
 [[nodiscard]] bool needs_ddl(const ReplicaState& state, const Wanted& wanted);
 
 // Takes the state to what is wanted where there is no reason to reload, noting the DDL and the

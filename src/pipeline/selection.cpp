@@ -56,7 +56,15 @@ class Selector {
   }
 
   Selection run() {
-    for (const auto& [oid, table] : catalog_.tables) add_table(table);
+    std::vector<const SourceTable*> tables;
+    tables.reserve(catalog_.tables.size());
+    for (const auto& [oid, table] : catalog_.tables) tables.push_back(&table);
+    // Parents first.
+    std::ranges::stable_sort(
+        tables, {}, [](const SourceTable* table) { return table->entry.ancestors.size(); });
+    for (const SourceTable* table : tables) {
+      if (needs_own_copy(table->entry)) add_table(*table);
+    }
     for (const TablePattern& pattern : source_.tables) expect_match(pattern, "tables");
     for (const TableRule& rule : source_.table_rules) {
       if (!rule.own || has_matched(selection_.exclusions, rule.pattern)) continue;
@@ -71,6 +79,12 @@ class Selector {
   }
 
  private:
+  // An inheritance child does not, if a parent's copy has all that is in it.
+  [[nodiscard]] bool needs_own_copy(const TableEntry& entry) const {
+    return !in_parents_.contains(entry.oid) || is_named(setup_, entry.name) ||
+           known_tables_.contains(entry.name);
+  }
+
   void add_table(const SourceTable& table) {
     const TableName& name = table.entry.name;
     const TableConfig settings = table_settings(source_, name);
@@ -117,10 +131,15 @@ class Selector {
       selection_.refused.push_back({name, key, excluded.reason, skipped, named});
       return;
     }
+    const auto known = known_.find(key);
+    const bool had_copy = known != known_.end() && known->second->shape.oid == table.entry.oid;
     try {
       check_published(table);
-      Wanted wanted =
-          plan_table(catalog_, table, source_, settings, excluded.columns, selection_.notices);
+      Wanted wanted = plan_table(catalog_, table, source_, settings, excluded.columns,
+                                 had_copy ? &known->second->spec : nullptr, selection_.notices);
+      for (const postgres::Leaf& leaf : table.leaves) {
+        if (leaf.own_columns.empty()) in_parents_.insert(leaf.oid);
+      }
       std::ranges::copy(excluded.notices, std::back_inserter(selection_.notices));
       const DestinationConfig& destination = setup_.destination;
       wanted.spec.name = key.name;
@@ -137,8 +156,6 @@ class Selector {
       claim(key, std::move(wanted));
     } catch (const Unpublishable& problem) {
       // A table that was replicated and then lost its key is in trouble, not skipped.
-      const auto known = known_.find(key);
-      const bool had_copy = known != known_.end() && known->second->shape.oid == table.entry.oid;
       selection_.refused.push_back(
           {name, key, problem.what(), !named && !settings.key && !had_copy, named});
     } catch (const Error& problem) {
@@ -206,6 +223,8 @@ class Selector {
   const std::map<ReplicaKey, const ReplicaState*>& known_;
   Exclusions exclusions_;
   std::set<TableName> known_tables_;
+  // The tables whose rows and columns are all in some wanted copy.
+  std::set<Oid> in_parents_;
   Selection selection_;
 };
 

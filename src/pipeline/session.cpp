@@ -256,7 +256,7 @@ void Session::take_orders() {
   if (!replicas_ || (!requests.resync_all && requests.resync_tables.empty())) return;
   replicas_->for_each([&](Replica& replica) {
     if (requests.resync_all || requests.resync_tables.contains(replica.state().source_table)) {
-      replica.invalidate("that was asked for");
+      replica.reload("that was asked for");
     }
   });
   requests.resync_all = false;
@@ -294,9 +294,11 @@ void Session::take_news() {
     next_look_ = Clock::now() + ties_.services.stream.catalog_interval;
   }
   for (Doubt& doubt : doubts) {
-    Replica* replica = doubt.reload ? replicas_->with_feed(*doubt.feed) : nullptr;
-    if (replica != nullptr) replica->invalidate(doubt.reason);
-    doubt.answered.set_value();
+    if (Replica* replica = replicas_->with_feed(*doubt.feed)) {
+      replica->answer(std::move(doubt));
+    } else {
+      doubt.answered.set_value();
+    }
   }
 }
 

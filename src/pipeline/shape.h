@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -34,6 +36,10 @@ struct LeafShape {
   postgres::Oid file = 0;
   std::string link;
   postgres::Xid attached_by = 0;
+  // Under inheritance: the stream does not carry its changes, so a checksum is watched instead.
+  bool polled = false;
+  // Under inheritance: the columns that the stream may carry for it beyond the table's layout.
+  std::set<std::string> own_columns;
 
   bool operator==(const LeafShape&) const = default;
 };
@@ -54,6 +60,19 @@ struct Shape {
   postgres::Oid key_stamp = 0;
   std::string membership;
   std::map<postgres::Oid, LeafShape> leaves;
+
+  // The tables under whose oids the stream carries its changes.
+  [[nodiscard]] std::vector<postgres::Oid> streamed_tables() const {
+    if (partitioned) return {oid};
+    std::vector<postgres::Oid> tables;
+    for (const auto& [leaf_oid, leaf] : leaves) {
+      if (!leaf.polled) tables.push_back(leaf_oid);
+    }
+    return tables;
+  }
+  [[nodiscard]] bool has_polled_leaf() const {
+    return std::ranges::any_of(leaves, [](const auto& leaf) { return leaf.second.polled; });
+  }
 
   bool operator==(const Shape&) const = default;
 };

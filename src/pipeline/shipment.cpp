@@ -13,10 +13,6 @@ constexpr std::size_t kOwnedBytes = std::size_t{24} << 20;
 // Each batch has a cost in the destination, and a quiet commit makes a chunk of a few rows.
 constexpr std::size_t kSmallBytes = std::size_t{128} << 10;
 
-bool fits(const std::vector<ColumnId>& columns, const TableSpec& spec) {
-  return std::ranges::equal(columns, spec.columns, {}, {}, &Column::id);
-}
-
 class Shipment {
  public:
   Shipment(Destination& destination, DestinationHealth& health)
@@ -25,12 +21,14 @@ class Shipment {
   void add(const Parcel& parcel) {
     const Feed::Pass& pass = *parcel.pass;
     const TableSpec& spec = pass.target().spec();
+    if (!std::ranges::all_of(parcel.chunks, &Chunk::complete)) {
+      complete_rows(parcel.chunks, pass.target(), destination_,
+                    [&](RowBatch rows) { adopt(pass, std::move(rows)); });
+      return;
+    }
     RowBatch small(spec.columns.size());
-    std::map<std::vector<ColumnId>, std::vector<const Chunk*>> incomplete;
     for (const Chunk& chunk : parcel.chunks) {
-      if (!chunk.unknown.empty()) {
-        incomplete[*chunk.columns].push_back(&chunk);
-      } else if (!fits(*chunk.columns, spec)) {
+      if (!has_columns_of(chunk, spec)) {
         small.append(reshape(chunk.rows, *chunk.columns, spec));
       } else if (chunk.rows.bytes() < kSmallBytes) {
         small.append(chunk.rows);
@@ -39,11 +37,6 @@ class Shipment {
       }
     }
     adopt(pass, std::move(small));
-    for (const auto& group : incomplete) {
-      complete_rows(group.second, spec, [&](RowBatch rows) {
-        adopt(pass, fits(group.first, spec) ? std::move(rows) : reshape(rows, group.first, spec));
-      });
-    }
   }
 
   std::size_t send() {
@@ -112,6 +105,10 @@ void show_rows(const std::vector<Parcel>& parcels, Destination& destination) {
     deliveries.push_back({&target, &rows, {}});
   }
   destination.show(deliveries);
+}
+
+bool has_columns_of(const Chunk& chunk, const TableSpec& spec) {
+  return std::ranges::equal(*chunk.columns, spec.columns, {}, {}, &Column::id);
 }
 
 RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,

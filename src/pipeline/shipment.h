@@ -30,6 +30,7 @@ std::size_t ship(const std::vector<Parcel>& parcels, Destination& destination,
 // Shows readers the chunks' rows, which must be complete.
 void show_rows(const std::vector<Parcel>& parcels, Destination& destination);
 
+[[nodiscard]] bool has_columns_of(const Chunk& chunk, const TableSpec& spec);
 // The rows under the spec's columns. One that was added since gets its backfill.
 [[nodiscard]] RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,
                                const TableSpec& spec);

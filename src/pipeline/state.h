@@ -91,6 +91,10 @@ struct ReplicaState {
   bool loaded = false;
   std::optional<LoadState> load;
   std::vector<postgres::Oid> unloaded_leaves;
+  // While it is stale or being reloaded: its table still gets every change, so readers see no hole.
+  bool continuous = false;
+  // Of the polled leaves' rows in the copy; none if that is not certain.
+  std::optional<postgres::Checksum> checksum;
 
   // DDL that is decided and may not be complete. Each is safe to do again.
   std::optional<TableSpec> altering_from;
@@ -100,6 +104,7 @@ struct ReplicaState {
   // The next load makes up for all that was under way.
   void go_stale() {
     stale = true;
+    continuous = false;
     load.reset();
     unloaded_leaves.clear();
     altering_from.reset();

@@ -12,14 +12,15 @@ using nlohmann::json;
 
 namespace postgres {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Commit, lsn, xid, time)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, leaf, file, pages, pages_per_range)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Extent, leaf, file, pages, pages_per_range, by_hash)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerRun, started, standby)
 }  // namespace postgres
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnprovenCommit, lsn, latest_time)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Attribute, id, name, type, modifier)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, attributes, until)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LeafShape, file, link, attached_by)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LeafShape, file, link, attached_by, polled,
+                                                own_columns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, oid, partitioned, layout, labels, inner_types, excluded,
                                    last_column, column_stamp, key_stamp, membership, leaves)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExclusionRecord::Table, oid, name, gone, selected, other_names,
@@ -95,6 +96,7 @@ void replica_fields(const auto& field, auto& replica) {
   field("altering_from", replica.altering_from);
   field("unexposed", replica.unexposed);
   field("unswept", replica.unswept);
+  field("checksum", replica.checksum);
 }
 
 void exclusion_fields(const auto& field, auto& exclusions) {
@@ -127,6 +129,7 @@ StateEntry encode_state(const std::string& slot, const Checkpoint& checkpoint) {
 StateEntry encode_state(const std::string& slot, const ReplicaState& replica) {
   json document;
   replica_fields(FieldWriter{document}, replica);
+  if (replica.continuous) document["continuous"] = true;
   if (replica.load) load_fields(FieldWriter{document["load"]}, *replica.load);
   return entry_of(replica_key(slot, key_of(replica.spec)), std::move(document));
 }
@@ -170,6 +173,7 @@ void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord
     } else if (entry.key.starts_with(slot + "/table/")) {
       ReplicaState replica;
       replica_fields(FieldReader{document}, replica);
+      replica.continuous = document.value("continuous", false);
       if (document.contains("load")) {
         load_fields(FieldReader{document.at("load")}, replica.load.emplace());
       }

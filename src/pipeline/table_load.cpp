@@ -45,9 +45,10 @@ void TableLoad::submit(void (TableLoad::*step)()) {
   }
   services_.loaders.submit(
       [self = shared_from_this(), step] {
+        const auto began = Clock::now();
         std::optional<Error> failure;
         try {
-          if (!self->feed_->cancelled) ((*self).*step)();
+          if (!self->cancelled_) ((*self).*step)();
         } catch (const Error& error) {
           failure = error;
         } catch (const std::exception& error) {
@@ -55,6 +56,7 @@ void TableLoad::submit(void (TableLoad::*step)()) {
         }
         const std::lock_guard lock(self->mutex_);
         if (!self->progress_.failure) self->progress_.failure = failure;
+        self->progress_.busy += Clock::now() - began;
         self->progress_.ended = --self->tasks_ == 0;
         if (self->progress_.ended) {
           self->snapshot_holder_.reset();
@@ -78,7 +80,8 @@ void TableLoad::prepare() {
     feed_->link->pool.use([&](postgres::Connection& source) {
       for (const postgres::Oid leaf : state.leaves) {
         // A leaf that is gone shows in the catalog, which starts the load again.
-        if (auto extent = postgres::measure(source, leaf, services_.load.rows_per_range)) {
+        if (auto extent =
+                postgres::measure(source, request_, leaf, services_.load.rows_per_range)) {
           extents.push_back(*extent);
         }
       }
@@ -120,25 +123,27 @@ void TableLoad::copy_next() {
   const std::optional<Range> range = claim();
   if (!range) return;
   LoadBatch batch = services_.spare_batches.take(this, target_);
-  bool current = false;
+  std::optional<postgres::Checksum> checksum;
   feed_->link->pool.use([&](postgres::Connection& source) {
     if (source.charset() != nullptr) {
       feed_->link->decodes_text = true;
       batch.expect_escapes();
     }
-    current =
+    checksum =
         postgres::copy_range(source, request_, range->extent, range->index, services_.spool_space,
                              {[&] { return batch.room(); },
                               [&](Lsn read_at) {
                                 feed_->link->has_read(read_at);
                                 store(batch);
-                              }});
+                              },
+                              [&] { batch.clear(); }});
   });
   services_.spare_batches.keep(this, std::move(batch));
   {
     const std::lock_guard lock(mutex_);
-    progress_.outdated = progress_.outdated || !current;
-    if (!current) return;
+    progress_.outdated = progress_.outdated || !checksum;
+    if (!checksum) return;
+    progress_.checksum += *checksum;
     progress_.state.done.add(range->number);
     progress_.pages_done += range->pages();
   }
@@ -150,8 +155,9 @@ void TableLoad::store(LoadBatch& batch) {
   if (rows == 0) return;
   std::unique_ptr<Feed::Pass> pass;
   while (true) {
-    if (feed_->cancelled) fail(Fault::kTransient, "the load was called off");
     pass = Feed::enter(feed_);
+    // Asked once inside, since the feed may by now lead to the table of a later load.
+    if (cancelled_) fail(Fault::kTransient, "the load was called off");
     if (pass) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }

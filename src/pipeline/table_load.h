@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -14,7 +15,7 @@
 namespace walferry {
 
 // One attempt at copying a table's remaining ranges, on the shared loader threads. It ends at the
-// first failure, or when its feed is cancelled; the next attempt resumes from its progress.
+// first failure, or when it is cancelled; the next attempt resumes from its progress.
 class TableLoad : public std::enable_shared_from_this<TableLoad> {
  public:
   struct Progress {
@@ -22,6 +23,9 @@ class TableLoad : public std::enable_shared_from_this<TableLoad> {
     std::uint64_t pages_done = 0;
     std::uint64_t pages_total = 0;
     std::uint64_t rows = 0;
+    // Of the ranges that this attempt has finished.
+    postgres::Checksum checksum = 0;
+    Clock::duration busy{};
     bool ended = false;
     std::optional<Error> failure;
     // The table's file changed, so the page numbers mean nothing now.
@@ -35,6 +39,7 @@ class TableLoad : public std::enable_shared_from_this<TableLoad> {
                                                         postgres::CopyRequest request,
                                                         LoadState state, bool one_snapshot);
   [[nodiscard]] Progress progress() const;
+  void cancel() { cancelled_ = true; }
 
   TableLoad(Services& services, std::shared_ptr<Feed> feed, TargetPtr target,
             postgres::CopyRequest request, LoadState state);
@@ -62,6 +67,7 @@ class TableLoad : public std::enable_shared_from_this<TableLoad> {
   postgres::CopyRequest request_;
   std::unique_ptr<postgres::Connection> snapshot_holder_;
 
+  std::atomic<bool> cancelled_{false};
   // Set before the first range is copied.
   bool bulk_ = false;
 

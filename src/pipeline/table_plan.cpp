@@ -6,7 +6,9 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "pipeline/inheritance.h"
 #include "postgres/sql.h"
+#include "postgres/table_access.h"
 
 namespace walferry {
 namespace {
@@ -34,26 +36,31 @@ class TablePlanner {
         source_(source),
         settings_(settings),
         streams_(source.mode != Mode::kLoadOnly),
-        sql_name_(postgres::quote_name(table.entry.name)) {}
+        sql_name_(postgres::quote_name(table.entry.name)),
+        indexes_(key_candidates(table)) {}
 
-  Wanted plan(const ExcludedColumns& excluded, Names& notices) {
+  Wanted plan(const ExcludedColumns& excluded, const TableSpec* copied, Names& notices) {
     wanted_.shape.excluded = excluded;
     check_storage();
     const UniqueIndex& index = settings_.key ? configured_key(*settings_.key) : natural_key();
-    check_row_security();
-    choose_columns(notices);
+    if (table_.hides_rows) throw Error(Fault::kConfig, postgres::kHiddenRowsProblem);
+    choose_columns(copied, notices);
     for (const std::string& name : settings_.key.value_or(index.columns)) {
       wanted_.spec.key.push_back(locate(name, "the key"));
     }
     choose_order(index.columns);
     choose_partitioning();
     describe(index);
+    if (table_.inherited) plan_children(catalog_, table_, source_, wanted_, notices);
     return std::move(wanted_);
   }
 
  private:
+  // An inheritance child that falls short is polled instead.
+  [[nodiscard]] bool streams_every_leaf() const { return streams_ && !table_.inherited; }
+
   void check_storage() const {
-    if (!streams_) return;
+    if (!streams_every_leaf()) return;
     const bool virtual_column =
         std::ranges::any_of(table_.columns, &SourceColumn::virtual_generated);
     for (const Leaf& leaf : table_.leaves) {
@@ -71,16 +78,9 @@ class TablePlanner {
     }
   }
 
-  void check_row_security() const {
-    if (!table_.row_security) return;
-    fail(Fault::kConfig,
-         "row-level security would hide rows from walferry; run ALTER ROLE ... BYPASSRLS for its "
-         "role, or leave the table out with exclude_tables");
-  }
-
   // The first leaf whose deletes would not carry all of these columns.
   [[nodiscard]] const Leaf* lacking(const Names& columns) const {
-    if (!streams_) return nullptr;
+    if (!streams_every_leaf()) return nullptr;
     const auto found = std::ranges::find_if(table_.leaves, [&](const Leaf& leaf) {
       return !leaf.full_identity && !has_all(leaf.identity, columns);
     });
@@ -106,7 +106,7 @@ class TablePlanner {
   }
 
   [[nodiscard]] const UniqueIndex& configured_key(const Names& key) const {
-    for (const UniqueIndex& index : table_.indexes) {
+    for (const UniqueIndex& index : indexes_) {
       if (index.columns.size() != key.size() || !has_all(key, index.columns)) continue;
       if (!never_null(index)) break;
       if (const Leaf* leaf = lacking(key)) refuse_identity(index, *leaf);
@@ -120,16 +120,12 @@ class TablePlanner {
 
   [[nodiscard]] const UniqueIndex& natural_key() const {
     std::vector<const UniqueIndex*> candidates;
-    for (const UniqueIndex& index : table_.indexes) {
+    for (const UniqueIndex& index : indexes_) {
       // A new partition gets the default identity, which only a primary key serves.
       if (never_null(index) && (index.primary || !table_.entry.partitioned)) {
         candidates.push_back(&index);
       }
     }
-    // The oldest, so that a new index does not change the key.
-    std::ranges::sort(candidates, {}, [](const UniqueIndex* index) {
-      return std::pair(!index->primary, index->stamp);
-    });
     for (const UniqueIndex* index : candidates) {
       if (lacking(index->columns) == nullptr) return *index;
     }
@@ -144,21 +140,37 @@ class TablePlanner {
   }
 
   [[nodiscard]] bool is_sent(const SourceColumn& column) const {
-    if (!column.in_column_list) return false;
+    if (!column.in_column_list || !column.in_every_list) return false;
     if (!column.generated || !streams_) return true;
     if (column.virtual_generated || catalog_.server_version < 180000) return false;
     const bool will_create = catalog_.publication.oid == 0;
     return table_.has_column_list || catalog_.publication.generated_columns || will_create;
   }
 
-  void choose_columns(Names& notices) {
+  // Where the role may select no column at all, the copy keeps those that it has: the stream needs
+  // no such right, and the next read says what is missing.
+  [[nodiscard]] bool is_granted(const SourceColumn& column, const TableSpec* copied) const {
+    if (column.readable || source_.mode == Mode::kStreamOnly) return true;
+    if (std::ranges::any_of(table_.columns, &SourceColumn::readable)) return false;
+    return copied == nullptr || std::ranges::count(copied->columns, column.id, &Column::id) != 0;
+  }
+
+  void choose_columns(const TableSpec* copied, Names& notices) {
     for (const SourceColumn& column : table_.columns) {
       const bool exclusion = wanted_.shape.excluded.contains(column.id);
       if (is_sent(column)) {
         wanted_.shape.layout.attributes.push_back(
             {column.id, column.name, column.type_oid, column.type_modifier});
-        if (!exclusion) add_column(column);
-      } else if (column.in_column_list && !exclusion) {
+        if (exclusion) continue;
+        if (is_granted(column, copied)) {
+          add_column(column);
+        } else {
+          notices.push_back(fmt::format(
+              "{}: the column {} is left out, because the role may not select it; grant that, or "
+              "put it in exclude_columns",
+              table_.entry.name.text(), column.name));
+        }
+      } else if (column.in_column_list && column.in_every_list && !exclusion) {
         notices.push_back(fmt::format(
             "{}: the generated column {} is left out, because the stream does not carry it; that "
             "takes a stored column and PostgreSQL 18 with publish_generated_columns",
@@ -203,7 +215,7 @@ class TablePlanner {
     const auto found = std::ranges::find(wanted_.source_columns, name);
     if (found == wanted_.source_columns.end()) {
       fail(Fault::kConfig,
-           "{} needs the column {}, which is missing, generated or not published; "
+           "{} needs the column {}, which is missing, generated, not published or not granted; "
            "replicate that column, or choose others",
            setting, name);
     }
@@ -267,6 +279,7 @@ class TablePlanner {
       shape.leaves[leaf.oid] = {leaf.file, leaf.link, leaf.attached_by};
 
     wanted_.source_table = table_.entry.name;
+    wanted_.to_publish = {table_.entry.oid};
     wanted_.published = table_.published;
     wanted_.filtered_by = table_.has_row_filter ? catalog_.publication.oid : 0;
     wanted_.apply_truncate = settings_.truncate.value_or(source_.truncate) == OnTruncate::kApply;
@@ -282,6 +295,7 @@ class TablePlanner {
   const TableConfig& settings_;
   const bool streams_;
   const std::string sql_name_;
+  const std::vector<UniqueIndex> indexes_;
   Wanted wanted_;
 };
 
@@ -309,8 +323,9 @@ std::string take_quoted(std::string_view& text) {
 
 Wanted plan_table(const postgres::Catalog& catalog, const SourceTable& table,
                   const SourceConfig& source, const TableConfig& settings,
-                  const ExcludedColumns& excluded, std::vector<std::string>& notices) {
-  return TablePlanner(catalog, table, source, settings).plan(excluded, notices);
+                  const ExcludedColumns& excluded, const TableSpec* copied,
+                  std::vector<std::string>& notices) {
+  return TablePlanner(catalog, table, source, settings).plan(excluded, copied, notices);
 }
 
 std::vector<std::string> names_in(std::string_view expression) {

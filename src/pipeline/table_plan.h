@@ -19,11 +19,12 @@ class Unpublishable : public std::runtime_error {
 };
 
 // Chooses a table's columns and key, and checks its settings. Fills in all of Wanted but where the
-// rows go. Throws Unpublishable, or kConfig for settings that would not give an exact copy.
+// rows go. `copied` is what its copy has now, or null. Throws Unpublishable, or kConfig for
+// settings that would not give an exact copy.
 [[nodiscard]] Wanted plan_table(const postgres::Catalog& catalog,
                                 const postgres::SourceTable& table, const SourceConfig& source,
                                 const TableConfig& settings, const ExcludedColumns& excluded,
-                                std::vector<std::string>& notices);
+                                const TableSpec* copied, std::vector<std::string>& notices);
 
 // The names that an SQL expression uses, other than those of functions.
 [[nodiscard]] std::vector<std::string> names_in(std::string_view expression);

@@ -41,7 +41,11 @@ struct Wanted {
   // Columns for which the spec's backfill may not be every old row's value.
   std::set<ColumnId> uncertain_backfills;
   std::vector<ViewMembership> views;
+  // The tables that a publication of walferry's own must have for it, and whether it has them all.
+  std::set<postgres::Oid> to_publish;
   bool published = false;
+  // The leaves that are compressed chunks of a hypertable.
+  std::set<postgres::Oid> compressed;
   // The publication whose row filter applies, or 0.
   postgres::Oid filtered_by = 0;
   bool apply_truncate = true;

@@ -42,7 +42,7 @@ Writer::Writer(Destination& destination, DestinationHealth& health, const Config
 }
 
 void Writer::submit(Chunk chunk) {
-  const bool apart = !chunk.unknown.empty() || chunk.feed->trouble().has_value();
+  const bool apart = !chunk.complete() || chunk.feed->trouble().has_value();
   const bool shows = fresh_ && !apart && chunk.feed->overlay.admit(chunk.rows, Clock::now());
   const std::lock_guard lock(mutex_);
   buffered_ += chunk.bytes();
@@ -54,11 +54,21 @@ void Writer::submit(Chunk chunk) {
     return;
   }
   // What has yet to be shown must not be overtaken.
-  if (const auto lane = lanes_.find(overlay); lane != lanes_.end()) {
-    Queue waiting = std::exchange(lane->second.queues[chunk.feed], {});
-    for (Chunk& earlier : waiting.chunks) send_on(std::move(earlier), apart);
+  for (Chunk& earlier : take_queue(overlay, chunk.feed)) send_on(std::move(earlier), apart);
+  // Nor may anything be overtaken by rows that are completed from their earlier versions.
+  if (!chunk.complete()) {
+    const LaneKey own = lane_for(*chunk.feed, true);
+    for (Chunk& earlier : take_queue({chunk.feed->target_id}, chunk.feed)) {
+      enqueue(own, std::move(earlier), false);
+    }
   }
   send_on(std::move(chunk), apart);
+}
+
+std::deque<Chunk> Writer::take_queue(const LaneKey& key, const std::shared_ptr<Feed>& feed) {
+  const auto lane = lanes_.find(key);
+  if (lane == lanes_.end()) return {};
+  return std::exchange(lane->second.queues[feed], {}).chunks;
 }
 
 void Writer::send_on(Chunk chunk, bool apart) {
@@ -68,7 +78,8 @@ void Writer::send_on(Chunk chunk, bool apart) {
 }
 
 bool Writer::LaneKey::lets_go(const Feed& feed) const {
-  return to_overlay ? feed.unshown_chunks == 0 : feed.writes_to_overlay == 0;
+  if (to_overlay) return feed.unshown_chunks == 0;
+  return feed.writes_to_overlay == 0 && (lone == nullptr || feed.writes_to_table == 0);
 }
 
 Writer::LaneKey Writer::lane_for(const Feed& feed, bool apart) const {
@@ -78,18 +89,20 @@ Writer::LaneKey Writer::lane_for(const Feed& feed, bool apart) const {
   return key;
 }
 
-void Writer::enqueue(const LaneKey& key, Chunk chunk, bool front) {
+void Writer::enqueue(const LaneKey& key, Chunk chunk, bool due_now) {
   const Feed& feed = *chunk.feed;
   Lane& lane = lanes_[key];
   Queue& queue = lane.queues[chunk.feed];
   Clock::time_point& since = chunk.shown ? queue.shown_since : queue.since;
   const bool first = since == Clock::time_point::max();
   if (first) since = Clock::now();
-  if (front) queue.since = {};
+  if (due_now) queue.since = {};
   queue.rows += chunk.rows.rows();
   queue.bytes += chunk.bytes();
   if (!lane.backoff.failing()) writable_bytes_ += chunk.bytes();
-  queue.chunks.insert(front ? queue.chunks.begin() : queue.chunks.end(), std::move(chunk));
+  // In the stream's order, whichever way they have come back.
+  const auto place = std::ranges::upper_bound(queue.chunks, chunk.hold, {}, &Chunk::hold);
+  queue.chunks.insert(place, std::move(chunk));
   if (first || feed.cancelled || under_pressure() || policy_.full(queue.rows, queue.bytes)) {
     ++news_;
     has_work_.notify_one();
@@ -252,7 +265,7 @@ std::vector<Parcel> Writer::take(const LaneKey& key, Lane& lane) {
     }
     if (queue.chunks.empty()) queue = {};
     if (parcel.chunks.empty()) continue;
-    if (key.to_overlay) ++feed->writes_to_overlay;
+    ++(key.to_overlay ? feed->writes_to_overlay : feed->writes_to_table);
     parcels.push_back(std::move(parcel));
   }
 
@@ -275,6 +288,7 @@ void Writer::run(Job& job) {
   Lane& lane = lanes_.at(job.lane);
   --lane.in_flight;
   if (job.lone_for) --job.lone_for->lone_writes;
+  for (const Parcel& parcel : job.parcels) --parcel.pass->feed().writes_to_table;
   if (failure) {
     put_back(job, *failure);
     return;

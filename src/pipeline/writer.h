@@ -53,7 +53,7 @@ class Writer {
     bool flush = false;
   };
   // What can go into one write: a target's rows, from all its feeds or from one that is kept apart
-  // because it fails or must ask its source for values.
+  // because it fails or its rows are not complete. Such a feed's writes go one after the other.
   struct LaneKey {
     std::string target_id;
     const Feed* lone = nullptr;
@@ -92,7 +92,8 @@ class Writer {
   [[nodiscard]] LaneKey lane_for(const Feed& feed, bool apart) const;
   // To the durable write.
   void send_on(Chunk chunk, bool apart);
-  void enqueue(const LaneKey& key, Chunk chunk, bool front);
+  void enqueue(const LaneKey& key, Chunk chunk, bool due_now);
+  [[nodiscard]] std::deque<Chunk> take_queue(const LaneKey& key, const std::shared_ptr<Feed>& feed);
   void release(const Chunk& chunk);
   [[nodiscard]] bool under_pressure() const {
     return writable_bytes_ >= budget_ / 2 ||

@@ -14,11 +14,10 @@
 namespace walferry::postgres {
 
 struct CopyColumn {
-  std::string name;
   Type type;
   // Whether its values may come as RowBatch's numbers.
   bool as_numbers = false;
-  bool key = false;
+  ColumnId id = 0;
 };
 
 // Reads COPY's binary format, which spares the server its formatting, into cells that stand for

@@ -7,6 +7,7 @@
 
 #include "postgres/server.h"
 #include "postgres/sql.h"
+#include "postgres/table_access.h"
 #include "postgres/types.h"
 
 namespace walferry::postgres {
@@ -26,17 +27,27 @@ constexpr const char* kEntries = R"(
     pg_has_role(c.relowner, 'USAGE'), r.oid, {}
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   LEFT JOIN pg_publication_rel r ON r.prrelid = c.oid AND r.prpubid = $1
-  WHERE (c.relkind IN ('r', 'p') OR c.relkind = 'f' AND c.relispartition)
+  WHERE (c.relkind IN ('r', 'p') OR c.relkind = 'f' AND c.oid IN (SELECT inhrelid FROM pg_inherits))
     AND c.relpersistence <> 't' AND n.nspname NOT IN ('pg_catalog', 'information_schema'))";
 constexpr const char* kEntriesSince15 = R"(
     (SELECT oid FROM pg_publication_namespace WHERE pnpubid = $1 AND pnnspid = n.oid),
     r.prqual IS NOT NULL, ' ' || r.prattrs::text || ' ')";
 
+constexpr const char* kChildren = R"(
+  SELECT inhparent, inhrelid, i.xmin FROM pg_inherits i JOIN pg_class c ON c.oid = inhrelid
+  WHERE c.relkind IN ('r', 'f') AND NOT c.relispartition ORDER BY inhrelid)";
+
+constexpr const char* kChildColumns = R"(
+  SELECT attrelid, attname, attnum, attgenerated,
+    attnotnull AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid
+      AND contype = 'n' AND NOT convalidated AND conkey[1] = attnum)
+  FROM pg_attribute WHERE attrelid = ANY($1::oid[]) AND attnum > 0 AND NOT attisdropped)";
+
 constexpr const char* kRelations = R"(
   SELECT c.oid, c.relfilenode, c.relreplident,
     (SELECT xmin FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition),
     has_any_column_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'),
-    row_security_active(c.oid), c.relnatts,
+    {}, c.relnatts,
     (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)
   FROM pg_class c WHERE c.oid = ANY($1::oid[]))";
 
@@ -44,7 +55,7 @@ constexpr const char* kColumns = R"(
   SELECT attrelid, attnum, attname, atttypid, atttypmod, format_type(atttypid, atttypmod),
     attnotnull AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid
       AND contype = 'n' AND NOT convalidated AND conkey[1] = attnum),
-    attgenerated
+    attgenerated, has_column_privilege(attrelid, attnum, 'SELECT')
   FROM pg_attribute WHERE attrelid = ANY($1::oid[]) AND attnum > 0 AND NOT attisdropped
   ORDER BY attrelid, attnum)";
 
@@ -68,9 +79,19 @@ struct Membership {
   std::string stamp;
   bool row_filter = false;
   std::string column_list;  // Column numbers with a space on either side, or empty.
+
+  [[nodiscard]] bool lists(ColumnId id) const {
+    return column_list.empty() || column_list.find(fmt::format(" {} ", id)) != std::string::npos;
+  }
 };
 
-// What is read for chosen tables and for their partitions alike.
+struct ChildColumn {
+  ColumnId id = 0;
+  char generated = '\0';
+  bool not_null = false;
+};
+
+// What is read for chosen tables and for their leaves alike.
 struct RelationFacts {
   Oid file = 0;
   char identity = 'd';
@@ -78,6 +99,8 @@ struct RelationFacts {
   std::vector<UniqueIndex> indexes;
   bool deferrable_primary_key = false;
   std::map<std::string, std::string> backfills;
+  // Of an inheritance child.
+  std::map<std::string, ChildColumn> columns;
 };
 
 Publication publication_in(const Row& row) {
@@ -103,8 +126,10 @@ class CatalogReader {
   Catalog read(const std::string& publication,
                const std::function<std::set<Oid>(const Catalog&)>& choose) {
     Transaction transaction(connection_, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+    require_same_money_format(connection_);
     read_publication(publication);
     read_entries();
+    read_children();
     const std::set<Oid> chosen = choose(catalog_);
     for (const Oid oid : chosen) {
       catalog_.tables[oid].entry = catalog_.entries.at(oid);
@@ -113,12 +138,14 @@ class CatalogReader {
     read_relations();
     read_indexes();
     read_columns(chosen);
+    read_child_columns();
     for (auto& [oid, table] : catalog_.tables) {
       table.indexes = facts_[oid].indexes;
       table.deferrable_primary_key = facts_[oid].deferrable_primary_key;
       add_leaves(table, oid, "");
-      settle_backfills(table);
       settle_membership(table);
+      add_children(table);
+      settle_backfills(table);
     }
     catalog_.stamp = catalog_stamp(connection_, catalog_);
     catalog_.position = log_end(connection_);
@@ -155,14 +182,86 @@ class CatalogReader {
     }
   }
 
+  void read_children() {
+    for (const Row& row : connection_.query(kChildren)) {
+      // Another session's temporary child shows no rows to anyone else.
+      if (catalog_.entries.contains(row.oid(1))) children_[row.oid(0)][row.oid(1)] = row.text(2);
+    }
+    for (const auto& [oid, entry] : catalog_.entries) add_ancestor(oid, oid);
+  }
+
+  void add_ancestor(Oid ancestor, Oid table) {
+    if (table != ancestor && !catalog_.entries.at(table).ancestors.insert(ancestor).second) return;
+    for (const Oid partition : partitions_[table]) add_ancestor(ancestor, partition);
+    for (const auto& [child, link] : children_[table]) add_ancestor(ancestor, child);
+  }
+
   void watch(Oid oid) {
-    catalog_.watched.insert(oid);
+    if (!catalog_.watched.insert(oid).second) return;
     for (const Oid partition : partitions_[oid]) watch(partition);
+    for (const auto& [child, link] : children_[oid]) {
+      watched_children_.insert(child);
+      watch(child);
+    }
+  }
+
+  void read_child_columns() {
+    if (watched_children_.empty()) return;
+    for (const Row& row : connection_.query(kChildColumns, {number_array(watched_children_)})) {
+      facts_[row.oid(0)].columns[row.text(1)] = {static_cast<ColumnId>(row.integer(2)),
+                                                 row.letter(3), row.flag(4)};
+    }
+    const auto is_timescale = [](const auto& entry) {
+      return entry.second.name == TableName{"_timescaledb_catalog", "chunk"};
+    };
+    if (std::ranges::none_of(catalog_.entries, is_timescale)) return;
+    for (const Row& row : connection_.query(
+             "SELECT chunk_schema, chunk_name FROM timescaledb_information.chunks WHERE "
+             "is_compressed")) {
+      compressed_.insert({row.text(0), row.text(1)});
+    }
+  }
+
+  void add_children(SourceTable& table) {
+    table.inherited = !children_[table.entry.oid].empty();
+    if (!table.inherited) return;
+    table.leaves.front().has_virtual_column =
+        std::ranges::any_of(table.columns, &SourceColumn::virtual_generated);
+    // A child of two parents is reached twice, and its rows are shown once.
+    std::set<Oid> seen;
+    for (std::size_t at = 0; at < table.leaves.size(); ++at) {
+      for (const auto& [child, link] : children_[table.leaves[at].oid]) {
+        if (!seen.insert(child).second) continue;
+        add_leaves(table, child, table.leaves[at].link + "/" + link);
+        compare_columns(table, table.leaves.back());
+      }
+      Leaf& leaf = table.leaves[at];
+      leaf.indexes = facts_[leaf.oid].indexes;
+      leaf.compressed = compressed_.contains(leaf.name);
+      leaf.membership = memberships_.at(leaf.oid).stamp;
+      leaf.has_row_filter = memberships_.at(leaf.oid).row_filter;
+    }
+  }
+
+  // A column of the table can be NULL if it can in any child, and is published if it is in all.
+  void compare_columns(SourceTable& table, Leaf& child) {
+    std::map<std::string, ChildColumn> columns = facts_[child.oid].columns;
+    child.has_virtual_column = std::ranges::any_of(
+        columns, [](const auto& column) { return column.second.generated == 'v'; });
+    for (SourceColumn& column : table.columns) {
+      const ChildColumn own = columns[column.name];
+      columns.erase(column.name);
+      column.not_null = column.not_null && own.not_null;
+      column.in_every_list = column.in_every_list && memberships_.at(child.oid).lists(own.id);
+      child.generates_otherwise =
+          child.generates_otherwise || (own.generated != '\0') != column.generated;
+    }
+    for (const auto& [name, column] : columns) child.own_columns.insert(name);
   }
 
   void read_relations() {
     const std::string watched = number_array(catalog_.watched);
-    for (const Row& row : connection_.query(kRelations, {watched})) {
+    for (const Row& row : connection_.query(fmt::format(kRelations, kHidesRows), {watched})) {
       RelationFacts& facts = facts_[row.oid(0)];
       facts.file = row.oid(1);
       facts.identity = row.letter(2);
@@ -170,7 +269,7 @@ class CatalogReader {
       const auto table = catalog_.tables.find(row.oid(0));
       if (table == catalog_.tables.end()) continue;
       table->second.readable = row.flag(4);
-      table->second.row_security = row.flag(5);
+      table->second.hides_rows = row.flag(5);
       table->second.last_column = static_cast<ColumnId>(row.integer(6));
       table->second.column_stamp = row.text(7);
     }
@@ -207,6 +306,7 @@ class CatalogReader {
       column.not_null = row.flag(6);
       column.generated = row.letter(7) != '\0';
       column.virtual_generated = row.letter(7) == 'v';
+      column.readable = row.flag(8);
       used_types.insert(column.type_oid);
     }
     const TypeCatalog types(connection_, used_types);
@@ -262,11 +362,7 @@ class CatalogReader {
             : !table.entry.partitioned && (table.entry.covered || under_covered_parent);
     table.has_row_filter = own.row_filter;
     table.has_column_list = !own.column_list.empty();
-    if (!table.has_column_list) return;
-    for (SourceColumn& column : table.columns) {
-      column.in_column_list =
-          own.column_list.find(fmt::format(" {} ", column.id)) != std::string::npos;
-    }
+    for (SourceColumn& column : table.columns) column.in_column_list = own.lists(column.id);
   }
 
   Connection& connection_;
@@ -275,6 +371,10 @@ class CatalogReader {
   std::string publication_stamp_;
   std::map<Oid, Membership> memberships_;
   std::map<Oid, std::vector<Oid>> partitions_;
+  // For each table, its inheritance children and the version of the catalog row that says so.
+  std::map<Oid, std::map<Oid, std::string>> children_;
+  std::set<Oid> watched_children_;
+  std::set<TableName> compressed_;
   std::map<Oid, RelationFacts> facts_;
 };
 
@@ -297,6 +397,7 @@ std::string catalog_stamp(Connection& connection, const Catalog& catalog) {
       "pg_attribute WHERE attrelid = ANY($1::oid[]) AND attnum > 0",
       "pg_index WHERE indrelid = ANY($1::oid[])",
       "pg_constraint WHERE conrelid = ANY($1::oid[])",
+      "pg_policy WHERE polrelid = ANY($1::oid[])",
       "pg_inherits",
       "pg_enum",
       "pg_namespace",
@@ -306,7 +407,8 @@ std::string catalog_stamp(Connection& connection, const Catalog& catalog) {
   if (catalog.server_version >= 150000) parts.emplace_back("pg_publication_namespace");
   std::string sql =
       "SELECT concat_ws(' ', (SELECT rolbypassrls OR rolsuper FROM pg_roles WHERE rolname = "
-      "current_user)";
+      "current_user), (" +
+      std::string(kMoneyLocale) + ")";
   for (const std::string& part : parts) {
     sql += fmt::format(", (SELECT concat(count(*), ':', sum(xmin::text::int8)) FROM {})", part);
   }

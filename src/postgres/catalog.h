@@ -35,6 +35,8 @@ struct TableEntry {
   bool owned = false;
   bool listed = false;   // In the publication by name.
   bool covered = false;  // In the publication by name, by schema or with all tables.
+  // The tables that show its rows as their own, as a partition or by inheritance.
+  std::set<Oid> ancestors;
 };
 
 struct SourceColumn {
@@ -51,6 +53,10 @@ struct SourceColumn {
   bool generated = false;
   bool virtual_generated = false;
   bool in_column_list = true;
+  // In those of its inheritance children too.
+  bool in_every_list = true;
+  // Whether the role may select it.
+  bool readable = true;
   // What rows older than the column read as, unless partitions disagree on it.
   std::optional<std::string> backfill;
   bool backfill_certain = true;
@@ -66,7 +72,7 @@ struct UniqueIndex {
   bool identity = false;
 };
 
-// A table that holds rows: a partition, or an unpartitioned table itself.
+// A table that holds rows: a partition, an inheritance child, or an unpartitioned table itself.
 struct Leaf {
   Oid oid = 0;
   TableName name;
@@ -79,6 +85,19 @@ struct Leaf {
   bool full_identity = false;
   // The columns of the replica identity, unless that is full.
   std::vector<std::string> identity;
+
+  // The rest is for a table with inheritance children, whose leaves are each published by name.
+  std::vector<UniqueIndex> indexes;
+  // The names of the columns that the table does not have.
+  std::set<std::string> own_columns;
+  // Whether it generates a column that the table does not, or the other way round.
+  bool generates_otherwise = false;
+  bool has_virtual_column = false;
+  // TimescaleDB keeps its rows in another table.
+  bool compressed = false;
+  // As in SourceTable.
+  std::string membership;
+  bool has_row_filter = false;
 };
 
 struct SourceTable {
@@ -88,8 +107,12 @@ struct SourceTable {
   std::vector<UniqueIndex> indexes;
   bool deferrable_primary_key = false;
   std::vector<Leaf> leaves;
+  // Whether it has inheritance children. It is then the first of its own leaves.
+  bool inherited = false;
+  // Whether the role may select any of its columns.
   bool readable = false;
-  bool row_security = false;
+  // Whether row-level security may hide rows from the role.
+  bool hides_rows = false;
   // Changes with any DDL on a column, and not with TRUNCATE or VACUUM FULL.
   std::string column_stamp;
 
@@ -106,7 +129,7 @@ struct Catalog {
   Publication publication;
   std::map<Oid, TableEntry> entries;
   std::map<Oid, SourceTable> tables;  // The chosen ones.
-  // The tables, partitions and composite types whose columns matter.
+  // The tables, their leaves and the composite types whose columns matter.
   std::set<Oid> watched;
   // See catalog_stamp.
   std::string stamp;

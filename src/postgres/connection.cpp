@@ -25,11 +25,10 @@ constexpr std::chrono::milliseconds kSlice{100};
 constexpr std::array kPinnedSettings = {
     // How values are written and read.
     "DateStyle = 'ISO, YMD'", "TimeZone = 'UTC'", "IntervalStyle = postgres",
-    "extra_float_digits = 3", "bytea_output = hex", "lc_monetary = 'C'", "array_nulls = on",
-    "xmloption = content",
+    "extra_float_digits = 3", "bytea_output = hex", "array_nulls = on", "xmloption = content",
     // What a statement means, and which rows it finds.
     "search_path = pg_catalog", "standard_conforming_strings = on", "quote_all_identifiers = off",
-    "transform_null_equals = off", "row_security = off", "gin_fuzzy_search_limit = 0",
+    "transform_null_equals = off", "row_security = on", "gin_fuzzy_search_limit = 0",
     // Reading a range or a key must not become reading the table, or locking its parent.
     "enable_tidscan = on", "enable_indexscan = on", "enable_seqscan = on", "enable_nestloop = on",
     "enable_partition_pruning = on", "constraint_exclusion = partition", "jit = off",
@@ -127,12 +126,14 @@ void Connection::set_up(Purpose purpose) {
   const std::string encoding = one_line(PQparameterStatus(connection_.get(), "server_encoding"));
   const auto limit = purpose == Purpose::kQueries ? endpoint_.timeout.count() : 0;
   // Only tcp_user_timeout ends a statement, and its locks, once a frozen reader's socket is full.
-  query(fmt::format(
+  const Result locale = query(fmt::format(
       "{0}SET statement_timeout = {1}; SET idle_in_transaction_session_timeout = {1};"
-      "SET tcp_user_timeout = {1}; SET lock_timeout = {2}; SET client_encoding = {3}; SET {4}",
+      "SET tcp_user_timeout = {1}; SET lock_timeout = {2}; SET client_encoding = {3}; SET {4};"
+      "SET lc_monetary = 'C'; {5}",
       server_version() >= 170000 ? "SET transaction_timeout = 0; " : "", limit,
       purpose == Purpose::kQueries ? 1000 : 0, quote_literal(encoding),
-      fmt::join(kPinnedSettings, "; SET ")));
+      fmt::join(kPinnedSettings, "; SET "), kMoneyLocale));
+  money_ = choose_money_format(*this, locale.front().text(0));
   if (encoding == "SQL_ASCII") {
     charset_ = endpoint_.utf8_keys ? &Charset::any_bytes() : nullptr;
   } else if (encoding != "UTF8") {

@@ -17,6 +17,7 @@
 #include "postgres/charset.h"
 #include "postgres/copy_rows.h"
 #include "postgres/login.h"
+#include "postgres/money.h"
 #include "postgres/refused.h"
 
 struct pg_result;
@@ -115,6 +116,7 @@ class Connection {
 
   // Null if the database's text needs no decoding.
   [[nodiscard]] const Charset* charset() const { return charset_; }
+  [[nodiscard]] const MoneyFormat& money() const { return money_; }
   [[nodiscard]] bool broken() const { return broken_; }
   [[nodiscard]] bool in_transaction() const;
   // As in 150018.
@@ -139,6 +141,7 @@ class Connection {
   Endpoint endpoint_;
   Handle connection_;
   const Charset* charset_ = nullptr;
+  MoneyFormat money_;
   std::unique_ptr<char, void (*)(void*)> copy_data_;
   bool copy_is_binary_ = false;
   bool broken_ = false;

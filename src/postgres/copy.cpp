@@ -3,20 +3,15 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "postgres/range_query.h"
 #include "postgres/server.h"
 #include "postgres/sql.h"
 
 namespace walferry::postgres {
 namespace {
 
-// A role may be allowed to read a partitioned table and not its partitions. Reading through the
-// parent is slower, since the range is then scanned in every partition.
-constexpr const char* kReadable = R"(
-  SELECT CASE WHEN $1::oid = $2::oid
-      OR has_table_privilege($2::oid, 'SELECT') AND NOT row_security_active($2::oid)
-      AND has_schema_privilege(relnamespace, 'USAGE')
-    THEN 'ONLY ' || $2::oid::regclass ELSE $1::oid::regclass::text END
-  FROM pg_class WHERE oid = $2::oid)";
+// Each is a scan of the leaf.
+constexpr std::uint64_t kMostHashRanges = 16;
 
 char unescape(char c) {
   switch (c) {
@@ -51,59 +46,21 @@ std::size_t add_escaped(std::string_view line, RowBatch& rows, std::string& scra
   }
 }
 
-// Each column's quoted name, in the place of the {} in `shape`.
-std::string list_columns(const CopyRequest& request, fmt::format_string<std::string> shape) {
-  std::string list;
-  for (const CopyColumn& column : request.columns) {
-    list += (list.empty() ? "" : ", ") + fmt::format(shape, quote_name(column.name));
-  }
-  return list;
-}
-
-// None where it takes text. The outer join makes a row of NULLs with the columns' present types,
-// and locks the table, so they stay as they are until the transaction ends.
-std::optional<BinaryRowReader> binary_reader(Connection& connection, const CopyRequest& request,
-                                             const std::string& from) {
-  if (!BinaryRowReader::suits(request.columns)) return std::nullopt;
-  std::vector<std::string> functions;
-  for (const Row& row : connection.query(
-           lock_first(from) +
-           fmt::format("SELECT (SELECT typoutput || ' ' || typsend FROM pg_type WHERE oid = type) "
-                       "FROM unnest((SELECT ARRAY[{}] FROM (SELECT) one LEFT JOIN (SELECT {} FROM "
-                       "{} LIMIT 0) r"
-                       "  ON true)) WITH ORDINALITY types(type, place) ORDER BY place",
-                       list_columns(request, "pg_typeof(r.{})"), list_columns(request, "{}"),
-                       from))) {
-    functions.push_back(row.text(0));
-  }
-  return BinaryRowReader::make(request.columns, functions);
-}
-
-std::string copy_sql(Connection& connection, const CopyRequest& request, const Extent& extent,
-                     std::uint64_t index, const std::string& from) {
-  const std::uint64_t first = index * extent.pages_per_range;
-  const std::string leaf =
-      from.starts_with("ONLY ") ? "" : fmt::format(" AND tableoid = {}", extent.leaf);
-  return fmt::format(
-      "COPY (SELECT {} FROM {} WHERE ctid >= '({},0)' AND ctid < '({},0)'{} AND ({})) TO STDOUT",
-      list_columns(request, "{}"), from, first,
-      std::min(first + extent.pages_per_range, extent.pages), leaf,
-      row_filter(connection, request));
-}
-
-void add_decoded(const Charset& charset, std::span<const CopyColumn> columns, const RowBatch& from,
+void add_decoded(const Charset& charset, const CopyRequest& request, const RowBatch& from,
                  RowBatch& rows) {
   std::string scratch;
   for (std::size_t row = 0; row < from.rows(); ++row) {
     rows.add_row(from.version(row), false);
-    for (std::size_t column = 0; column < columns.size(); ++column) {
+    for (std::size_t column = 0; column < request.columns.size(); ++column) {
       if (const auto number = from.number(row, column)) {
         rows.add_number(*number);
         continue;
       }
       const Cell text = from.cell(row, column);
-      const auto use = columns[column].key ? Charset::Use::kKey : Charset::Use::kValue;
-      rows.add(text ? charset.decode(*text, use, scratch) : text);
+      const bool key = std::ranges::count(request.key, request.columns[column].id) != 0;
+      rows.add(text
+                   ? charset.decode(*text, key ? Charset::Use::kKey : Charset::Use::kValue, scratch)
+                   : text);
     }
   }
 }
@@ -111,46 +68,33 @@ void add_decoded(const Charset& charset, std::span<const CopyColumn> columns, co
 // Copies a range in the format that suits its columns.
 class RangeReader {
  public:
+  struct Read {
+    // Above all that was read.
+    Lsn position = 0;
+    Checksum checksum = 0;
+  };
+
   RangeReader(Connection& connection, const CopyRequest& request)
       : connection_(connection), request_(request) {}
 
-  // Gives `take` the messages of the COPY. Returns a position above all that was read, or none if
-  // the leaf was rewritten or dropped.
+  // Gives `take` the messages of the COPY. Where they may be another table's, it calls `discard`
+  // and starts over. None if the leaf was rewritten or dropped.
   template <typename Take>
-  std::optional<Lsn> read(const Extent& extent, std::uint64_t index, const Take& take) {
-    Transaction transaction(connection_, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-    if (!request_.snapshot.empty()) {
-      connection_.query("SET TRANSACTION SNAPSHOT " + quote_literal(request_.snapshot));
-    }
-    // The planner would read a small table whole for each of its ranges.
-    connection_.query(
-        "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0");
-    const Result readable =
-        connection_.query(kReadable, {std::to_string(request_.table), std::to_string(extent.leaf)});
-    if (readable.empty()) return std::nullopt;
-    const std::string from = readable.front().text(0);
-    binary_ = binary_reader(connection_, request_, from);
-    connection_.start_copy(lock_first(from) + copy_sql(connection_, request_, extent, index, from) +
-                           (binary_ ? " (FORMAT binary)" : ""));
-    connection_.drain_copy([&](CopyRows lines) {
-      std::size_t largest = 0;
-      for (const std::string_view line : lines) largest = std::max(largest, line.size());
-      if (largest > request_.max_row_size) {
-        throw Error(Fault::kRejected, large_row(largest, request_.max_row_size));
+  std::optional<Read> read(const Extent& extent, std::uint64_t index, const Take& take,
+                           const std::function<void()>& discard) {
+    for (ReadTries tries;; discard()) {
+      const auto access =
+          TableAccess::find(connection_, {request_.table, extent.leaf, request_.filtered_by});
+      if (!access) return std::nullopt;
+      try {
+        const auto result = try_read(RangeQuery(request_, *access, extent, index), extent, take);
+        if (!result || access->is_current(connection_)) return result;
+      } catch (const Error& error) {
+        if (tries.waits_out(error)) continue;
+        if (connection_.broken() || access->is_current(connection_)) throw;
       }
-      take(lines);
-    });
-    // Asked while the COPY's lock is held: a rewrite hides every row from an older snapshot, and
-    // the name may have passed to another table before the lock was granted.
-    const Result after = connection_.query(
-        fmt::format("SELECT pg_relation_filenode($1::oid), to_regclass($2)::oid, {}", kLogEnd),
-        {std::to_string(extent.leaf), from.starts_with("ONLY ") ? from.substr(5) : from});
-    transaction.commit();
-    const Oid read = after.front().oid(1);
-    if (after.front().oid(0) != extent.file || (read != extent.leaf && read != request_.table)) {
-      return std::nullopt;
+      tries.outdated();
     }
-    return after.front().lsn(2);
   }
 
   // Adds the rows of messages from `read`.
@@ -161,7 +105,7 @@ class RangeReader {
     }
     undecoded_.clear();
     parse(lines, undecoded_);
-    add_decoded(*connection_.charset(), request_.columns, undecoded_, rows);
+    add_decoded(*connection_.charset(), request_, undecoded_, rows);
   }
 
  private:
@@ -173,6 +117,47 @@ class RangeReader {
     for (const std::string_view line : lines) add_copy_line(line, request_.version, rows, scratch_);
   }
 
+  template <typename Take>
+  std::optional<Read> try_read(const RangeQuery& range, const Extent& extent, const Take& take) {
+    Transaction transaction(connection_, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+    if (!request_.snapshot.empty()) {
+      connection_.query("SET TRANSACTION SNAPSHOT " + quote_literal(request_.snapshot));
+    }
+    connection_.query(range.settings());
+    binary_ = binary_reader(range);
+    connection_.start_copy(
+        fmt::format("COPY ({}) TO STDOUT{}", range.rows(), binary_ ? " (FORMAT binary)" : ""),
+        range.patience());
+    const auto check_and_take = [&](CopyRows lines) {
+      std::size_t largest = 0;
+      for (const std::string_view line : lines) largest = std::max(largest, line.size());
+      if (largest > request_.max_row_size) {
+        throw Error(Fault::kRejected, large_row(largest, request_.max_row_size));
+      }
+      take(lines);
+    };
+    connection_.drain_copy(check_and_take, range.patience());
+    const Checksum checksum =
+        request_.polled.contains(extent.leaf) ? range.checksum(connection_) : 0;
+    // Asked while the COPY's lock is held: a rewrite hides every row from an older snapshot.
+    const Result after =
+        connection_.query(fmt::format("SELECT pg_relation_filenode($1::oid), {}", kLogEnd),
+                          {std::to_string(extent.leaf == 0 ? request_.table : extent.leaf)});
+    transaction.commit();
+    if (extent.file != 0 && after.front().oid(0) != extent.file) return std::nullopt;
+    return Read{after.front().lsn(1), checksum};
+  }
+
+  // None where it takes text. The query locks the table, so the types stay as they are until the
+  // transaction ends.
+  std::optional<BinaryRowReader> binary_reader(const RangeQuery& range) {
+    if (!BinaryRowReader::suits(request_.columns)) return std::nullopt;
+    std::vector<std::string> functions;
+    for (const Row& row : connection_.query(range.type_functions()))
+      functions.push_back(row.text(0));
+    return BinaryRowReader::make(request_.columns, functions);
+  }
+
   Connection& connection_;
   const CopyRequest& request_;
   std::optional<BinaryRowReader> binary_;
@@ -180,19 +165,14 @@ class RangeReader {
   RowBatch undecoded_{request_.columns.size()};
 };
 
-}  // namespace
-
-std::string row_filter(Connection& connection, const CopyRequest& request) {
-  if (request.filtered_by == 0) return "true";
-  const Result result = connection.query(
-      "SELECT coalesce(pg_get_expr(prqual, prrelid), 'true') FROM pg_publication_rel "
-      "WHERE prpubid = $1 AND prrelid = $2",
-      {std::to_string(request.filtered_by), std::to_string(request.table)});
-  if (result.empty()) fail(Fault::kRejected, "the table has left its publication");
-  return result.front().text(0);
+void hash_ranges(Extent& extent) {
+  extent.by_hash = true;
+  extent.pages = std::max<std::uint64_t>(extent.pages, 1);
+  extent.pages_per_range =
+      std::max(extent.pages_per_range, (extent.pages + kMostHashRanges - 1) / kMostHashRanges);
 }
 
-std::optional<Extent> measure(Connection& connection, Oid leaf, std::size_t rows_per_range) {
+std::optional<Extent> measure_pages(Connection& connection, Oid leaf, std::size_t rows_per_range) {
   const Result result = connection.query(
       "SELECT pg_relation_size(oid) / size, pg_relation_filenode(oid),"
       "  CASE WHEN reltuples > 0 AND relpages > 0 THEN ceil(reltuples / relpages)"
@@ -217,6 +197,50 @@ std::optional<Extent> measure(Connection& connection, Oid leaf, std::size_t rows
     extent.pages_per_range = (extent.pages + whole - 1) / whole;
   }
   return extent;
+}
+
+}  // namespace
+
+std::optional<Extent> measure(Connection& connection, const CopyRequest& request, Oid leaf,
+                              std::size_t rows_per_range) {
+  const auto access = TableAccess::find(connection, {request.table, leaf});
+  std::optional<Extent> extent = measure_pages(connection, leaf, rows_per_range);
+  if (!access || !extent) return std::nullopt;
+  if (!access->has_pages() || request.polled.contains(leaf)) hash_ranges(*extent);
+  return extent;
+}
+
+Extent whole_table(std::span<const Extent> leaves) {
+  Extent whole{.pages = 1};
+  std::uint64_t ranges = 0;
+  for (const Extent& leaf : leaves) {
+    whole.pages = std::max(whole.pages, leaf.pages);
+    ranges += leaf.ranges();
+  }
+  ranges = std::max<std::uint64_t>(ranges, 1);
+  whole.pages_per_range = (whole.pages + ranges - 1) / ranges;
+  if (std::ranges::any_of(leaves, &Extent::by_hash)) hash_ranges(whole);
+  return whole;
+}
+
+Checksum polled_checksum(Connection& connection, const CopyRequest& request,
+                         std::size_t rows_per_range) {
+  Checksum sum = 0;
+  for (const Oid leaf : request.polled) {
+    const auto access = TableAccess::find(connection, {request.table, leaf, request.filtered_by});
+    std::optional<Extent> extent = measure_pages(connection, leaf, rows_per_range);
+    if (!access || !extent) continue;
+    // An extension may keep a leaf's rows elsewhere, and then they have no ctid.
+    if (!access->has_pages() || request.compressed.contains(leaf)) extent = {leaf, 0, 1, 1, true};
+    for (std::uint64_t index = 0; index < extent->ranges(); ++index) {
+      const RangeQuery range(request, *access, *extent, index);
+      Transaction transaction(connection, "BEGIN READ ONLY");
+      connection.query(range.settings());
+      sum += range.checksum(connection);
+      transaction.commit();
+    }
+  }
+  return sum;
 }
 
 std::string large_row(std::size_t size, std::size_t limit) {
@@ -245,9 +269,10 @@ std::string export_snapshot(Connection& connection) {
       .text(0);
 }
 
-bool copy_range(Connection& connection, const CopyRequest& request, const Extent& extent,
-                std::uint64_t index, SpoolSpace& spool_space, const RangeSink& sink) {
-  Spool overflow(spool_space);
+std::optional<Checksum> copy_range(Connection& connection, const CopyRequest& request,
+                                   const Extent& extent, std::uint64_t index,
+                                   SpoolSpace& spool_space, const RangeSink& sink) {
+  std::optional<Spool> overflow(spool_space);
   RangeReader reader(connection, request);
   bool has_rows = false;
   const auto add = [&](CopyRows lines) {
@@ -257,19 +282,23 @@ bool copy_range(Connection& connection, const CopyRequest& request, const Extent
     has_rows = has_rows || !rows->empty();
     return true;
   };
-  const std::optional<Lsn> position = reader.read(extent, index, [&](CopyRows lines) {
+  const auto take = [&](CopyRows lines) {
     if (add(lines)) return;
-    for (const std::string_view line : lines) overflow.append(0, line);
+    for (const std::string_view line : lines) overflow->append(0, line);
+  };
+  const auto read = reader.read(extent, index, take, [&] {
+    overflow.emplace(spool_space);
+    sink.discard();
   });
-  if (!position) return false;
-  if (!has_rows) return true;
+  if (!read) return std::nullopt;
+  if (!has_rows) return read->checksum;
 
-  const Lsn durable = make_durable(connection, *position);
-  overflow.replay([&](std::uint64_t, std::string_view line) {
+  const Lsn durable = make_durable(connection, read->position);
+  overflow->replay([&](std::uint64_t, std::string_view line) {
     while (!add({&line, 1})) sink.store(durable);
   });
   sink.store(durable);
-  return true;
+  return read->checksum;
 }
 
 bool scan_range(Connection& connection, const CopyRequest& request, const Extent& extent,
@@ -278,14 +307,15 @@ bool scan_range(Connection& connection, const CopyRequest& request, const Extent
   constexpr std::size_t kScanBytes = std::size_t{128} << 10;
   RowBatch rows(request.columns.size());
   RangeReader reader(connection, request);
-  const std::optional<Lsn> position = reader.read(extent, index, [&](CopyRows lines) {
+  const auto take = [&](CopyRows lines) {
     reader.add(lines, rows);
     if (rows.bytes() < kScanBytes) return;
     visit(rows);
     rows.clear();
-  });
+  };
+  const auto read = reader.read(extent, index, take, [&] { rows.clear(); });
   visit(rows);
-  return position.has_value();
+  return read.has_value();
 }
 
 }  // namespace walferry::postgres

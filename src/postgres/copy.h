@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,38 +15,47 @@
 #include "postgres/connection.h"
 #include "postgres/spool.h"
 
-// Reading a table by ranges of pages, each in a short transaction of its own.
+// Reading a table in ranges, each in a short transaction of its own.
 namespace walferry::postgres {
 
 // A leaf's pages at one moment. Rows in later pages are newer, and so come by the stream.
 struct Extent {
+  // 0 for a whole table, whose last range then has no end.
   Oid leaf = 0;
   Oid file = 0;
   std::uint64_t pages = 0;
   std::uint64_t pages_per_range = 1;
+  // The ranges are shares of the keys' hashes, and each scans the leaf. That is for a leaf whose
+  // rows have no ctid that the role may read, or must be read with the others of their key.
+  bool by_hash = false;
 
   [[nodiscard]] std::uint64_t ranges() const {
     return (pages + pages_per_range - 1) / pages_per_range;
   }
 };
 
-// None if the leaf is gone.
-[[nodiscard]] std::optional<Extent> measure(Connection& connection, Oid leaf,
-                                            std::size_t rows_per_range);
-
 struct CopyRequest {
   Oid table = 0;
   std::vector<CopyColumn> columns;
+  // Without kChildColumn.
+  std::vector<ColumnId> key;
   // The publication whose row filter for the table applies, or 0.
   Oid filtered_by = 0;
+  // The leaves whose changes the stream does not carry. Their keys need not be unique.
+  std::set<Oid> polled;
+  // Those of them that are compressed chunks of a hypertable.
+  std::set<Oid> compressed;
   // An exported snapshot to read from, or empty.
   std::string snapshot;
   Version version;
   std::size_t max_row_size = 0;
 };
 
-// The SQL condition that the request's rows meet.
-[[nodiscard]] std::string row_filter(Connection& connection, const CopyRequest& request);
+// None if the leaf is gone.
+[[nodiscard]] std::optional<Extent> measure(Connection& connection, const CopyRequest& request,
+                                            Oid leaf, std::size_t rows_per_range);
+// One extent for reading all that the table shows, whichever leaves it has.
+[[nodiscard]] Extent whole_table(std::span<const Extent> leaves);
 
 // The most memory that a range's rows should take at once.
 constexpr std::size_t kBatchBytes = std::size_t{24} << 20;
@@ -54,17 +65,27 @@ struct RangeSink {
   std::function<RowBatch*()> room;
   // Gets a position above all that was read.
   std::function<void(Lsn)> store;
+  // Forgets the rows that have been added.
+  std::function<void()> discard;
 };
 
-// Reads range `index` of the extent, spooling what the sink has no room for, and only then has it
-// stored. So a slow `store` holds no lock, and gets no row that a crash could erase. Returns false,
-// having stored nothing, if the leaf was rewritten or dropped.
-[[nodiscard]] bool copy_range(Connection& connection, const CopyRequest& request,
-                              const Extent& extent, std::uint64_t index, SpoolSpace& spool_space,
-                              const RangeSink& sink);
+// Of the rows of some polled leaves. Those of disjoint sets of rows add up.
+using Checksum = std::uint64_t;
 
-// Hands over the range's rows as they come, to a `visit` that is quick and stores nothing. Returns
-// false if the leaf was rewritten or dropped.
+// Reads range `index` of the extent, spooling what the sink has no room for, and only then has it
+// stored. So a slow `store` holds no lock, and gets no row that a crash could erase. Returns the
+// range's checksum; none, having stored nothing, if the leaf was rewritten or dropped.
+[[nodiscard]] std::optional<Checksum> copy_range(Connection& connection, const CopyRequest& request,
+                                                 const Extent& extent, std::uint64_t index,
+                                                 SpoolSpace& spool_space, const RangeSink& sink);
+
+// What the checksums of the polled leaves' ranges would add up to if they were copied now.
+[[nodiscard]] Checksum polled_checksum(Connection& connection, const CopyRequest& request,
+                                       std::size_t rows_per_range);
+
+// Hands over the range's rows as they come, to a `visit` that is quick and stores nothing. After
+// DDL in the middle, it may have been given wrong rows, or some twice. Returns false if the leaf
+// was rewritten or dropped.
 [[nodiscard]] bool scan_range(Connection& connection, const CopyRequest& request,
                               const Extent& extent, std::uint64_t index,
                               const std::function<void(const RowBatch&)>& visit);

@@ -1,7 +1,9 @@
 #include "postgres/lookup.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <map>
+#include <optional>
 #include <string>
 
 #include "base/error.h"
@@ -10,80 +12,144 @@
 namespace walferry::postgres {
 namespace {
 
-// The last column is the schema of the key index's own equality, which an extension's type has
-// outside pg_catalog. Any other operator would not use the index.
-constexpr const char* kPresentColumns = R"(
-  SELECT a.attrelid::regclass, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod),
-    coalesce((SELECT o.oprnamespace::regnamespace::text
-      FROM pg_index i CROSS JOIN generate_series(0, i.indnkeyatts - 1) place
-      JOIN pg_opclass c ON c.oid = i.indclass[place]
-      JOIN pg_amop m ON m.amopfamily = c.opcfamily AND m.amoplefttype = c.opcintype
-        AND m.amoprighttype = c.opcintype
-      JOIN pg_operator o ON o.oid = m.amopopr AND o.oprname = '='
-      WHERE i.indrelid = a.attrelid AND i.indisunique AND i.indkey[place] = a.attnum
-      LIMIT 1), 'pg_catalog')
-  FROM pg_attribute a WHERE a.attrelid = $1 AND NOT a.attisdropped)";
+constexpr std::size_t kKeysPerLookup = 2000;
+constexpr std::size_t kBytesPerLookup = std::size_t{8} << 20;
+// Each key may be in another partition, whose indexes are locked with it. This many stay near the
+// share of the lock table that the server sets aside for one transaction.
+constexpr std::size_t kKeysPerPrunedStatement = 24;
 
-struct PresentColumn {
-  std::string name;
-  std::string type;
-  std::string operator_schema;
+struct Statement {
+  std::string sql;
+  Connection::Parameters parameters;
 };
 
-std::string lookup_sql(const LookupRequest& request, const std::string& table,
-                       const std::map<ColumnId, PresentColumn>& present) {
-  std::string values;
-  for (const ColumnId id : request.columns) {
-    const auto column = present.find(id);
-    values += column == present.end() ? ", NULL" : ", t." + column->second.name;
+class Lookup {
+ public:
+  Lookup(const LookupRequest& request, const TableAccess& access, const RowBatch& keys)
+      : request_(request), access_(access), keys_(keys) {}
+
+  FoundRows read(Connection& connection, std::size_t first) const {
+    const std::size_t last = std::min(first + kKeysPerLookup, keys_.rows());
+    FoundRows found{RowBatch(request_.columns.size()), {}, first};
+    // One statement runs even for no keys, so that a refusal of the table itself shows.
+    do {
+      const bool prunes = access_.partitioned() && found.end < last;
+      const std::size_t begin = found.end;
+      found.end = prunes ? std::min(begin + kKeysPerPrunedStatement, last) : last;
+      const Statement statement = prunes ? pruned(begin, found.end) : joined(begin, found.end);
+      // A transaction for each statement, so that the partitions' locks do not add up. It only
+      // reads, so its end needs no commit.
+      const Transaction transaction(connection, "BEGIN READ ONLY");
+      connection.query(access_.lock());
+      connection.query_rows(statement.sql, statement.parameters, [&](const Row& row) {
+        return take(row, begin + static_cast<std::size_t>(row.integer(0)) - 1, found);
+      });
+    } while (found.end < last && found.rows.bytes() < kBytesPerLookup);
+    return found;
   }
-  std::string arrays;
-  std::string names;
-  std::string matches;
-  for (std::size_t part = 1; part <= request.key.size(); ++part) {
-    const auto column = present.find(request.key[part - 1]);
-    if (column == present.end()) fail(Fault::kRejected, "a key column has been dropped");
-    arrays += fmt::format("{}${}::text[]", part == 1 ? "" : ", ", part);
-    names += fmt::format("k{}, ", part);
-    matches += fmt::format(" AND t.{} OPERATOR({}.=) k.k{}::{}", column->second.name,
-                           column->second.operator_schema, part, column->second.type);
+
+ private:
+  // Returns whether there is room for more.
+  bool take(const Row& row, std::size_t place, FoundRows& found) const {
+    if (found.rows.bytes() >= kBytesPerLookup && place != found.places.back()) {
+      found.end = place;
+      return false;
+    }
+    found.places.push_back(place);
+    found.rows.add_row({}, false);
+    for (std::size_t column = 0; column < found.rows.width(); ++column) {
+      const bool key = std::ranges::count(request_.key, request_.columns[column]) != 0;
+      found.rows.add(
+          row.cell(static_cast<int>(column) + 1, key ? Charset::Use::kKey : Charset::Use::kValue));
+    }
+    return true;
   }
-  // LIMIT keeps the planner to one index probe per key, and so to the keys' order.
-  return fmt::format(
-      "SELECT k.place, t.* FROM unnest({}) WITH ORDINALITY k({}place), "
-      "LATERAL (SELECT true{} FROM {}{} t WHERE ({}){} LIMIT 1) t ORDER BY k.place",
-      arrays, names, values, request.partitioned ? "" : "ONLY ", table, request.filter, matches);
-}
+
+  // `value` gives SQL for the text of each part of the key.
+  template <typename Value>
+  [[nodiscard]] std::string select(const std::string& place, const Value& value) const {
+    std::string sql = "SELECT " + place;
+    for (const ColumnId id : request_.columns) {
+      const TableAccess::Column* column = access_.column(id);
+      sql += ", " + (column == nullptr ? "NULL" : column->name);
+    }
+    sql += " " + access_.from_where();
+    for (std::size_t part = 0; part < request_.key.size(); ++part) {
+      const TableAccess::Column& column = access_.required_column(request_.key[part]);
+      sql += fmt::format(" AND {0}::{1} {2} {3}::{1}", column.name, column.base_type, column.equals,
+                         value(part));
+    }
+    // This keeps the planner to one index probe for each key.
+    return sql + (request_.unique ? " LIMIT 1" : "");
+  }
+
+  [[nodiscard]] Statement joined(std::size_t begin, std::size_t end) const {
+    Statement statement;
+    std::string arrays;
+    std::string names;
+    for (std::size_t part = 0; part < keys_.width(); ++part) {
+      ArrayText array;
+      for (std::size_t row = begin; row < end; ++row) array.add(keys_.cell(row, part).value_or(""));
+      statement.parameters.push_back(array.text());
+      arrays += fmt::format("{}${}::text[]", part == 0 ? "" : ", ", part + 1);
+      names += fmt::format("k{}, ", part);
+    }
+    statement.sql = fmt::format(
+        "SELECT found.* FROM unnest({}) WITH ORDINALITY _walferry_key({}place), LATERAL ({}) found "
+        "ORDER BY _walferry_key.place",
+        arrays, names, select("_walferry_key.place", [](std::size_t part) {
+          return fmt::format("_walferry_key.k{}", part);
+        }));
+    return statement;
+  }
+
+  // Only keys that are constants let the planner pass over a partition without locking it.
+  [[nodiscard]] Statement pruned(std::size_t begin, std::size_t end) const {
+    Statement statement;
+    for (std::size_t row = begin; row < end; ++row) {
+      const auto value = [&](std::size_t part) {
+        return quote_literal(keys_.cell(row, part).value_or(""));
+      };
+      statement.sql += fmt::format("{}({})", row == begin ? "" : " UNION ALL ",
+                                   select(std::to_string(row - begin + 1), value));
+    }
+    statement.sql += " ORDER BY 1";
+    return statement;
+  }
+
+  const LookupRequest& request_;
+  const TableAccess& access_;
+  const RowBatch& keys_;
+};
 
 }  // namespace
 
-void look_up(Connection& connection, const LookupRequest& request, const RowBatch& keys,
-             const std::function<bool(std::size_t, std::span<const Cell>)>& found) {
-  std::string table;
-  std::map<ColumnId, PresentColumn> present;
-  for (const Row& row : connection.query(kPresentColumns, {std::to_string(request.table)})) {
-    table = row.text(0);
-    present[static_cast<ColumnId>(row.integer(1))] = {quote_name(row.text(2)), row.text(3),
-                                                      row.text(4)};
-  }
-  if (present.empty()) return;
+FoundRows look_up(Pool& pool, const LookupRequest& request, const RowBatch& keys,
+                  std::size_t first) {
+  for (ReadTries tries;;) {
+    std::optional<TableAccess> access;
+    pool.use([&](Connection& source) {
+      access = TableAccess::find(source, request.source, request.key);
+    });
+    if (!access) return {RowBatch(request.columns.size()), {}, keys.rows(), true};
 
-  Connection::Parameters parameters;
-  for (std::size_t part = 0; part < keys.width(); ++part) {
-    ArrayText array;
-    for (std::size_t row = 0; row < keys.rows(); ++row)
-      array.add(keys.cell(row, part).value_or(""));
-    parameters.push_back(array.text());
-  }
-  std::vector<Cell> values(request.columns.size());
-  connection.query_rows(lookup_sql(request, table, present), parameters, [&](const Row& row) {
-    for (std::size_t column = 0; column < values.size(); ++column) {
-      const bool key = std::ranges::count(request.key, request.columns[column]) != 0;
-      values[column] =
-          row.cell(static_cast<int>(column) + 2, key ? Charset::Use::kKey : Charset::Use::kValue);
+    // A read that is cut short closes its connection, so this takes one for itself.
+    const auto is_current = [&] {
+      bool current = false;
+      pool.use([&](Connection& source) { current = access->is_current(source); });
+      return current;
+    };
+    try {
+      std::optional<FoundRows> found;
+      pool.use(
+          [&](Connection& source) { found = Lookup(request, *access, keys).read(source, first); });
+      if (is_current()) return std::move(*found);
+    } catch (const Error& error) {
+      if (tries.waits_out(error)) continue;
+      if (error.fault() != Fault::kRejected || is_current()) throw;
     }
-    return found(static_cast<std::size_t>(row.integer(0) - 1), values);
-  });
+    tries.outdated();
+  }
 }
 
 }  // namespace walferry::postgres

@@ -1,33 +1,38 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
-#include <span>
-#include <string>
 #include <vector>
 
 #include "model/row_batch.h"
-#include "postgres/connection.h"
+#include "postgres/pool.h"
+#include "postgres/table_access.h"
 
 namespace walferry::postgres {
 
 // Among `columns`, the transaction that wrote the row: PostgreSQL's number for xmin.
 constexpr ColumnId kWriterColumn = -2;
 
-// Columns go by number, so that a rename since the change does no harm.
 struct LookupRequest {
-  Oid table = 0;
-  bool partitioned = false;
+  RowSource source;
   std::vector<ColumnId> key;
   std::vector<ColumnId> columns;
-  // A condition on the table's columns, as from row_filter.
-  std::string filter = "true";
+  // Whether a key has one row at most, and an index that finds it.
+  bool unique = true;
 };
 
-// Reads the present values of the rows that have these keys, in the keys' order. `found` gets a
-// key's place and the values, NULL for a dropped column, and returns whether to go on; stopping
-// closes the connection. Nothing is found in a dropped table.
-void look_up(Connection& connection, const LookupRequest& request, const RowBatch& keys,
-             const std::function<bool(std::size_t, std::span<const Cell>)>& found);
+struct FoundRows {
+  // The request's columns, in the order of the keys. One that has been dropped is NULL.
+  RowBatch rows;
+  // For each row, the place of its key.
+  std::vector<std::size_t> places;
+  // The keys before this place are dealt with, whether or not they have a row.
+  std::size_t end = 0;
+  bool table_dropped = false;
+};
+
+// Reads the present values of the rows with these keys, from the key at `first` on. It goes as far
+// as a few megabytes allow, and at least one key.
+[[nodiscard]] FoundRows look_up(Pool& pool, const LookupRequest& request, const RowBatch& keys,
+                                std::size_t first);
 
 }  // namespace walferry::postgres

@@ -67,7 +67,8 @@ void read_numeric_modifier(std::int32_t modifier, Type& type) {
 
 }  // namespace
 
-TypeCatalog::TypeCatalog(Connection& connection, const std::set<Oid>& types) {
+TypeCatalog::TypeCatalog(Connection& connection, const std::set<Oid>& types)
+    : money_(connection.money()) {
   std::set<Oid> enums;
   for (const Row& row : connection.query(kTypes, {number_array(types)})) {
     if (row.oid(0) != 0) entries_[row.oid(0)].parts.push_back(row.oid(1));
@@ -101,6 +102,8 @@ void TypeCatalog::strip_domains(Oid& type, std::int32_t& modifier) const {
 
 std::string TypeCatalog::definition(Oid type) const {
   std::string text = entry(type).attributes;
+  if (builtin_kind(type) == Kind::kMoney && money_.scale != values::kUsualMoneyScale)
+    text += money_.locale;
   for (const auto& [oid, label] : entry(type).labels) {
     text += fmt::format("{}={};", oid, quote_literal(label));
   }
@@ -124,6 +127,10 @@ void TypeCatalog::describe(SourceColumn& column) const {
   }
   column.type.kind = entry(type).is_enum ? Kind::kEnum : builtin_kind(type);
   if (column.type.kind == Kind::kNumeric) read_numeric_modifier(modifier, column.type);
+  if (column.type.kind == Kind::kMoney && money_.scale != values::kUsualMoneyScale) {
+    column.type.precision = values::kMoneyPrecision;
+    column.type.scale = money_.scale;
+  }
 }
 
 std::set<Oid> TypeCatalog::composites() const {

@@ -36,6 +36,7 @@ class TypeCatalog {
   void strip_domains(Oid& type, std::int32_t& modifier) const;
   [[nodiscard]] std::string definition(Oid type) const;
 
+  MoneyFormat money_;
   std::map<Oid, Entry> entries_;
 };
 

@@ -76,8 +76,8 @@ void read_binary_rows(FuzzedDataProvider& input) {
        {"numeric_out numeric_send", Kind::kNumeric},
        {"date_out date_send", Kind::kDate},
        {"timestamp_out timestamp_send", Kind::kTimestamp}});
-  const postgres::CopyColumn column{
-      "v", {.kind = kind, .scale = input.ConsumeIntegralInRange(0, 76)}, true};
+  const postgres::CopyColumn column{{.kind = kind, .scale = input.ConsumeIntegralInRange(0, 76)},
+                                    true};
   const std::string functions = name;
   auto reader = postgres::BinaryRowReader::make({&column, 1}, {&functions, 1}).value();
   walferry::RowBatch rows(1);

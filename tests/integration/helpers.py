@@ -16,8 +16,8 @@ BIG = "(SELECT string_agg(md5(g::text), '') FROM generate_series(1, 2000) g)"
 # What walferry sends for each range of a load, and for each batch of rows.
 COPY = "COPY ("
 INSERT_INTO = "INSERT INTO `{0.database}`.`{0.table}`"
-# What takes a range's lock, just before its COPY, in a table of plain types.
-LOCK = "ARRAY[pg_typeof("
+# What takes a range's lock, just before its COPY.
+LOCK = "PREPARE walferry_lock"
 
 
 def scaled(quick, full):

@@ -12,6 +12,10 @@ CHANGES = {
     "rows move": ["UPDATE logs SET id = 151 WHERE id = 1", "UPDATE logs SET id = 1 WHERE id = 101"],
     "created": ["CREATE TABLE logs_2 PARTITION OF logs FOR VALUES FROM (200) TO (300); "
                 "INSERT INTO logs VALUES (200, 1)"],
+    "created, filled and emptied": ["""
+        CREATE TABLE logs_2 PARTITION OF logs FOR VALUES FROM (200) TO (300);
+        INSERT INTO logs SELECT generate_series(200, 249); TRUNCATE logs_2;
+        INSERT INTO logs VALUES (150), (201, 1)"""],
     "attached": [LOOSE, ATTACH, "UPDATE logs SET v = 2 WHERE id = 300"],
     "detached": ["ALTER TABLE logs DETACH PARTITION logs_0"],
     "detached concurrently": ["ALTER TABLE logs DETACH PARTITION logs_1 CONCURRENTLY"],
@@ -62,6 +66,7 @@ def test_partitions_change_while_walferry_is_down(ferry, source, logs, statement
 @pytest.mark.every_destination
 def test_a_pattern_takes_the_parent_and_not_its_partitions(ferry, source, logs, destination):
     ferry.follow()
+    change_and_compare(ferry, source, CHANGES["created, filled and emptied"])
     change_and_compare(ferry, source, CHANGES["rows move"] + CHANGES["one truncated"])
     assert {name.removesuffix("_current") for name in destination.tables(source.name)} == {"logs"}
 

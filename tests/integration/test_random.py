@@ -10,7 +10,7 @@ import random
 import pytest
 
 from tests.integration.helpers import scaled
-from tests.integration.workload import Workload
+from tests.integration.workload import KINDS, LETTERS, Workload
 from tests.support.destination import TableName
 from tests.support.system import wait_for
 
@@ -58,13 +58,20 @@ def play(ferry, pick, transact, compare):
     compare()
 
 
-def test_one_source(ferry, source, seed):
+def add_source(ferry, name, turn, **settings):
+    """Each encoding has its turn, with each amount of DDL."""
+    encoding = list(LETTERS)[(turn + turn // 3) % len(LETTERS)]
+    return ferry.add_source(name, options=f"ENCODING '{encoding}'", **settings)
+
+
+def test_one_source(ferry, seed):
     pick = random.Random(seed)
+    source = add_source(ferry, "src", seed - 1)
     workload = Workload(source, pick)
     tables = ["t1", "t2", "t3"]
     ferry.configure(tables=["public.t*"])
-    for table in tables:
-        workload.create_table(table)
+    for table, kind in zip(tables, KINDS):
+        workload.create_table(table, kind)
     # Much DDL means many reloads, which would mend what the stream got wrong before it is seen.
     ddl = [0, 3, 1][seed % 3]
     steps = workload.row_steps() | {workload.alter_columns: 3 * ddl, workload.alter_table: ddl}
@@ -74,6 +81,8 @@ def test_one_source(ferry, source, seed):
             tables.append(f"t{len(tables) + 1}")
             workload.create_table(tables[-1])
         workload.transaction(tables, steps)
+        if workload.chance(0.1):
+            workload.swap_names_briefly(tables)
 
     def compare():
         for table in tables:
@@ -84,7 +93,7 @@ def test_one_source(ferry, source, seed):
 
 def test_a_table_unified_over_two_sources(ferry, seed):
     pick = random.Random(seed)
-    workloads = [Workload(ferry.add_source(name, tables=["t"]), random.Random(seed))
+    workloads = [Workload(add_source(ferry, name, seed, tables=["t"]), random.Random(seed))
                  for name in ("jp", "us")]
     # With one seed they make the same table, and rows with the same keys. Then they part ways.
     for workload in workloads:

@@ -10,9 +10,13 @@ from tests.integration.samples import USER_TYPES, samples_for, sql_value
 
 KEYS = 60
 PARTITION_SIZE = 20
+KINDS = ["plain", "partitioned", "inherited"]
 KEY_TYPES = ["integer", "bigint", "text", "numeric(9,3)"]
 # A random step may break a constraint, or not apply to the table as it is by then.
-REFUSALS = (psycopg.IntegrityError, psycopg.DataError, psycopg.errors.InvalidObjectDefinition)
+REFUSALS = (psycopg.IntegrityError, psycopg.DataError, psycopg.errors.InvalidObjectDefinition,
+            psycopg.errors.DatatypeMismatch)
+# For each of the databases' encodings, the characters beyond ASCII that it is given.
+LETTERS = {"UTF8": None, "WIN1252": "größe€Œÿ", "EUC_JP": "größe日本表ｱ"}
 
 
 class Workload:
@@ -21,11 +25,23 @@ class Workload:
     def __init__(self, source, random):
         self.source = source
         self.random = random
-        self.samples = samples_for(source.server)
+        self.letters = LETTERS[source.value("SHOW server_encoding")]
+        self.samples = {type_name: [text for text in texts if self.can_store(text or "")]
+                        for type_name, texts in samples_for(source.server).items()}
         self.names_used = 0
         source.run(USER_TYPES)
         # Most transactions of more than a few rows are then streamed while they are open.
         source.admin(f"ALTER DATABASE {source.name} SET logical_decoding_work_mem = '64kB'")
+
+    def can_store(self, text):
+        return not self.letters or all(each.isascii() or each in self.letters for each in text)
+
+    def character(self):
+        if self.chance(0.5):
+            return chr(self.random.randint(1, 0x7F))
+        if self.letters:
+            return self.random.choice(self.letters)
+        return chr(self.random.randint(1, 0xD7FF))
 
     def run(self, statement):
         print(f"{self.source.name}: {statement[:300]}")
@@ -63,8 +79,7 @@ class Workload:
             "numeric(38,10)": lambda: f"{pick.randrange(-10**37, 10**37)}e-{pick.randint(10, 40)}",
             "bytea": lambda: "\\x" + pick.randbytes(pick.randrange(40)).hex(),
             "date": lambda: f"J{pick.randint(2415021, 2561117)}",
-            "text": lambda: "".join(chr(pick.randint(1, pick.choice([0x7F, 0xD7FF])))
-                                    for _ in range(pick.randrange(20))),
+            "text": lambda: "".join(self.character() for _ in range(pick.randrange(20))),
         }.get(type_name)
         text = invented() if invented and self.chance(0.7) else pick.choice(self.samples[type_name])
         return f"{sql_value(text)}::{type_name}"
@@ -79,10 +94,19 @@ class Workload:
             "SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = %s::regclass "
             "ORDER BY inhrelid", table)]
 
-    def create_table(self, table):
+    def is_partitioned(self, table):
+        return self.source.value("SELECT relkind = 'p' FROM pg_class WHERE oid = %s::regclass",
+                                 table)
+
+    def create_child(self, table):
+        key = self.random.choice(["PRIMARY KEY (id)"] * 3 + [""])
+        return f"CREATE TABLE {self.new_name('p')} ({key}) INHERITS ({table})"
+
+    def create_table(self, table, kind=None):
+        kind = kind or self.random.choice(KINDS)
         columns = "".join(f", {self.new_name()} {self.any_type()}"
                           for _ in range(self.random.randint(0, 6)))
-        partitioned = self.chance(0.35)
+        partitioned = kind == "partitioned"
         self.run(f"CREATE TABLE {table} (id int, part {self.random.choice(KEY_TYPES)} DEFAULT 1 "
                  f"NOT NULL{columns}, PRIMARY KEY ({self.random.choice(['id', 'id, part'])}))"
                  + (" PARTITION BY RANGE (id)" if partitioned else ""))
@@ -90,6 +114,9 @@ class Workload:
             for first in range(0, KEYS, PARTITION_SIZE):
                 self.run(f"CREATE TABLE {self.new_name('p')} PARTITION OF {table} "
                          f"FOR VALUES FROM ({first}) TO ({first + PARTITION_SIZE})")
+        elif kind == "inherited":
+            for _ in range(2):
+                self.run(self.create_child(table))
         elif self.chance(0.3):
             self.run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
         for _ in range(4):
@@ -101,6 +128,8 @@ class Workload:
 
     def insert(self, table):
         columns = self.columns(table)
+        if not self.is_partitioned(table):
+            table = self.random.choice([table, *self.partitions(table)])
         values = "".join(f", {self.value(type_name)}" for type_name in columns.values())
         return (f"INSERT INTO {table} ({', '.join(['id', *columns])}) SELECT id{values} "
                 f"FROM generate_series(0, {KEYS - 1}) id WHERE {self.some_rows()} "
@@ -138,7 +167,8 @@ class Workload:
 
     def alter_table(self, table):
         if partitions := self.partitions(table):
-            return self.replace_partition(table, self.random.choice(partitions))
+            replace = self.replace_partition if self.is_partitioned(table) else self.replace_child
+            return replace(table, self.random.choice(partitions))
         return self.random.choice([
             f"ALTER TABLE {table} REPLICA IDENTITY {self.random.choice(['FULL', 'DEFAULT'])}",
             f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey, "
@@ -152,6 +182,22 @@ class Workload:
             f"DROP TABLE {partition}; CREATE TABLE {partition} PARTITION OF {table} {bounds}",
             f"ALTER TABLE {table} DETACH PARTITION {partition}; {self.delete(partition)}; "
             f"ALTER TABLE {table} ATTACH PARTITION {partition} {bounds}"])
+
+    def replace_child(self, table, child):
+        return self.random.choice([
+            self.create_child(table), f"DROP TABLE {child}; {self.create_child(table)}",
+            f"ALTER TABLE {child} NO INHERIT {table}; {self.delete(child)}; "
+            f"ALTER TABLE {child} INHERIT {table}"])
+
+    def swap_names_briefly(self, tables):
+        """Just after an update, whose large values are then read while the names are wrong."""
+        one, other = self.random.sample(tables, 2)
+        swap = (f"ALTER TABLE {one} RENAME TO aside; ALTER TABLE {other} RENAME TO {one}; "
+                f"ALTER TABLE aside RENAME TO {other}")
+        self.attempt(f"UPDATE {one} SET part = part")
+        self.run(f"{swap}; SELECT pg_sleep(0.05)")
+        self.run("SELECT pg_sleep(0.02)")
+        self.run(swap)
 
     def transaction(self, tables, steps, depth=0):
         """`steps` maps the methods that make statements to their weights."""

@@ -71,8 +71,17 @@ TEST(Decimals, ReportWhatDoesNotFit) {
 }
 
 TEST(Decimals, HoldAllOfMoney) {
-  EXPECT_EQ(fitted("-$92,233,720,368,547,758.08", kMoneyPrecision, kMoneyScale),
+  EXPECT_EQ(fitted(money_as_numeric("-$92,233,720,368,547,758.08", 2), kMoneyPrecision, 2),
             as("-92233720368547758.08"));
+}
+
+TEST(Money, IsReadInAnyNotation) {
+  EXPECT_EQ(money_as_numeric("￥-1,000", 0), "-1000");
+  EXPECT_EQ(money_as_numeric("1.000 kr", 0), "1000");
+  EXPECT_EQ(money_as_numeric("د.ك. 1,000.005-", 3), "-1000.005");
+  EXPECT_EQ(money_as_numeric("(0,050 €)", 3), "-0.050");
+  EXPECT_EQ(money_as_numeric("1.5", 3), "1.5");
+  EXPECT_EQ(money_as_numeric("free", 2), "");
 }
 
 TEST(Decimals, KeepEveryDigitAtAnyPrecision) {

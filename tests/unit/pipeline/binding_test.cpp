@@ -27,7 +27,7 @@ class BindingTest : public testing::Test, public SampleTable {
  public:
   [[nodiscard]] Binding binding() const {
     return {std::make_shared<const Route>(
-                Route{nullptr, 0, 0, state.spec, state.shape, state.earlier_layouts}),
+                Route{nullptr, 0, 0, 0, state.spec, state.shape, state.earlier_layouts}),
             relation};
   }
   [[nodiscard]] Chunk rows_of(const RowChange& change) const {

@@ -29,7 +29,8 @@ class Excluding : public testing::Test {
   Oid create(const std::string& name, const std::vector<std::string>& columns, Oid parent = 0) {
     const Oid oid = next_oid++;
     postgres::SourceTable& table = tables[oid];
-    table.entry = {oid, TablePattern::parse(name).name(), parent};
+    table.entry = {oid, TablePattern::parse(name).name()};
+    if (parent != 0) table.entry.ancestors = {parent};
     table.indexes = {{"key", oid, {columns.front()}, true, true}};
     for (const std::string& column : columns) {
       table.columns.push_back({.id = ++table.last_column, .name = column, .not_null = true});
@@ -203,7 +204,7 @@ TEST_F(Excluding, ParentsAndChildrenShareTheirExclusions) {
   create("b_1", {"id", "x", "y"}, create("b", {"id", "x", "y"}));
   EXPECT_EQ(copy_of("a_1"), "id y");
   EXPECT_EQ(copy_of("b"), "id x");
-  tables.at(child).entry.parent = 0;
+  tables.at(child).entry.ancestors.clear();
   EXPECT_EQ(copy_of("a_1"), "id y");
 }
 
@@ -214,10 +215,10 @@ TEST_F(Excluding, AnExcludedTableStaysOutUntilItIsNamed) {
   const Oid events = create("events", {"id"});
   look();
   rename(audit, "trail");
-  tables.at(part).entry.parent = 0;
+  tables.at(part).entry.ancestors.clear();
   EXPECT_THAT(copy_of("trail"), HasSubstr("is skipped"));
   EXPECT_THAT(copy_of("part"), HasSubstr("is skipped"));
-  tables.at(part).entry.parent = events;
+  tables.at(part).entry.ancestors = {events};
   EXPECT_THAT(copy_of("events"), HasSubstr("cannot be replicated"));
 
   configure("exclude_tables = ['audit']\ntables = ['trail', 'events']");

@@ -34,7 +34,7 @@ struct SampleTable {
 
   [[nodiscard]] Wanted wanted() const {
     std::vector<std::string> notices;
-    return plan_table(catalog, table, source, settings, excluded, notices);
+    return plan_table(catalog, table, source, settings, excluded, nullptr, notices);
   }
 
   [[nodiscard]] ReplicaState loaded() const {
