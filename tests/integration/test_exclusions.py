@@ -231,6 +231,20 @@ def test_a_parent_does_not_bring_what_is_excluded_from_its_partition(ferry, sour
     assert_no_email(ferry, "p", timeout=0)
 
 
+@pytest.mark.parametrize("table", ["users", "staff"])
+def test_inheritance_shares_exclusions_as_partitions_do(ferry, source, table):
+    create_users(source)
+    source.run("CREATE TABLE staff (PRIMARY KEY (id)) INHERITS (users)")
+    add_a_user(source, "staff", 2)
+    ferry.configure(exclude_tables=["staff"])
+    assert_refused(ferry, "public.users ", "public.staff", "exclude_tables")
+    ferry.configure(tables=[table], exclude_tables=[])
+    ferry.configure_table("users", exclude_columns=["email"])
+    ferry.configure_table("staff", exclude_columns=["city"])
+    ferry.once()
+    ferry.wait_until_equal(table, f"SELECT id FROM {table}", timeout=0)
+
+
 def test_an_excluded_table_stays_out_under_any_name(ferry, source, partitions):
     create_numbers(source)
     create_numbers(source, "audit", rows=5)
