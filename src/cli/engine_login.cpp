@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <cstdlib>
 #include <optional>
 #include <regex>
 #include <string_view>
@@ -22,8 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kPasswordVariable = "WALFERRY_ENGINE_PASSWORD";
-
 // What the engine has when it is given no users.
 constexpr std::string_view kUsualUsers = R"(<clickhouse>
   <users><default><named_collection_control>1</named_collection_control></default></users>
@@ -40,7 +37,7 @@ constexpr const char* kWaysIn = R"(<clickhouse>
     <password_sha256_hex remove="1"/>
     <password_double_sha1_hex remove="1"/>
     <auth_methods replace="1">
-      <owner><password from_env="{}"/></owner>
+      <owner><password>{}</password></owner>
       <start_up>
         <http_authentication><server>start_up</server><scheme>basic</scheme></http_authentication>
       </start_up>
@@ -48,6 +45,27 @@ constexpr const char* kWaysIn = R"(<clickhouse>
   </default></users>
 </clickhouse>
 )";
+
+// Merged over the configuration. The engine's command line would not do: the file outranks it.
+constexpr const char* kLoginSettings = R"(<clickhouse>
+  <users_config replace="1">{}</users_config>
+  <http_authentication_servers>
+    <start_up replace="1">
+      <uri>http://127.0.0.1:{}/</uri>
+      <max_tries>1</max_tries>
+      <receive_timeout_ms>60000</receive_timeout_ms>
+    </start_up>
+  </http_authentication_servers>
+</clickhouse>
+)";
+
+std::string xml_text(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    escaped += c == '<' || c == '>' || c == '&' ? fmt::format("&#{:d};", c) : std::string(1, c);
+  }
+  return escaped;
+}
 
 std::string without_xml_comments(std::string text) {
   for (std::size_t at = 0; (at = text.find("<!--", at)) != std::string::npos;) {
@@ -68,31 +86,38 @@ std::optional<fs::path> users_file_of(const fs::path& config_file) {
   return fs::absolute(config_file).parent_path() / found.str(1);
 }
 
-// The engine merges into a file NAME.xml what is in the folders `conf.d` and `NAME.d` beside it, in
-// the order of their paths. So links to the owner's file and folders, in a folder of ours, give the
-// same users, and a file that sorts last has the last word. Returns the main file.
-fs::path write_users(const fs::path& folder, const fs::path& config_file) {
-  const std::optional<fs::path> own = users_file_of(config_file);
-  if (own && !fs::is_regular_file(*own)) {
+// Names that are taken in `to` stay as they are.
+void link_entries(const fs::path& from, const fs::path& to) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(from, ignored)) {
+    fs::create_symlink(entry, to / entry.path().filename(), ignored);
+  }
+}
+
+// Returns a path at which the engine reads `file` with `amendment` merged over it, and changes
+// nothing of the owner's. The engine merges into NAME.xml what is in `NAME.d` and `conf.d` beside
+// it, in the order of the paths. So `mirror` gets links to all that is beside the file, which the
+// file may name, and both folders get a part that sorts last.
+fs::path amend(const fs::path& file, const std::string& amendment, const fs::path& mirror) {
+  for (const std::string& parts : {file.stem().string() + ".d", std::string("conf.d")}) {
+    fs::create_directories(mirror / parts);
+    write_private_file(mirror / parts / "~walferry.xml", amendment);
+    link_entries(file.parent_path() / parts, mirror / parts);
+  }
+  fs::create_symlink(file, mirror / file.filename());
+  link_entries(file.parent_path(), mirror);
+  return mirror / file.filename();
+}
+
+fs::path own_or_usual_users(const fs::path& config_file, const fs::path& folder) {
+  if (const std::optional<fs::path> own = users_file_of(config_file)) {
+    if (fs::is_regular_file(*own)) return *own;
     fail(Fault::kConfig, "--config-file: its users should be in {}, and there is no such file",
          own->string());
   }
-  fs::path users = folder / "users.xml";
-  fs::remove_all(folder);
-  fs::create_directories(folder / "users.d");
-  write_private_file(folder / "users.d/~password.xml",
-                     fmt::format(fmt::runtime(kWaysIn), kPasswordVariable));
-  if (!own) {
-    write_private_file(users, kUsualUsers);
-    return users;
-  }
-  fs::create_symlink(*own, users.replace_extension(own->extension()));
-  fs::create_symlink(own->parent_path() / "conf.d", folder / "conf.d");
-  std::error_code absent;
-  for (const auto& part : fs::directory_iterator(fs::path(*own).replace_extension("d"), absent)) {
-    fs::create_symlink(part, folder / "users.d" / part.path().filename());
-  }
-  return users;
+  fs::create_directories(folder);
+  write_private_file(folder / "users.xml", kUsualUsers);
+  return folder / "users.xml";
 }
 
 // The socket is never closed: it keeps the port, or a stranger could answer there in its place.
@@ -111,21 +136,19 @@ void approve_one_login(int listener) {
 
 }  // namespace
 
-std::vector<std::string> require_password(const std::string& password, const fs::path& data_folder,
-                                          const fs::path& config_file) {
-  setenv(kPasswordVariable, password.c_str(), 1);
-  const fs::path users = write_users(fs::absolute(data_folder) / "walferry-users", config_file);
+fs::path require_password(const std::string& password, const fs::path& data_folder,
+                          const fs::path& config_file) {
+  const fs::path folder = fs::absolute(data_folder) / "walferry-login";
+  fs::remove_all(folder);
+  const fs::path users =
+      amend(own_or_usual_users(config_file, folder / "usual"),
+            fmt::format(fmt::runtime(kWaysIn), xml_text(password)), folder / "users");
   LoopbackListener authenticator = listen_on_loopback();
   std::thread(approve_one_login, authenticator.socket.release()).detach();
-  return {
-      "--users_config=" + users.string(),
-      // The engine reads a section's keys only if the section itself is there.
-      "--http_authentication_servers=",
-      fmt::format("--http_authentication_servers.start_up.uri=http://127.0.0.1:{}/",
-                  authenticator.port),
-      "--http_authentication_servers.start_up.max_tries=1",
-      "--http_authentication_servers.start_up.receive_timeout_ms=60000",
-  };
+  return amend(
+      fs::absolute(config_file),
+      fmt::format(fmt::runtime(kLoginSettings), xml_text(users.string()), authenticator.port),
+      folder / "config");
 }
 
 }  // namespace walferry::cli

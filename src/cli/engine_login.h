@@ -2,15 +2,13 @@
 
 #include <filesystem>
 #include <string>
-#include <vector>
 
 namespace walferry::cli {
 
-// Makes the engine ask the user `default` for `password`, on every port, and returns the settings
-// that do so, for the engine's command line. None of them holds the password. Other users that
-// `config_file` defines are kept. Call it before the process has a second thread.
-[[nodiscard]] std::vector<std::string> require_password(const std::string& password,
-                                                        const std::filesystem::path& data_folder,
-                                                        const std::filesystem::path& config_file);
+// Returns a configuration like `config_file`, under which the engine asks the user `default` for
+// `password` on every port. Other users are kept. It is good for one start, in this process.
+[[nodiscard]] std::filesystem::path require_password(const std::string& password,
+                                                     const std::filesystem::path& data_folder,
+                                                     const std::filesystem::path& config_file);
 
 }  // namespace walferry::cli

@@ -81,8 +81,7 @@ class LocalClickHouseCommand final : public Command {
     const Descriptor lock = lock_data_folder(data_);
     check_arguments();
     if (config_file_.empty()) config_file_ = write_default_config(data_);
-    std::vector<std::string> settings;
-    if (!no_password_) settings = require_password(ensure_password(data_), data_, config_file_);
+    if (!no_password_) config_file_ = require_password(ensure_password(data_), data_, config_file_);
     announce_server(lock, address());
 
     // The engine serves for as long as its last query runs, and that query reads this pipe.
@@ -93,7 +92,7 @@ class LocalClickHouseCommand final : public Command {
 
     // The engine's static destructors are not safe to run beside its threads.
     try {
-      run_engine(library, engine_arguments(pipe.read_end.number(), settings));
+      run_engine(library, engine_arguments(pipe.read_end.number()));
     } catch (const Error& error) {
       log::error("{}", error.what());
       std::_Exit(error.fault() == Fault::kConfig ? kExitUsage : kExitFailed);
@@ -118,9 +117,8 @@ class LocalClickHouseCommand final : public Command {
     }
   }
 
-  [[nodiscard]] std::vector<std::string> engine_arguments(
-      int pipe, const std::vector<std::string>& settings) const {
-    std::vector<std::string> arguments = {
+  [[nodiscard]] std::vector<std::string> engine_arguments(int pipe) const {
+    return {
         "--config-file=" + fs::absolute(config_file_).string(),
         "--path=" + fs::absolute(data_).string(),
         "--listen_host=127.0.0.1",
@@ -130,11 +128,7 @@ class LocalClickHouseCommand final : public Command {
         fmt::format("--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
                     "SELECT * FROM file('/dev/fd/{}', RawBLOB) FORMAT Null",
                     pipe),
-        // What follows overrides the configuration file.
-        "--",
     };
-    arguments.insert(arguments.end(), settings.begin(), settings.end());
-    return arguments;
   }
 
   [[nodiscard]] ServerAddress address() const {

@@ -152,12 +152,17 @@ def test_the_owner_may_choose_the_password(ferry, local):
     assert file.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_configuration_keeps_its_users_and_cannot_leave_default_open(ferry):
-    (ferry.folder / "settings.xml").write_text(
-        f"<clickhouse>{users_xml({'reader': 'old'})}</clickhouse>")
+@pytest.mark.parametrize("named_by", [
+    "<users_config>settings.xml</users_config>",
+    "<user_directories><users_xml><path>settings.xml</path></users_xml></user_directories>",
+], ids=["users_config", "user_directories"])
+def test_a_configuration_keeps_its_users_and_cannot_leave_default_open(ferry, named_by):
+    users = users_xml({"reader": "old"}).partition("</users_config>")[2]
+    (ferry.folder / "settings.xml").write_text(f"<clickhouse>{named_by}{users}</clickhouse>")
     (ferry.folder / "settings.d").mkdir()
     (ferry.folder / "settings.d/reader.xml").write_text(
-        "<clickhouse><users><reader><password>new</password></reader></users></clickhouse>")
+        '<clickhouse><users><reader><password replace="1">new</password></reader></users>'
+        '</clickhouse>')
     _, port = serve(ferry, "--config-file", "settings.xml")
     assert not lets_in(port)
     assert lets_in(port, password_of(ferry))
