@@ -22,8 +22,6 @@ namespace {
 constexpr std::size_t kKeysPerLookup = 5'000;
 constexpr std::size_t kBatchBytes = 4 * kMiB;
 constexpr std::size_t kSieveBytes = 120 * kMiB;
-// A statement locks every leaf that it may read, and their indexes.
-constexpr std::size_t kMostLeavesAtOnce = 64;
 
 void add_values(std::span<const Cell> values, Version version, RowBatch& rows) {
   rows.add_row(version, false);
@@ -50,9 +48,11 @@ TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination
   for (const auto& [oid, leaf] : wanted.shape.leaves) leaves_.push_back(oid);
   const bool inherited = wanted.spec.has_child_column();
   // Each inheritance child has a row filter of its own.
-  at_once_ = leaves_.size() <= kMostLeavesAtOnce && !(inherited && wanted.filtered_by != 0);
+  at_once_ =
+      leaves_.size() <= postgres::kMostLeavesAtOnce && !(inherited && wanted.filtered_by != 0);
 
-  postgres::LookupRequest lookup{{oid(), 0, wanted.filtered_by}, copy_.key, {}, !inherited};
+  postgres::LookupRequest lookup{
+      {oid(), 0, wanted.filtered_by}, copy_.key, {}, !inherited, leaves_.size()};
   for (const postgres::CopyColumn& column : copy_.columns) lookup.columns.push_back(column.id);
   lookup.columns.push_back(postgres::kWriterColumn);
   for (const postgres::Oid leaf :

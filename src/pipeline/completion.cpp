@@ -18,7 +18,7 @@ namespace {
 constexpr std::size_t kCompletedBytes = std::size_t{8} << 20;
 constexpr std::size_t kKeysPerCopyRead = 500;
 // With more, going through the partitioned table is the quicker way to a row.
-constexpr std::size_t kMostPartitionsToTry = 8;
+constexpr std::size_t kMostPartitionsToTry = 64;
 
 using Rows = std::vector<const PendingRow*>;
 
@@ -53,11 +53,7 @@ class Completion {
       std::ranges::copy_if(read_source(leaf, rows), std::back_inserter(gone),
                            [&](const PendingRow* row) { return must_survive(*row); });
     }
-    for (std::span<const PendingRow* const> left = gone; !left.empty();) {
-      const std::size_t count = std::min(left.size(), kKeysPerCopyRead);
-      read_copy(left.first(count));
-      left = left.subspan(count);
-    }
+    read_copy(gone);
     send();
   }
 
@@ -101,6 +97,7 @@ class Completion {
   Rows read_source(postgres::Oid leaf, const Rows& rows) {
     if (rows.empty()) return {};
     postgres::LookupRequest request{{feed_.table, leaf}};
+    request.leaves = feed_.leaves;
     std::vector<std::size_t> key = spec_.key;
     if (spec_.has_child_column()) key.pop_back();
     for (const std::size_t at : key) request.key.push_back(spec_.columns[at].id);
@@ -147,27 +144,51 @@ class Completion {
     return missing;
   }
 
-  void read_copy(std::span<const PendingRow* const> rows) {
-    RowBatch keys(spec_.columns.size());
+  void read_copy(const Rows& rows) {
+    // By a key's digest, since its text may not be the same once it has been stored.
+    std::map<std::uint64_t, const PendingRow*> by_first_key;
+    std::map<Version, const PendingRow*> by_earlier_version;
+    std::map<std::uint64_t, RowRef> keys;
+    RowBatch one(spec_.columns.size());
+    const auto ask_for = [&](RowRef change) {
+      one.clear();
+      add_key(change, one);
+      return keys.emplace(destination_.digest(target_, one).front().key, change).first->first;
+    };
     for (const PendingRow* row : rows) {
-      keys.add_row({}, true);
-      for (std::size_t at = 0; at < keys.width(); ++at) {
-        keys.add(spec_.columns[at].locates ? row->first_change->cell(at) : Cell());
+      by_first_key[ask_for(*row->first_change)] = row;
+      for (const EarlierChange* link = row->earlier; link != nullptr; link = link->before) {
+        ask_for(link->change);
+        by_earlier_version[link->change.version()] = row;
       }
     }
-    // A key's text may not be the same once it has been stored, but its digest is.
-    std::map<std::uint64_t, const PendingRow*> by_key;
-    const std::vector<RowDigest> digests = destination_.digest(target_, keys);
-    for (std::size_t at = 0; at < rows.size(); ++at) by_key[digests[at].key] = rows[at];
 
-    destination_.read_latest(target_, keys, [&](const RowBatch& stored) {
-      const auto found = by_key.find(destination_.digest(target_, stored).front().key);
-      if (found == by_key.end()) return;
-      const PendingRow& row = *found->second;
-      // A version that is not older comes from an earlier try, which has stored this change too.
-      if (stored.version(0) >= row.first_change->version()) return;
-      add(row, [&](std::size_t column) { return stored.cell(0, column); });
-    });
+    // Any other version is of another row that has taken the key, or no older than the change.
+    const auto owner_of = [&](const RowBatch& stored) -> const PendingRow* {
+      const auto earlier = by_earlier_version.find(stored.version(0));
+      if (earlier != by_earlier_version.end()) return earlier->second;
+      const auto first = by_first_key.find(destination_.digest(target_, stored).front().key);
+      return first != by_first_key.end() &&
+                     stored.version(0) < first->second->first_change->version()
+                 ? first->second
+                 : nullptr;
+    };
+    std::set<const PendingRow*> done;
+    for (auto key = keys.begin(); key != keys.end();) {
+      RowBatch some(spec_.columns.size());
+      for (; key != keys.end() && some.rows() < kKeysPerCopyRead; ++key) add_key(key->second, some);
+      destination_.read_latest(target_, some, [&](const RowBatch& stored) {
+        const PendingRow* row = owner_of(stored);
+        if (row == nullptr || !done.insert(row).second) return;
+        add(*row, [&](std::size_t column) { return stored.cell(0, column); });
+      });
+    }
+  }
+
+  void add_key(RowRef change, RowBatch& keys) const {
+    keys.add_row({}, true);
+    for (std::size_t at = 0; at < keys.width(); ++at)
+      keys.add(spec_.columns[at].locates ? change.cell(at) : Cell());
   }
 
   // `value` gives the columns that no earlier change has.

@@ -37,6 +37,12 @@ bool has_column(const SourceTable& table, const std::string& name) {
   return std::ranges::count(table.columns, name, &SourceColumn::name) != 0;
 }
 
+// As users_new or _users_gho is named after users.
+bool is_named_after(const TableName& twin, const TableName& original) {
+  return twin.space == original.space && twin.table != original.table &&
+         twin.table.find(original.table) != std::string::npos;
+}
+
 class Decider {
  public:
   Decider(const SourceConfig& source, const postgres::Catalog& catalog, const Known& known)
@@ -63,6 +69,7 @@ class Decider {
       } else {
         newcomers.push_back(&table);
         suspect_renames(table);
+        suspect_twin(table);
       }
     }
     const Names barred = barred_names();
@@ -70,6 +77,7 @@ class Decider {
       withhold(*table, barred);
       decide(*table);
     }
+    for (const auto& [oid, table] : catalog_.tables) withhold_whole_rows(table);
     remember();
     return std::move(result_);
   }
@@ -190,6 +198,61 @@ class Decider {
     }
   }
 
+  // A migration tool makes a twin of a table, named after it, and alters that before it is seen.
+  void suspect_twin(const SourceTable& twin) {
+    for (const auto& [oid, original] : catalog_.entries) {
+      if (!is_named_after(twin.entry.name, original.name)) continue;
+      const std::vector<std::string>& names = original.column_names;
+      const auto shared = static_cast<std::size_t>(
+          std::ranges::count_if(names, [&](const auto& name) { return has_column(twin, name); }));
+      if (shared == 0 || shared + 1 < names.size()) continue;
+      if (is_excluded(original.name) && (shared > 1 || twin.columns.size() == names.size())) {
+        memories_.at(twin.entry.oid).other_names.insert(original.name);
+      }
+      // The one column that it lacks may be the one that it has in that place.
+      for (std::size_t at = 0; at < std::min(names.size(), twin.columns.size()); ++at) {
+        if (!has_column(twin, names[at]) && std::ranges::count(names, twin.columns[at].name) == 0 &&
+            excludes(original, names[at])) {
+          add_alias(twin.columns[at].name, names[at]);
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] bool excludes(const TableEntry& table, const std::string& column) const {
+    const Memory& memory = memories_.at(table.oid);
+    return reason_to_exclude(memory, memory.other_names, column).has_value();
+  }
+
+  // A column of another table's row type, as in the log of pg_repack, has all of that table's
+  // values.
+  void withhold_whole_rows(const SourceTable& table) {
+    const auto has_exclusions = [&](Oid oid) {
+      const auto entry = catalog_.entries.find(oid);
+      if (entry == catalog_.entries.end()) return false;
+      const Memory& memory = memories_.at(oid);
+      return is_excluded(memory.name) || !memory.columns.empty() ||
+             std::ranges::any_of(memory.other_names,
+                                 [&](const auto& name) { return is_excluded(name); }) ||
+             std::ranges::any_of(entry->second.column_names,
+                                 [&](const auto& name) { return excludes(entry->second, name); });
+    };
+    Exclusions::Table& decision = result_.tables.at(table.entry.oid);
+    for (const SourceColumn& column : table.columns) {
+      const auto other = std::ranges::find_if(column.row_types, has_exclusions);
+      if (other == column.row_types.end() ||
+          last_rule(&TableConfig::include_columns, column.name, {table.entry.name}) != nullptr ||
+          !decision.columns.emplace(column.id, column.name).second) {
+        continue;
+      }
+      decision.notices.push_back(
+          fmt::format("{}: the column {} is left out, because it holds rows of {}, which has "
+                      "exclusions; to copy it, {}",
+                      table.entry.name.text(), column.name, catalog_.entries.at(*other).name.text(),
+                      advice_to_include(table.entry.name, column.name)));
+    }
+  }
+
   void add_alias(const std::string& alias, const std::string& name) {
     if (alias == name) return;
     auto& aliases = result_.record.aliases;
@@ -303,7 +366,8 @@ class Decider {
     if (const auto name = std::ranges::find_if(memory.other_names, excluded);
         name != memory.other_names.end() && !named) {
       decision.reason = fmt::format(
-          "it is or was {}, or a part of it, which exclude_tables matches; to copy it, name it in "
+          "it is or was {}, or a part or twin of it, which exclude_tables matches; to copy it, "
+          "name it in "
           "`tables`, or take that out of exclude_tables",
           name->text());
     } else if (const auto child = std::ranges::find_if(children, bars); child != children.end()) {
@@ -329,8 +393,11 @@ class Decider {
         tables.push_back(std::move(memory));
       }
     }
+    std::set<TableName> copied;
+    for (const auto& [key, copy] : known_.replicas) copied.insert(copy->source_table);
     for (auto& [name, memory] : gone_) {
-      if (memory.selected) tables.push_back(std::move(memory));
+      if (memory.selected && (copied.contains(name) || !memory.other_names.empty()))
+        tables.push_back(std::move(memory));
     }
   }
 

@@ -106,6 +106,8 @@ class Feed {
   std::atomic<bool> keeps_truncated_rows{false};
   // The position of the table's latest load or TRUNCATE.
   std::atomic<Lsn> loaded_at{0};
+  // How many partitions or children the table has.
+  std::atomic<std::size_t> leaves{0};
   // As Link::hurry.
   std::atomic<bool> hurry{false};
   std::atomic<std::size_t> buffered_bytes{0};

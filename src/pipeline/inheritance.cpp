@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "postgres/lookup.h"
 #include "postgres/sql.h"
 
 namespace walferry {
@@ -33,6 +34,7 @@ class ChildPlanner {
   }
 
   void plan(std::vector<std::string>& notices) {
+    check_grants();
     // Each leaf's link has what these would say of a table without children.
     wanted_.shape.key_stamp = 0;
     wanted_.shape.membership.clear();
@@ -54,6 +56,12 @@ class ChildPlanner {
     if (polled.empty() || !streams()) return;
     // The parent is often empty, so a child is the better example.
     const auto& [example, obstacle] = polled.back();
+    if (!wanted_.apply_truncate) {
+      fail(Fault::kConfig,
+           "truncate = \"ignore\" could not keep its rows, as any change to {} costs a reload; set "
+           "truncate = \"apply\" for it, or have that table streamed: {}",
+           example->name.text(), obstacle);
+    }
     notices.push_back(fmt::format(
         "{}: changes to {}{} are found by a checksum and then cost a reload, because {}",
         table_.entry.name.text(), example->name.text(),
@@ -63,6 +71,18 @@ class ChildPlanner {
 
  private:
   [[nodiscard]] bool streams() const { return source_.mode != Mode::kLoadOnly; }
+
+  // Through its parent, reading one child locks them all.
+  void check_grants() const {
+    const auto closed =
+        std::ranges::find(table_.leaves.begin() + 1, table_.leaves.end(), false, &Leaf::readable);
+    if (table_.leaves.size() <= postgres::kMostLeavesAtOnce || closed == table_.leaves.end())
+      return;
+    fail(Fault::kConfig,
+         "with more than {} children, the role must be able to read each by itself; grant it "
+         "SELECT on {} and the others, and USAGE on their schemas",
+         postgres::kMostLeavesAtOnce, postgres::quote_name(closed->name));
+  }
 
   [[nodiscard]] static bool within(const std::vector<std::string>& some,
                                    const std::vector<std::string>& all) {

@@ -68,10 +68,11 @@ void PendingRows::add(PendingRow row, bool after_own_marker) {
   latest->second = std::move(row);
 }
 
-void PendingRows::inherit(PendingRow& row, const PendingRow& previous) const {
+void PendingRows::inherit(PendingRow& row, const PendingRow& previous) {
   // After a marker, the row has come back through a row filter and may have changed outside it.
   if (previous.change.deleted() || previous.change.version().commit_lsn() < loaded_at_) return;
   row.first_change = previous.first_change;
+  row.earlier = &earlier_.emplace_back(EarlierChange{previous.change, previous.earlier});
   row.moved = row.moved || previous.moved;
   for (auto& [column, origin] : row.left_out) {
     const auto earlier = previous.left_out.find(column);

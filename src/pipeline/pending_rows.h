@@ -22,6 +22,12 @@ struct RowRef {
   [[nodiscard]] bool deleted() const { return batch->deleted(row); }
 };
 
+// One of a row's changes, and the way back through those before it, whatever their keys.
+struct EarlierChange {
+  RowRef change;
+  const EarlierChange* before = nullptr;
+};
+
 // The last change to a key, which cannot be written as it came.
 struct PendingRow {
   RowRef change;
@@ -31,6 +37,8 @@ struct PendingRow {
   // The earliest of these changes to the same row, through any change of key. The copy has the
   // row's previous version under this one's key. None for a row that is new to the copy.
   std::optional<RowRef> first_change;
+  // An earlier try may have stored one of these, in place of that previous version.
+  const EarlierChange* earlier = nullptr;
   // Whether the copy's previous version is deleted along with these changes.
   bool moved = false;
 
@@ -52,11 +60,12 @@ class PendingRows {
  private:
   void add(const Chunk& chunk);
   void add(PendingRow row, bool after_own_marker);
-  void inherit(PendingRow& row, const PendingRow& previous) const;
+  void inherit(PendingRow& row, const PendingRow& previous);
 
   const TableSpec& spec_;
   const Lsn loaded_at_;
   std::deque<RowBatch> reshaped_;
+  std::deque<EarlierChange> earlier_;
   std::map<std::string, PendingRow, std::less<>> latest_;
   // What the last delete marker has replaced, or the marker itself if that is in the copy.
   PendingRow replaced_;

@@ -53,8 +53,7 @@ void Replica::want(const Wanted& wanted, Lsn position, const std::string& obstac
   std::optional<std::string> reason = reason_to_reload(state_, wanted);
   if (!reason && ddl_unanswered_ && needs_ddl(state_, wanted)) {
     reason = "its columns changed while it was being altered";
-  } else if (!reason && !state_.loaded && !state_.load &&
-             context_.setup.source.mode != Mode::kStreamOnly) {
+  } else if (!reason && !state_.loaded && !state_.load && needs_older_rows()) {
     reason = "its older rows were never loaded";
   }
   if (reason) reload(*reason);
@@ -280,13 +279,18 @@ void Replica::step(Turn& turn) {
   }
 }
 
+// A polled leaf's changes come only with a load.
+bool Replica::needs_older_rows() const {
+  return context_.setup.source.mode != Mode::kStreamOnly || wanted_->shape.has_polled_leaf();
+}
+
 bool Replica::polls() const {
   return wanted_ && context_.setup.streams() && state_.loaded && state_.shape.has_polled_leaf();
 }
 
 void Replica::begin_load(Turn& turn) {
   const bool first = state_.target_id.empty();
-  bool loads = !first || context_.streaming || context_.setup.source.mode != Mode::kStreamOnly;
+  bool loads = !first || context_.streaming || needs_older_rows();
   // A feed that is closed holds changes back, so it cannot wait for a turn to load.
   if (loads && turn.load_slots == 0 && (!feed_ || feed_->is_open())) return;
   if (feed_ && !feed_->close()) return;
@@ -547,6 +551,7 @@ void Replica::route() {
   const Lsn exact_from =
       position(loading ? std::max(state_.floor, state_.load->version) : state_.floor);
   feed_->loaded_at = exact_from;
+  feed_->leaves = state_.shape.leaves.size();
   feed_->keeps_truncated_rows = !apply_truncate_;
   context_.routes.set(std::make_shared<const Route>(Route{
       feed_, state_.epoch, state_.continuous ? position(state_.floor) : exact_from, exact_from,

@@ -98,7 +98,8 @@ void SlotWatch::guard_commits(postgres::Connection& connection) {
 }
 
 // The application's updates fail from the moment that a published table loses its key. So this
-// looks whenever the stream shows that the log has moved, and at least once.
+// looks whenever the stream shows that the log has moved, and once a call, as far as its share of
+// the source's time allows.
 void SlotWatch::guard_keys(postgres::Connection& connection, Bell& bell) {
   const auto end = Clock::now() + kInterval;
   std::optional<Lsn> checked;
@@ -106,14 +107,13 @@ void SlotWatch::guard_keys(postgres::Connection& connection, Bell& bell) {
        now = Clock::now()) {
     const std::shared_ptr<const Ledger> ledger = board_.ledger.get();
     const Lsn received = ledger ? ledger->received().lsn : 0;
-    Clock::duration rest = kBetweenGuards;
     if (checked != received && setup_.keeps_publication() && now >= guard_from_ &&
         board_.status.get().state != SourceState::kStandby) {
       if (!unpublish_keyless(connection)) continue;
       checked = received;
-      rest = std::max(rest, kRestPerGuard * (Clock::now() - now));
+      guard_from_ = std::max(guard_from_, Clock::now() + (kRestPerGuard * (Clock::now() - now)));
     }
-    bell.wait_for(std::min(rest, end - Clock::now()));
+    bell.wait_for(std::min<Clock::duration>(kBetweenGuards, end - Clock::now()));
   }
 }
 

@@ -147,12 +147,15 @@ class TablePlanner {
     return table_.has_column_list || catalog_.publication.generated_columns || will_create;
   }
 
-  // Where the role may select no column at all, the copy keeps those that it has: the stream needs
-  // no such right, and the next read says what is missing.
+  // The stream needs no such right. So where the role may select no column at all, or nothing is
+  // loaded, the copy keeps the columns that it has, and the next read says what is missing.
   [[nodiscard]] bool is_granted(const SourceColumn& column, const TableSpec* copied) const {
-    if (column.readable || source_.mode == Mode::kStreamOnly) return true;
-    if (std::ranges::any_of(table_.columns, &SourceColumn::readable)) return false;
-    return copied == nullptr || std::ranges::count(copied->columns, column.id, &Column::id) != 0;
+    if (column.readable) return true;
+    const bool has_it =
+        copied != nullptr && std::ranges::count(copied->columns, column.id, &Column::id) != 0;
+    if (std::ranges::any_of(table_.columns, &SourceColumn::readable))
+      return has_it && source_.mode == Mode::kStreamOnly;
+    return has_it || copied == nullptr || source_.mode == Mode::kStreamOnly;
   }
 
   void choose_columns(const TableSpec* copied, Names& notices) {
@@ -277,6 +280,14 @@ class TablePlanner {
     shape.membership = streams_ ? table_.membership : "";
     for (const Leaf& leaf : table_.leaves)
       shape.leaves[leaf.oid] = {leaf.file, leaf.link, leaf.attached_by};
+
+    // A column's spelling is part of its type, so a copy that has the other one is loaded again.
+    for (const std::size_t place : wanted_.spec.key) {
+      const Column& column = wanted_.spec.columns[place];
+      if (catalog_.has_twins &&
+          (column.type.kind == Kind::kText || column.type.kind == Kind::kOther))
+        shape.inner_types[column.id] += "twins escaped";
+    }
 
     wanted_.source_table = table_.entry.name;
     wanted_.to_publish = {table_.entry.oid};

@@ -37,6 +37,12 @@ constexpr const char* kChildren = R"(
   SELECT inhparent, inhrelid, i.xmin FROM pg_inherits i JOIN pg_class c ON c.oid = inhrelid
   WHERE c.relkind IN ('r', 'f') AND NOT c.relispartition ORDER BY inhrelid)";
 
+// The numbers below 16384 are those of PostgreSQL's own tables.
+constexpr const char* kAllColumnNames = R"(
+  SELECT attrelid, attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+  WHERE c.oid >= 16384 AND relkind IN ('r', 'p') AND NOT relispartition AND attnum > 0
+    AND NOT attisdropped ORDER BY attrelid, attnum)";
+
 constexpr const char* kChildColumns = R"(
   SELECT attrelid, attname, attnum, attgenerated,
     attnotnull AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid
@@ -48,7 +54,8 @@ constexpr const char* kRelations = R"(
     (SELECT xmin FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition),
     has_any_column_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'),
     {}, c.relnatts,
-    (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)
+    (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
+    has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE')
   FROM pg_class c WHERE c.oid = ANY($1::oid[]))";
 
 constexpr const char* kColumns = R"(
@@ -96,6 +103,7 @@ struct RelationFacts {
   Oid file = 0;
   char identity = 'd';
   Xid attached_by = 0;
+  bool readable = false;
   std::vector<UniqueIndex> indexes;
   bool deferrable_primary_key = false;
   std::map<std::string, std::string> backfills;
@@ -121,6 +129,7 @@ class CatalogReader {
  public:
   explicit CatalogReader(Connection& connection) : connection_(connection) {
     catalog_.server_version = connection.server_version();
+    catalog_.has_twins = connection.charset() != nullptr && connection.charset()->has_twins();
   }
 
   Catalog read(const std::string& publication,
@@ -130,6 +139,7 @@ class CatalogReader {
     read_publication(publication);
     read_entries();
     read_children();
+    read_column_names();
     const std::set<Oid> chosen = choose(catalog_);
     for (const Oid oid : chosen) {
       catalog_.tables[oid].entry = catalog_.entries.at(oid);
@@ -179,6 +189,13 @@ class CatalogReader {
       memberships_[entry.oid] = {
           fmt::format("{}/{}/{}", publication_stamp_, row.text(8), row.text(9)),
           row.flag(10) && !wholesale, row.text(11)};
+    }
+  }
+
+  void read_column_names() {
+    for (const Row& row : connection_.query(kAllColumnNames)) {
+      const auto entry = catalog_.entries.find(row.oid(0));
+      if (entry != catalog_.entries.end()) entry->second.column_names.push_back(row.text(1));
     }
   }
 
@@ -237,6 +254,7 @@ class CatalogReader {
       }
       Leaf& leaf = table.leaves[at];
       leaf.indexes = facts_[leaf.oid].indexes;
+      leaf.readable = facts_[leaf.oid].readable;
       leaf.compressed = compressed_.contains(leaf.name);
       leaf.membership = memberships_.at(leaf.oid).stamp;
       leaf.has_row_filter = memberships_.at(leaf.oid).row_filter;
@@ -266,6 +284,7 @@ class CatalogReader {
       facts.file = row.oid(1);
       facts.identity = row.letter(2);
       facts.attached_by = static_cast<Xid>(row.integer(3));
+      facts.readable = row.flag(8) && !row.flag(5);
       const auto table = catalog_.tables.find(row.oid(0));
       if (table == catalog_.tables.end()) continue;
       table->second.readable = row.flag(4);

@@ -37,6 +37,8 @@ struct TableEntry {
   bool covered = false;  // In the publication by name, by schema or with all tables.
   // The tables that show its rows as their own, as a partition or by inheritance.
   std::set<Oid> ancestors;
+  // Left empty for a partition.
+  std::vector<std::string> column_names;
 };
 
 struct SourceColumn {
@@ -49,6 +51,8 @@ struct SourceColumn {
   std::map<Oid, std::string> labels;
   // Changes when DDL on a type inside this one changes the text of stored values.
   std::string inner_types;
+  // The tables whose whole rows its type can hold.
+  std::set<Oid> row_types;
   bool not_null = false;
   bool generated = false;
   bool virtual_generated = false;
@@ -93,6 +97,8 @@ struct Leaf {
   // Whether it generates a column that the table does not, or the other way round.
   bool generates_otherwise = false;
   bool has_virtual_column = false;
+  // Whether the role may select all of it by its own name.
+  bool readable = true;
   // TimescaleDB keeps its rows in another table.
   bool compressed = false;
   // As in SourceTable.
@@ -126,6 +132,8 @@ struct SourceTable {
 
 struct Catalog {
   int server_version = 0;
+  // Whether some text is spelled otherwise in a key than in a value; see Charset.
+  bool has_twins = false;
   Publication publication;
   std::map<Oid, TableEntry> entries;
   std::map<Oid, SourceTable> tables;  // The chosen ones.

@@ -67,6 +67,7 @@ Charset::Charset(std::string name, const Sizes& sizes, std::span<const Character
     }
     const auto back = from_utf8_.find(utf8);
     to_utf8_[number_of(own)] = {utf8, back != from_utf8_.end() && back->second == own};
+    has_twins_ = has_twins_ || !to_utf8_[number_of(own)].preferred;
   }
 }
 

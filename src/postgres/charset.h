@@ -37,6 +37,7 @@ class Charset {
   [[nodiscard]] std::string encode(std::string_view text) const;
   // What was decoded as a key, as a value.
   [[nodiscard]] std::string as_value(std::string_view key) const;
+  [[nodiscard]] bool has_twins() const { return has_twins_; }
 
  private:
   struct Conversion {
@@ -51,6 +52,7 @@ class Charset {
 
   std::string name_;  // Empty for `any_bytes`.
   Sizes sizes_{};
+  bool has_twins_ = false;
   // By a character's bytes, as a number.
   std::unordered_map<std::uint32_t, Conversion> to_utf8_;
   std::unordered_map<std::string, std::string> from_utf8_;

@@ -33,7 +33,10 @@ class Lookup {
     FoundRows found{RowBatch(request_.columns.size()), {}, first};
     // One statement runs even for no keys, so that a refusal of the table itself shows.
     do {
-      const bool prunes = access_.partitioned() && found.end < last;
+      // With many keys in few partitions, one join is far quicker and locks little more.
+      const bool joins =
+          request_.leaves <= kMostLeavesAtOnce && last - first > 4 * kKeysPerPrunedStatement;
+      const bool prunes = access_.partitioned() && found.end < last && !joins;
       const std::size_t begin = found.end;
       found.end = prunes ? std::min(begin + kKeysPerPrunedStatement, last) : last;
       const Statement statement = prunes ? pruned(begin, found.end) : joined(begin, found.end);

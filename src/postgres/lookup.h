@@ -12,12 +12,17 @@ namespace walferry::postgres {
 // Among `columns`, the transaction that wrote the row: PostgreSQL's number for xmin.
 constexpr ColumnId kWriterColumn = -2;
 
+// A statement locks every leaf that it may read, and their indexes. It may lock this many.
+constexpr std::size_t kMostLeavesAtOnce = 64;
+
 struct LookupRequest {
   RowSource source;
   std::vector<ColumnId> key;
   std::vector<ColumnId> columns;
   // Whether a key has one row at most, and an index that finds it.
   bool unique = true;
+  // How many partitions the table has, if any.
+  std::size_t leaves = 0;
 };
 
 struct FoundRows {

@@ -10,15 +10,17 @@ namespace walferry::postgres {
 
 class Connection;
 
-// SQL for the lc_monetary that the application most likely has: the one set for the database's
-// owner or for the database, or else the one that this session began with.
+// SQL for the lc_monetary that the application most likely has: the one set for this role, for the
+// database's owner or for the database, or else the one that this session began with.
 constexpr const char* kMoneyLocale = R"(
   SELECT coalesce((
     SELECT split_part(setting, '=', 2)
-    FROM pg_database d, pg_db_role_setting, unnest(setconfig) setting
+    FROM pg_database d, pg_db_role_setting, unnest(setconfig) setting,
+      array_position(ARRAY[(SELECT oid FROM pg_roles WHERE rolname = session_user), datdba, 0],
+                     setrole) place
     WHERE datname = current_database() AND starts_with(setting, 'lc_monetary=')
-      AND setdatabase IN (0, d.oid) AND setrole IN (0, datdba) AND (setdatabase, setrole) <> (0, 0)
-    ORDER BY setrole = 0, setdatabase = 0 LIMIT 1),
+      AND setdatabase IN (0, d.oid) AND place IS NOT NULL
+    ORDER BY place, setdatabase = 0 LIMIT 1),
     (SELECT reset_val FROM pg_settings WHERE name = 'lc_monetary')))";
 
 struct MoneyFormat {

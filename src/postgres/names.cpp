@@ -15,9 +15,14 @@ std::string system_identifier(Connection& connection) {
 
 std::vector<Oid> relations_with_column(Connection& connection, const std::string& name) {
   std::vector<Oid> relations;
-  for (const Row& row : connection.query(
-           "SELECT attrelid FROM pg_attribute WHERE attname::text = $1 AND attnum > 0", {name})) {
-    relations.push_back(row.oid(0));
+  try {
+    for (const Row& row : connection.query(
+             "SELECT attrelid FROM pg_attribute WHERE attname::text = $1 AND attnum > 0", {name})) {
+      relations.push_back(row.oid(0));
+    }
+  } catch (const Error&) {
+    // The database's encoding cannot hold the name, so no column has it.
+    if (connection.broken()) throw;
   }
   return relations;
 }

@@ -111,7 +111,13 @@ std::string TypeCatalog::definition(Oid type) const {
   return text;
 }
 
+void TypeCatalog::add_row_types(Oid type, std::set<Oid>& relations) const {
+  if (entry(type).relation != 0) relations.insert(entry(type).relation);
+  for (const Oid part : entry(type).parts) add_row_types(part, relations);
+}
+
 void TypeCatalog::describe(SourceColumn& column) const {
+  add_row_types(column.type_oid, column.row_types);
   Oid type = column.type_oid;
   std::int32_t modifier = column.type_modifier;
   strip_domains(type, modifier);

@@ -34,6 +34,7 @@ class TypeCatalog {
 
   [[nodiscard]] const Entry& entry(Oid type) const;
   void strip_domains(Oid& type, std::int32_t& modifier) const;
+  void add_row_types(Oid type, std::set<Oid>& relations) const;
   [[nodiscard]] std::string definition(Oid type) const;
 
   MoneyFormat money_;

@@ -302,3 +302,40 @@ def test_an_excluded_table_that_matches_nothing_is_noted(ferry, source):
     ferry.configure(exclude_tables=["audti_*"])
     assert_said(ferry.command("check"), "audti_*", "matches no table")
     assert_said(ferry.once(), "audti_*", "matches no table")
+
+
+@pytest.mark.every_destination
+def test_a_twin_whose_excluded_column_is_renamed_at_once(ferry, source, users):
+    ferry.once()
+    source.run(*FILL_A_TWIN, "ALTER TABLE users_new RENAME email TO mail",
+               "CREATE TABLE users_roles (id int PRIMARY KEY, role text)")
+    assert_said(ferry.once(), "users_new", "mail", "left out")
+    assert_no_email(ferry, "users_new", timeout=0)
+    assert ferry.destination.read(ferry.table("users_roles")).columns == ["id", "role"]
+
+
+def test_the_twin_of_an_excluded_table_stays_out(ferry, source):
+    create_users(source)
+    create_numbers(source)
+    ferry.configure(exclude_tables=["users"])
+    ferry.once()
+    source.run(*FILL_A_TWIN, "CREATE TABLE users_roles (id int PRIMARY KEY, role text)")
+    assert_said(ferry.once(), "users_new", "twin", "exclude_tables")
+    assert source.published() == {"public.t", "public.users_roles"}
+
+
+@pytest.mark.every_destination
+def test_a_column_of_whole_rows_stays_out(ferry, source, users):
+    source.run("CREATE TABLE log (id int PRIMARY KEY, old users, many users[], shop shops)",
+               "INSERT INTO log SELECT 1, users, ARRAY[users], shops FROM users, shops")
+    assert_said(ferry.once(), "public.log", "old", "rows of public.users")
+    ferry.wait_until_equal("log", "SELECT id, shop FROM log", timeout=0)
+
+
+def test_a_name_that_one_sources_encoding_lacks(ferry, source):
+    source.run('CREATE TABLE t (id int PRIMARY KEY, "メール" text)')
+    create_numbers(ferry.add_source("latin", options="ENCODING 'LATIN1'"))
+    ferry.config["table"] = {"*": {"exclude_columns": ["メール"]}}
+    ferry.once()
+    ferry.wait_until_equal("t", source="latin", timeout=0)
+    assert ferry.destination.read(ferry.table("t")).columns == ["id"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.integration.helpers import BIG, assert_said
+from tests.integration.helpers import BIG, assert_refused, assert_said
 from tests.support.destination import TableName
 from tests.support.system import wait_for
 
@@ -163,3 +163,31 @@ def test_the_overlay_keeps_childrens_rows_apart(ferry, source):
     ferry.start()
     source.run("UPDATE old SET body = 'short' WHERE id = 1", "DELETE FROM ONLY child")
     ferry.wait_until_equal("t")
+
+
+def test_a_child_without_a_key_is_followed_in_stream_only_mode(ferry, source):
+    create_family(source, key="")
+    ferry.configure(mode="stream_only")
+    ferry.follow()
+    source.run("INSERT INTO child VALUES (70)")
+    ferry.wait_until_equal("t")
+
+
+def test_truncate_cannot_be_ignored_where_it_would_cause_a_reload(ferry, source):
+    create_family(source, key="")
+    ferry.configure(truncate="ignore")
+    assert_refused(ferry, "public.t", "truncate", "ADD PRIMARY KEY")
+
+
+def test_many_children_are_read_one_at_a_time(ferry, source):
+    role = f"{ferry.name}_reader"
+    source.server.create_role(role)
+    source.run("CREATE TABLE t (id int PRIMARY KEY)", f"GRANT SELECT ON t TO {role}", ";".join(
+        f"CREATE TABLE c{n} (PRIMARY KEY (id)) INHERITS (t); INSERT INTO c{n} VALUES ({n})"
+        for n in range(65)))
+    ferry.configure(url=source.server.url(source.name, user=role), mode="load_only", tables=["t"])
+    assert_refused(ferry, "public.t", "grant it SELECT", "c0")
+    source.run(f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}")
+    ferry.once()
+    source.run("INSERT INTO c9 VALUES (700)")
+    assert_said(ferry.command("verify", status=1), "65 rows", "1 missing, 0 extra, 0 different")

@@ -61,6 +61,37 @@ def test_a_value_that_the_source_has_lost_comes_from_the_copy(ferry, source, los
     ferry.wait_until_equal("notes", "TABLE kept", timeout=0)
 
 
+@pytest.mark.parametrize("change", ["n = n + 1", "id = id + 1"])
+def test_a_lost_value_is_found_when_an_earlier_update_is_replayed(ferry, source, change):
+    create_notes(source)
+    source.run(f"INSERT INTO notes VALUES (1, 0, {BIG})")
+    ferry.configure(truncate="ignore")
+    ferry.once()
+    ferry.config["stream"]["checkpoint_interval"] = "1000h"
+    ferry.follow()
+    source.run(f"UPDATE notes SET {change}")
+    ferry.wait_until_equal("notes")
+    ferry.kill()
+    source.run(f"UPDATE notes SET {change}", "CREATE UNLOGGED TABLE kept AS TABLE notes",
+               "TRUNCATE notes")
+    # So that both updates come in one batch.
+    ferry.config["destination"]["sync_interval"] = "1h"
+    ferry.once()
+    ferry.wait_until_equal("notes", "TABLE kept", timeout=0)
+
+
+def test_many_rows_in_several_partitions_are_updated(ferry, source):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, n int, body text) PARTITION BY HASH (id)",
+               *[f"CREATE TABLE p{part} PARTITION OF t FOR VALUES WITH (MODULUS 3, REMAINDER {part})"
+                 for part in range(3)], "ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
+               "INSERT INTO t SELECT g, 0, repeat(g::text, 3000) FROM generate_series(1, 150) g")
+    ferry.once()
+    for rows in (60, 150):
+        source.run(f"UPDATE t SET n = n + 1 WHERE id <= {rows}")
+        ferry.once()
+        ferry.wait_until_equal("t", timeout=0)
+
+
 def test_a_row_whose_key_keeps_changing_is_always_there(ferry, source):
     create_notes(source)
     source.run(f"INSERT INTO notes VALUES (0, 0, {BIG})")

@@ -76,3 +76,12 @@ def test_grants_on_some_columns_are_enough(ferry, source, role, partitioned, ext
     assert_said(process.log, "public.t", "secret", "may not select")
     source.run(f"GRANT SELECT ON t TO {role}")
     ferry.wait_until_equal("t")
+
+
+def test_a_column_that_is_not_granted_is_not_streamed_either(ferry, source, role):
+    create_table(source)
+    source.run(f"GRANT SELECT (id, v) ON t TO {role}")
+    ferry.configure(mode="stream_only")
+    ferry.follow()
+    source.run("INSERT INTO t VALUES (1000, 1, 'private', 'private')")
+    ferry.wait_until_equal("t", "SELECT id, v FROM t WHERE id = 1000")
