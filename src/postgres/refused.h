@@ -14,6 +14,7 @@ constexpr std::string_view kDataException = "22";  // A class: how its codes beg
 constexpr std::string_view kTransactionTimeout = "25P04";
 constexpr std::string_view kInsufficientPrivilege = "42501";
 constexpr std::string_view kUndefinedObject = "42704";
+constexpr std::string_view kTooManyConnections = "53300";
 constexpr std::string_view kLockNotAvailable = "55P03";
 // The server is starting or shutting down.
 constexpr std::string_view kCannotConnectNow = "57P03";

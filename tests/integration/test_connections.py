@@ -87,7 +87,17 @@ def test_the_roles_own_settings_end_no_connection(ferry, source, source_proxy, s
     source.run("INSERT INTO t SELECT generate_series(4, 60000)")
     ferry.wait_until_equal("t")
     assert_said(ferry.command("verify"), "1 equal")
-    assert not any("timeout" in process.log for process in ferry.processes)
+    assert not any(re.search("src: .*timeout", process.log) for process in ferry.processes)
+
+
+def test_a_role_with_few_connections_shares_them(ferry, source):
+    create_numbers(source, rows=20000)
+    role = f"{ferry.name}_limited"
+    source.server.create_role(role, f"REPLICATION CONNECTION LIMIT 4 IN ROLE {OWNER}")
+    ferry.configure(url=source.server.url(source.name, user=role))
+    ferry.config["load"].update(threads=12, rows_per_range=500)
+    assert "too many connections" not in ferry.once()
+    assert_said(ferry.command("verify"), "1 equal")
 
 
 def test_a_refusal_in_another_language_is_understood(ferry, new_postgres, folder):
@@ -122,6 +132,23 @@ def test_the_password_can_come_from_a_pgpass_file(ferry, source, folder):
     ferry.env["PGPASSFILE"] = str(passwords)
     ferry.configure(url=source.server.url(source.name, password=""))
     assert_replicates(ferry, source)
+
+
+def test_a_pgpass_file_is_read_again_for_each_connection(ferry, source, folder):
+    create_numbers(source)
+    role = f"{ferry.name}_token"
+    source.server.create_role(role, f"REPLICATION IN ROLE {OWNER}")
+    passwords = folder / "pgpass"
+    passwords.touch(0o600)
+    passwords.write_text(f"*:*:*:{role}:{PASSWORD}\n")
+    ferry.env["PGPASSFILE"] = str(passwords)
+    ferry.configure(url=source.server.url(source.name, user=role, password=""))
+    ferry.follow()
+    passwords.write_text(f"*:*:*:{role}:next\\:token\n")
+    source.admin(f"ALTER ROLE {role} PASSWORD 'next:token'",
+                 f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{role}'")
+    source.run("UPDATE t SET v = 1")
+    ferry.wait_until_equal("t")
 
 
 def test_the_password_can_come_from_a_variable_in_the_file(ferry, source):

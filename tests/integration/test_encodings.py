@@ -90,10 +90,9 @@ def test_keys_stay_apart_and_lead_back_to_their_rows(ferry, encoding):
                                      for start in "ab" for raw, key in keys.items())
 
     # Rows change unseen, so that a repair has to find them by the destination's keys.
-    [slot] = source.slots()
-    source.run(f"ALTER PUBLICATION {slot} SET (publish = 'insert')",
-               "DELETE FROM t WHERE id LIKE 'a%'", "UPDATE t SET n = 2",
-               f"ALTER PUBLICATION {slot} SET (publish = 'insert, update, delete, truncate')")
+    ferry.configure(mode="load_only")
+    ferry.once()
+    source.run("DELETE FROM t WHERE id LIKE 'a%'", "UPDATE t SET n = 2")
     ferry.command("verify", "--repair")
     assert [row[:2] for row in ferry.rows("t")] == sorted(("b" + key, 2) for key in keys.values())
 
