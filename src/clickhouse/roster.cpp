@@ -20,7 +20,7 @@ std::string prefix_of(const Group& group) {
 std::vector<Member> Roster::read(const Group& group) {
   std::vector<Member> members;
   for (const StateEntry& entry : table_of(group).read(prefix_of(group))) {
-    members.push_back(parse_member(entry.value));
+    if (!entry.value.empty()) members.push_back(parse_member(entry.value));
   }
   return members;
 }
@@ -41,7 +41,7 @@ void Roster::write(const Group& group, const std::string& record_source, std::st
   StateEntry entry{prefix_of(group) + record_source, std::move(value),
                    static_cast<std::uint64_t>(duration_cast<microseconds>(now).count())};
   StateTable& table = table_of(group);
-  for (const StateEntry& stored : table.read(entry.key, true)) {
+  for (const StateEntry& stored : table.read(entry.key)) {
     if (stored.key != entry.key) continue;
     if (stored.value == entry.value) return;
     entry.revision = std::max(entry.revision, stored.revision + 1);

@@ -25,19 +25,18 @@ bool check_present(Server& server, const TableName& name) {
 
 }  // namespace
 
-std::vector<StateEntry> StateTable::read(const std::string& prefix, bool erased) const {
-  erased = erased || name_.table == "state";
+std::vector<StateEntry> StateTable::read(const std::string& prefix) const {
   if (!created_ && !found_) found_ = check_present(cluster_->entry(), name_);
   if (!created_ && !found_ && !on_some_server()) return {};
   try {
-    return select(prefix, erased);
+    return select(prefix);
   } catch (const ServerError& error) {
     if (!error.missing()) throw;
   }
   if (!on_some_server()) return {};
   // A server that is new or was wiped must not hide what the others have.
   create();
-  return select(prefix, erased);
+  return select(prefix);
 }
 
 bool StateTable::on_some_server() const {
@@ -47,12 +46,11 @@ bool StateTable::on_some_server() const {
                                              literal(name_.space), literal(name_.table)));
 }
 
-std::vector<StateEntry> StateTable::select(const std::string& prefix, bool erased) const {
+std::vector<StateEntry> StateTable::select(const std::string& prefix) const {
   std::vector<Row> rows = cluster_->entry().select(
-      fmt::format("SELECT key, argMax(value, revision) AS newest, toString(max(revision)) FROM {} "
-                  "WHERE startsWith(key, {}) GROUP BY key {}ORDER BY key",
-                  cluster_->across_shards(name_), literal(prefix),
-                  erased ? "" : "HAVING newest != '' "),
+      fmt::format("SELECT key, argMax(value, revision), toString(max(revision)) FROM {} "
+                  "WHERE startsWith(key, {}) GROUP BY key ORDER BY key",
+                  cluster_->across_shards(name_), literal(prefix)),
       {{"select_sequential_consistency", "1"}});
   std::vector<StateEntry> entries;
   entries.reserve(rows.size());

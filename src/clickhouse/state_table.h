@@ -16,13 +16,13 @@ class StateTable {
  public:
   StateTable(Cluster& cluster, TableName name) : cluster_(&cluster), name_(std::move(name)) {}
 
-  // With `erased`, and always in the table of progress, also the keys whose last value is empty.
-  [[nodiscard]] std::vector<StateEntry> read(const std::string& prefix, bool erased = false) const;
+  // Erased keys too, whose value is empty, since a later write must pass their revisions.
+  [[nodiscard]] std::vector<StateEntry> read(const std::string& prefix) const;
   void write(std::span<const StateEntry> entries);
 
  private:
   [[nodiscard]] bool on_some_server() const;
-  [[nodiscard]] std::vector<StateEntry> select(const std::string& prefix, bool erased) const;
+  [[nodiscard]] std::vector<StateEntry> select(const std::string& prefix) const;
   void create() const;
   void insert(std::span<const StateEntry> entries) const;
 

@@ -137,14 +137,16 @@ class Destination {
   // Readies a table for a load. If there is none, makes it and its view. If ours fits the spec,
   // that is the one; a unified table is widened until it does. Otherwise makes a fresh table that
   // readers do not see until `expose`, and discards any earlier such table. A table that is
-  // `made_empty` is exposed at `floor` already; for any other, `floor` means nothing.
+  // `made_empty` is exposed at `floor` already. `floor` is zero except for a load of a table with
+  // no stored state.
   [[nodiscard]] virtual TargetPtr create(const TableSpec& spec, Version floor) = 0;
   // Finds again what `create`, `alter` or `expose` returned; null if that table is gone.
   [[nodiscard]] virtual TargetPtr open(const TableSpec& spec, const std::string& id) = 0;
   // Takes table `id` and its view from one spec to the next, keeping the rows. Columns correspond
   // by id, and may be added (old rows read as the backfill), dropped, renamed or made nullable;
   // the table's name may change. No new column name is among the old ones. Null means that only
-  // a reload can do it.
+  // a reload can do it. With equal specs, it puts right what has been done to the table or its view
+  // since, and null means that values were lost.
   [[nodiscard]] virtual TargetPtr alter(const TableSpec& from, const TableSpec& to,
                                         const std::string& id, Version floor) = 0;
   // Makes `target` the table that readers see, with its own rows below `floor` hidden.
@@ -161,7 +163,8 @@ class Destination {
   // Forgets the target's shown rows from `from` up to `below`, which have been written.
   virtual void trim(const Target& /*target*/, Version /*from*/, Version /*below*/) {}
 
-  // Removes the target's rows below `floor`, which `expose` has hidden.
+  // Removes the target's rows below `floor`, which `expose` has hidden, and the values of
+  // columns that `alter` could only hide.
   virtual void sweep(const Target& target, Version floor) = 0;
   // Removes the target's delete markers below `horizon` that were written at least `age` ago,
   // along with the rows that they hide.
