@@ -174,13 +174,16 @@ class BigQueryDestination final : public Destination {
     }
   }
 
-  TargetPtr create(const TableSpec& spec, Version /*floor*/) override {
+  TargetPtr create(const TableSpec& spec, Version floor) override {
     check_spec(spec, {});
     const TableName view = view_name(spec.name);
     TableName table;
     Manifest stored = catalog_.change(
         view, [&](Manifest& manifest) { table = admit(manifest, spec, fresh_table_name(view)); });
-    if (const Member* member = member_in(stored, table, spec)) allow_for_lost_notes(table, *member);
+    // Only a load with no stored state has a floor. Any other must stay in its epoch, or it would
+    // drop the changes that are waiting, and readers would miss those rows until it ends.
+    const Member* member = member_in(stored, table, spec);
+    if (floor != Version{} && member != nullptr) allow_for_lost_notes(table, *member);
     return required(target_in(std::move(stored), table, spec), spec);
   }
 

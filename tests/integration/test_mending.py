@@ -183,3 +183,14 @@ def test_a_load_outranks_the_deletes_that_only_bigquery_remembers(ferry, new_pos
     ferry.configure(url=restored.url(source.name), on_gap="reload")
     ferry.once()
     assert ferry.rows("t") == [(1, 0), (2, 0), (3, 0)]
+
+
+@ON_STAND_IN
+def test_a_plain_reload_into_bigquery_stays_in_its_epoch(ferry, source, stand_in, destination):
+    create_numbers(source)
+    ferry.once()
+    source.run("ALTER TABLE t ALTER v TYPE int USING id")
+    assert "reloading" in ferry.once()
+    _, rows = stand_in.rest.named_query(
+        f"SELECT v, _version FROM {destination.table_behind(ferry.table('t'))}")
+    assert sorted((v, version[:2]) for v, version in rows) == [(1, "00"), (2, "00"), (3, "00")]
