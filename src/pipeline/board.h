@@ -46,6 +46,8 @@ struct SourceBoard {
   std::atomic<bool> would_be_synchronous{false};
   // How many sessions in a row had to stream their backlog.
   std::atomic<int> windows_given_up{0};
+  // The last stream ended with an internal error of the server's.
+  std::atomic<bool> decoding_failed{false};
 
   [[nodiscard]] std::shared_ptr<TableBoard> table(const BoardKey& key);
   void set_state(SourceState state, const std::string& error = "");

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "pipeline/catch_up.h"
 #include "pipeline/lineage.h"
+#include "postgres/refused.h"
 #include "postgres/server.h"
 
 namespace walferry {
@@ -98,8 +99,11 @@ void Streamer::run(const std::stop_token& close) {
     heartbeat_ = settle_heartbeat(*connection_);
     try {
       catch_up();
+      // PostgreSQL can fail, on every try, to decode an open transaction that has DDL in
+      // savepoints.
+      const bool open_transactions = !link_.board->decoding_failed.exchange(false);
       postgres::start_stream(*connection_, start_.slot, start_.publication,
-                             continuous_ ? new_from_ : 0);
+                             continuous_ ? new_from_ : 0, open_transactions);
       streaming_ = true;
       link_.pool.use([this](postgres::Connection& source) { require_slot_unmoved(source); });
       reached(0);
@@ -115,6 +119,9 @@ void Streamer::run(const std::stop_token& close) {
       std::this_thread::sleep_for(milliseconds(2));
     }
     say_goodbye();
+  } catch (const postgres::Refused& refused) {
+    link_.board->decoding_failed = refused.code() == postgres::sqlstate::kInternalError;
+    failure_.exchange(std::current_exception());
   } catch (...) {
     failure_.exchange(std::current_exception());
   }

@@ -68,14 +68,16 @@ std::string bytes_in(const Row& row, int column) {
   return bytes;
 }
 
-// Only PL/pgSQL can catch the error for a character, which then stays out of the server's log.
+// Only PL/pgSQL can catch the error for a character, which then stays out of the server's log. The
+// array grows outside the block that catches, since within it each append would copy the whole.
 void ask_at_once(Connection& connection, const std::string& encoding, const Block& block,
                  Characters& known) {
   constexpr const char* kQuery = R"(
-    DO $$ DECLARE own bytea; pairs text[] := ARRAY[]::text[]; BEGIN
-      FOR own IN {} LOOP BEGIN
-        pairs := array_append(pairs, own::text || ':' || {}::text);
-      EXCEPTION WHEN data_exception THEN NULL; END; END LOOP;
+    DO $$ DECLARE own bytea; utf8 bytea; pairs text[] := ARRAY[]::text[]; BEGIN
+      FOR own IN {} LOOP
+        BEGIN utf8 := {}; EXCEPTION WHEN data_exception THEN CONTINUE; END;
+        pairs := array_append(pairs, own::text || ':' || utf8::text);
+      END LOOP;
       PERFORM set_config('walferry.characters', array_to_string(pairs, ' '), true);
     END $$;
     SELECT split_part(pair, ':', 1), split_part(pair, ':', 2)

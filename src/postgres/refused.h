@@ -18,6 +18,7 @@ constexpr std::string_view kTooManyConnections = "53300";
 constexpr std::string_view kLockNotAvailable = "55P03";
 // The server is starting or shutting down.
 constexpr std::string_view kCannotConnectNow = "57P03";
+constexpr std::string_view kInternalError = "XX000";
 }  // namespace sqlstate
 
 // An error that the server has given a SQLSTATE.

@@ -10,11 +10,12 @@
 namespace walferry::postgres {
 
 void start_stream(Connection& replication, const std::string& slot, const std::string& publication,
-                  Lsn from) {
+                  Lsn from, bool open_transactions) {
   replication.start_copy(
       fmt::format("START_REPLICATION SLOT {} LOGICAL {} "
-                  "(proto_version '2', streaming 'on', publication_names {})",
-                  quote_name(slot), format_lsn(from), quote_literal(quote_name(publication))));
+                  "(proto_version '2', streaming '{}', publication_names {})",
+                  quote_name(slot), format_lsn(from), open_transactions ? "on" : "off",
+                  quote_literal(quote_name(publication))));
 }
 
 std::optional<StreamMessage> read_stream(Connection& replication) {

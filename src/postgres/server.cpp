@@ -15,9 +15,10 @@ namespace {
 constexpr int kLockClass = 0x57414C46;
 
 std::string lock_key(const std::string& name) {
-  // Not hashtext, whose values may differ between server versions.
+  // Not hashtext, whose values may differ between server versions. A slot's name is ASCII, and
+  // not every encoding converts to UTF8.
   return fmt::format(
-      "('x' || left(encode(sha256(convert_to({}, 'UTF8')), 'hex'), 7))::bit(28)::int",
+      "('x' || left(encode(sha256(convert_to({}, 'SQL_ASCII')), 'hex'), 7))::bit(28)::int",
       quote_literal(name));
 }
 

@@ -110,8 +110,8 @@ def test_every_value_is_what_postgresql_converts_it_to(ferry, encoding, codes):
     source.run("""
         CREATE TABLE t (code int8, id text PRIMARY KEY, s text);
         CREATE FUNCTION utf8(s text) RETURNS bytea LANGUAGE plpgsql AS
-        $$ BEGIN RETURN convert_to(s, 'UTF8'); EXCEPTION WHEN data_exception THEN RETURN NULL; END $$
-        """)
+        $$ BEGIN RETURN convert_to(s, 'UTF8');
+           EXCEPTION WHEN data_exception THEN RETURN NULL; END $$""")
     for first, last in codes:
         source.run(f"""
             INSERT INTO t SELECT code, s, s || 'x' || s FROM (
@@ -170,7 +170,7 @@ def test_a_role_without_plpgsql_reads_it_as_well(ferry):
 def test_an_encoding_with_no_conversion_to_utf8(ferry, source, new_postgres):
     url = new_postgres().create_database("mule", "ENCODING 'MULE_INTERNAL'").url
     ferry.configure(url=url)
-    run_raw(url, b"CREATE TABLE t (id text PRIMARY KEY)",
-            b"INSERT INTO t VALUES ('\x81\xe9\x92\xc9\xbd')")
+    run_raw(url, b"CREATE TABLE t (id text PRIMARY KEY, s text)",
+            b"INSERT INTO t VALUES ('\x81\xe9', '\x92\xc9\xbd')")
     ferry.once()
-    assert ferry.rows("t") == [("é表",)]
+    assert ferry.rows("t") == [("é", "表")]

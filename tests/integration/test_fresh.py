@@ -143,23 +143,32 @@ def test_readers_never_step_back_across_trims_backlogs_reloads_and_kills(ferry, 
     ferry.wait_until_equal("t")
 
 
-def test_shown_rows_stay_while_a_reload_is_under_way(ferry, source, clickhouse, source_proxy):
+@pytest.mark.parametrize("drops_changes", [False, True], ids=["resync", "a name is reused"])
+def test_shown_rows_stay_while_a_reload_is_under_way(ferry, source, clickhouse, source_proxy,
+                                                     drops_changes):
     create_numbers(source)
+    source.run("ALTER TABLE t ADD unused int")
+    ferry.configure_table("t", exclude_columns=["unused"])
+    query = "SELECT id, v FROM t"
     ferry.config["destination"]["batch_rows"] = 5
     ferry.follow()
     source.run("UPDATE t SET v = 7 WHERE id = 1", "DELETE FROM t WHERE id = 2")
-    ferry.wait_until_equal("t")
+    ferry.wait_until_equal("t", query)
     copy = source_proxy.hold(COPY)
-    ferry.spawn("resync", "t", "-c", ferry.config_file)
+    if drops_changes:
+        source.run("ALTER TABLE t DROP unused, ADD unused int")
+    else:
+        ferry.spawn("resync", "t", "-c", ferry.config_file)
     copy.wait()
     source.run("INSERT INTO t SELECT generate_series(11, 15)")
-    wait_for(lambda: stored_rows(clickhouse, ferry.table("t")) == 8, "a full batch")
-    wait_for(lambda: overlay_rows(clickhouse, ferry.table("t")) == 2, "its trim")
-    ferry.wait_until_equal("t")
+    wait_for(lambda: clickhouse.value(f"SELECT max(id) FROM {ferry.table('t')}") == 15,
+             "a full batch")
+    wait_for(lambda: overlay_rows(clickhouse, ferry.table("t")) == 2 * drops_changes, "its trim")
+    ferry.wait_until_equal("t", query)
     copy.release()
     ferry.stop()
     ferry.once()
-    ferry.wait_until_equal("t")
+    ferry.wait_until_equal("t", query)
 
 
 @pytest.mark.parametrize("ddl", ["ADD w int NOT NULL DEFAULT 5", "RENAME v TO w", "DROP v"])

@@ -156,7 +156,8 @@ def test_the_values_of_a_column_that_goes_leave_bigquery(ferry, source, stand_in
     else:
         source.run("ALTER TABLE t DROP secret, DROP secrets")
     ferry.config["sources"]["src"]["table"]["t"].pop("column_types")
-    assert "loading" not in ferry.once()
+    # Only a reload also reaches the rows that BigQuery has yet to apply, which an exclusion must.
+    assert ("loading" in ferry.once()) == (how == "excluded")
     kept = "SELECT id, raw, at, price, ratio, list, tier FROM t"
     ferry.wait_until_equal("t", kept, timeout=0)
     ferry.wait_until_unified(unified, {"src": kept}, timeout=0)

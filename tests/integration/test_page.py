@@ -54,6 +54,8 @@ class Page:
 
 def test_it_shows_the_flow_and_loads_nothing_from_outside(ferry, source, browser):
     create_numbers(source)
+    # So that the figures below leave the load out.
+    ferry.once()
     ferry.follow()
     page = Page(browser, ferry)
     source.run("INSERT INTO t SELECT g, g FROM generate_series(100, 1333) g")

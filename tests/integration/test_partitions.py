@@ -15,7 +15,7 @@ CHANGES = {
     "created, filled and emptied": ["""
         CREATE TABLE logs_2 PARTITION OF logs FOR VALUES FROM (200) TO (300);
         INSERT INTO logs SELECT generate_series(200, 249); TRUNCATE logs_2;
-        INSERT INTO logs VALUES (150), (201, 1)"""],
+        INSERT INTO logs VALUES (150, 1), (201, 1)"""],
     "attached": [LOOSE, ATTACH, "UPDATE logs SET v = 2 WHERE id = 300"],
     "detached": ["ALTER TABLE logs DETACH PARTITION logs_0"],
     "detached concurrently": ["ALTER TABLE logs DETACH PARTITION logs_1 CONCURRENTLY"],

@@ -103,7 +103,7 @@ def test_a_large_value_read_from_a_commit_that_a_crash_erases_does_not_stay(ferr
     with TcpProxy(server.port) as proxy:
         ferry.configure(url=server.url(source.name, port=proxy.port))
         ferry.follow()
-        lookup = proxy.hold("SELECT k.place")
+        lookup = proxy.hold("_walferry_key.place")
         source.run("UPDATE t SET v = 1")
         lookup.wait()
         source.run("SET LOCAL synchronous_commit = off; UPDATE t SET body = 'short'")

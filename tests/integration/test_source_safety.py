@@ -30,14 +30,17 @@ LOSSES = {
         "ALTER TABLE t REPLICA IDENTITY USING INDEX i", "DROP INDEX i"),
     "new partition": (
         "CREATE TABLE t (id int NOT NULL UNIQUE, v int) PARTITION BY LIST (id); "
-        "CREATE TABLE one PARTITION OF t FOR VALUES IN (1); ALTER TABLE t REPLICA IDENTITY FULL; "
-        "ALTER TABLE one REPLICA IDENTITY FULL", "CREATE TABLE rest PARTITION OF t DEFAULT"),
+        "CREATE TABLE one PARTITION OF t FOR VALUES IN (1); "
+        "ALTER TABLE t REPLICA IDENTITY USING INDEX t_id_key; "
+        "ALTER TABLE one REPLICA IDENTITY USING INDEX one_id_key",
+        "CREATE TABLE rest PARTITION OF t DEFAULT"),
 }
 
 
 @pytest.mark.parametrize("definition, loss", LOSSES.values(), ids=LOSSES)
 def test_unpublishing_does_not_wait_for_the_catalog_interval(ferry, source, definition, loss):
     source.run(definition)
+    ferry.configure_table("t", key=["id"])
     ferry.config["stream"]["catalog_interval"] = "1h"
     ferry.follow()
     assert source.published() == {"public.t"}
@@ -60,6 +63,7 @@ def wait_until_queued(source, table):
 
 
 def test_publishing_holds_no_lock_while_it_waits_for_one(ferry, source):
+    ferry.once()  # A new slot would wait for the open transaction.
     for table in "abc":
         create_numbers(source, table)
     with source.connect() as analyzer:
@@ -99,6 +103,7 @@ def test_a_load_does_not_wait_for_an_index_while_it_holds_the_table(ferry, sourc
 
 
 def test_a_table_that_loses_its_key_while_its_lock_is_awaited_is_not_published(ferry, source):
+    ferry.once()  # A new slot would wait for the open transaction.
     create_numbers(source, "other")
     create_numbers(source)
     with source.connect() as migration:

@@ -152,3 +152,16 @@ def test_memory_stays_bounded_through_a_huge_transaction(ferry, source):
     ferry.sync(timeout=scaled(120, 1200))
     ferry.wait_until_equal("mass")
     assert process.peak_memory() < 256 * MIB
+
+
+def test_a_transaction_that_the_server_cannot_decode_while_it_is_open(ferry, source, streaming):
+    """PostgreSQL 15.18 fails on every try at this one, with "could not map filenode"."""
+    source.run("CREATE TABLE wide (id serial PRIMARY KEY, s text)",
+               "ALTER TABLE wide ALTER s SET STORAGE PLAIN")
+    ferry.follow()
+    rewrite = "ALTER TABLE t ALTER v TYPE int USING v + 1"
+    fill = "INSERT INTO wide (s) SELECT repeat('x', 7000) FROM generate_series(1, 11)"
+    source.run("BEGIN", "SAVEPOINT a", rewrite, fill, "SAVEPOINT b", "RELEASE b", "ROLLBACK TO a",
+               "RELEASE a", insert(10, 10), fill, rewrite, "COMMIT")
+    ferry.wait_until_equal("wide")
+    ferry.wait_until_equal("t")

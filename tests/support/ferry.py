@@ -127,7 +127,7 @@ class Ferry:
 
         wait_for(streams, f"the load of {source}")
         # The status runs ahead of the stored state. A checkpoint past a later commit covers that.
-        self.sources[source].run("SELECT pg_logical_emit_message(true, 'loaded', '')")
+        self.sources[source].admin("SELECT pg_logical_emit_message(true, 'loaded', '')")
         self.sync(source)
 
     @property
