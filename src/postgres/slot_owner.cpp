@@ -14,7 +14,7 @@ constexpr std::string_view kSignature = "Kept by walferry for ";
 // One half of an advisory lock's key.
 std::string key_of(const std::string& text) {
   return fmt::format(
-      "('x' || left(encode(sha256(convert_to({}, 'UTF8')), 'hex'), 8))::bit(31)::int",
+      "('x' || left(encode(sha256(convert_to({}, 'SQL_ASCII')), 'hex'), 8))::bit(31)::int",
       quote_literal(text));
 }
 

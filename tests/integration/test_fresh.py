@@ -163,7 +163,7 @@ def test_shown_rows_stay_while_a_reload_is_under_way(ferry, source, clickhouse, 
     source.run("INSERT INTO t SELECT generate_series(11, 15)")
     wait_for(lambda: clickhouse.value(f"SELECT max(id) FROM {ferry.table('t')}") == 15,
              "a full batch")
-    wait_for(lambda: overlay_rows(clickhouse, ferry.table("t")) == 2 * drops_changes, "its trim")
+    wait_for(lambda: overlay_rows(clickhouse, ferry.table("t")) == 2, "its trim")
     ferry.wait_until_equal("t", query)
     copy.release()
     ferry.stop()

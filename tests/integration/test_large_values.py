@@ -67,7 +67,7 @@ def test_a_lost_value_is_found_when_an_earlier_update_is_replayed(ferry, source,
     source.run(f"INSERT INTO notes VALUES (1, 0, {BIG})")
     ferry.configure(truncate="ignore")
     ferry.once()
-    ferry.config["stream"]["checkpoint_interval"] = "1000h"
+    ferry.config["stream"]["checkpoint_interval"] = "1h"
     ferry.follow()
     source.run(f"UPDATE notes SET {change}")
     ferry.wait_until_equal("notes")

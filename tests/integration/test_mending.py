@@ -161,7 +161,10 @@ def test_the_values_of_a_column_that_goes_leave_bigquery(ferry, source, stand_in
     kept = "SELECT id, raw, at, price, ratio, list, tier FROM t"
     ferry.wait_until_equal("t", kept, timeout=0)
     ferry.wait_until_unified(unified, {"src": kept}, timeout=0)
-    for view in (ferry.table("t"), unified):
+    # A reload of the source's own table goes into a new one.
+    own = destination.read(destination.table_behind(ferry.table("t"))).columns
+    assert ("secret" in own) == (how != "excluded")
+    for view in [unified] if how == "excluded" else [ferry.table("t"), unified]:
         _, rows = stand_in.rest.named_query(
             f"SELECT secret, ARRAY_LENGTH(secrets) FROM {destination.table_behind(view)}")
         assert rows == [(None, 0)] * 2
