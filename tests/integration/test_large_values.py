@@ -55,7 +55,8 @@ def test_a_value_that_the_source_has_lost_comes_from_the_copy(ferry, source, los
     ferry.once()
     source.run("UPDATE notes SET n = 1", "UPDATE notes SET id = 20 WHERE id = 2",
                "UPDATE notes SET id = 30 WHERE id = 3", "UPDATE notes SET id = 3 WHERE id = 4",
-               f"INSERT INTO notes VALUES (5, 0, 5 || {BIG})", "UPDATE notes SET n = 2 WHERE id = 5",
+               f"INSERT INTO notes VALUES (5, 0, 5 || {BIG})",
+               "UPDATE notes SET n = 2 WHERE id = 5",
                "CREATE UNLOGGED TABLE kept AS TABLE notes", loss)
     ferry.once()
     ferry.wait_until_equal("notes", "TABLE kept", timeout=0)
@@ -82,8 +83,8 @@ def test_a_lost_value_is_found_when_an_earlier_update_is_replayed(ferry, source,
 
 def test_many_rows_in_several_partitions_are_updated(ferry, source):
     source.run("CREATE TABLE t (id int PRIMARY KEY, n int, body text) PARTITION BY HASH (id)",
-               *[f"CREATE TABLE p{part} PARTITION OF t FOR VALUES WITH (MODULUS 3, REMAINDER {part})"
-                 for part in range(3)], "ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
+               *[f"CREATE TABLE p{n} PARTITION OF t FOR VALUES WITH (MODULUS 3, REMAINDER {n})"
+                 for n in range(3)], "ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
                "INSERT INTO t SELECT g, 0, repeat(g::text, 3000) FROM generate_series(1, 150) g")
     ferry.once()
     for rows in (60, 150):
