@@ -169,6 +169,7 @@ std::string latest_rows_query(const Cluster& cluster, const TableTarget& target,
                               const RowBatch& keys) {
   const TableSpec& spec = target.spec();
   std::vector<std::string> columns;
+  columns.reserve(spec.columns.size());
   for (std::size_t at = 0; at < spec.columns.size(); ++at) {
     columns.push_back(fmt::format("CAST({} AS {})", identifier(spec.columns[at].name),
                                   target.codecs()[at].type().plain().text()));

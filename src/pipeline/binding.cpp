@@ -36,6 +36,12 @@ bool describes(const Route& route, const Layout& layout, const Relation& relatio
   return matched == layout.attributes.size();
 }
 
+bool has_width(const RowChange& change, std::size_t width) {
+  const bool deletes = change.operation == RowChange::Operation::kDelete;
+  return (deletes ? change.before : change.after).size() == width &&
+         (change.before.empty() || change.before.size() == width);
+}
+
 bool has_text(const std::vector<Field>& tuple, std::size_t field) {
   return !tuple.empty() && tuple[field].state == Field::State::kText;
 }
@@ -132,10 +138,7 @@ std::optional<std::string> Binding::misfit(const postgres::Commit& commit, const
   if (problem_) return problem_;
   if (commit.lsn >= until_) return kUnknownColumns;
   const bool deletes = change.operation == RowChange::Operation::kDelete;
-  if ((deletes ? change.before : change.after).size() != width_ ||
-      (!change.before.empty() && change.before.size() != width_)) {
-    return kUnknownColumns;
-  }
+  if (!has_width(change, width_)) return kUnknownColumns;
   // What has happened to a row since matters only if no reload is about to replace it.
   const bool lasts = commit.lsn >= route_->exact_from;
   if (partition != nullptr && route_->shape.partitioned) {

@@ -262,7 +262,11 @@ void Replica::step(Turn& turn) {
   if (state_.unexposed) expose();
   if (state_.unexposed) return;
   if (inspection_due_ && wanted_) inspect(turn);
-  if (state_.stale) return;
+  if (!state_.stale) maintain(turn);
+}
+
+// What is left to do once readers have the whole table.
+void Replica::maintain(Turn& turn) {
   join_views();
   const Lsn above_floor = state_.floor.commit_lsn() + (state_.floor.change == 0 ? 0 : 1);
   if (state_.unswept && has_stored(turn, above_floor) && upkeep_.sweep(target_, state_.floor)) {

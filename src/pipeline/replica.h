@@ -68,6 +68,7 @@ class Replica {
   void go_stale(const std::string& reason);
   void answer_waiting_doubt(Turn& turn);
   void step(Turn& turn);
+  void maintain(Turn& turn);
   [[nodiscard]] bool needs_older_rows() const;
   [[nodiscard]] bool polls() const;
   void watch_feed(Turn& turn);

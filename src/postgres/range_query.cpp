@@ -65,6 +65,7 @@ std::string RangeQuery::rows() const {
 std::string RangeQuery::type_functions() const {
   std::vector<std::string> names;
   std::vector<std::string> types;
+  types.reserve(values_.size());
   for (std::size_t at = 0; at < values_.size(); ++at) {
     types.push_back(fmt::format("pg_typeof(r.{})", names.emplace_back(fmt::format("c{}", at))));
   }
