@@ -97,11 +97,10 @@ std::int64_t integer_cell(std::string_view cell) {
 
 }  // namespace
 
-Value convert(Scalar scalar, const Type& type, std::string_view text, std::string& scratch) {
-  const Kind source = type.kind;
-  if (source == Kind::kMoney && scalar != Scalar::kString && scalar != Scalar::kBytes) {
+Value convert(Scalar scalar, const Type& source, std::string_view text, std::string& scratch) {
+  if (source.kind == Kind::kMoney && scalar != Scalar::kString && scalar != Scalar::kBytes) {
     return convert(scalar, {Kind::kNumeric},
-                   values::money_as_numeric(text, values::money_scale(type)), scratch);
+                   values::money_as_numeric(text, values::money_scale(source)), scratch);
   }
   switch (scalar) {
     case Scalar::kInt64: return to_integer(text, scratch);
@@ -112,8 +111,8 @@ Value convert(Scalar scalar, const Type& type, std::string_view text, std::strin
       const std::optional<bool> flag = values::parse_bool(text);
       return flag ? Value{std::int64_t{*flag ? 1 : 0}} : kUnreadable;
     }
-    case Scalar::kFloat64: return to_float(text, source);
-    case Scalar::kBytes: return source == Kind::kBytes ? to_bytes(text, scratch) : Value{text};
+    case Scalar::kFloat64: return to_float(text, source.kind);
+    case Scalar::kBytes: return source.kind == Kind::kBytes ? to_bytes(text, scratch) : Value{text};
     case Scalar::kDate: return clamped(values::parse_date(text), kFirstDay, kLastDay);
     case Scalar::kTime: return to_time(text, scratch);
     case Scalar::kDateTime: return to_datetime(text, scratch);

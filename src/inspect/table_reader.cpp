@@ -37,6 +37,22 @@ void add_delete_marker(const TableSpec& spec, std::string_view key, Version vers
   for (const Cell value : values) rows.add(value);
 }
 
+// `found` gets the place of each row's key, and the row.
+void look_up_all(postgres::Pool& pool, const postgres::LookupRequest& lookup, const RowBatch& keys,
+                 const std::function<void(std::size_t, std::span<const Cell>)>& found) {
+  std::vector<Cell> values(lookup.columns.size());
+  std::size_t next = 0;
+  do {
+    const postgres::FoundRows rows = postgres::look_up(pool, lookup, keys, next);
+    if (rows.table_dropped) fail(Fault::kRejected, "it was dropped while it was being read");
+    for (std::size_t row = 0; row < rows.places.size(); ++row) {
+      for (std::size_t at = 0; at < values.size(); ++at) values[at] = rows.rows.cell(row, at);
+      found(rows.places[row], values);
+    }
+    next = rows.end;
+  } while (next < keys.rows());
+}
+
 }  // namespace
 
 TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination& destination,
@@ -49,7 +65,7 @@ TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination
   const bool inherited = wanted.spec.has_child_column();
   // Each inheritance child has a row filter of its own.
   at_once_ =
-      leaves_.size() <= postgres::kMostLeavesAtOnce && !(inherited && wanted.filtered_by != 0);
+      leaves_.size() <= postgres::kMostLeavesAtOnce && (!inherited || wanted.filtered_by == 0);
 
   postgres::LookupRequest lookup{
       {oid(), 0, wanted.filtered_by}, copy_.key, {}, !inherited, leaves_.size()};
@@ -152,20 +168,9 @@ void TableReader::look_up(std::span<const Suspect> suspects, std::size_t first,
       keys.add_row({}, false);
       for (const std::string& part : split_key(suspect.key, keys.width())) keys.add(part);
     }
-    std::vector<Cell> values;
     for (const postgres::LookupRequest& lookup : lookups_) {
-      std::size_t next = 0;
-      do {
-        const postgres::FoundRows rows = postgres::look_up(pool_, lookup, keys, next);
-        if (rows.table_dropped) fail(Fault::kRejected, "it was dropped while it was being read");
-        for (std::size_t row = 0; row < rows.places.size(); ++row) {
-          values.clear();
-          for (std::size_t at = 0; at < rows.rows.width(); ++at)
-            values.push_back(rows.rows.cell(row, at));
-          found(first + rows.places[row], values);
-        }
-        next = rows.end;
-      } while (next < keys.rows());
+      look_up_all(pool_, lookup, keys,
+                  [&](std::size_t at, std::span<const Cell> values) { found(first + at, values); });
     }
   };
   try {
