@@ -17,7 +17,7 @@ BIG = "(SELECT string_agg(md5(g::text), '') FROM generate_series(1, 2000) g)"
 COPY = "COPY ("
 INSERT_INTO = "INSERT INTO `{0.database}`.`{0.table}`"
 # What takes a range's lock, just before its COPY.
-LOCK = "PREPARE walferry_lock"
+LOCK = "SET LOCAL max_parallel_workers_per_gather"
 
 
 def scaled(quick, full):
