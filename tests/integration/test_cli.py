@@ -226,7 +226,7 @@ def test_an_order_outlasts_a_session_that_ends_before_it_is_stored(
     # A pause ends the session by itself.
     if order != ["pause"]:
         source_proxy.cut()
-        process.wait_for_log("lost the connection")
+        process.wait_for_log("lost the connection|the replication connection was closed")
     assert effect not in process.log
     outage.release()
     process.wait_for_log(effect)
