@@ -1,5 +1,7 @@
 """A statement that timed out, or whose process was killed, takes effect later."""
 
+from functools import partial
+
 import pytest
 
 from tests.integration.helpers import create_numbers, line_with, scaled
@@ -68,6 +70,11 @@ def test_before_each_request_in_turn(arrive_late, source, statement):
     assert requests > 5
 
 
+def deliver_swap(held, proxy):
+    held.release()
+    wait_for(lambda: proxy.lost_replies, "the late swap to end")
+
+
 def test_no_row_is_written_while_a_swap_may_yet_arrive(ferry, source, source_proxy,
                                                        clickhouse_proxy):
     source.run("CREATE TABLE t (id int PRIMARY KEY, v int NOT NULL) PARTITION BY LIST (id)",
@@ -81,10 +88,7 @@ def test_no_row_is_written_while_a_swap_may_yet_arrive(ferry, source, source_pro
     source.run("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v, id)")
     late.wait()
 
-    def deliver():
-        late.release()
-        wait_for(lambda: clickhouse_proxy.lost_replies, "the late swap to end")
-
+    deliver = partial(deliver_swap, late, clickhouse_proxy)
     # After the swap, this name is that of the old table.
     insert = clickhouse_proxy.precede(f"INSERT INTO `{source.name}`.`_walferry_", deliver)
     # Should the partition's load begin before the next try, a writer has time to get in.
@@ -109,10 +113,7 @@ def test_a_swap_that_arrives_after_a_later_try_was_refused_takes_no_rows(
     source.run("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v, id)")
     refusals.wait()
 
-    def deliver():
-        late.release()
-        wait_for(lambda: clickhouse_proxy.lost_replies, "the late swap to end")
-
+    deliver = partial(deliver_swap, late, clickhouse_proxy)
     insert = clickhouse_proxy.precede(f"INSERT INTO `{source.name}`.`_walferry_", deliver)
     source.run("INSERT INTO t VALUES (4, 4)")
     ferry.sync()
