@@ -15,11 +15,10 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-if(WALFERRY_BIGQUERY)
-  add_subdirectory(src/bigquery)
-endif()
-foreach(stage base model destination config postgres clickhouse pipeline observe inspect cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${stage}/CMakeLists.txt)
+# Lowest first.
+foreach(stage base model config destination postgres clickhouse bigquery
+              state status plan write recovery stream load sync observe check pipeline admin verify cli)
+  if(WALFERRY_BIGQUERY OR NOT stage STREQUAL bigquery)
     add_subdirectory(src/${stage})
   endif()
 endforeach()

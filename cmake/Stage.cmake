@@ -20,11 +20,25 @@ if(WALFERRY_TESTS)
 endif()
 
 # Makes the library walferry_<name> from the current folder's sources, and the program
-# <name>_test from tests/unit/<name>. The further arguments are what the library links to.
+# <name>_test from tests/unit/<name>. The further arguments are what the library links to. The build
+# fails if a source includes a header of a stage that is not among those, or below them.
 function(walferry_stage name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-  add_library(walferry_${name} STATIC ${sources})
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS *.cpp *.h)
+  set(allowed ${name})
+  foreach(library ${ARGN})
+    get_property(below GLOBAL PROPERTY stages_in_${library})
+    list(APPEND allowed ${below})
+  endforeach()
+  list(REMOVE_DUPLICATES allowed)
+  set_property(GLOBAL PROPERTY stages_in_walferry_${name} ${allowed})
+  set(checked ${CMAKE_CURRENT_BINARY_DIR}/layers_checked)
+  add_custom_command(OUTPUT ${checked} DEPENDS ${files} VERBATIM
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" "-DALLOWED=${allowed}" -DOUTPUT=${checked}
+            -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
+
+  list(FILTER files EXCLUDE REGEX "/main\\.cpp$|\\.h$")
+  add_library(walferry_${name} STATIC ${files} ${checked})
+  set_target_properties(walferry_${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(walferry_${name} PUBLIC walferry_options ${ARGN})
 
   file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/unit/${name}/*.cpp)

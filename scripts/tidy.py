@@ -1,7 +1,7 @@
 """Runs clang-tidy: tidy.py BUILD_FOLDER FILE...
 
 Nearly all of clang-tidy's time goes to library headers, once for each translation unit. So the
-sources of one folder are checked as one unit, and a unit that has passed is not checked again
+sources of one stage are checked as one unit, and a unit that has passed is not checked again
 until something in it changes. Headers are checked through the sources that include them.
 """
 
@@ -101,13 +101,20 @@ def sources_of(compiled: Path) -> list[Path]:
     return [Path(name) for name in re.findall(r'(?m)^#include "(.+)"', compiled.read_text())]
 
 
+def stage_of(source: Path) -> Path:
+    """A stage in src may have folders of its own."""
+    parts = source.relative_to(ROOT).parts
+    return ROOT.joinpath(*parts[:2]) if parts[0] == "src" else source.parent
+
+
 def units_for(build: Path, files: set[Path]) -> list[Unit]:
     sources = defaultdict(set)
     flags: dict[Path, list[str]] = defaultdict(lambda: ["-w"])
     for entry in json.loads((build / "compile_commands.json").read_text()):
         for source in files.intersection(sources_of(Path(entry["file"]))):
-            sources[source.parent].add(source)
-            flags[source.parent] += parser_flags(entry["command"])
+            folder = stage_of(source)
+            sources[folder].add(source)
+            flags[folder] += parser_flags(entry["command"])
     units = [Unit(sorted(found), list(dict.fromkeys(flags[folder])))
              for folder, found in sources.items()]
     return sorted(units, key=lambda unit: -len(unit.sources))
@@ -119,8 +126,8 @@ def check(unit: Unit) -> bool:
         return True
     started = time.monotonic()
     findings = "".join(part.findings() for part in unit.split())
-    print(f"{findings}  {unit.sources[0].parent.relative_to(ROOT)}: {len(unit.sources)} sources in "
-          f"{time.monotonic() - started:.0f} s", flush=True)
+    print(f"{findings}  {stage_of(unit.sources[0]).relative_to(ROOT)}: {len(unit.sources)} "
+          f"sources in {time.monotonic() - started:.0f} s", flush=True)
     if not findings:
         stamp.touch()
     return not findings

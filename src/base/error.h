@@ -21,9 +21,17 @@ class Error : public std::runtime_error {
  public:
   Error(Fault fault, const std::string& message) : std::runtime_error(message), fault_(fault) {}
   [[nodiscard]] Fault fault() const { return fault_; }
+  // Whether the same statement or rows are known to fail for good, so that waiting is of no use.
+  [[nodiscard]] bool is_final() const { return final_; }
+  [[nodiscard]] Error as_final() const {
+    Error error = *this;
+    error.final_ = true;
+    return error;
+  }
 
  private:
   Fault fault_;
+  bool final_ = false;
 };
 
 template <typename... Args>

@@ -28,7 +28,7 @@ set_target_properties(walferry_googleapis PROPERTIES UNITY_BUILD OFF)
 # Rows are encoded elsewhere, so optimizing this would only slow the build.
 target_compile_options(walferry_googleapis PRIVATE -O0 -g0 -w)
 
-walferry_stage(bigquery walferry_base walferry_model)
+walferry_stage(bigquery walferry_destination walferry_config)
 target_link_libraries(walferry_bigquery PRIVATE
   walferry_googleapis CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_definitions(walferry_bigquery INTERFACE WALFERRY_BIGQUERY)

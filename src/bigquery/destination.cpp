@@ -7,14 +7,14 @@
 #include <ctime>
 
 #include "base/error.h"
-#include "bigquery/appender.h"
-#include "bigquery/catalog.h"
-#include "bigquery/compatibility.h"
-#include "bigquery/layout.h"
+#include "bigquery/client/appender.h"
+#include "bigquery/ddl/catalog.h"
+#include "bigquery/ddl/compatibility.h"
+#include "bigquery/ddl/layout.h"
 #include "bigquery/member_rows.h"
-#include "bigquery/names.h"
+#include "bigquery/ddl/names.h"
 #include "bigquery/state_table.h"
-#include "bigquery/view_sql.h"
+#include "bigquery/ddl/view_sql.h"
 
 namespace walferry::bigquery {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "bigquery/names.h"
-#include "bigquery/value.h"
-#include "bigquery/view_sql.h"
+#include "bigquery/ddl/names.h"
+#include "bigquery/encoding/value.h"
+#include "bigquery/ddl/view_sql.h"
 #include "model/values.h"
 
 namespace walferry::bigquery {

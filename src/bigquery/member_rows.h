@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "bigquery/appender.h"
-#include "bigquery/manifest.h"
-#include "bigquery/rest.h"
+#include "bigquery/client/appender.h"
+#include "bigquery/ddl/manifest.h"
+#include "bigquery/client/rest.h"
 
 namespace walferry::bigquery {
 

@@ -1,7 +1,7 @@
 #include "bigquery/state_table.h"
 
 #include "base/error.h"
-#include "bigquery/names.h"
+#include "bigquery/ddl/names.h"
 
 namespace walferry::bigquery {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "bigquery/appender.h"
-#include "bigquery/rest.h"
+#include "bigquery/client/appender.h"
+#include "bigquery/client/rest.h"
 #include "destination/destination.h"
 
 namespace walferry::bigquery {

@@ -1,5 +1,7 @@
 find_package(CLI11 REQUIRED)
-walferry_stage(cli walferry_clickhouse walferry_observe walferry_inspect walferry_pipeline)
+# Its header is included only where it is built.
+set_property(GLOBAL APPEND PROPERTY stages_in_walferry_clickhouse bigquery)
+walferry_stage(cli walferry_clickhouse walferry_verify walferry_pipeline)
 target_link_libraries(walferry_cli PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS WALFERRY_VERSION="${PROJECT_VERSION}")

@@ -3,8 +3,8 @@
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
 #include "cli/stored_setup.h"
-#include "inspect/report_json.h"
-#include "inspect/report_text.h"
+#include "verify/report_json.h"
+#include "verify/report_text.h"
 
 namespace walferry::cli {
 namespace {

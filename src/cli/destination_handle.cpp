@@ -1,7 +1,7 @@
 #include "cli/destination_handle.h"
 
 #include "base/error.h"
-#include "cli/data_folder.h"
+#include "cli/local/data_folder.h"
 #include "clickhouse/destination.h"
 #include "config/url.h"
 #ifdef WALFERRY_BIGQUERY

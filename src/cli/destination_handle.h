@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "cli/local_server.h"
+#include "cli/local/local_server.h"
 #include "config/config.h"
 #include "destination/destination.h"
 

@@ -5,8 +5,8 @@
 
 #include "cli/commands.h"
 #include "cli/stored_setup.h"
-#include "cli/system.h"
-#include "inspect/starter.h"
+#include "cli/local/system.h"
+#include "check/starter.h"
 
 namespace walferry::cli {
 namespace {

@@ -11,10 +11,10 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
-#include "cli/data_folder.h"
-#include "cli/engine.h"
-#include "cli/engine_login.h"
-#include "cli/system.h"
+#include "cli/local/data_folder.h"
+#include "cli/local/engine.h"
+#include "cli/local/engine_login.h"
+#include "cli/local/system.h"
 
 namespace walferry::cli {
 namespace {

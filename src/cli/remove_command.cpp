@@ -11,7 +11,7 @@
 #include "config/url.h"
 #include "config/variables.h"
 #include "config/words.h"
-#include "inspect/removal.h"
+#include "admin/removal.h"
 #include "observe/printable.h"
 
 namespace walferry::cli {

@@ -7,7 +7,7 @@
 #include "cli/running.h"
 #include "cli/stored_setup.h"
 #include "config/words.h"
-#include "inspect/offline.h"
+#include "admin/offline.h"
 #include "observe/printable.h"
 
 namespace walferry::cli {

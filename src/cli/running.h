@@ -6,7 +6,7 @@
 
 #include "config/load.h"
 #include "observe/client.h"
-#include "pipeline/status.h"
+#include "status/status.h"
 
 namespace walferry::cli {
 

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "cli/command.h"
-#include "cli/system.h"
+#include "cli/local/system.h"
 
 namespace walferry::cli {
 namespace {

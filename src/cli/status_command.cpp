@@ -7,7 +7,7 @@
 #include "cli/config_arguments.h"
 #include "cli/running.h"
 #include "cli/stored_setup.h"
-#include "inspect/offline.h"
+#include "admin/offline.h"
 #include "observe/status_text.h"
 
 namespace walferry::cli {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "cli/system.h"
+#include "cli/local/system.h"
 #include "config/words.h"
 
 namespace walferry::cli {

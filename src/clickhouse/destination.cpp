@@ -4,19 +4,19 @@
 #include <atomic>
 
 #include "base/error.h"
-#include "clickhouse/access.h"
-#include "clickhouse/binary.h"
-#include "clickhouse/digest.h"
-#include "clickhouse/native.h"
-#include "clickhouse/overlay.h"
-#include "clickhouse/own_tables.h"
-#include "clickhouse/row_scanner.h"
-#include "clickhouse/sql.h"
+#include "clickhouse/client/access.h"
+#include "clickhouse/encoding/binary.h"
+#include "clickhouse/encoding/digest.h"
+#include "clickhouse/encoding/native.h"
+#include "clickhouse/ddl/overlay.h"
+#include "clickhouse/ddl/own_tables.h"
+#include "clickhouse/encoding/row_scanner.h"
+#include "clickhouse/client/sql.h"
 #include "clickhouse/state_table.h"
-#include "clickhouse/storage.h"
-#include "clickhouse/unified_tables.h"
-#include "clickhouse/union_views.h"
-#include "clickhouse/upkeep.h"
+#include "clickhouse/ddl/storage.h"
+#include "clickhouse/unified/unified_tables.h"
+#include "clickhouse/unified/union_views.h"
+#include "clickhouse/table_gc.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -174,9 +174,9 @@ class ClickHouse final : public Destination {
   Access access_;
   std::atomic<bool> told_of_fsync_{false};
   StateTable state_;
-  Roster roster_{cluster_};
-  UnifiedTables unified_{cluster_, roster_};
-  UnionViews views_{cluster_, roster_};
+  MemberRegistry registry_{cluster_};
+  UnifiedTables unified_{cluster_, registry_};
+  UnionViews views_{cluster_, registry_};
 };
 
 }  // namespace

@@ -1,9 +1,9 @@
 #include "clickhouse/state_table.h"
 
-#include "clickhouse/binary.h"
-#include "clickhouse/errors.h"
-#include "clickhouse/sql.h"
-#include "clickhouse/storage.h"
+#include "clickhouse/encoding/binary.h"
+#include "clickhouse/client/errors.h"
+#include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/storage.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse {

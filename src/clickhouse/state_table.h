@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "clickhouse/cluster.h"
+#include "clickhouse/client/cluster.h"
 #include "destination/destination.h"
 
 namespace walferry::clickhouse {

@@ -1,2 +1,1 @@
-add_library(walferry_destination INTERFACE)
-target_link_libraries(walferry_destination INTERFACE walferry_model)
+walferry_stage(destination walferry_model)

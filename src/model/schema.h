@@ -113,6 +113,17 @@ struct TableSpec {
   bool operator==(const TableSpec&) const = default;
 };
 
+// What a partition's bounds say of one key column, with values as text. Where `one_of` is empty, it
+// is a range that includes `from` and not `below`, either of which may be missing.
+struct KeyBound {
+  ColumnId column = 0;
+  std::vector<std::string> one_of;
+  std::optional<std::string> from;
+  std::optional<std::string> below;
+
+  bool operator==(const KeyBound&) const = default;
+};
+
 // The table as readers see it, without kChildColumn. Several rows may then share a key.
 [[nodiscard]] inline TableSpec visible_part(TableSpec spec) {
   if (!spec.has_child_column()) return spec;

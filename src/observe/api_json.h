@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "observe/history.h"
-#include "pipeline/status.h"
+#include "status/status.h"
 
 // The documents that pass between the listener and its clients.
 namespace walferry::observe {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "pipeline/status.h"
+#include "status/status.h"
 
 namespace walferry::observe {
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "pipeline/status.h"
+#include "status/status.h"
 
 namespace walferry::observe {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <tuple>
 
-#include "pipeline/status.h"
+#include "status/status.h"
 
 namespace walferry::observe {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/status.h"
+#include "status/status.h"
 
 namespace walferry::observe {
 

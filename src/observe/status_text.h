@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "pipeline/status.h"
+#include "status/status.h"
 
 namespace walferry::observe {
 

@@ -1,1 +1,1 @@
-walferry_stage(pipeline walferry_postgres walferry_config walferry_destination)
+walferry_stage(pipeline walferry_sync walferry_check)

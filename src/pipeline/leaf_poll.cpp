@@ -27,11 +27,11 @@ bool LeafPoll::finds_change(Turn& turn, const postgres::CopyRequest& request,
       });
   running_ = task->get_future();
   context_.services.loaders.submit(
-      [task, board = context_.link->board] {
+      [task, monitor = context_.link->monitor] {
         (*task)();
-        board->bell.ring();
+        monitor->bell.ring();
       },
-      context_.link->board.get());
+      context_.link->monitor.get());
   return false;
 }
 

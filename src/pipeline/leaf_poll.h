@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "pipeline/turn.h"
-#include "postgres/copy.h"
+#include "postgres/table/copy.h"
 
 namespace walferry {
 

@@ -1,7 +1,7 @@
 #include "pipeline/load_driver.h"
 
 #include "base/log.h"
-#include "pipeline/copy_request.h"
+#include "load/copy_request.h"
 
 namespace walferry {
 
@@ -16,7 +16,7 @@ bool LoadDriver::table_writers_have_ended(Turn& turn, const LoadState& state) {
     const auto found = turn.writers->find(table);
     if (found != turn.writers->end()) open.insert(found->second.begin(), found->second.end());
   };
-  add_writers_of(feed_->table);
+  add_writers_of(channel_->table);
   for (const postgres::Oid leaf : state.leaves) add_writers_of(leaf);
 
   if (!awaited_) awaited_ = open;
@@ -38,21 +38,21 @@ bool LoadDriver::writers_have_ended(Turn& turn, const LoadState& state) {
   const bool long_wait = turn.now - began_ > std::chrono::seconds(2);
   turn.again_soon = turn.again_soon || !long_wait;
   if (long_wait && !std::exchange(told_of_wait_, true)) {
-    log::info("{}: the load waits for open or prepared transactions {}", feed_->label(),
+    log::info("{}: the load waits for open or prepared transactions {}", channel_->label(),
               context_.standby ? "on the primary" : "that write to it; see pg_locks");
   }
   return false;
 }
 
-LoadDriver::Step LoadDriver::advance(Turn& turn, const Wanted& wanted, const TargetPtr& target,
+LoadDriver::Step LoadDriver::advance(Turn& turn, const DesiredTable& desired, const TargetPtr& target,
                                      LoadState& state, bool& changed) {
   if (copied_at_) return turn.looked_at > *copied_at_ ? Step::kCopied : Step::kCopying;
   if (!attempt_) {
     if (!writers_have_ended(turn, state) || turn.load_slots == 0) return Step::kWaiting;
     --turn.load_slots;
-    postgres::CopyRequest request = copy_request(wanted, *target, context_.services.stream);
+    postgres::CopyRequest request = copy_request(desired, *target, context_.services.stream);
     request.version = state.version;
-    attempt_ = TableLoad::start(context_.services, feed_, target, std::move(request), state,
+    attempt_ = TableLoad::start(context_.services, channel_, target, std::move(request), state,
                                 !context_.setup.streams());
     return Step::kCopying;
   }
@@ -63,7 +63,7 @@ LoadDriver::Step LoadDriver::advance(Turn& turn, const Wanted& wanted, const Tar
     state = progress.state;
     changed = true;
   }
-  feed_->board.get()->with([&](TableStatus& status) {
+  channel_->monitor.get()->with([&](TableStatus& status) {
     status.pages_done = progress.pages_done;
     status.pages_total = progress.pages_total;
   });

@@ -5,10 +5,10 @@
 #include <set>
 #include <string>
 
-#include "pipeline/state.h"
-#include "pipeline/table_load.h"
+#include "state/record.h"
+#include "load/table_load.h"
 #include "pipeline/turn.h"
-#include "pipeline/wanted.h"
+#include "plan/desired_table.h"
 
 namespace walferry {
 
@@ -26,15 +26,15 @@ class LoadDriver {
  public:
   enum class Step : std::uint8_t { kWaiting, kCopying, kCopied, kOutdated };
 
-  LoadDriver(Context& context, std::shared_ptr<Feed> feed)
-      : context_(context), feed_(std::move(feed)) {}
+  LoadDriver(Context& context, std::shared_ptr<TableChannel> channel)
+      : context_(context), channel_(std::move(channel)) {}
   ~LoadDriver();
   LoadDriver(const LoadDriver&) = delete;
   LoadDriver& operator=(const LoadDriver&) = delete;
 
   // Sets `changed` if `state` has progressed. Throws what stopped an attempt; the next call
   // starts another.
-  Step advance(Turn& turn, const Wanted& wanted, const TargetPtr& target, LoadState& state,
+  Step advance(Turn& turn, const DesiredTable& desired, const TargetPtr& target, LoadState& state,
                bool& changed);
   [[nodiscard]] bool copying() const { return attempt_ != nullptr; }
   [[nodiscard]] bool copied() const { return copied_at_.has_value(); }
@@ -51,7 +51,7 @@ class LoadDriver {
   [[nodiscard]] bool all_transactions_have_ended();
 
   Context& context_;
-  const std::shared_ptr<Feed> feed_;
+  const std::shared_ptr<TableChannel> channel_;
   const Clock::time_point began_ = Clock::now();
   std::optional<std::set<std::string>> awaited_;
   // On a standby, the first transaction that is not awaited.

@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "base/log.h"
-#include "pipeline/leftovers.h"
-#include "pipeline/preflight.h"
+#include "check/leftovers.h"
+#include "check/preflight.h"
 #include "pipeline/replacement.h"
 #include "pipeline/source.h"
 
@@ -62,7 +62,7 @@ class Pipeline::Impl {
     for (const Survey& survey : result.sources) {
       const auto old = running.find(survey.setup.source.name);
       if (old == running.end() || old->second->setup() == survey.setup) continue;
-      require_fit_to_replace(survey, old->second->setup(), old->second->board()->status.get());
+      require_fit_to_replace(survey, old->second->setup(), old->second->monitor()->status.get());
     }
     take_up(merged, result);
   }
@@ -71,13 +71,13 @@ class Pipeline::Impl {
     check_evictions(merged, result);
     require_fit(result);
 
-    std::map<std::string, std::shared_ptr<SourceBoard>> boards = end_changed_sources(result);
+    std::map<std::string, std::shared_ptr<SourceMonitor>> monitors = end_changed_sources(result);
     services.several_sources = result.sources.size() > 1;
     for (Survey& survey : result.sources) {
       const std::string& name = survey.setup.source.name;
       sources.with([&](Sources& all) {
         if (stopping) return;
-        if (!all.contains(name)) add_source(all, survey.setup, boards[name]);
+        if (!all.contains(name)) add_source(all, survey.setup, monitors[name]);
         all[name]->start(std::move(survey.connections));
       });
     }
@@ -113,14 +113,14 @@ class Pipeline::Impl {
   }
 
   // One that this process can give orders to.
-  std::shared_ptr<SourceBoard> active_board(const std::string& name) const {
+  std::shared_ptr<SourceMonitor> active_monitor(const std::string& name) const {
     const Sources all = sources.get();
     if (!all.contains(name)) fail(Fault::kConfig, "there is no source named \"{}\"", name);
-    const std::shared_ptr<SourceBoard> board = all.at(name)->board();
-    if (board->status.get().state == SourceState::kStandby) {
+    const std::shared_ptr<SourceMonitor> monitor = all.at(name)->monitor();
+    if (monitor->status.get().state == SourceState::kStandby) {
       fail(Fault::kConfig, "this process only stands by for {}; ask the active one", name);
     }
-    return board;
+    return monitor;
   }
 
   const Config config;
@@ -134,9 +134,9 @@ class Pipeline::Impl {
   std::jthread destination_watch;
 
  private:
-  void add_source(Sources& all, const SourceSetup& setup, std::shared_ptr<SourceBoard> board) {
-    if (!board) board = std::make_shared<SourceBoard>();
-    all[setup.source.name] = std::make_shared<Source>(setup, services, std::move(board), ended);
+  void add_source(Sources& all, const SourceSetup& setup, std::shared_ptr<SourceMonitor> monitor) {
+    if (!monitor) monitor = std::make_shared<SourceMonitor>();
+    all[setup.source.name] = std::make_shared<Source>(setup, services, std::move(monitor), ended);
   }
 
   // Gives whether that is worth it: a slot needs watching most while the destination is away. With
@@ -159,13 +159,13 @@ class Pipeline::Impl {
     for (const UnifiedConfig& unified : merged.unified) {
       for (const std::string& member : unified.evict) {
         const auto is_member = [&](const auto& entry) {
-          return entry.first == ReplicaKey{unified.name, member} ||
+          return entry.first == TableKey{unified.name, member} ||
                  std::ranges::any_of(entry.second.views, [&](const ViewMembership& view) {
                    return view.view == unified.name && view.record_source == member;
                  });
         };
         for (const Survey& survey : result.sources) {
-          if (std::ranges::none_of(survey.selection.wanted, is_member)) continue;
+          if (std::ranges::none_of(survey.selection.desired, is_member)) continue;
           fail(Fault::kConfig,
                "unified {}: \"{}\" is to be evicted, but is still a member; take it out of "
                "`sources` or of `evict`",
@@ -175,9 +175,9 @@ class Pipeline::Impl {
     }
   }
 
-  // Returns their boards, so that counters go on.
-  std::map<std::string, std::shared_ptr<SourceBoard>> end_changed_sources(const Preflight& result) {
-    std::map<std::string, std::shared_ptr<SourceBoard>> boards;
+  // Returns their monitors, so that counters go on.
+  std::map<std::string, std::shared_ptr<SourceMonitor>> end_changed_sources(const Preflight& result) {
+    std::map<std::string, std::shared_ptr<SourceMonitor>> monitors;
     for (const auto& [name, source] : sources.get()) {
       const auto next = std::ranges::find(
           result.sources, name, [](const Survey& survey) { return survey.setup.source.name; });
@@ -188,15 +188,15 @@ class Pipeline::Impl {
             "`walferry remove` does",
             name, source->setup().slot());
       }
-      boards[name] = source->board();
+      monitors[name] = source->monitor();
       source->stop();
     }
-    for (const auto& [name, board] : boards) {
+    for (const auto& [name, monitor] : monitors) {
       const std::shared_ptr<Source> source = sources.with(
           [&, &key = name](Sources& all) { return std::move(all.extract(key).mapped()); });
       source->join();
     }
-    return boards;
+    return monitors;
   }
 
   bool awaits_destination_ = false;
@@ -253,43 +253,43 @@ PipelineStatus Pipeline::status() const {
                         {},
                         services.writer.recent_batches()};
   for (const auto& [name, source] : impl_->sources.get()) {
-    status.sources.push_back(source->board()->snapshot());
+    status.sources.push_back(source->monitor()->snapshot());
   }
   return status;
 }
 
 void Pipeline::set_paused(const std::string& source, bool paused) {
-  const std::shared_ptr<SourceBoard> board = impl_->active_board(source);
-  board->orders.with([&](Orders& orders) { orders.pause = paused; });
-  board->bell.ring();
+  const std::shared_ptr<SourceMonitor> monitor = impl_->active_monitor(source);
+  monitor->requests.with([&](ControlRequest& requests) { requests.pause = paused; });
+  monitor->bell.ring();
 }
 
 void Pipeline::resync(const std::string& source, const std::optional<TableName>& table) {
-  const std::shared_ptr<SourceBoard> board = impl_->active_board(source);
-  if (table && board->tables.get().empty() && board->status.get().state != SourceState::kRunning) {
+  const std::shared_ptr<SourceMonitor> monitor = impl_->active_monitor(source);
+  if (table && monitor->tables.get().empty() && monitor->status.get().state != SourceState::kRunning) {
     fail(Fault::kConfig, "the source {} has yet to read its tables; see `walferry status`", source);
   }
-  if (table && std::ranges::none_of(board->tables.get(), [&](const auto& entry) {
+  if (table && std::ranges::none_of(monitor->tables.get(), [&](const auto& entry) {
         return entry.first.second == *table;
       })) {
     fail(Fault::kConfig, "the source {} does not replicate a table {}", source, table->text());
   }
-  board->orders.with([&](Orders& orders) {
-    if (table) orders.resync_tables.insert(*table);
-    orders.resync_all = orders.resync_all || !table;
+  monitor->requests.with([&](ControlRequest& requests) {
+    if (table) requests.resync_tables.insert(*table);
+    requests.resync_all = requests.resync_all || !table;
   });
-  board->bell.ring();
+  monitor->bell.ring();
 }
 
 Flushed Pipeline::flush(const std::string& source, const TableName& table, Lsn position) {
   std::optional<Lsn> lowest;
-  for (const std::shared_ptr<Feed>& feed : impl_->active_board(source)->feeds.get()) {
-    if (feed->board.get()->with([&](const TableStatus& it) { return it.source_table != table; })) {
+  for (const std::shared_ptr<TableChannel>& channel : impl_->active_monitor(source)->channels.get()) {
+    if (channel->monitor.get()->with([&](const TableStatus& it) { return it.source_table != table; })) {
       continue;
     }
-    const Ledger& ledger = *feed->link->ledger;
-    const Lsn stored = ledger.stored_for(feed.get());
-    if (stored < position && ledger.received().lsn >= position) impl_->services.writer.flush(feed);
+    const AckTracker& acks = *channel->link->acks;
+    const Lsn stored = acks.stored_for(channel.get());
+    if (stored < position && acks.received().lsn >= position) impl_->services.writer.flush(channel);
     lowest = std::min(lowest.value_or(stored), stored);
   }
   return {impl_->config.name, impl_->services.destination.describe(), lowest.value_or(0)};

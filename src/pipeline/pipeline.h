@@ -7,7 +7,7 @@
 
 #include "config/config.h"
 #include "destination/destination.h"
-#include "pipeline/status.h"
+#include "status/status.h"
 
 namespace walferry {
 

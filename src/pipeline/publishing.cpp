@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "postgres/publication.h"
+#include "postgres/catalog/publication.h"
 
 namespace walferry {
 namespace {
@@ -26,18 +26,18 @@ std::string attempt(const postgres::Connection& source, const std::function<void
 }
 
 std::set<postgres::Oid> wanted_tables(const Selection& selection) {
-  std::set<postgres::Oid> wanted;
-  for (const auto& [key, copy] : selection.wanted)
-    wanted.insert(copy.to_publish.begin(), copy.to_publish.end());
-  return wanted;
+  std::set<postgres::Oid> desired;
+  for (const auto& [key, copy] : selection.desired)
+    desired.insert(copy.to_publish.begin(), copy.to_publish.end());
+  return desired;
 }
 
 }  // namespace
 
 bool publishes_as_wanted(const postgres::Catalog& catalog, const Selection& selection) {
-  const std::set<postgres::Oid> wanted = wanted_tables(selection);
+  const std::set<postgres::Oid> desired = wanted_tables(selection);
   return std::ranges::all_of(catalog.entries, [&](const auto& entry) {
-    return wanted.contains(entry.first) ? entry.second.covered : !entry.second.listed;
+    return desired.contains(entry.first) ? entry.second.covered : !entry.second.listed;
   });
 }
 
@@ -57,9 +57,9 @@ PublishingResult update_publication(postgres::Connection& source, const SourceSe
                         : "; have a role that owns it and the publication run: " + sql);
   };
 
-  const std::set<postgres::Oid> wanted = wanted_tables(selection);
+  const std::set<postgres::Oid> desired = wanted_tables(selection);
   for (const auto& [oid, table] : catalog.entries) {
-    if (!table.listed || wanted.contains(oid)) continue;
+    if (!table.listed || desired.contains(oid)) continue;
     change(table, "unpublish", postgres::unpublish_sql(name, table.name), [&, &gone = table.name] {
       if (!postgres::unpublish(source, name, gone, kPatience)) return;
       log::warn("{}: {}: unpublished", setup.source.name, gone.text());
@@ -68,7 +68,7 @@ PublishingResult update_publication(postgres::Connection& source, const SourceSe
 
   std::vector<postgres::Oid> missing;
   std::vector<TableName> names;
-  for (const postgres::Oid oid : wanted) {
+  for (const postgres::Oid oid : desired) {
     const postgres::TableEntry& table = catalog.entries.at(oid);
     if (table.covered) continue;
     missing.push_back(oid);

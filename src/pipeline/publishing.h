@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "pipeline/selection.h"
-#include "postgres/catalog.h"
+#include "plan/selection.h"
+#include "postgres/catalog/catalog.h"
 
 namespace walferry {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "pipeline/preflight.h"
-#include "pipeline/status.h"
+#include "check/preflight.h"
+#include "status/status.h"
 
 namespace walferry {
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/log.h"
-#include "pipeline/copy_request.h"
-#include "pipeline/schema_diff.h"
+#include "load/copy_request.h"
+#include "plan/schema_diff.h"
 
 namespace walferry {
 namespace {
@@ -18,55 +18,55 @@ bool loses_a_column(const TableSpec& from, const TableSpec& to) {
 
 }  // namespace
 
-Replica::Replica(Context& context, ReplicaState state)
+Replica::Replica(Context& context, TableRecord state)
     : context_(context),
       state_(std::move(state)),
       // Storing it again in this term outranks what an earlier process may yet write.
       dirty_(!state_.target_id.empty()),
       ddl_unanswered_(state_.altering_from.has_value()),
-      board_(context.link->board->table({key_of(state_.spec), state_.source_table})),
+      monitor_(context.link->monitor->table({key_of(state_.spec), state_.source_table})),
       apply_truncate_(context.setup.source.truncate == OnTruncate::kApply),
       upkeep_(context),
       poll_(context),
       resumes_load_(state_.load || !state_.unloaded_leaves.empty()) {
   if (state_.stale && !state_.continuous) return;
-  make_feed();
+  make_channel();
   route();
 }
 
 Replica::~Replica() {
-  drop_feed();
+  drop_channel();
 }
 
 std::string Replica::label() const {
-  return label_of(context_.link->source, board_->get());
+  return label_of(context_.link->source, monitor_->get());
 }
 
-void Replica::want(const Wanted& wanted, Lsn position, const std::string& obstacle) {
-  wanted_ = wanted;
-  apply_truncate_ = wanted.apply_truncate;
+void Replica::want(const DesiredTable& desired, Lsn position, const std::string& obstacle) {
+  desired_ = desired;
+  apply_truncate_ = desired.apply_truncate;
   obstacle_ = obstacle;
   retire_at_.reset();
-  board_ = context_.link->board->table({key_of(wanted.spec), wanted.source_table});
-  if (!feed_) return;
-  feed_->board.exchange(board_);
-  std::optional<std::string> reason = reason_to_reload(state_, wanted);
-  if (!reason && ddl_unanswered_ && needs_ddl(state_, wanted)) {
+  monitor_ = context_.link->monitor->table({key_of(desired.spec), desired.source_table});
+  if (!channel_) return;
+  channel_->monitor.exchange(monitor_);
+  std::optional<std::string> reason = reason_to_reload(state_, desired);
+  if (!reason && ddl_unanswered_ && needs_ddl(state_, desired)) {
     reason = "its columns changed while it was being altered";
   } else if (!reason && !state_.loaded && !state_.load && needs_older_rows()) {
     reason = "its older rows were never loaded";
   }
   if (reason) reload(*reason);
   if (!state_.stale) {
-    dirty_ = adopt(state_, wanted, position) || dirty_;
+    dirty_ = adopt(state_, desired, position) || dirty_;
     // Rows in the new shape must wait for the DDL.
-    if (state_.altering_from) feed_->close();
+    if (state_.altering_from) channel_->close();
     route();
-  } else if (!obstacle.empty() || !takes_older_changes(state_, wanted)) {
+  } else if (!obstacle.empty() || !takes_older_changes(state_, desired)) {
     invalidate("");
-  } else if (feed_ && (reason || needs_ddl(state_, wanted))) {
+  } else if (channel_ && (reason || needs_ddl(state_, desired))) {
     // The route is out of date, so the changes wait for the load's.
-    feed_->close();
+    channel_->close();
   }
 }
 
@@ -74,7 +74,7 @@ void Replica::retire(const std::string& reason, Lsn position) {
   if (retire_at_) return;
   if (!state_.stale)
     log::warn("{}: {}; {} keeps its rows", label(), reason, state_.spec.name.text());
-  wanted_.reset();
+  desired_.reset();
   obstacle_ = reason;
   retire_at_ = position;
   failure_.reset();
@@ -82,7 +82,7 @@ void Replica::retire(const std::string& reason, Lsn position) {
 }
 
 void Replica::refuse(const std::string& reason) {
-  wanted_.reset();
+  desired_.reset();
   retire_at_.reset();
   obstacle_ = reason;
   invalidate("");
@@ -100,13 +100,13 @@ void Replica::reload(const std::string& reason) {
 }
 
 void Replica::invalidate(const std::string& reason) {
-  if (!feed_) return;
-  drop_feed();
+  if (!channel_) return;
+  drop_channel();
   go_stale(state_.stale ? "" : reason);
 }
 
 void Replica::go_stale(const std::string& reason) {
-  if (wanted_ && !reason.empty()) log::info("{}: reloading, because {}", label(), reason);
+  if (desired_ && !reason.empty()) log::info("{}: reloading, because {}", label(), reason);
   load_.reset();
   copied_at_.reset();
   state_.go_stale();
@@ -116,13 +116,13 @@ void Replica::go_stale(const std::string& reason) {
   dirty_ = true;
 }
 
-void Replica::answer(Doubt doubt) {
+void Replica::answer(SchemaMismatch doubt) {
   if (doubt.reload) reload(doubt.reason);
-  if (!state_.stale || !feed_) {
+  if (!state_.stale || !channel_) {
     doubt.answered.set_value();
     return;
   }
-  feed_->close();
+  channel_->close();
   doubt_ = {std::move(doubt), Clock::now()};
 }
 
@@ -131,7 +131,7 @@ void Replica::answer_waiting_doubt(Turn& turn) {
   if (!doubt_) return;
   turn.again_soon = true;
   if (state_.stale && Clock::now() - doubt_->second > std::chrono::seconds(1)) invalidate("");
-  if (state_.stale && feed_) return;
+  if (state_.stale && channel_) return;
   doubt_->first.answered.set_value();
   doubt_.reset();
 }
@@ -151,7 +151,7 @@ void Replica::forget_layouts(Lsn checkpoint) {
       0)
     return;
   dirty_ = true;
-  if (feed_) route();
+  if (channel_) route();
 }
 
 bool Replica::check_target() {
@@ -170,7 +170,7 @@ bool Replica::check_target() {
 void Replica::advance(Turn& turn) {
   bool recovered = false;
   try {
-    watch_feed(turn);
+    watch_channel(turn);
     if (turn.now >= backoff_.next() && !turn.destination_away) {
       step(turn);
 
@@ -195,20 +195,20 @@ void Replica::note_failure(const Error& error, Turn& turn) {
   const bool same_kind = failure_ && failure_->fault == error.fault();
   failure_ =
       Trouble{error.fault(), error.what(), same_kind ? failure_->since : turn.now, Clock::now()};
-  board_->with([](TableStatus& status) { ++status.retries; });
+  monitor_->with([](TableStatus& status) { ++status.retries; });
   backoff_.failed(Clock::now());
   turn.destination_away = error.fault() == Fault::kTransient;
   show();
   if (news) log::error("{}: {}; trying again", label(), error.what());
 }
 
-void Replica::watch_feed(Turn& turn) {
-  if (!feed_) return;
+void Replica::watch_channel(Turn& turn) {
+  if (!channel_) return;
   if (retire_at_ && (!context_.setup.streams() || has_stored(turn, *retire_at_))) {
     invalidate("");
     return;
   }
-  const std::optional<Trouble> trouble = feed_->is_open() ? feed_->trouble() : failure_;
+  const std::optional<Trouble> trouble = channel_->is_open() ? channel_->trouble() : failure_;
   if (!trouble || !holds_up_others(*trouble, turn)) {
     destination_answered_at_.reset();
     const bool new_refusal = trouble && trouble->fault == Fault::kRejected &&
@@ -231,7 +231,7 @@ void Replica::watch_feed(Turn& turn) {
 bool Replica::holds_up_others(const Trouble& trouble, const Turn& turn) const {
   const Writer& writer = context_.services.writer;
   const bool crowds = writer.buffered_bytes() >= writer.budget() * 3 / 4 &&
-                      feed_->buffered_bytes >= writer.budget() / 16;
+                      channel_->buffered_bytes >= writer.budget() / 16;
   const bool lasts = turn.now - trouble.since > context_.services.stream.max_table_hold;
   // A reload does not help a server that is overloaded, so another table must show that it is not.
   if (trouble.fault == Fault::kTransient) {
@@ -242,14 +242,14 @@ bool Replica::holds_up_others(const Trouble& trouble, const Turn& turn) const {
 
 void Replica::step(Turn& turn) {
   if (state_.stale) {
-    if (!wanted_ || !obstacle_.empty()) return;
+    if (!desired_ || !obstacle_.empty()) return;
     begin_load(turn);
   }
   if (state_.stale || !attach()) return;
-  if (exposure_due() && !feed_->is_open()) expose();
+  if (exposure_due() && !channel_->is_open()) expose();
   if (state_.spec.fresh && context_.streaming)
-    upkeep_.trim_if_due(feed_, target_, state_, turn.now);
-  if (!state_.load && !state_.unloaded_leaves.empty() && wanted_) {
+    upkeep_.trim_if_due(channel_, target_, state_, turn.now);
+  if (!state_.load && !state_.unloaded_leaves.empty() && desired_) {
     state_.load = new_load(turn, state_.unloaded_leaves);
     state_.load->whole = false;
     state_.unloaded_leaves.clear();
@@ -257,11 +257,11 @@ void Replica::step(Turn& turn) {
     // A successor must know that rows of a polled leaf may be there already.
     if (state_.shape.has_polled_leaf()) context_.save();
   }
-  if (state_.load && wanted_) drive_load(turn);
+  if (state_.load && desired_) drive_load(turn);
   if (state_.stale || (state_.load && state_.load->whole)) return;
   if (state_.unexposed) expose();
   if (state_.unexposed) return;
-  if (inspection_due_ && wanted_) inspect(turn);
+  if (inspection_due_ && desired_) inspect(turn);
   if (!state_.stale) maintain(turn);
 }
 
@@ -277,7 +277,7 @@ void Replica::maintain(Turn& turn) {
     upkeep_.purge_if_due(target_, Version::at(state_.epoch, turn.checkpoint), turn.now);
   }
   if (polls() && !state_.load &&
-      poll_.finds_change(turn, copy_request(*wanted_, *target_, context_.services.stream),
+      poll_.finds_change(turn, copy_request(*desired_, *target_, context_.services.stream),
                          state_.checksum)) {
     reload("rows have changed that the stream does not carry");
   }
@@ -285,22 +285,22 @@ void Replica::maintain(Turn& turn) {
 
 // A polled leaf's changes come only with a load.
 bool Replica::needs_older_rows() const {
-  return context_.setup.source.mode != Mode::kStreamOnly || wanted_->shape.has_polled_leaf();
+  return context_.setup.source.mode != Mode::kStreamOnly || desired_->shape.has_polled_leaf();
 }
 
 bool Replica::polls() const {
-  return wanted_ && context_.setup.streams() && state_.loaded && state_.shape.has_polled_leaf();
+  return desired_ && context_.setup.streams() && state_.loaded && state_.shape.has_polled_leaf();
 }
 
 void Replica::begin_load(Turn& turn) {
   const bool first = state_.target_id.empty();
   bool loads = !first || context_.streaming || needs_older_rows();
-  // A feed that is closed holds changes back, so it cannot wait for a turn to load.
-  if (loads && turn.load_slots == 0 && (!feed_ || feed_->is_open())) return;
-  if (feed_ && !feed_->close()) return;
+  // A channel that is closed holds changes back, so it cannot wait for a turn to load.
+  if (loads && turn.load_slots == 0 && (!channel_ || channel_->is_open())) return;
+  if (channel_ && !channel_->close()) return;
   if (!first) context_.save();
 
-  TableSpec spec = wanted_->spec;
+  TableSpec spec = desired_->spec;
   for (Column& column : spec.columns) column.backfill.reset();
   Destination& destination = context_.services.destination;
   const Lsn before = postgres::durable_position(context_.source);
@@ -312,21 +312,21 @@ void Replica::begin_load(Turn& turn) {
   settle_epoch(*target, before);
 
   // In the same table, changes from the load's position on show at once. So must those before it.
-  state_.continuous = feed_ && target->id() == state_.target_id && state_.epoch == epoch;
+  state_.continuous = channel_ && target->id() == state_.target_id && state_.epoch == epoch;
   if (!state_.continuous) {
-    drop_feed();
+    drop_channel();
     state_.earlier_layouts.clear();
-  } else if (state_.shape.layout != wanted_->shape.layout) {
+  } else if (state_.shape.layout != desired_->shape.layout) {
     state_.earlier_layouts.push_back({state_.shape.layout.attributes, before});
   }
-  state_.source_table = wanted_->source_table;
+  state_.source_table = desired_->source_table;
   state_.spec = std::move(spec);
-  state_.shape = wanted_->shape;
+  state_.shape = desired_->shape;
   state_.recent_leaves.clear();
   state_.target_id = target->id();
   state_.stale = false;
   dirty_ = true;
-  if (!feed_) make_feed();
+  if (!channel_) make_channel();
   use_target(target);
   if (!loads) {
     state_.unexposed = true;
@@ -376,7 +376,7 @@ LoadState Replica::new_load(Turn& turn, std::vector<postgres::Oid> leaves) {
   const Lsn position = postgres::durable_position(context_.source, above);
   context_.link->has_read(position);
   turn.writers.reset();
-  board_->with([](TableStatus& status) {
+  monitor_->with([](TableStatus& status) {
     ++status.loads;
     status.pages_done = status.pages_total = 0;
   });
@@ -387,9 +387,9 @@ LoadState Replica::new_load(Turn& turn, std::vector<postgres::Oid> leaves) {
 }
 
 void Replica::drive_load(Turn& turn) {
-  if (!load_) load_ = std::make_unique<LoadDriver>(context_, feed_);
+  if (!load_) load_ = std::make_unique<LoadDriver>(context_, channel_);
   bool progressed = false;
-  const LoadDriver::Step step = load_->advance(turn, *wanted_, target_, *state_.load, progressed);
+  const LoadDriver::Step step = load_->advance(turn, *desired_, target_, *state_.load, progressed);
   dirty_ = dirty_ || progressed;
   if (progressed && step == LoadDriver::Step::kCopying) failure_.reset();
   if (step == LoadDriver::Step::kOutdated) reload("it changed while it was being loaded");
@@ -431,7 +431,7 @@ void Replica::note_checksum() {
 // Finds the target after a restart, and carries out plain DDL. Returns whether there is a target.
 bool Replica::attach() {
   if (target_ && !state_.altering_from) return true;
-  if (!feed_->close()) return false;
+  if (!channel_->close()) return false;
   Destination& destination = context_.services.destination;
   const bool alters = state_.altering_from.has_value();
   if (alters) context_.save();
@@ -450,7 +450,7 @@ bool Replica::attach() {
   if (!target) {
     context_.mending = context_.mending || !alters;
     invalidate(reason);
-    context_.link->board->bell.ring();
+    context_.link->monitor->bell.ring();
     return false;
   }
   if (alters) log::info("{}: changed {} to match", label(), state_.spec.name.text());
@@ -473,7 +473,7 @@ bool Replica::exposure_due() const {
 }
 
 void Replica::expose() {
-  if (!feed_->close()) return;
+  if (!channel_->close()) return;
   try {
     context_.save();
     use_target(context_.services.destination.expose(*target_, state_.floor));
@@ -490,16 +490,16 @@ void Replica::expose() {
 }
 
 void Replica::join_views() {
-  if (!wanted_ || wanted_->views == joined_) return;
+  if (!desired_ || desired_->views == joined_) return;
   Destination& destination = context_.services.destination;
   const TargetPtr visible = state_.spec.has_child_column()
                                 ? destination.open(visible_part(state_.spec), state_.target_id)
                                 : target_;
   if (!visible) return;
-  for (const ViewMembership& member : wanted_->views) {
+  for (const ViewMembership& member : desired_->views) {
     destination.join_view(member.view, member.hash_key, member.record_source, *visible);
   }
-  joined_ = wanted_->views;
+  joined_ = desired_->views;
 }
 
 // A statement that came late, a crash or a person may have changed the table or its views. Altering
@@ -524,26 +524,26 @@ void Replica::inspect(Turn& turn) {
 // Whether this table's commits below `position` are stored. Hurries them once they are here.
 bool Replica::has_stored(Turn& turn, Lsn position) {
   if (!context_.setup.streams()) return true;
-  const Ledger& ledger = *context_.link->ledger;
-  const bool stored = ledger.stored_for(feed_.get()) >= position;
-  const bool hurry = !stored && ledger.received().lsn >= position;
-  if (feed_->hurry.exchange(hurry) != hurry) context_.services.writer.reconsider();
-  turn.again_soon = turn.again_soon || (!stored && !feed_->trouble());
+  const AckTracker& acks = *context_.link->acks;
+  const bool stored = acks.stored_for(channel_.get()) >= position;
+  const bool hurry = !stored && acks.received().lsn >= position;
+  if (channel_->hurry.exchange(hurry) != hurry) context_.services.writer.reconsider();
+  turn.again_soon = turn.again_soon || (!stored && !channel_->trouble());
   return stored;
 }
 
-void Replica::make_feed() {
+void Replica::make_channel() {
   auto room = context_.services.overlay_rooms.with([this](auto& rooms) {
     return rooms.try_emplace(state_.target_id, std::make_shared<OverlayRoom>()).first->second;
   });
-  feed_ = std::make_shared<Feed>(context_.link, board_, state_, std::move(room));
-  context_.link->board->feeds.with([this](auto& feeds) { feeds.insert(feed_); });
+  channel_ = std::make_shared<TableChannel>(context_.link, monitor_, state_, std::move(room));
+  context_.link->monitor->channels.with([this](auto& channels) { channels.insert(channel_); });
 }
 
 void Replica::use_target(TargetPtr target) {
   target_ = std::move(target);
   joined_.clear();
-  feed_->open(target_);
+  channel_->open(target_);
   context_.services.writer.reconsider();
 }
 
@@ -554,52 +554,52 @@ void Replica::route() {
   const bool loading = state_.load && state_.load->whole;
   const Lsn exact_from =
       position(loading ? std::max(state_.floor, state_.load->version) : state_.floor);
-  feed_->loaded_at = exact_from;
-  feed_->leaves = state_.shape.leaves.size();
-  feed_->keeps_truncated_rows = !apply_truncate_;
+  channel_->loaded_at = exact_from;
+  channel_->leaves = state_.shape.leaves.size();
+  channel_->keeps_truncated_rows = !apply_truncate_;
   context_.routes.set(std::make_shared<const Route>(Route{
-      feed_, state_.epoch, state_.continuous ? position(state_.floor) : exact_from, exact_from,
+      channel_, state_.epoch, state_.continuous ? position(state_.floor) : exact_from, exact_from,
       state_.spec, state_.shape, state_.earlier_layouts, state_.recent_leaves, apply_truncate_}));
 }
 
-void Replica::drop_feed() {
+void Replica::drop_channel() {
   load_.reset();
   copied_at_.reset();
   destination_answered_at_.reset();
   inspection_due_ = sweep_outdated_ = false;
   target_.reset();
-  if (!feed_) return;
-  context_.routes.remove(*feed_);
-  // Its trouble stays on the board until there is something newer to show.
-  if (const std::optional<Trouble> trouble = feed_->trouble()) {
-    board_->with([&](TableStatus& status) { show_failure(status, trouble->message); });
+  if (!channel_) return;
+  context_.routes.remove(*channel_);
+  // Its trouble stays on the monitor until there is something newer to show.
+  if (const std::optional<Trouble> trouble = channel_->trouble()) {
+    monitor_->with([&](TableStatus& status) { show_failure(status, trouble->message); });
   }
-  context_.link->board->feeds.with([this](auto& feeds) { feeds.erase(feed_); });
-  feed_->cancelled = true;
-  feed_.reset();
+  context_.link->monitor->channels.with([this](auto& channels) { channels.erase(channel_); });
+  channel_->cancelled = true;
+  channel_.reset();
   context_.services.writer.reconsider();
 }
 
 bool Replica::complete() const {
-  return state_.stale ? !wanted_ : !state_.load && !state_.unexposed;
+  return state_.stale ? !desired_ : !state_.load && !state_.unexposed;
 }
 
 bool Replica::settled() const {
-  if (state_.stale) return !wanted_;
-  return wanted_ && target_ && !state_.load && state_.unloaded_leaves.empty() &&
+  if (state_.stale) return !desired_;
+  return desired_ && target_ && !state_.load && state_.unloaded_leaves.empty() &&
          !state_.altering_from && !state_.unexposed && !state_.unswept && !inspection_due_ &&
-         wanted_->views == joined_ && (!polls() || poll_.confirmed());
+         desired_->views == joined_ && (!polls() || poll_.confirmed());
 }
 
 std::optional<Trouble> Replica::own_trouble() const {
-  if (retire_at_ && !feed_) return std::nullopt;
+  if (retire_at_ && !channel_) return std::nullopt;
   if (!retire_at_ && !obstacle_.empty()) return Trouble{Fault::kConfig, obstacle_, {}};
   return failure_;
 }
 
 std::optional<Trouble> Replica::trouble() const {
   const std::optional<Trouble> own = own_trouble();
-  return own || !feed_ ? own : feed_->trouble();
+  return own || !channel_ ? own : channel_->trouble();
 }
 
 void Replica::show() {
@@ -616,7 +616,7 @@ void Replica::show() {
   } else if (state_.load) {
     shown = state_.load->reload ? TableState::kReloading : TableState::kLoading;
   }
-  board_->with([&](TableStatus& status) {
+  monitor_->with([&](TableStatus& status) {
     status.state = shown;
     status.error = error;
   });

@@ -8,10 +8,10 @@
 
 #include "pipeline/leaf_poll.h"
 #include "pipeline/load_driver.h"
-#include "pipeline/state.h"
+#include "state/record.h"
 #include "pipeline/turn.h"
 #include "pipeline/upkeep.h"
-#include "pipeline/wanted.h"
+#include "plan/desired_table.h"
 
 namespace walferry {
 
@@ -26,14 +26,14 @@ namespace walferry {
 // either the decision is there or the changes that led to it come again.
 class Replica {
  public:
-  Replica(Context& context, ReplicaState state);
+  Replica(Context& context, TableRecord state);
   ~Replica();
   Replica(const Replica&) = delete;
   Replica& operator=(const Replica&) = delete;
 
   // `position` is above every change that the catalog showed. `obstacle` is why the table is not
   // published yet, if it is not.
-  void want(const Wanted& wanted, Lsn position, const std::string& obstacle);
+  void want(const DesiredTable& desired, Lsn position, const std::string& obstacle);
   // The table is gone or no longer selected. Its changes below `position` still arrive.
   void retire(const std::string& reason, Lsn position);
   // It cannot be copied as things are.
@@ -43,7 +43,7 @@ class Replica {
   // A reload before which nothing more is written.
   void invalidate(const std::string& reason);
   // Only right after a look at the catalog. Where a reload is due, the stream waits for its route.
-  void answer(Doubt doubt);
+  void answer(SchemaMismatch doubt);
   void truncate(Version version);
   // Only right after a look at the catalog.
   void forget_layouts(Lsn checkpoint);
@@ -53,10 +53,10 @@ class Replica {
 
   void advance(Turn& turn);
 
-  [[nodiscard]] const ReplicaState& state() const { return state_; }
+  [[nodiscard]] const TableRecord& state() const { return state_; }
   [[nodiscard]] bool dirty() const { return dirty_; }
   void saved() { dirty_ = false; }
-  [[nodiscard]] const Feed* feed() const { return feed_.get(); }
+  [[nodiscard]] const TableChannel* channel() const { return channel_.get(); }
   [[nodiscard]] bool copying() const { return load_ && load_->copying(); }
   // Readers wait for no load.
   [[nodiscard]] bool complete() const;
@@ -71,7 +71,7 @@ class Replica {
   void maintain(Turn& turn);
   [[nodiscard]] bool needs_older_rows() const;
   [[nodiscard]] bool polls() const;
-  void watch_feed(Turn& turn);
+  void watch_channel(Turn& turn);
   [[nodiscard]] bool holds_up_others(const Trouble& trouble, const Turn& turn) const;
   void begin_load(Turn& turn);
   void settle_epoch(const Target& target, Lsn position);
@@ -85,29 +85,29 @@ class Replica {
   void inspect(Turn& turn);
   [[nodiscard]] bool has_stored(Turn& turn, Lsn position);
 
-  void make_feed();
+  void make_channel();
   void use_target(TargetPtr target);
   void route();
-  void drop_feed();
+  void drop_channel();
   void note_failure(const Error& error, Turn& turn);
-  // Not the feed's, which the board reads for itself.
+  // Not the channel's, which the monitor reads for itself.
   [[nodiscard]] std::optional<Trouble> own_trouble() const;
   void show();
   [[nodiscard]] std::string label() const;
 
   Context& context_;
-  ReplicaState state_;
+  TableRecord state_;
   bool dirty_;
   // The DDL that the state asks for may have been sent, here or by an earlier session.
   bool ddl_unanswered_;
-  std::shared_ptr<TableBoard> board_;
-  std::optional<Wanted> wanted_;
+  std::shared_ptr<TableMonitor> monitor_;
+  std::optional<DesiredTable> desired_;
   // Why it is not wanted, or not published.
   std::string obstacle_;
   std::optional<Lsn> retire_at_;
   bool apply_truncate_;
 
-  std::shared_ptr<Feed> feed_;
+  std::shared_ptr<TableChannel> channel_;
   TargetPtr target_;
   std::unique_ptr<LoadDriver> load_;
   // Readers keep the old rows until the stream has brought what the copy missed, up to here.
@@ -121,7 +121,7 @@ class Replica {
   // An earlier session may have written some of the load's rows.
   bool resumes_load_;
   // With the time since which it waits.
-  std::optional<std::pair<Doubt, Clock::time_point>> doubt_;
+  std::optional<std::pair<SchemaMismatch, Clock::time_point>> doubt_;
   std::optional<Trouble> failure_;
   std::optional<Clock::time_point> destination_answered_at_;
   Backoff backoff_{std::chrono::seconds(5)};

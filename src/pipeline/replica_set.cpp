@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "pipeline/gap.h"
+#include "state/gap.h"
 #include "pipeline/publishing.h"
-#include "pipeline/schema_diff.h"
-#include "pipeline/state_format.h"
-#include "postgres/names.h"
+#include "plan/schema_diff.h"
+#include "state/state_format.h"
+#include "postgres/catalog/names.h"
 
 namespace walferry {
 namespace {
@@ -25,7 +25,7 @@ bool in_union_view(const SourceSetup& setup, const TableName& table) {
 
 }  // namespace
 
-ReplicaSet::ReplicaSet(Context& context, std::map<ReplicaKey, ReplicaState> stored,
+ReplicaSet::ReplicaSet(Context& context, std::map<TableKey, TableRecord> stored,
                        ExclusionRecord exclusions, postgres::Oid publication)
     : context_(context),
       publication_(publication),
@@ -62,7 +62,7 @@ void ReplicaSet::read_catalog() {
 Selection ReplicaSet::select_tables() {
   Known known{{}, exclusions_, system_};
   for (const auto& [key, replica] : replicas_) {
-    if (!replica->state().target_id.empty()) known.replicas[key] = &replica->state();
+    if (!replica->state().target_id.empty()) known.tables[key] = &replica->state();
   }
   read_catalog();
   Selection selection = select(context_.setup, catalog_, known);
@@ -100,18 +100,18 @@ void ReplicaSet::reconcile() {
 // A table that has only changed its name keeps its rows. Where names have been swapped or reused,
 // each destination name simply follows the table that has it now.
 void ReplicaSet::follow_renames(const Selection& selection) {
-  std::map<postgres::Oid, ReplicaKey> orphans;
+  std::map<postgres::Oid, TableKey> orphans;
   for (const auto& [key, replica] : replicas_) {
-    const ReplicaState& state = replica->state();
-    if (!selection.wanted.contains(key) && !key.record_source && !state.stale && !state.load &&
+    const TableRecord& state = replica->state();
+    if (!selection.desired.contains(key) && !key.record_source && !state.stale && !state.load &&
         !state.altering_from && !in_union_view(context_.setup, state.source_table)) {
       orphans[state.shape.oid] = key;
     }
   }
-  for (const auto& [key, wanted] : selection.wanted) {
-    const auto orphan = orphans.find(wanted.shape.oid);
+  for (const auto& [key, desired] : selection.desired) {
+    const auto orphan = orphans.find(desired.shape.oid);
     if (orphan == orphans.end() || key.record_source || replicas_.contains(key) ||
-        reason_to_reload(replicas_.at(orphan->second)->state(), wanted)) {
+        reason_to_reload(replicas_.at(orphan->second)->state(), desired)) {
       continue;
     }
     replicas_[key] = std::move(replicas_.extract(orphan->second).mapped());
@@ -121,24 +121,24 @@ void ReplicaSet::follow_renames(const Selection& selection) {
 
 void ReplicaSet::apply(const Selection& selection,
                        const std::map<TableName, std::string>& unpublished) {
-  for (const auto& [key, wanted] : selection.wanted) {
+  for (const auto& [key, desired] : selection.desired) {
     std::unique_ptr<Replica>& replica = replicas_[key];
     if (!replica) {
-      replica = std::make_unique<Replica>(context_, ReplicaState{wanted.source_table, wanted.spec});
+      replica = std::make_unique<Replica>(context_, TableRecord{desired.source_table, desired.spec});
       std::erase(erased_, key);
     }
     std::string obstacle;
-    if (context_.setup.streams() && !wanted.published) {
-      const auto failure = unpublished.find(wanted.source_table);
+    if (context_.setup.streams() && !desired.published) {
+      const auto failure = unpublished.find(desired.source_table);
       obstacle = failure == unpublished.end() ? "it is not published yet" : failure->second;
     }
-    replica->want(wanted, catalog_.position, obstacle);
+    replica->want(desired, catalog_.position, obstacle);
   }
   std::erase_if(replicas_, [&](const auto& entry) {
-    return !selection.wanted.contains(entry.first) && entry.second->state().target_id.empty();
+    return !selection.desired.contains(entry.first) && entry.second->state().target_id.empty();
   });
   for (const auto& [key, replica] : replicas_) {
-    if (selection.wanted.contains(key)) continue;
+    if (selection.desired.contains(key)) continue;
     const auto refusal = std::ranges::find(selection.refused, key, &Refusal::key);
     if (refusal != selection.refused.end() && !refusal->skipped) {
       replica->refuse(refusal->reason);
@@ -158,16 +158,16 @@ void ReplicaSet::apply(const Selection& selection,
 
 void ReplicaSet::show(const Selection& selection) {
   for (const std::string& notice : selection.notices) tell_once(log::Level::kWarn, notice);
-  std::set<BoardKey> shown;
+  std::set<MonitorKey> shown;
   for (const auto& [key, replica] : replicas_) {
-    const auto wanted = selection.wanted.find(key);
-    shown.emplace(key, wanted == selection.wanted.end() ? replica->state().source_table
-                                                        : wanted->second.source_table);
+    const auto desired = selection.desired.find(key);
+    shown.emplace(key, desired == selection.desired.end() ? replica->state().source_table
+                                                        : desired->second.source_table);
   }
   refusals_.clear();
   for (const Refusal& refusal : selection.refused) {
     if (shown.emplace(refusal.key, refusal.table).second) {
-      context_.link->board->table({refusal.key, refusal.table})->with([&](TableStatus& status) {
+      context_.link->monitor->table({refusal.key, refusal.table})->with([&](TableStatus& status) {
         status.state = refusal.skipped ? TableState::kSkipped : TableState::kFailing;
         status.error = refusal.reason;
       });
@@ -176,8 +176,8 @@ void ReplicaSet::show(const Selection& selection) {
     tell_once(refusal.skipped ? log::Level::kWarn : log::Level::kError, message);
     if (!refusal.skipped) refusals_.push_back(message);
   }
-  context_.link->board->tables.with([&](auto& boards) {
-    std::erase_if(boards, [&](const auto& board) { return !shown.contains(board.first); });
+  context_.link->monitor->tables.with([&](auto& monitors) {
+    std::erase_if(monitors, [&](const auto& monitor) { return !shown.contains(monitor.first); });
   });
 }
 
@@ -190,8 +190,8 @@ void ReplicaSet::tell_once(log::Level level, const std::string& message) {
 void ReplicaSet::advance(Turn& turn) {
   for_each([&](const Replica& replica) {
     if (replica.copying() && turn.load_slots > 0) --turn.load_slots;
-    if (replica.feed() != nullptr && !replica.trouble()) {
-      turn.last_stored = std::max(turn.last_stored, replica.feed()->last_stored.load());
+    if (replica.channel() != nullptr && !replica.trouble()) {
+      turn.last_stored = std::max(turn.last_stored, replica.channel()->last_stored.load());
     }
   });
   for_each([&](Replica& replica) { replica.advance(turn); });
@@ -215,9 +215,9 @@ void ReplicaSet::check_a_target(Turn& turn) {
   }
 }
 
-Replica* ReplicaSet::with_feed(const Feed& feed) const {
+Replica* ReplicaSet::with_channel(const TableChannel& channel) const {
   const auto found = std::ranges::find_if(
-      replicas_, [&](const auto& entry) { return entry.second->feed() == &feed; });
+      replicas_, [&](const auto& entry) { return entry.second->channel() == &channel; });
   return found == replicas_.end() ? nullptr : found->second.get();
 }
 
@@ -249,7 +249,7 @@ std::vector<StateEntry> ReplicaSet::changed_entries() const {
   for_each([&](const Replica& replica) {
     if (replica.dirty()) entries.push_back(encode_state(slot, replica.state()));
   });
-  for (const ReplicaKey& key : erased_) entries.push_back(erase_state(slot, key));
+  for (const TableKey& key : erased_) entries.push_back(erase_state(slot, key));
   return entries;
 }
 

@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "pipeline/replica.h"
-#include "postgres/catalog.h"
+#include "postgres/catalog/catalog.h"
 
 namespace walferry {
 
 // A session's tables, kept in step with the source's catalog.
 class ReplicaSet {
  public:
-  ReplicaSet(Context& context, std::map<ReplicaKey, ReplicaState> stored,
+  ReplicaSet(Context& context, std::map<TableKey, TableRecord> stored,
              ExclusionRecord exclusions, postgres::Oid publication);
 
   // Cheap while nothing has changed. Throws Gap if the publication is not the one it was.
@@ -26,7 +26,7 @@ class ReplicaSet {
   }
   void advance(Turn& turn);
 
-  [[nodiscard]] Replica* with_feed(const Feed& feed) const;
+  [[nodiscard]] Replica* with_channel(const TableChannel& channel) const;
   void for_each(const std::function<void(Replica&)>& visit) const;
   // Tables that were asked for and have no copy, with the reasons.
   [[nodiscard]] const std::vector<std::string>& refusals() const { return refusals_; }
@@ -55,8 +55,8 @@ class ReplicaSet {
   ExclusionRecord exclusions_;
   // Storing it again in this term outranks what an earlier process may yet write.
   bool exclusions_dirty_;
-  std::map<ReplicaKey, std::unique_ptr<Replica>> replicas_;
-  std::vector<ReplicaKey> erased_;
+  std::map<TableKey, std::unique_ptr<Replica>> replicas_;
+  std::vector<TableKey> erased_;
   std::vector<std::string> refusals_;
   std::set<std::string> told_;
   std::set<std::string> told_before_;

@@ -3,10 +3,10 @@
 #include "base/thread_pool.h"
 #include "config/config.h"
 #include "destination/destination.h"
-#include "pipeline/spare_batches.h"
-#include "pipeline/state_store.h"
-#include "pipeline/writer.h"
-#include "postgres/spool.h"
+#include "load/spare_batches.h"
+#include "state/state_store.h"
+#include "write/writer.h"
+#include "base/spool.h"
 
 namespace walferry {
 
@@ -21,7 +21,7 @@ struct Services {
   const bool once;
   Destination& destination;
   DestinationHealth health;
-  postgres::SpoolSpace spool_space;
+  SpoolSpace spool_space;
   StateWriter state_writer;
   // Checkpoints are worth a moment's wait for one another.
   std::atomic<bool> several_sources{false};

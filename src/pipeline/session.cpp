@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <thread>
 
-#include "base/fence.h"
+#include "base/lease_check.h"
 #include "base/log.h"
-#include "pipeline/resumption.h"
-#include "pipeline/source_endpoint.h"
-#include "pipeline/state_format.h"
-#include "postgres/slot_owner.h"
+#include "recovery/resumption.h"
+#include "plan/source_endpoint.h"
+#include "state/state_format.h"
+#include "postgres/catalog/slot_owner.h"
 
 namespace walferry {
 namespace {
@@ -40,7 +40,7 @@ Clock::time_point next_multiple(Clock::duration interval) {
 Session::Session(Ties ties, postgres::ConnectionPair open)
     : ties_(std::move(ties)),
       slot_(ties_.setup.slot()),
-      link_(std::make_shared<Link>(ties_.setup.source.name, endpoint_of(ties_), ties_.board)),
+      link_(std::make_shared<SourceLink>(ties_.setup.source.name, endpoint_of(ties_), ties_.monitor)),
       source_(postgres::Connection::reuse(std::move(open.queries), endpoint_of(ties_),
                                           Purpose::kQueries)),
       holder_(postgres::Connection::reuse(
@@ -50,8 +50,8 @@ Session::Session(Ties ties, postgres::ConnectionPair open)
 
 Session::~Session() {
   ties_.abort.request_stop();
-  ties_.board->orders.with([this](Orders& orders) { orders.add_earlier(unstored_orders_); });
-  if (streamer_ && streamer_->continuous()) ties_.last_seen = link_->ledger->newest_commit();
+  ties_.monitor->requests.with([this](ControlRequest& requests) { requests.add_earlier(unstored_orders_); });
+  if (streamer_ && streamer_->continuous()) ties_.last_seen = link_->acks->newest_commit();
   streamer_.reset();
 }
 
@@ -87,20 +87,20 @@ bool Session::become_active() {
     }
     if (waited > milliseconds(500) && !std::exchange(told, true)) {
       postgres::require_no_other_owner(*source_, slot_, ties_.setup.owner());
-      ties_.board->set_state(SourceState::kStandby);
+      ties_.monitor->set_state(SourceState::kStandby);
       // The active one will see later commits, or another history.
       ties_.last_seen.reset();
-      ties_.board->status.with([](SourceStatus& status) { status.mending = false; });
+      ties_.monitor->status.with([](SourceStatus& status) { status.mending = false; });
       log::info("{}: another walferry is active; standing by", link_->source);
     }
     // By now the lock cannot be one that this process has left behind.
     if (waited > ties_.services.stream.timeout + seconds(5) &&
-        ties_.board->orders.exchange({}) != Orders{}) {
+        ties_.monitor->requests.exchange({}) != ControlRequest{}) {
       log::warn("{}: a pause, resume or resync was not carried out; ask the active walferry",
                 link_->source);
     }
     if (ties_.stop.stop_requested()) return false;
-    ties_.board->bell.wait_for(told ? kIdle : 5 * kSoon);
+    ties_.monitor->bell.wait_for(told ? kIdle : 5 * kSoon);
   }
   holder_.with([this](postgres::Connection& holder) {
     postgres::require_no_other_owner(holder, slot_, ties_.setup.owner());
@@ -121,7 +121,7 @@ void Session::require_lock() {
 }
 
 bool Session::wait_while_paused() {
-  for (bool told = false;; ties_.board->bell.wait_for(seconds(1))) {
+  for (bool told = false;; ties_.monitor->bell.wait_for(seconds(1))) {
     take_orders();
     const Requests& requests = store_->record().requests;
     if (requests_changed()) store_->write({encode_state(slot_, requests)});
@@ -129,7 +129,7 @@ bool Session::wait_while_paused() {
     if (!requests.paused) return true;
     if (ties_.services.once) fail(Fault::kConfig, "it is paused; run `walferry resume`");
     if (!std::exchange(told, true)) {
-      ties_.board->set_state(SourceState::kPaused);
+      ties_.monitor->set_state(SourceState::kPaused);
       log::warn("{}: paused; its slot retains WAL until `walferry resume`", link_->source);
     }
     if (ties_.stop.stop_requested()) return false;
@@ -143,12 +143,12 @@ bool Session::wait_while_paused() {
 void Session::connect_loaders() {
   ThreadPool& loaders = ties_.services.loaders;
   loaders.submit([link = link_, count = loaders.size()] { link->pool.try_to_open(count); },
-                 ties_.board.get());
+                 ties_.monitor.get());
 }
 
 void Session::start() {
   SourceRecord& record = store_->record();
-  const bool first_load = record.replicas.empty() && ties_.setup.source.mode != Mode::kStreamOnly;
+  const bool first_load = record.tables.empty() && ties_.setup.source.mode != Mode::kStreamOnly;
   if (first_load && !ties_.services.several_sources) connect_loaders();
   Resumption resumption;
   if (ties_.setup.streams()) {
@@ -158,21 +158,21 @@ void Session::start() {
                         });
   } else {
     // Each run takes a new copy, and the server need not be the one it was.
-    for (auto& [key, replica] : record.replicas) {
+    for (auto& [key, replica] : record.tables) {
       replica.go_stale();
       replica.versions_unknown = true;
     }
   }
   if (resumption.afresh) ties_.last_seen.reset();
   const Checkpoint checkpoint = record.checkpoint.value_or(Checkpoint{});
-  link_->ledger->reset(checkpoint.position);
+  link_->acks->reset(checkpoint.position);
   link_->read_horizon = checkpoint.read_horizon;
   context_.mending = checkpoint.mending;
   context_.standby = checkpoint.server && checkpoint.server->standby;
-  ties_.board->ledger.exchange(link_->ledger);
+  ties_.monitor->acks.exchange(link_->acks);
   if (ties_.services.once && ties_.setup.streams()) goal_ = postgres::durable_position(*source_);
 
-  replicas_.emplace(context_, std::move(record.replicas), std::move(record.exclusions),
+  replicas_.emplace(context_, std::move(record.tables), std::move(record.exclusions),
                     checkpoint.publication_oid);
   work_a_turn(true);
   if (!ties_.setup.streams()) return;
@@ -181,7 +181,7 @@ void Session::start() {
     fail(Fault::kTransient, "the destination is not ready for the tables");
   }
   context_.streaming = true;
-  ties_.board->would_be_synchronous = postgres::would_be_synchronous(*source_);
+  ties_.monitor->would_be_synchronous = postgres::would_be_synchronous(*source_);
   streamer_ = std::make_unique<Streamer>(
       holder_.release(),
       Streamer::Start{slot_, ties_.setup.publication(), checkpoint.position,
@@ -195,7 +195,7 @@ Session::End Session::follow() {
   while (true) {
     if (!running_ && (!streamer_ || streamer_->continuous())) {
       running_ = true;
-      ties_.board->set_state(SourceState::kRunning);
+      ties_.monitor->set_state(SourceState::kRunning);
       if (streamer_) {
         log::info("{}: streaming from {}", link_->source,
                   format_lsn(store_->record().checkpoint->position.lsn));
@@ -213,7 +213,7 @@ Session::End Session::follow() {
       return *end;
     }
     const auto until = std::min(next_look_, next_checkpoint_) - Clock::now();
-    ties_.board->bell.wait_for(
+    ties_.monitor->bell.wait_for(
         again_soon_ || !running_ ? kSoon : std::clamp<Clock::duration>(until, kSoon, kIdle));
   }
 }
@@ -229,17 +229,17 @@ void Session::work_a_turn(bool may_load) {
   turn.looked_at = looked_at_;
   {
     // Another source whose DDL was joined with ours gets this error too, so it must not be a Gap.
-    const Fence fence([this] {
+    const LeaseCheck fence([this] {
       if (!holds_lock()) throw Error(Fault::kTransient, kLockLost);
     });
     replicas_->advance(turn);
   }
   context_.mending = context_.mending && !replicas_->complete();
-  ties_.board->status.with([this](SourceStatus& status) { status.mending = context_.mending; });
+  ties_.monitor->status.with([this](SourceStatus& status) { status.mending = context_.mending; });
   again_soon_ = turn.again_soon;
   if (turn.wants_look) {
     next_look_ = {};
-    ties_.board->bell.ring();
+    ties_.monitor->bell.ring();
   }
   save_if_due();
   link_->pool.close_idle();
@@ -247,12 +247,12 @@ void Session::work_a_turn(bool may_load) {
 
 void Session::take_orders() {
   Requests& requests = store_->record().requests;
-  Orders orders = ties_.board->orders.exchange({});
-  requests.paused = orders.pause.value_or(requests.paused);
-  requests.resync_all = requests.resync_all || orders.resync_all;
-  requests.resync_tables.insert(orders.resync_tables.begin(), orders.resync_tables.end());
-  orders.add_earlier(unstored_orders_);
-  unstored_orders_ = std::move(orders);
+  ControlRequest requests = ties_.monitor->requests.exchange({});
+  requests.paused = requests.pause.value_or(requests.paused);
+  requests.resync_all = requests.resync_all || requests.resync_all;
+  requests.resync_tables.insert(requests.resync_tables.begin(), requests.resync_tables.end());
+  requests.add_earlier(unstored_orders_);
+  unstored_orders_ = std::move(requests);
   if (!replicas_ || (!requests.resync_all && requests.resync_tables.empty())) return;
   replicas_->for_each([&](Replica& replica) {
     if (requests.resync_all || requests.resync_tables.contains(replica.state().source_table)) {
@@ -265,7 +265,7 @@ void Session::take_orders() {
 
 // An order that leads back to what was stored counts too, as a write that failed may yet land.
 bool Session::requests_changed() {
-  return store_->record().requests != stored_requests_ || unstored_orders_ != Orders{};
+  return store_->record().requests != stored_requests_ || unstored_orders_ != ControlRequest{};
 }
 
 void Session::requests_stored() {
@@ -275,11 +275,11 @@ void Session::requests_stored() {
 
 void Session::take_news() {
   for (const Truncation& truncation : inbox_.truncations.exchange({})) {
-    if (Replica* replica = replicas_->with_feed(*truncation.feed))
+    if (Replica* replica = replicas_->with_channel(*truncation.channel))
       replica->truncate(truncation.version);
-    link_->ledger->release(truncation.hold);
+    link_->acks->release(truncation.hold);
   }
-  std::vector<Doubt> doubts = inbox_.doubts.exchange({});
+  std::vector<SchemaMismatch> doubts = inbox_.doubts.exchange({});
   // The transaction's DDL shows only once it is visible. Not waiting longer costs a reload at most.
   const auto deadline = Clock::now() + seconds(1);
   while (!doubts.empty() && !postgres::are_visible(*source_, {&doubts[0].xid, 1}) &&
@@ -293,8 +293,8 @@ void Session::take_news() {
     looked_at_ = began;
     next_look_ = Clock::now() + ties_.services.stream.catalog_interval;
   }
-  for (Doubt& doubt : doubts) {
-    if (Replica* replica = replicas_->with_feed(*doubt.feed)) {
+  for (SchemaMismatch& doubt : doubts) {
+    if (Replica* replica = replicas_->with_channel(*doubt.channel)) {
       replica->answer(std::move(doubt));
     } else {
       doubt.answered.set_value();
@@ -307,7 +307,7 @@ void Session::save_if_due() {
   const Lsn awaited = link_->awaited_checkpoint;
   again_soon_ = again_soon_ || awaited != 0;
   const bool checkpoint_due =
-      now >= next_checkpoint_ || (awaited != 0 && link_->ledger->stored().lsn >= awaited &&
+      now >= next_checkpoint_ || (awaited != 0 && link_->acks->stored().lsn >= awaited &&
                                   store_->record().checkpoint->position.lsn < awaited);
   const bool changed = replicas_->dirty() || requests_changed();
   if (now < save_backoff_.next() || !(checkpoint_due || save_backoff_.failing() ||
@@ -317,14 +317,14 @@ void Session::save_if_due() {
   try {
     save(checkpoint_due && !changed && ties_.services.several_sources);
     if (save_backoff_.failing()) {
-      ties_.board->set_state(running_ ? SourceState::kRunning : SourceState::kConnecting);
+      ties_.monitor->set_state(running_ ? SourceState::kRunning : SourceState::kConnecting);
       log::info("{}: storing progress again", link_->source);
     }
     save_backoff_.succeeded();
   } catch (const Error& error) {
     if (source_->broken() || ties_.abort.stop_requested()) throw;
     const std::string message = fmt::format("cannot store progress: {}", error.what());
-    ties_.board->set_state(SourceState::kFailing, message);
+    ties_.monitor->set_state(SourceState::kFailing, message);
     if (!save_backoff_.failing()) {
       log::error("{}: {}; trying again", link_->source, message);
       saves_failing_since_ = now;
@@ -340,7 +340,7 @@ void Session::save(bool linger) {
   std::optional<Checkpoint> checkpoint = record.checkpoint;
   if (checkpoint && ties_.setup.streams()) {
     if (streamer_ && streamer_->continuous()) {
-      checkpoint->position = link_->ledger->stored();
+      checkpoint->position = link_->acks->stored();
       checkpoint->unproven.reset();
     }
     checkpoint->read_horizon = link_->read_horizon;
@@ -359,7 +359,7 @@ void Session::save(bool linger) {
   record.checkpoint = checkpoint;
   last_save_ = Clock::now();
   if (!checkpoint) return;
-  ties_.board->status.with(
+  ties_.monitor->status.with(
       [&](SourceStatus& status) { status.checkpoint = checkpoint->position.lsn; });
   if (streamer_) streamer_->confirm(checkpoint->position.lsn);
 }
@@ -369,7 +369,7 @@ std::optional<Session::End> Session::end_of_once() {
   const auto timeout = ties_.services.stream.timeout;
   if (save_backoff_.failing() && now - saves_failing_since_ > timeout) return End::kFellShort;
   const bool received =
-      !streamer_ || (streamer_->continuous() && link_->ledger->received().lsn >= goal_);
+      !streamer_ || (streamer_->continuous() && link_->acks->received().lsn >= goal_);
   const auto verdict = [&]() -> std::optional<End> {
     bool settled = true;
     bool stored = true;
@@ -383,7 +383,7 @@ std::optional<Session::End> Session::end_of_once() {
       }
       settled = settled && replica.settled();
       stored = stored &&
-               (replica.feed() == nullptr || link_->ledger->stored_for(replica.feed()) >= goal_);
+               (replica.channel() == nullptr || link_->acks->stored_for(replica.channel()) >= goal_);
     });
     if (link_->hurry.exchange(received && settled) != (received && settled)) {
       ties_.services.writer.reconsider();
@@ -402,12 +402,12 @@ std::optional<Session::End> Session::end_of_once() {
 bool Session::flushed() const {
   bool all = !streamer_ || !streamer_->reading();
   replicas_->for_each([&](const Replica& replica) {
-    const Feed* feed = replica.feed();
-    if (feed == nullptr) return;
+    const TableChannel* channel = replica.channel();
+    if (channel == nullptr) return;
     const std::optional<Trouble> trouble = replica.trouble();
     const bool refused = trouble && trouble->fault != Fault::kTransient;
     const bool ddl_left = replica.state().unexposed && !replica.state().load;
-    all = all && (refused || (feed->buffered_bytes == 0 && !ddl_left));
+    all = all && (refused || (channel->buffered_bytes == 0 && !ddl_left));
   });
   return all;
 }
@@ -422,7 +422,7 @@ void Session::wind_down() {
     if (Clock::now() > deadline) {
       fail(Fault::kTransient, "the destination did not take the last changes; the slot keeps them");
     }
-    if (looks == 0) ties_.board->bell.wait_for(kSoon);
+    if (looks == 0) ties_.monitor->bell.wait_for(kSoon);
     work_a_turn(false);
   }
   save(false);

@@ -6,9 +6,9 @@
 #include <optional>
 #include <stop_token>
 
-#include "pipeline/lock_holder.h"
+#include "recovery/lock_holder.h"
 #include "pipeline/replica_set.h"
-#include "pipeline/streamer.h"
+#include "stream/streamer.h"
 
 namespace walferry {
 
@@ -22,7 +22,7 @@ class Session {
   struct Ties {
     Services& services;
     const SourceSetup& setup;
-    std::shared_ptr<SourceBoard> board;
+    std::shared_ptr<SourceMonitor> monitor;
     // Asks for a flush and a clean end.
     std::stop_token stop;
     // Breaks the session's connections.
@@ -60,15 +60,15 @@ class Session {
 
   Ties ties_;
   const std::string slot_;
-  const std::shared_ptr<Link> link_;
+  const std::shared_ptr<SourceLink> link_;
   const std::unique_ptr<postgres::Connection> source_;
   // Holds the lock, until the streamer takes it over.
   LockHolder holder_;
   int holder_pid_ = 0;
   std::optional<StateStore> store_;
   Requests stored_requests_;
-  // They go back to the board if the session ends first.
-  Orders unstored_orders_;
+  // They go back to the monitor if the session ends first.
+  ControlRequest unstored_orders_;
 
   RouteTable routes_;
   Inbox inbox_;

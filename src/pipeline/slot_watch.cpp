@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "postgres/publication.h"
-#include "postgres/server.h"
-#include "postgres/write_hazards.h"
+#include "postgres/catalog/publication.h"
+#include "postgres/catalog/server.h"
+#include "postgres/catalog/write_hazards.h"
 
 namespace walferry {
 namespace {
@@ -35,10 +35,10 @@ SlotStatus status_of(const std::optional<postgres::Slot>& slot) {
 }
 
 SlotWatch::SlotWatch(const SourceSetup& setup, std::chrono::milliseconds timeout,
-                     SourceBoard& board, std::function<void(Clock::time_point)> break_session)
+                     SourceMonitor& monitor, std::function<void(Clock::time_point)> break_session)
     : setup_(setup),
       timeout_(timeout),
-      board_(board),
+      monitor_(monitor),
       break_session_(std::move(break_session)),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -58,7 +58,7 @@ void SlotWatch::run(const std::stop_token& stop) {
     } catch (const Error& error) {
       log::debug("{}: cannot watch the slot: {}", setup_.source.name, error.what());
       if (error.fault() != Fault::kRejected) {
-        board_.status.with([](SourceStatus& status) { status.slot.reset(); });
+        monitor_.status.with([](SourceStatus& status) { status.slot.reset(); });
       }
       // A server that shuts down waits for a stream that is not being read. One that began since
       // the last answer may be from the server's next run, so it is left until this one says no.
@@ -74,10 +74,10 @@ void SlotWatch::look(postgres::Connection& connection) {
   const std::optional<postgres::Slot> slot = postgres::read_slot(connection, setup_.slot());
   SlotStatus shown = status_of(slot);
   const auto now = Clock::now();
-  shown.seconds_until_lost = headroom_.seconds_left(now, shown.safe_wal_size);
+  shown.seconds_until_lost = loss_estimator_.seconds_left(now, shown.safe_wal_size);
   if (shown.active || shown.bytes_behind == 0) last_read_ = now;
   shown.seconds_unread = std::chrono::duration<double>(now - last_read_).count();
-  const SourceState state = board_.status.with([&](SourceStatus& status) {
+  const SourceState state = monitor_.status.with([&](SourceStatus& status) {
     status.slot = shown;
     return status.state;
   });
@@ -91,7 +91,7 @@ void SlotWatch::look(postgres::Connection& connection) {
 
 void SlotWatch::guard_commits(postgres::Connection& connection) {
   const bool synchronous = postgres::would_be_synchronous(connection);
-  if (!board_.would_be_synchronous.exchange(synchronous) && synchronous) {
+  if (!monitor_.would_be_synchronous.exchange(synchronous) && synchronous) {
     log::error("{}: {}. Until then nothing is confirmed, and the slot retains WAL",
                setup_.source.name, postgres::kSynchronousProblem);
   }
@@ -105,10 +105,10 @@ void SlotWatch::guard_keys(postgres::Connection& connection, Bell& bell) {
   std::optional<Lsn> checked;
   for (auto now = Clock::now(); now < end && !connection.endpoint().abort.stop_requested();
        now = Clock::now()) {
-    const std::shared_ptr<const Ledger> ledger = board_.ledger.get();
-    const Lsn received = ledger ? ledger->received().lsn : 0;
+    const std::shared_ptr<const AckTracker> acks = monitor_.acks.get();
+    const Lsn received = acks ? acks->received().lsn : 0;
     if (checked != received && setup_.keeps_publication() && now >= guard_from_ &&
-        board_.status.get().state != SourceState::kStandby) {
+        monitor_.status.get().state != SourceState::kStandby) {
       if (!unpublish_keyless(connection)) continue;
       checked = received;
       guard_from_ = std::max(guard_from_, Clock::now() + (kRestPerGuard * (Clock::now() - now)));

@@ -5,10 +5,10 @@
 #include <optional>
 #include <thread>
 
-#include "pipeline/board.h"
-#include "pipeline/headroom.h"
-#include "pipeline/selection.h"
-#include "postgres/slot.h"
+#include "status/source_monitor.h"
+#include "pipeline/slot_loss_estimator.h"
+#include "plan/selection.h"
+#include "postgres/replication/slot.h"
 
 namespace walferry {
 
@@ -17,7 +17,7 @@ namespace walferry {
 class SlotWatch {
  public:
   // `break_session` closes the connections of a session that began before the given time.
-  SlotWatch(const SourceSetup& setup, std::chrono::milliseconds timeout, SourceBoard& board,
+  SlotWatch(const SourceSetup& setup, std::chrono::milliseconds timeout, SourceMonitor& monitor,
             std::function<void(Clock::time_point)> break_session);
 
  private:
@@ -32,9 +32,9 @@ class SlotWatch {
 
   const SourceSetup& setup_;
   const std::chrono::milliseconds timeout_;
-  SourceBoard& board_;
+  SourceMonitor& monitor_;
   const std::function<void(Clock::time_point)> break_session_;
-  Headroom headroom_;
+  SlotLossEstimator loss_estimator_;
   Clock::time_point last_read_ = Clock::now();
   Clock::time_point guard_from_;
   std::jthread thread_;

@@ -5,13 +5,13 @@
 
 namespace walferry {
 
-Source::Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoard> board,
+Source::Source(SourceSetup setup, Services& services, std::shared_ptr<SourceMonitor> monitor,
                Bell& ended)
-    : setup_(std::move(setup)), services_(services), board_(std::move(board)), ended_(ended) {
-  board_->status.with([&](SourceStatus& status) { status.name = setup_.source.name; });
-  board_->set_state(SourceState::kConnecting);
+    : setup_(std::move(setup)), services_(services), monitor_(std::move(monitor)), ended_(ended) {
+  monitor_->status.with([&](SourceStatus& status) { status.name = setup_.source.name; });
+  monitor_->set_state(SourceState::kConnecting);
   if (setup_.streams()) {
-    slot_watch_.emplace(setup_, services.stream.timeout, *board_, [this](Clock::time_point before) {
+    slot_watch_.emplace(setup_, services.stream.timeout, *monitor_, [this](Clock::time_point before) {
       running_.with([&](Running& running) {
         if (running.began < before) running.abort.request_stop();
       });
@@ -31,7 +31,7 @@ Source::~Source() {
 
 void Source::stop() {
   thread_.request_stop();
-  board_->bell.ring();
+  monitor_->bell.ring();
 }
 
 void Source::run(const std::stop_token& stop) {
@@ -46,7 +46,7 @@ void Source::run(const std::stop_token& stop) {
       again = after_failure(Error(Fault::kRejected, error.what()), stop);
     }
   }
-  if (!failed_) board_->set_state(SourceState::kDone);
+  if (!failed_) monitor_->set_state(SourceState::kDone);
   resting_ = true;
   ended_.ring();
 }
@@ -56,7 +56,7 @@ bool Source::run_session(const std::stop_token& stop) {
   running_.exchange(running);
   connected_ = false;
   const Session::End end = [&] {
-    Session session({services_, setup_, board_, stop, running.abort, last_seen_},
+    Session session({services_, setup_, monitor_, stop, running.abort, last_seen_},
                     std::exchange(connections_, {}));
     connected_ = true;
     return session.run();
@@ -65,7 +65,7 @@ bool Source::run_session(const std::stop_token& stop) {
     log::info("{}: {}", setup_.source.name, setup_.streams() ? "caught up" : "loaded");
   } else if (end == Session::End::kFellShort) {
     failed_ = true;
-    board_->set_state(SourceState::kStopped, "not every table is up to date");
+    monitor_->set_state(SourceState::kStopped, "not every table is up to date");
     log::error("{}: not every table is up to date; the reasons are above", setup_.source.name);
   }
   return end == Session::End::kAgain;
@@ -76,22 +76,22 @@ bool Source::after_gap(const Gap& gap, const std::stop_token& stop) {
       "stopped, because changes may be missing: {}. To load every table again, run `walferry "
       "resync --all`, or set on_gap = \"reload\"",
       gap.what());
-  board_->set_state(SourceState::kStopped, message);
+  monitor_->set_state(SourceState::kStopped, message);
   log::error("{}: {}", setup_.source.name, message);
   failed_ = resting_ = true;
   ended_.ring();
-  while (!board_->orders.get().resync_all) {
+  while (!monitor_->requests.get().resync_all) {
     if (stop.stop_requested() || ends_by_itself()) return false;
-    board_->bell.wait_for(std::chrono::seconds(1));
+    monitor_->bell.wait_for(std::chrono::seconds(1));
   }
   failed_ = resting_ = false;
-  board_->set_state(SourceState::kConnecting);
+  monitor_->set_state(SourceState::kConnecting);
   return true;
 }
 
 bool Source::after_failure(const Error& error, const std::stop_token& stop) {
   const auto now = Clock::now();
-  const SourceState before = board_->status.get().state;
+  const SourceState before = monitor_->status.get().state;
   // A session that lasted is not part of a run of failures.
   if (now - running_.get().began > std::chrono::seconds(10) && before == SourceState::kRunning) {
     backoff_.succeeded();
@@ -100,7 +100,7 @@ bool Source::after_failure(const Error& error, const std::stop_token& stop) {
   const bool hopeless =
       error.fault() == Fault::kConfig || now - failing_since_ > services_.stream.timeout;
   const bool again = !stop.stop_requested() && !(ends_by_itself() && hopeless);
-  board_->set_state(again ? SourceState::kFailing : SourceState::kStopped, error.what());
+  monitor_->set_state(again ? SourceState::kFailing : SourceState::kStopped, error.what());
   if (!again || before == SourceState::kRunning || last_error_ != error.what()) {
     log::error("{}: {}{}", setup_.source.name, error.what(), again ? "; trying again" : "");
   }
@@ -114,7 +114,7 @@ bool Source::after_failure(const Error& error, const std::stop_token& stop) {
   const auto next = restarting ? std::min(backoff_.next(), now + std::chrono::milliseconds(400))
                                : backoff_.next();
   while (again && !stop.stop_requested() && Clock::now() < next) {
-    board_->bell.wait_for(next - Clock::now());
+    monitor_->bell.wait_for(next - Clock::now());
   }
   return again;
 }

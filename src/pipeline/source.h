@@ -6,8 +6,8 @@
 #include <stop_token>
 #include <thread>
 
-#include "pipeline/board.h"
-#include "pipeline/selection.h"
+#include "status/source_monitor.h"
+#include "plan/selection.h"
 #include "pipeline/services.h"
 #include "pipeline/slot_watch.h"
 
@@ -17,7 +17,7 @@ namespace walferry {
 class Source {
  public:
   // Only watches the slot, until `start`. Rings `ended` whenever `resting` may have become true.
-  Source(SourceSetup setup, Services& services, std::shared_ptr<SourceBoard> board, Bell& ended);
+  Source(SourceSetup setup, Services& services, std::shared_ptr<SourceMonitor> monitor, Bell& ended);
   // Stops, and waits for that.
   ~Source();
   Source(const Source&) = delete;
@@ -31,7 +31,7 @@ class Source {
   [[nodiscard]] bool resting() const { return resting_; }
   [[nodiscard]] bool failed() const { return failed_; }
   [[nodiscard]] const SourceSetup& setup() const { return setup_; }
-  [[nodiscard]] const std::shared_ptr<SourceBoard>& board() const { return board_; }
+  [[nodiscard]] const std::shared_ptr<SourceMonitor>& monitor() const { return monitor_; }
 
  private:
   struct Running {
@@ -48,7 +48,7 @@ class Source {
 
   const SourceSetup setup_;
   Services& services_;
-  const std::shared_ptr<SourceBoard> board_;
+  const std::shared_ptr<SourceMonitor> monitor_;
   Bell& ended_;
   // For the first session.
   postgres::ConnectionPair connections_;

@@ -5,11 +5,11 @@
 #include <memory>
 #include <optional>
 
-#include "pipeline/feed.h"
-#include "pipeline/routes.h"
-#include "pipeline/selection.h"
+#include "write/table_channel.h"
+#include "stream/routes.h"
+#include "plan/selection.h"
 #include "pipeline/services.h"
-#include "postgres/server.h"
+#include "postgres/catalog/server.h"
 
 namespace walferry {
 
@@ -17,7 +17,7 @@ namespace walferry {
 struct Context {
   Services& services;
   const SourceSetup& setup;
-  std::shared_ptr<Link> link;
+  std::shared_ptr<SourceLink> link;
   RouteTable& routes;
   postgres::Connection& source;
   // Stores every changed state, having made sure that this is still the active process.

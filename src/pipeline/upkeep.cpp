@@ -16,9 +16,9 @@ bool pending(const std::future<void>& task) {
 std::future<void> start(Context& context, std::function<void()> work) {
   const auto task = std::make_shared<std::packaged_task<void()>>(std::move(work));
   std::future<void> result = task->get_future();
-  context.services.chores.submit([task, board = context.link->board] {
+  context.services.chores.submit([task, monitor = context.link->monitor] {
     (*task)();
-    board->bell.ring();
+    monitor->bell.ring();
   });
   return result;
 }
@@ -38,20 +38,20 @@ bool Upkeep::sweep(const TargetPtr& target, Version floor) {
   return false;
 }
 
-void Upkeep::trim_if_due(const std::shared_ptr<Feed>& feed, const TargetPtr& target,
-                         const ReplicaState& state, Clock::time_point now) {
-  if (now < next_trim_ || feed->overlay.empty() || pending(trim_)) return;
+void Upkeep::trim_if_due(const std::shared_ptr<TableChannel>& channel, const TargetPtr& target,
+                         const TableRecord& state, Clock::time_point now) {
+  if (now < next_trim_ || channel->overlay.empty() || pending(trim_)) return;
   next_trim_ = now + std::chrono::milliseconds(500);
-  const Version below = Version::at(state.epoch, context_.link->ledger->stored_for(feed.get()));
-  if (!feed->overlay.has_rows_below(below)) return;
+  const Version below = Version::at(state.epoch, context_.link->acks->stored_for(channel.get()));
+  if (!channel->overlay.has_rows_below(below)) return;
   // A reload has dropped older changes unwritten. Readers need them until the floor has risen.
   Version from = state.unexposed ? state.floor : Version{};
   if (state.load && state.load->whole) from = state.load->version;
-  trim_ = start(context_, [&destination = context_.services.destination, weak = std::weak_ptr(feed),
+  trim_ = start(context_, [&destination = context_.services.destination, weak = std::weak_ptr(channel),
                            target, from, below] {
     try {
       destination.trim(*target, from, below);
-      if (const std::shared_ptr<Feed> alive = weak.lock()) alive->overlay.trimmed(below);
+      if (const std::shared_ptr<TableChannel> alive = weak.lock()) alive->overlay.trimmed(below);
     } catch (const Error& error) {
       log::debug("cannot trim the overlay of {}: {}", target->spec().name.text(), error.what());
     }

@@ -3,7 +3,7 @@
 #include <future>
 #include <optional>
 
-#include "pipeline/state.h"
+#include "state/record.h"
 #include "pipeline/turn.h"
 
 namespace walferry {
@@ -20,8 +20,8 @@ class Upkeep {
   // Nothing below `horizon` can be sent again.
   void purge_if_due(const TargetPtr& target, Version horizon, Clock::time_point now);
 
-  void trim_if_due(const std::shared_ptr<Feed>& feed, const TargetPtr& target,
-                   const ReplicaState& state, Clock::time_point now);
+  void trim_if_due(const std::shared_ptr<TableChannel>& channel, const TargetPtr& target,
+                   const TableRecord& state, Clock::time_point now);
 
  private:
   Context& context_;

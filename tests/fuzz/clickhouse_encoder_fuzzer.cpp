@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "clickhouse/binary.h"
-#include "clickhouse/digest.h"
-#include "clickhouse/native.h"
+#include "clickhouse/encoding/binary.h"
+#include "clickhouse/encoding/digest.h"
+#include "clickhouse/encoding/native.h"
 
 namespace walferry::clickhouse {
 namespace {

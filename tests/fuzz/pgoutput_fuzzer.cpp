@@ -7,8 +7,8 @@
 #include <string>
 
 #include "base/error.h"
-#include "postgres/copy.h"
-#include "postgres/pgoutput.h"
+#include "postgres/table/copy.h"
+#include "postgres/replication/pgoutput.h"
 
 namespace {
 
@@ -48,7 +48,7 @@ class OrderCheck final : public postgres::ChangeSink {
 
 void read_messages(FuzzedDataProvider& input) {
   OrderCheck sink;
-  postgres::SpoolSpace space{std::size_t{1} << 30, "."};
+  SpoolSpace space{std::size_t{1} << 30, "."};
   postgres::PgoutputReader reader(sink, space);
   for (Lsn lsn = 1; input.remaining_bytes() > 0; ++lsn) {
     reader.read(lsn, input.ConsumeRandomLengthString());

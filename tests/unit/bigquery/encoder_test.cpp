@@ -1,12 +1,12 @@
-#include "bigquery/encoder.h"
+#include "bigquery/encoding/encoder.h"
 
 #include <google/protobuf/unknown_field_set.h>
 
 #include <bit>
 #include <map>
 
-#include "bigquery/layout.h"
-#include "bigquery/utf8.h"
+#include "bigquery/ddl/layout.h"
+#include "bigquery/encoding/utf8.h"
 #include "fixtures.h"
 
 namespace walferry::bigquery {

@@ -1,8 +1,8 @@
-#include "bigquery/layout.h"
+#include "bigquery/ddl/layout.h"
 
-#include "bigquery/compatibility.h"
-#include "bigquery/names.h"
-#include "bigquery/view_sql.h"
+#include "bigquery/ddl/compatibility.h"
+#include "bigquery/ddl/names.h"
+#include "bigquery/ddl/view_sql.h"
 #include "fixtures.h"
 
 namespace walferry::bigquery {

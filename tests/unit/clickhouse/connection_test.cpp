@@ -1,5 +1,5 @@
-#include "clickhouse/endpoint.h"
-#include "clickhouse/errors.h"
+#include "clickhouse/client/endpoint.h"
+#include "clickhouse/client/errors.h"
 #include "specs.h"
 
 namespace walferry::clickhouse {

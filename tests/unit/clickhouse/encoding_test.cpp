@@ -3,10 +3,10 @@
 #include <bit>
 #include <random>
 
-#include "clickhouse/binary.h"
-#include "clickhouse/digest.h"
-#include "clickhouse/native.h"
-#include "clickhouse/row_scanner.h"
+#include "clickhouse/encoding/binary.h"
+#include "clickhouse/encoding/digest.h"
+#include "clickhouse/encoding/native.h"
+#include "clickhouse/encoding/row_scanner.h"
 #include "model/values.h"
 #include "specs.h"
 

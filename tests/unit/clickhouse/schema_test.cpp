@@ -1,6 +1,6 @@
-#include "clickhouse/column_changes.h"
-#include "clickhouse/shared_columns.h"
-#include "clickhouse/sql.h"
+#include "clickhouse/ddl/column_changes.h"
+#include "clickhouse/unified/shared_columns.h"
+#include "clickhouse/client/sql.h"
 #include "specs.h"
 
 namespace walferry::clickhouse {

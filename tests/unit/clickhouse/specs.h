@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "clickhouse/design.h"
-#include "clickhouse/target.h"
+#include "clickhouse/ddl/design.h"
+#include "clickhouse/encoding/target.h"
 
 namespace walferry::clickhouse {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/status.h"
+#include "status/status.h"
 
 namespace walferry::observe {
 

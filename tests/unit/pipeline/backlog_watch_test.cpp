@@ -1,4 +1,4 @@
-#include "pipeline/backlog_watch.h"
+#include "stream/backlog_watch.h"
 
 #include <gtest/gtest.h>
 

@@ -1,9 +1,9 @@
-#include "pipeline/binding.h"
+#include "stream/binding.h"
 
 #include <gtest/gtest.h>
 
-#include "pipeline/schema_diff.h"
-#include "pipeline/shipment.h"
+#include "plan/schema_diff.h"
+#include "write/write_request.h"
 #include "sample_table.h"
 
 namespace walferry {
@@ -38,7 +38,7 @@ class BindingTest : public testing::Test, public SampleTable {
     return chunk;
   }
 
-  ReplicaState state = loaded();
+  TableRecord state = loaded();
   postgres::Relation relation{
       kOid,
       {"public", "t"},
@@ -70,7 +70,7 @@ TEST_F(BindingTest, RowsFromBeforeDdlTakeTheNewShape) {
   table.columns.erase(table.columns.begin() + 1);
   table.columns[1].name = "renamed";
   add("tier", kText).backfill = "basic";
-  adopt(state, wanted(), 900);
+  adopt(state, desired(), 900);
 
   const RowChange change = update({}, {text("1"), text("dropped"), text("3")});
   const Chunk chunk = rows_of(change);

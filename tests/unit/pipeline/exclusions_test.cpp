@@ -1,12 +1,12 @@
-#include "pipeline/exclusions.h"
+#include "plan/exclusions.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "config/load.h"
-#include "pipeline/selection.h"
-#include "pipeline/state_format.h"
+#include "plan/selection.h"
+#include "state/state_format.h"
 
 namespace walferry {
 namespace {
@@ -59,8 +59,8 @@ class Excluding : public testing::Test {
     selection = select(setup, catalog, Known::of(record, system));
     record.exclusions = {};
     decode_state("slot", encode_state("slot", selection.exclusions), record);
-    for (const auto& [key, wanted] : selection.wanted) {
-      record.replicas[key] = {wanted.source_table, wanted.spec, wanted.shape};
+    for (const auto& [key, desired] : selection.desired) {
+      record.tables[key] = {desired.source_table, desired.spec, desired.shape};
     }
   }
 
@@ -68,9 +68,9 @@ class Excluding : public testing::Test {
   std::string copy_of(const std::string& name) {
     look();
     const TableName table = TablePattern::parse(name).name();
-    for (const auto& [key, wanted] : selection.wanted) {
-      if (wanted.source_table == table)
-        return fmt::to_string(fmt::join(wanted.source_columns, " "));
+    for (const auto& [key, desired] : selection.desired) {
+      if (desired.source_table == table)
+        return fmt::to_string(fmt::join(desired.source_columns, " "));
     }
     const auto refusal = std::ranges::find(selection.refused, table, &Refusal::table);
     return refusal == selection.refused.end() ? "none" : describe(*refusal);

@@ -1,4 +1,4 @@
-#include "pipeline/flush_policy.h"
+#include "write/flush_policy.h"
 
 #include <gtest/gtest.h>
 

@@ -1,9 +1,9 @@
-#include "pipeline/gap.h"
+#include "state/gap.h"
 
 #include <gtest/gtest.h>
 
-#include "pipeline/lineage.h"
-#include "pipeline/replay_check.h"
+#include "recovery/lineage.h"
+#include "recovery/replay_check.h"
 
 namespace walferry {
 namespace {

@@ -1,4 +1,4 @@
-#include "pipeline/overlay_share.h"
+#include "write/overlay_share.h"
 
 #include <gtest/gtest.h>
 

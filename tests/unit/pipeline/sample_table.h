@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/state.h"
-#include "pipeline/table_plan.h"
+#include "state/record.h"
+#include "plan/table_plan.h"
 
 namespace walferry {
 
@@ -32,14 +32,14 @@ struct SampleTable {
         ++table.last_column, name, type, -1, {type == kText ? Kind::kText : Kind::kInt32}});
   }
 
-  [[nodiscard]] Wanted wanted() const {
+  [[nodiscard]] DesiredTable desired() const {
     std::vector<std::string> notices;
     return plan_table(catalog, table, source, settings, excluded, nullptr, notices);
   }
 
-  [[nodiscard]] ReplicaState loaded() const {
-    const Wanted now = wanted();
-    ReplicaState state{now.source_table, now.spec, now.shape};
+  [[nodiscard]] TableRecord loaded() const {
+    const DesiredTable now = desired();
+    TableRecord state{now.source_table, now.spec, now.shape};
     state.stale = false;
     state.loaded = true;
     return state;

@@ -1,4 +1,4 @@
-#include "pipeline/schema_diff.h"
+#include "plan/schema_diff.h"
 
 #include <gtest/gtest.h>
 
@@ -11,20 +11,20 @@ namespace {
 class SchemaDiff : public testing::Test, public SampleTable {
  public:
   [[nodiscard]] std::string reload() const {
-    return reason_to_reload(state, wanted()).value_or("");
+    return reason_to_reload(state, desired()).value_or("");
   }
   void settle() {
     ASSERT_EQ(reload(), "");
-    adopt(state, wanted(), 900);
+    adopt(state, desired(), 900);
     state.altering_from.reset();
   }
 
-  ReplicaState state = loaded();
+  TableRecord state = loaded();
 };
 
 TEST_F(SchemaDiff, NothingChangedIsNothingToDo) {
   EXPECT_EQ(reload(), "");
-  EXPECT_FALSE(adopt(state, wanted(), 900));
+  EXPECT_FALSE(adopt(state, desired(), 900));
 }
 
 TEST_F(SchemaDiff, AnAddedColumnKeepsItsFirstBackfill) {
@@ -59,10 +59,10 @@ TEST_F(SchemaDiff, ANameThatComesBackIsAmbiguousWhileTheStreamMayHaveTheOldOne) 
 TEST_F(SchemaDiff, DdlThatIsLeftToDoTakesInMoreButNoReusedName) {
   const TableSpec in_destination = state.spec;
   table.columns.erase(table.columns.begin() + 1);
-  adopt(state, wanted(), 900);
+  adopt(state, desired(), 900);
   add("tier", kInt);
   ASSERT_EQ(reload(), "");
-  adopt(state, wanted(), 901);
+  adopt(state, desired(), 901);
   EXPECT_EQ(state.altering_from, in_destination);
   EXPECT_EQ(state.spec.columns.back().name, "tier");
   state.earlier_layouts.clear();
@@ -114,7 +114,7 @@ TEST_F(SchemaDiff, AColumnThatIsNoLongerExcludedNeedsAReload) {
 TEST_F(SchemaDiff, ExcludingAColumnNeedsAReloadOnlyWhereADropKeepsItsValues) {
   state = loaded();
   excluded = {{2, "body"}};
-  Wanted now = wanted();
+  DesiredTable now = desired();
   EXPECT_EQ(reason_to_reload(state, now), std::nullopt);
   now.drop_keeps_values = true;
   EXPECT_EQ(reason_to_reload(state, now), "the stored values of the excluded column body must go");
@@ -122,14 +122,14 @@ TEST_F(SchemaDiff, ExcludingAColumnNeedsAReloadOnlyWhereADropKeepsItsValues) {
 
 TEST_F(SchemaDiff, SortAndPartitionColumnsMustComeWithDeletes) {
   settings.order_by = {{"n", "id"}};
-  EXPECT_THROW(static_cast<void>(wanted()), Error);
+  EXPECT_THROW(static_cast<void>(desired()), Error);
   settings.order_by.reset();
   settings.partition_by = "intDiv(`n`, 10)";
-  EXPECT_THROW(static_cast<void>(wanted()), Error);
+  EXPECT_THROW(static_cast<void>(desired()), Error);
   table.leaves[0].full_identity = true;
-  EXPECT_TRUE(wanted().spec.columns[2].locates);
+  EXPECT_TRUE(desired().spec.columns[2].locates);
   settings.order_by = {{"n"}};
-  EXPECT_THROW(static_cast<void>(wanted()), Error);
+  EXPECT_THROW(static_cast<void>(desired()), Error);
 }
 
 TEST(NamesIn, SkipsFunctionsAndLiterals) {

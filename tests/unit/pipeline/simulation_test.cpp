@@ -1,4 +1,4 @@
-// Drives the real Ledger, ReplayCheck and Feed through seeded schedules of crashes, with the
+// Drives the real AckTracker, ReplayCheck and TableChannel through seeded schedules of crashes, with the
 // session's steps around them in miniature.
 
 #include <gtest/gtest.h>
@@ -10,9 +10,9 @@
 #include <random>
 #include <vector>
 
-#include "pipeline/feed.h"
-#include "pipeline/ledger.h"
-#include "pipeline/replay_check.h"
+#include "write/table_channel.h"
+#include "state/ack_tracker.h"
+#include "recovery/replay_check.h"
 
 namespace walferry {
 namespace {
@@ -90,8 +90,8 @@ class Simulation {
   };
   struct Pending {
     Change change;
-    Ledger::Hold hold = 0;
-    std::unique_ptr<Feed::Pass> pass;
+    PendingAck hold = 0;
+    std::unique_ptr<TableChannel::Pass> pass;
   };
   using Rows = std::map<std::size_t, Version>;
 
@@ -134,8 +134,8 @@ class Simulation {
     writing_.clear();
     truncations_.clear();
     floor_ = stored_floor_;
-    feed_ = std::make_shared<Feed>(link_, nullptr, ReplicaState{}, std::make_shared<OverlayRoom>());
-    ledger().reset(checkpoint_);
+    channel_ = std::make_shared<TableChannel>(link_, nullptr, TableRecord{}, std::make_shared<OverlayRoom>());
+    acks().reset(checkpoint_);
     resumed_at_ = checkpoint_.lsn;
     check_ = ReplayCheck(checkpoint_, slot_, std::nullopt);
     next_ = static_cast<std::size_t>(std::ranges::count_if(
@@ -156,30 +156,30 @@ class Simulation {
     const auto& [commit, changes] = log_[next_];
     const bool is_new = commit.lsn >= resumed_at_;
     if (next_change_ == 0) {
-      ledger().keepalive(commit.lsn);
-      ledger().begin(commit);
+      acks().keepalive(commit.lsn);
+      acks().begin(commit);
       check_.reached(commit.lsn);
       check_.saw(commit);
     }
     if (is_new) route(changes[next_change_]);
     if (++next_change_ < changes.size()) return;
-    ledger().commit(commit.lsn + kCommitSize, is_new);
+    acks().commit(commit.lsn + kCommitSize, is_new);
     check_.reached(commit.lsn + kCommitSize);
     next_change_ = 0;
     ++next_;
   }
 
   void route(const Change& change) {
-    const Ledger::Hold hold = ledger().hold(nullptr);
+    const PendingAck hold = acks().hold(nullptr);
     const bool truncates = change.kind == Kind::kTruncate;
     (truncates ? truncations_ : waiting_).push_back({change, hold, nullptr});
-    if (truncates && mistake_ == Mistake::kTruncateHoldsNothing) ledger().release(hold);
+    if (truncates && mistake_ == Mistake::kTruncateHoldsNothing) acks().release(hold);
   }
 
   void take_truncations() {
     for (const Pending& truncation : std::exchange(truncations_, {})) {
       floor_ = std::max(floor_, truncation.change.version);
-      ledger().release(truncation.hold);
+      acks().release(truncation.hold);
     }
   }
 
@@ -191,7 +191,7 @@ class Simulation {
   }
 
   void begin_a_write() {
-    std::unique_ptr<Feed::Pass> pass = Feed::enter(feed_);
+    std::unique_ptr<TableChannel::Pass> pass = TableChannel::enter(channel_);
     if (!pass || waiting_.empty()) return;
     writing_.emplace_back(take_any(waiting_)).pass = std::move(pass);
   }
@@ -201,7 +201,7 @@ class Simulation {
     const Pending write = take_any(writing_);
     misfit_ = misfit_ || write.pass->target().id() != std::to_string(table_layout_);
     store(write.change);
-    ledger().release(write.hold);
+    acks().release(write.hold);
   }
 
   void land_a_late_write() {
@@ -219,7 +219,7 @@ class Simulation {
   void save(bool cut_short) {
     Position position = checkpoint_;
     if (check_.passed()) {
-      position = mistake_ == Mistake::kConfirmOnReceipt ? ledger().received() : ledger().stored();
+      position = mistake_ == Mistake::kConfirmOnReceipt ? acks().received() : acks().stored();
     }
     const bool checkpoint_first = mistake_ == Mistake::kCheckpointBeforeTableState;
     if (!cut_short || !checkpoint_first) stored_floor_ = floor_;
@@ -235,15 +235,15 @@ class Simulation {
 
   // DDL and a new floor: drain the writers, record, apply, go on. Rows keep their holds meanwhile.
   void pass_the_barrier() {
-    if (feed_->is_open() && table_layout_ == source_layout_ && view_floor_ == floor_) return;
-    if (!feed_->close() && mistake_ != Mistake::kAlterWithoutDraining) return;
+    if (channel_->is_open() && table_layout_ == source_layout_ && view_floor_ == floor_) return;
+    if (!channel_->close() && mistake_ != Mistake::kAlterWithoutDraining) return;
     save(false);
     table_layout_ = source_layout_;
     view_floor_ = floor_;
-    feed_->open(std::make_shared<Target>(TableSpec{}, std::to_string(table_layout_)));
+    channel_->open(std::make_shared<Target>(TableSpec{}, std::to_string(table_layout_)));
   }
 
-  [[nodiscard]] Ledger& ledger() const { return *link_->ledger; }
+  [[nodiscard]] AckTracker& acks() const { return *link_->acks; }
 
   std::mt19937 random_;
   const Mistake mistake_;
@@ -265,9 +265,9 @@ class Simulation {
   bool overtaken_ = false;
 
   // The process.
-  const std::shared_ptr<Link> link_ =
-      std::make_shared<Link>("src", postgres::Endpoint{}, std::make_shared<SourceBoard>());
-  std::shared_ptr<Feed> feed_;
+  const std::shared_ptr<SourceLink> link_ =
+      std::make_shared<SourceLink>("src", postgres::Endpoint{}, std::make_shared<SourceMonitor>());
+  std::shared_ptr<TableChannel> channel_;
   ReplayCheck check_{{}, 0, std::nullopt};
   Version floor_;
   Lsn resumed_at_ = 0;

@@ -1,4 +1,4 @@
-#include "pipeline/window_policy.h"
+#include "stream/window_policy.h"
 
 #include <gtest/gtest.h>
 

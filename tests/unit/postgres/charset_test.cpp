@@ -1,4 +1,4 @@
-#include "postgres/charset.h"
+#include "postgres/client/charset.h"
 
 #include <gtest/gtest.h>
 

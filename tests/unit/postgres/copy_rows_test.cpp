@@ -1,4 +1,4 @@
-#include "postgres/copy_rows.h"
+#include "postgres/client/copy_rows.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "postgres/wire.h"
+#include "postgres/client/wire.h"
 
 namespace walferry::postgres {
 namespace {

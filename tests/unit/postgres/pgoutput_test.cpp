@@ -1,4 +1,4 @@
-#include "postgres/pgoutput.h"
+#include "postgres/replication/pgoutput.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "postgres/copy.h"
-#include "postgres/sql.h"
+#include "postgres/table/copy.h"
+#include "postgres/client/sql.h"
 
 namespace walferry::postgres {
 namespace {

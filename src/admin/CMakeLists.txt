@@ -1,0 +1,1 @@
+walferry_stage(admin walferry_check)

@@ -1,0 +1,139 @@
+#include "admin/offline.h"
+
+#include <algorithm>
+#include <future>
+#include <thread>
+
+#include "base/error.h"
+#include "base/timing.h"
+#include "check/known_gap.h"
+#include "pipeline/slot_watch.h"
+#include "plan/source_endpoint.h"
+#include "state/state_format.h"
+#include "state/state_store.h"
+#include "postgres/catalog/server.h"
+#include "postgres/catalog/slot_owner.h"
+
+namespace walferry::inspect {
+namespace {
+
+// The lock of a process that has just ended lingers for a moment.
+constexpr std::chrono::seconds kLockPatience{2};
+
+void add_load_progress(const LoadState& load, TableStatus& table) {
+  std::uint64_t number = 0;
+  for (const postgres::Extent& extent : load.extents.value_or(std::vector<postgres::Extent>{})) {
+    table.pages_total += extent.pages;
+    for (std::uint64_t page = 0; page < extent.pages; page += extent.pages_per_range) {
+      if (!load.done.contains(number++)) continue;
+      table.pages_done += std::min(extent.pages_per_range, extent.pages - page);
+    }
+  }
+}
+
+TableStatus table_status(const TableRecord& replica, const Requests& requests, bool flows) {
+  TableStatus table{replica.source_table, replica.spec.name, replica.spec.record_source};
+  if (replica.stale || requests.resync_all ||
+      requests.resync_tables.contains(replica.source_table)) {
+    table.state = TableState::kWaiting;
+  } else if (replica.load) {
+    table.state = replica.load->reload ? TableState::kReloading : TableState::kLoading;
+    add_load_progress(*replica.load, table);
+  } else {
+    table.state = flows ? TableState::kStreaming : TableState::kLoaded;
+  }
+  return table;
+}
+
+void add_record(const SourceRecord& record, SourceStatus& status) {
+  const bool flows = status.state == SourceState::kRunning;
+  for (const auto& [key, replica] : record.tables) {
+    status.tables.push_back(table_status(replica, record.requests, flows));
+  }
+  if (record.requests.paused) status.state = SourceState::kPaused;
+  if (!record.checkpoint) return;
+  const Position& position = record.checkpoint->position;
+  status.received = status.stored = status.checkpoint = position.lsn;
+  // Nothing tells when the first commit that is not stored was made, except that it was later.
+  if (!flows && position.last_commit && status.slot && status.slot->bytes_behind > 0) {
+    const std::chrono::duration<double> age =
+        std::chrono::system_clock::now() - position.last_commit->wall_time();
+    status.lag_seconds = std::max(age.count(), 0.0);
+  }
+}
+
+SourceStatus source_status(const Config& config, const SourceSetup& setup,
+                           const std::optional<SourceRecord>& record) {
+  SourceStatus status{setup.source.name, SourceState::kStopped};
+  try {
+    postgres::Connection source(source_endpoint(setup, config.stream.timeout));
+    postgres::require_no_other_owner(source, setup.slot(), setup.owner());
+    const std::optional<postgres::Slot> slot = postgres::read_slot(source, setup.slot());
+    status.slot = status_of(slot);
+    if (slot && slot->active) status.state = SourceState::kRunning;
+    if (const auto gap = record ? known_gap(setup, *record, slot) : std::nullopt) {
+      status.error = gap->text;
+    }
+  } catch (const Error& error) {
+    status.error = error.what();
+  }
+  if (record) add_record(*record, status);
+  return status;
+}
+
+}  // namespace
+
+SourceRecord read_record(Destination& destination, const SourceSetup& setup) {
+  StateWriter writer(destination);
+  return std::move(StateStore(writer, setup).record());
+}
+
+PipelineStatus stored_status(const Config& config, Destination* destination) {
+  PipelineStatus status{config.name};
+  std::vector<std::future<SourceStatus>> sources;
+  for (const SourceConfig& source : config.sources) {
+    const SourceSetup setup = SourceSetup::of(config, source);
+    std::optional<SourceRecord> record;
+    try {
+      if (destination != nullptr) record = read_record(*destination, setup);
+    } catch (const Error& error) {
+      status.destination_error = error.what();
+      if (error.fault() == Fault::kTransient) destination = nullptr;
+    }
+    // At once, so that a source that does not answer costs the others nothing more.
+    sources.push_back(
+        std::async(std::launch::async, source_status, std::cref(config), setup, std::move(record)));
+  }
+  for (std::future<SourceStatus>& source : sources) status.sources.push_back(source.get());
+  return status;
+}
+
+std::unique_ptr<postgres::Connection> lock_source(const Config& config, const SourceSetup& setup) {
+  auto source = std::make_unique<postgres::Connection>(
+      postgres::Endpoint{setup.source.url, config.stream.timeout, {}});
+  postgres::require_no_other_owner(*source, setup.slot(), setup.owner());
+  const auto deadline = Clock::now() + kLockPatience;
+  while (!postgres::try_lock(*source, setup.slot())) {
+    if (Clock::now() > deadline) return nullptr;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return source;
+}
+
+void change_requests(const Config& config, const SourceConfig& source, Destination& destination,
+                     const std::function<void(Requests&)>& change) {
+  const SourceSetup setup = SourceSetup::of(config, source);
+  const auto lock = lock_source(config, setup);
+  if (!lock) {
+    fail(Fault::kTransient,
+         "a walferry is replicating it, and must be asked at its listener; give that address "
+         "with --listen, or stop it first");
+  }
+  StateWriter writer(destination);
+  StateStore store(writer, setup);
+  Requests requests = store.record().requests;
+  change(requests);
+  if (requests != store.record().requests) store.write({encode_state(setup.slot(), requests)});
+}
+
+}  // namespace walferry::inspect

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "config/config.h"
+#include "destination/destination.h"
+#include "plan/selection.h"
+#include "state/record.h"
+#include "status/status.h"
+#include "postgres/client/connection.h"
+
+// Asking and telling a walferry that is not running, through what it left on both sides.
+namespace walferry::inspect {
+
+[[nodiscard]] SourceRecord read_record(Destination& destination, const SourceSetup& setup);
+
+// From the slots and the stored state. With no destination, only the slots are shown.
+[[nodiscard]] PipelineStatus stored_status(const Config& config, Destination* destination);
+
+// A connection with the lock that the source's active process would hold; null if one does.
+// Throws kConfig if the slot's name is another source's.
+[[nodiscard]] std::unique_ptr<postgres::Connection> lock_source(const Config& config,
+                                                                const SourceSetup& setup);
+
+// Changes what the next run is asked to do. Throws kTransient while the source is being replicated.
+void change_requests(const Config& config, const SourceConfig& source, Destination& destination,
+                     const std::function<void(Requests&)>& change);
+
+}  // namespace walferry::inspect

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+#include <string>
+
+#include "bigquery/client/http.h"
+#include "bigquery/client/storage_client.h"
+#include "config/config.h"
+
+namespace walferry::bigquery {
+
+// Finds Google credentials as Google's libraries do, and keeps an access token fresh. Thread-safe.
+class Credentials {
+ public:
+  Credentials(BigQueryConfig config, HttpClient& http) : config_(std::move(config)), http_(http) {}
+
+  // Throws kConfig for credentials that are missing or refused, and kTransient otherwise.
+  [[nodiscard]] Identity identity();
+  // Makes the next identity a new one, unless `refused` has been replaced already.
+  void discard(const Identity& refused);
+
+ private:
+  using Clock = std::chrono::system_clock;  // It goes on while the machine sleeps.
+
+  void refresh();
+
+  const BigQueryConfig config_;
+  HttpClient& http_;
+
+  std::mutex mutex_;
+  Identity identity_;
+  Clock::time_point refresh_at_;
+  Clock::time_point expires_at_;
+};
+
+}  // namespace walferry::bigquery

@@ -1,0 +1,344 @@
+#include "bigquery/client/storage_client.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/security/credentials.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
+#include "bigquery/client/append_messages.h"
+
+namespace walferry::bigquery {
+namespace {
+
+using SteadyClock = std::chrono::steady_clock;
+using Stub = grpc::TemplatedGenericStub<api::AppendRowsRequest, api::AppendRowsResponse>;
+using Reply = std::shared_ptr<std::optional<AppendOutcome>>;
+// A completion queue's tag: what to do when an operation ends, given whether it succeeded.
+using Completion = std::function<void(bool)>;
+
+// The service ends a call after ten idle minutes, and counts it against a quota until then.
+constexpr auto kIdleLimit = std::chrono::minutes(5);
+// Google's servers take 100 calls on a connection, and make further ones wait.
+constexpr long kCallsPerConnection = 64;
+
+// The queue orders these two, which ThreadSanitizer cannot see in a gRPC that is not built for it.
+void* to_tag(Completion completion) {
+  void* const tag = new Completion(std::move(completion));
+#ifdef __SANITIZE_THREAD__
+  __tsan_release(tag);
+#endif
+  return tag;
+}
+
+std::unique_ptr<Completion> from_tag(void* tag) {
+#ifdef __SANITIZE_THREAD__
+  __tsan_acquire(tag);
+#endif
+  return std::unique_ptr<Completion>(static_cast<Completion*>(tag));
+}
+
+}  // namespace
+
+// One AppendRows call. Replies come in the order of the requests. Each operation in progress keeps
+// the call alive, and there is always one until the call has ended.
+class Call : public std::enable_shared_from_this<Call> {
+ public:
+  Call(std::shared_ptr<Stub> stub, std::string stream, api::ProtoSchema schema)
+      : stub_(std::move(stub)), stream_name_(std::move(stream)), schema_(std::move(schema)) {}
+
+  void start(const Identity& identity, grpc::CompletionQueue& queue, std::function<void()> ended) {
+    context_.AddMetadata("x-goog-request-params", "write_stream=" + stream_name_);
+    context_.AddMetadata("authorization", "Bearer " + identity.token);
+    if (!identity.quota_project.empty()) {
+      context_.AddMetadata("x-goog-user-project", identity.quota_project);
+    }
+    const std::lock_guard lock(mutex_);
+    on_ended_ = std::move(ended);
+    stream_ = stub_->PrepareCall(&context_, append_rows_method(), &queue);
+    stream_->StartCall(then(&Call::started));
+  }
+
+  Reply send(api::AppendRowsRequest request) {
+    const std::lock_guard lock(mutex_);
+    Reply reply = std::make_shared<std::optional<AppendOutcome>>(ending_);
+    if (ending_) return reply;
+    if (unanswered_.empty()) progress_ = SteadyClock::now();
+    if (schema_) {
+      request.set_write_stream(stream_name_);
+      *request.mutable_proto_rows()->mutable_writer_schema() = *std::exchange(schema_, {});
+    }
+    unanswered_.push_back(reply);
+    unsent_.push_back(std::move(request));
+    write_next();
+    return reply;
+  }
+
+  AppendOutcome await(const Reply& reply, std::chrono::milliseconds timeout) {
+    std::unique_lock lock(mutex_);
+    while (!reply->has_value()) {
+      if (SteadyClock::now() < progress_ + timeout) {
+        answered_.wait_until(lock, progress_ + timeout);
+        continue;
+      }
+      timed_out_ = true;
+      end({AppendOutcome::Status::kUnavailable, "no reply within the timeout"});
+      context_.TryCancel();
+    }
+    return **reply;
+  }
+
+  void cancel() { context_.TryCancel(); }
+
+  [[nodiscard]] const std::shared_ptr<Stub>& stub() const { return stub_; }
+  [[nodiscard]] bool timed_out() const { return timed_out_; }
+
+  [[nodiscard]] bool has_ended() {
+    const std::lock_guard lock(mutex_);
+    return ending_.has_value();
+  }
+
+ private:
+  // The steps below run on the queue's thread, under the mutex.
+  void* then(void (Call::*step)(bool)) {
+    return to_tag([self = shared_from_this(), step](bool ok) {
+      const std::lock_guard lock(self->mutex_);
+      ((*self).*step)(ok);
+    });
+  }
+
+  void started(bool ok) {
+    written(ok);
+    read_next(ok);
+  }
+
+  void written(bool ok) {
+    writable_ = ok;
+    write_next();
+  }
+
+  void write_next() {
+    if (!writable_ || finishing_ || unsent_.empty()) return;
+    writable_ = false;
+    stream_->Write(unsent_.front(), then(&Call::written));
+    unsent_.pop_front();
+  }
+
+  void read_next(bool open) {
+    finishing_ = !open;
+    if (open) {
+      stream_->Read(&response_, then(&Call::received));
+    } else {
+      stream_->Finish(&status_, then(&Call::finished));
+    }
+  }
+
+  void received(bool ok) {
+    if (ok && !unanswered_.empty()) {
+      *unanswered_.front() = outcome_of(response_);
+      unanswered_.pop_front();
+      progress_ = SteadyClock::now();
+      answered_.notify_all();
+    }
+    read_next(ok);
+  }
+
+  void finished(bool /*ok*/) {
+    end(outcome_of_ending(status_.error_code(), status_.error_message(), status_.error_details()));
+    on_ended_();
+  }
+
+  void end(const AppendOutcome& outcome) {
+    ending_ = outcome;
+    for (const Reply& reply : unanswered_) *reply = outcome;
+    unanswered_.clear();
+    unsent_.clear();
+    answered_.notify_all();
+  }
+
+  const std::shared_ptr<Stub> stub_;
+  const std::string stream_name_;
+  grpc::ClientContext context_;
+  std::atomic<bool> timed_out_{false};
+
+  std::mutex mutex_;
+  std::condition_variable answered_;
+  std::function<void()> on_ended_;
+  std::optional<api::ProtoSchema> schema_;  // Until the first request has taken it.
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<api::AppendRowsRequest, api::AppendRowsResponse>>
+      stream_;
+  std::deque<api::AppendRowsRequest> unsent_;
+  std::deque<Reply> unanswered_;
+  api::AppendRowsResponse response_;
+  grpc::Status status_;
+  bool writable_ = false;
+  bool finishing_ = false;
+  std::optional<AppendOutcome> ending_;
+  SteadyClock::time_point progress_;
+};
+
+class StorageClient::Calls {
+ public:
+  Calls(std::string endpoint, std::chrono::milliseconds timeout)
+      : endpoint_(std::move(endpoint)), timeout_(timeout), thread_([this] { complete(); }) {}
+
+  ~Calls() {
+    open_.clear();
+    {
+      std::unique_lock lock(running_mutex_);
+      none_running_.wait(lock, [this] { return running_ == 0; });
+    }
+    queue_.Shutdown();
+    thread_.join();
+  }
+
+  bool reachable() {
+    const std::shared_ptr<grpc::Channel> channel = connect();
+    const auto deadline = std::chrono::system_clock::now() + timeout_;
+    grpc_connectivity_state state = channel->GetState(true);
+    while (state == GRPC_CHANNEL_IDLE || state == GRPC_CHANNEL_CONNECTING) {
+      if (!channel->WaitForStateChange(state, deadline)) return false;
+      state = channel->GetState(true);
+    }
+    return state == GRPC_CHANNEL_READY;
+  }
+
+  std::vector<AppendOutcome> append(const std::string& stream, const std::vector<Field>& fields,
+                                    const Identity& identity,
+                                    std::span<const EncodedRows* const> requests) {
+    const std::shared_ptr<Call> call = lease(stream, fields, identity);
+    std::vector<Reply> replies;
+    replies.reserve(requests.size());
+    for (const EncodedRows* rows : requests) replies.push_back(call->send(make_request(*rows)));
+    std::vector<AppendOutcome> outcomes;
+    outcomes.reserve(replies.size());
+    for (const Reply& reply : replies) {
+      outcomes.push_back(call->await(reply, timeout_));
+      // Only a new call learns of a new schema, and it may reach a healthier server.
+      if (outcomes.back().status != AppendOutcome::Status::kStored) retire(call);
+    }
+    return outcomes;
+  }
+
+ private:
+  struct Open {
+    // The call is cancelled when the last copy of this pointer goes.
+    std::shared_ptr<Call> lease;
+    std::vector<Field> fields;
+    Identity identity;
+    SteadyClock::time_point used;
+  };
+
+  void complete() {
+    void* tag = nullptr;
+    bool ok = false;
+    while (queue_.Next(&tag, &ok)) (*from_tag(tag))(ok);
+  }
+
+  [[nodiscard]] std::shared_ptr<grpc::Channel> connect() const {
+    grpc::ChannelArguments arguments;
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+    arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 5'000);
+    arguments.SetUserAgentPrefix("walferry");
+    const std::size_t scheme = endpoint_.find("://");
+    std::string host = scheme == std::string::npos ? endpoint_ : endpoint_.substr(scheme + 3);
+    if (host.ends_with('/')) host.pop_back();
+    return grpc::CreateCustomChannel("dns:///" + host,
+                                     endpoint_.starts_with("http://")
+                                         ? grpc::InsecureChannelCredentials()
+                                         : grpc::SslCredentials({}),
+                                     arguments);
+  }
+
+  std::shared_ptr<Call> lease(const std::string& stream, const std::vector<Field>& fields,
+                              const Identity& identity) {
+    const std::lock_guard lock(mutex_);
+    const SteadyClock::time_point now = SteadyClock::now();
+    std::erase_if(open_, [&](const auto& entry) { return now - entry.second.used > kIdleLimit; });
+    for (auto [entry, last] = open_.equal_range(stream); entry != last; ++entry) {
+      Open& open = entry->second;
+      if (open.fields != fields) continue;
+      if (open.identity != identity || open.lease->has_ended()) {
+        open_.erase(entry);
+        break;
+      }
+      open.used = now;
+      return open.lease;
+    }
+    return open_.emplace(stream, Open{start(stream, fields, identity), fields, identity, now})
+        ->second.lease;
+  }
+
+  std::shared_ptr<Call> start(const std::string& stream, const std::vector<Field>& fields,
+                              const Identity& identity) {
+    auto stub = std::ranges::find_if(
+        stubs_, [](const auto& each) { return each.use_count() <= kCallsPerConnection; });
+    if (stub == stubs_.end()) stub = stubs_.insert(stub, std::make_shared<Stub>(connect()));
+    const auto call = std::make_shared<Call>(*stub, stream, describe_fields(fields));
+    count_running(1);
+    call->start(identity, queue_, [this] { count_running(-1); });
+    return {call.get(), [call](Call*) { call->cancel(); }};
+  }
+
+  void retire(const std::shared_ptr<Call>& call) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(open_, [&](const auto& entry) { return entry.second.lease == call; });
+    if (!call->timed_out()) return;
+    // The connection may have gone silent, which its keepalive is slow to find.
+    std::erase(stubs_, call->stub());
+    std::erase_if(open_,
+                  [&](const auto& entry) { return entry.second.lease->stub() == call->stub(); });
+  }
+
+  void count_running(int change) {
+    const std::lock_guard lock(running_mutex_);
+    running_ += change;
+    none_running_.notify_all();
+  }
+
+  const std::string endpoint_;
+  const std::chrono::milliseconds timeout_;
+  grpc::CompletionQueue queue_;
+
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Stub>> stubs_;
+  std::multimap<std::string, Open> open_;
+
+  // The queue may only be shut down once no call will start another operation.
+  std::mutex running_mutex_;
+  std::condition_variable none_running_;
+  int running_ = 0;
+
+  std::thread thread_;
+};
+
+StorageClient::StorageClient(const std::string& endpoint, std::chrono::milliseconds timeout)
+    : calls_(std::make_unique<Calls>(endpoint, timeout)) {}
+
+StorageClient::~StorageClient() = default;
+
+bool StorageClient::reachable() {
+  return calls_->reachable();
+}
+
+std::vector<AppendOutcome> StorageClient::append(const std::string& stream,
+                                                 const std::vector<Field>& fields,
+                                                 const Identity& identity,
+                                                 std::span<const EncodedRows* const> requests) {
+  return calls_->append(stream, fields, identity, requests);
+}
+
+}  // namespace walferry::bigquery

@@ -1,0 +1,136 @@
+#include "bigquery/ddl/manifest.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "model/schema_json.h"
+
+namespace walferry::bigquery {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::string_view kMarker = "-- Written by walferry, which reads this line: ";
+constexpr int kFormat = 1;
+
+Field read_field(const json& name, const json& type) {
+  return {name, parse_type(type.get<std::string>()).value()};
+}
+
+// A view's text is limited to 256 K characters, hence arrays in place of objects.
+json write_layout(const Layout& layout) {
+  json columns = json::array();
+  for (const MemberColumn& column : layout.columns) {
+    json& entry = columns.emplace_back(
+        json::array({column.id, column.name, column.source_type, column.number, column.field.name,
+                     type_name(column.field.type), column.backfill}));
+    if (column.previous) {
+      entry.push_back(column.previous->name);
+      entry.push_back(type_name(column.previous->type));
+    }
+  }
+  return {{"columns", columns}, {"key", layout.key}, {"retired", layout.retired}};
+}
+
+Layout read_layout(const json& stored) {
+  Layout layout{{}, stored.at("key"), stored.at("retired")};
+  for (const json& entry : stored.at("columns")) {
+    layout.columns.push_back({entry.at(0), entry.at(1), entry.at(2), entry.at(3),
+                              read_field(entry.at(4), entry.at(5)), std::nullopt, entry.at(6)});
+    if (entry.size() > 7) layout.columns.back().previous = read_field(entry.at(7), entry.at(8));
+  }
+  for (const std::size_t position : layout.key) std::ignore = layout.columns.at(position);
+  return layout;
+}
+
+// Most members have the same layout, which is then written once.
+json write_generation(const Generation& generation) {
+  json layouts = json::array();
+  json members = json::array();
+  for (const Member& member : generation.members) {
+    const json layout = write_layout(member.layout);
+    const auto index = std::find(layouts.begin(), layouts.end(), layout) - layouts.begin();
+    layouts[index] = layout;
+    members.push_back(json::array({member.record_source, member.owner, index, member.floor.version,
+                                   member.floor.earlier, member.floor.effective_at, member.view}));
+    if (member.leaving) members.back().push_back(true);
+  }
+  return {{"table", generation.table},
+          {"layouts", layouts},
+          {"members", members},
+          {"clustering", generation.clustering},
+          {"max_staleness", generation.max_staleness},
+          {"replaced_at", generation.replaced_at}};
+}
+
+Generation read_generation(const json& stored) {
+  Generation generation{stored.at("table"),
+                        {},
+                        stored.at("clustering"),
+                        stored.at("max_staleness"),
+                        stored.at("replaced_at")};
+  for (const json& entry : stored.at("members")) {
+    generation.members.push_back({entry.at(0),
+                                  entry.at(1),
+                                  read_layout(stored.at("layouts").at(entry.at(2).get<size_t>())),
+                                  {entry.at(3), entry.at(4), entry.at(5)},
+                                  entry.at(6),
+                                  entry.size() > 7 && entry.at(7).get<bool>()});
+  }
+  return generation;
+}
+
+}  // namespace
+
+const Member* Generation::find(std::string_view record_source) const {
+  const auto found = std::ranges::find(members, record_source, &Member::record_source);
+  return found == members.end() ? nullptr : &*found;
+}
+
+Member* Generation::find(std::string_view record_source) {
+  return const_cast<Member*>(std::as_const(*this).find(record_source));
+}
+
+Generation* Manifest::find(const TableName& table) {
+  if (!empty() && live.table == table) return &live;
+  return pending && pending->table == table ? &*pending : nullptr;
+}
+
+std::string manifest_comment(const Manifest& manifest) {
+  json stored{{"format", kFormat},
+              {"shape", manifest.shape},
+              {"name", manifest.name},
+              {"hash_key", manifest.hash_key},
+              {"live", write_generation(manifest.live)},
+              {"discarded", manifest.discarded}};
+  if (manifest.pending) stored["pending"] = write_generation(*manifest.pending);
+  // Pure ASCII has nothing that could end the comment.
+  return fmt::format("{}{}\n", kMarker, stored.dump(-1, ' ', true, json::error_handler_t::replace));
+}
+
+std::optional<Manifest> read_manifest(const TableName& view, std::string_view query) {
+  if (!query.starts_with(kMarker)) return std::nullopt;
+  query.remove_prefix(kMarker.size());
+  try {
+    const json stored = json::parse(query.substr(0, query.find('\n')));
+    if (stored.at("format") != kFormat) {
+      fail(Fault::kConfig, "the view {} was written by a newer walferry; upgrade this one",
+           view.text());
+    }
+    Manifest manifest{stored.at("shape"),    stored.at("name"),
+                      stored.at("hash_key"), read_generation(stored.at("live")),
+                      std::nullopt,          stored.at("discarded")};
+    if (stored.contains("pending")) manifest.pending = read_generation(stored.at("pending"));
+    return manifest;
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception&) {
+    fail(Fault::kConfig,
+         "the first line of the view {} has been edited; drop the view, and run "
+         "`walferry resync`",
+         view.text());
+  }
+}
+
+}  // namespace walferry::bigquery

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bigquery/encoding/types.h"
+#include "model/schema.h"
+#include "model/version.h"
+
+// Readers see a view. Behind it is a table whose columns are only ever added to, since BigQuery
+// allows little else while rows stream in. The manifest says how the one is made from the other.
+// It is stored in the view's own text, so that the two change together or not at all.
+namespace walferry::bigquery {
+
+struct MemberColumn {
+  ColumnId id = 0;
+  std::string name;         // In the view.
+  std::string source_type;  // For messages.
+  bool number = false;      // An exact number, whatever type it is stored as.
+  Field field;              // Where its values are written.
+  // Where rows have it that a reload to another type has not reached yet.
+  std::optional<Field> previous;
+  // A constant for rows that were written before it was added; empty for NULL.
+  std::string backfill;
+
+  bool operator==(const MemberColumn&) const = default;
+};
+
+struct Layout {
+  std::vector<MemberColumn> columns;
+  std::vector<std::size_t> key;  // Positions in `columns`.
+  // Fields where the member's older rows have values that no column shows.
+  std::vector<std::string> retired;
+
+  bool operator==(const Layout&) const = default;
+};
+
+struct Floor {
+  Version version;
+  // With max_staleness, a reader may not see the rows that replace those below `version` until
+  // `effective_at` (Unix seconds). Until then `earlier` holds.
+  Version earlier;
+  std::int64_t effective_at = 0;
+
+  bool operator==(const Floor&) const = default;
+};
+
+// One source table's share. A table that is not unified has one member, with no record_source.
+struct Member {
+  std::string record_source;
+  std::string owner;
+  Layout layout;
+  Floor floor;
+  TableName view;  // What a union view reads.
+  // An eviction has begun, so some of its rows may be gone. Only a load takes this back.
+  bool leaving = false;
+
+  bool operator==(const Member&) const = default;
+};
+
+// One physical table and its members. A union view has members only.
+struct Generation {
+  TableName table;
+  std::vector<Member> members;
+  std::vector<std::string> clustering;
+  std::int64_t max_staleness = 0;
+  // When readers last turned from other rows to these, in Unix seconds; 0 if they never did.
+  std::int64_t replaced_at = 0;
+  // Read from the table itself, not stored.
+  std::vector<Field> fields;
+
+  [[nodiscard]] Member* find(std::string_view record_source);
+  [[nodiscard]] const Member* find(std::string_view record_source) const;
+  bool operator==(const Generation&) const = default;
+};
+
+enum class Shape : std::uint8_t { kSingle, kUnified, kUnion };
+
+struct Manifest {
+  Shape shape = Shape::kSingle;
+  TableName name;  // As it was asked for. Two such names can have one legal form.
+  std::string hash_key;
+  Generation live;
+  // Being loaded, to take the place of `live`.
+  std::optional<Generation> pending;
+  // Replaced, and to be dropped.
+  std::vector<TableName> discarded;
+
+  // Whether there is no view, or one that shows nothing.
+  [[nodiscard]] bool empty() const { return live.members.empty(); }
+  [[nodiscard]] bool has_table() const { return shape != Shape::kUnion && !empty(); }
+  [[nodiscard]] Generation* find(const TableName& table);
+  bool operator==(const Manifest&) const = default;
+};
+
+// One line of SQL comment, with its line break.
+[[nodiscard]] std::string manifest_comment(const Manifest& manifest);
+// None if walferry did not write `query`. Throws kConfig for a format that it cannot read.
+[[nodiscard]] std::optional<Manifest> read_manifest(const TableName& view, std::string_view query);
+
+}  // namespace walferry::bigquery

@@ -1,0 +1,197 @@
+#include "bigquery/ddl/names.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <clocale>
+#include <cstdint>
+#include <cwctype>
+#include <map>
+#include <random>
+
+#include "base/error.h"
+#include "bigquery/encoding/utf8.h"
+
+namespace walferry::bigquery {
+namespace {
+
+constexpr std::size_t kColumnNameLimit = 300;
+constexpr std::size_t kTableNameLimit = 1024;
+constexpr std::size_t kPlainNameLimit = 100;
+constexpr std::size_t kHashedSuffix = 9;
+constexpr std::size_t kHalfVersion = 16;
+constexpr std::array<std::string_view, 10> kReservedPrefixes{
+    "_table_",  "_file_",  "_partition",   "_row_timestamp",          "_colidentifier",
+    "__root__", "_field_", "_change_type", "_change_sequence_number", "_change_timestamp"};
+
+// Names must not depend on the locale that walferry runs in.
+locale_t unicode_locale() {
+  static const locale_t locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  if (locale == nullptr) fail(Fault::kConfig, "the C.UTF-8 locale is missing; install libc-bin");
+  return locale;
+}
+
+bool is_plain(char32_t character) {
+  return (character >= 'a' && character <= 'z') || (character >= 'A' && character <= 'Z') ||
+         (character >= '0' && character <= '9') || character == '_';
+}
+
+// Keeps letters, digits and `punctuation`, up to `limit` bytes.
+std::string keep_legal(std::string_view name, std::string_view punctuation, std::size_t limit) {
+  std::string legal;
+  while (!name.empty()) {
+    const std::string_view before = name;
+    const char32_t character = take_character(name).value_or('?');
+    const bool allowed =
+        character < 0x80 ? is_plain(character) || punctuation.find(before[0]) != std::string::npos
+                         : iswalnum_l(character, unicode_locale()) != 0;
+    const std::string_view part = allowed ? before.substr(0, before.size() - name.size()) : "_";
+    if (legal.size() + part.size() > limit) break;
+    legal += part;
+  }
+  return legal;
+}
+
+// The hash is 32-bit FNV-1a, which is easy to repeat elsewhere.
+std::string with_hash(std::string_view stem, std::string_view name) {
+  std::uint32_t hash = 0x811C9DC5;
+  for (const unsigned char byte : name) hash = (hash ^ byte) * 0x01000193;
+  return fmt::format("{}_{:08x}", stem, hash);
+}
+
+bool has_reserved_prefix(std::string_view name) {
+  const std::string folded = fold_case(name);
+  return std::ranges::any_of(kReservedPrefixes,
+                             [&](std::string_view prefix) { return folded.starts_with(prefix); });
+}
+
+std::string quoted(std::string_view text, char quote) {
+  std::string out(1, quote);
+  for (const char character : text) {
+    if (static_cast<unsigned char>(character) < ' ') {
+      out += fmt::format("\\x{:02x}", static_cast<int>(character));
+      continue;
+    }
+    if (character == quote || character == '\\') out += '\\';
+    out += character;
+  }
+  return out + quote;
+}
+
+}  // namespace
+
+std::string dataset_name(std::string_view name) {
+  std::string legal;
+  while (!name.empty() && legal.size() < kTableNameLimit) {
+    const char32_t character = take_character(name).value_or('?');
+    legal += is_plain(character) ? static_cast<char>(character) : '_';
+  }
+  return legal;
+}
+
+TableName view_name(const TableName& name) {
+  const std::string legal = keep_legal(name.table, "- ", kTableNameLimit - kHashedSuffix);
+  return {dataset_name(name.space), legal == name.table ? legal : with_hash(legal, name.table)};
+}
+
+std::string column_name(std::string_view name) {
+  std::string legal = keep_legal(name, "- &%=+:'<>#|", kColumnNameLimit - kHashedSuffix - 1);
+  // The hash's own underscore can complete a reserved prefix.
+  if (legal == name && !has_reserved_prefix(legal)) return legal;
+  if (has_reserved_prefix(legal + "_")) legal.insert(0, "c");
+  return with_hash(legal, name);
+}
+
+std::vector<std::string> column_names(const TableSpec& spec) {
+  std::vector<std::string> names;
+  std::map<std::string, int> uses;
+  for (const Column& column : spec.columns) {
+    names.push_back(column_name(column.name));
+    ++uses[fold_case(names.back())];
+  }
+  // Of names that differ only in case, the one in lower case keeps its spelling.
+  for (std::string& name : names) {
+    const std::string folded = fold_case(name);
+    if (uses[folded] > 1 && folded != name) name = with_hash(name, name);
+  }
+  return names;
+}
+
+std::string fold_case(std::string_view name) {
+  std::string folded;
+  while (!name.empty()) {
+    const wint_t lower = towlower_l(take_character(name).value_or('?'), unicode_locale());
+    const int tail =
+        (lower >= 0x80 ? 1 : 0) + (lower >= 0x800 ? 1 : 0) + (lower >= 0x10000 ? 1 : 0);
+    folded += static_cast<char>(tail == 0 ? lower : (0xFF80U >> tail) | (lower >> (6 * tail)));
+    for (int shift = 6 * (tail - 1); shift >= 0; shift -= 6) {
+      folded += static_cast<char>(0x80U | ((lower >> shift) & 0x3FU));
+    }
+  }
+  return folded;
+}
+
+std::string plain_name(std::string_view name) {
+  const std::string plain = dataset_name(name).substr(0, kPlainNameLimit);
+  return plain.empty() || plain[0] == '_' || plain[0] <= '9' ? "c" + plain : plain;
+}
+
+TableName fresh_table_name(const TableName& view) {
+  std::random_device random;
+  return {view.space,
+          fmt::format("walferry_{}_{:08x}{:08x}", plain_name(view.table), random(), random())};
+}
+
+TableName split_name(std::string_view text) {
+  const std::size_t dot = text.find('.');
+  return {std::string(text.substr(0, dot)), std::string(text.substr(dot + 1))};
+}
+
+std::string quote_name(std::string_view name) {
+  return quoted(name, '`');
+}
+
+std::string quote_table(std::string_view project, const TableName& name) {
+  return quote_name(fmt::format("{}.{}.{}", project, name.space, name.table));
+}
+
+std::string quote_text(std::string_view text) {
+  return quoted(text, '\'');
+}
+
+void fail_as_gone(std::string_view known_as, const TableName& table) {
+  fail(Fault::kRejected, "{}: its BigQuery table {} is gone; `walferry resync` makes it again",
+       known_as, table.text());
+}
+
+void append_version(Version version, std::string& out) {
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  std::array<char, (2 * kHalfVersion) + 1> text{};
+  for (std::size_t digit = 0; digit < kHalfVersion; ++digit) {
+    text[kHalfVersion - 1 - digit] = kDigits[(version.commit >> (4 * digit)) & 15U];
+    text[(2 * kHalfVersion) - digit] = kDigits[(version.change >> (4 * digit)) & 15U];
+  }
+  text[kHalfVersion] = '/';
+  out.append(text.data(), text.size());
+}
+
+std::string format_version(Version version) {
+  std::string text;
+  append_version(version, text);
+  return text;
+}
+
+Version parse_version(std::string_view text) {
+  Version version;
+  if (text.size() == (2 * kHalfVersion) + 1) {
+    std::from_chars(text.data(), text.data() + kHalfVersion, version.commit, 16);
+    std::from_chars(text.data() + kHalfVersion + 1, text.data() + text.size(), version.change, 16);
+  }
+  if (format_version(version) != text) {
+    fail(Fault::kRejected, "BigQuery holds a {} that walferry did not write: \"{}\"", kVersionField,
+         text.substr(0, 64));
+  }
+  return version;
+}
+
+}  // namespace walferry::bigquery

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bigquery/encoding/types.h"
+#include "bigquery/encoding/value.h"
+#include "destination/destination.h"
+#include "model/values.h"
+
+namespace walferry::bigquery {
+
+// A request must stay under 20 MB, with its descriptor.
+constexpr std::size_t kRowLimit = 19'000'000;
+
+// Which field takes each column of a batch.
+struct RowFormat {
+  struct Slot {
+    Field field;
+    // Of one element, if the field is repeated.
+    Type source;
+    bool key = false;
+  };
+
+  std::vector<Slot> slots;  // One for each column, in order.
+  std::optional<std::string> record_source;
+  std::optional<ColumnId> last_column;
+
+  // The fields of an encoded row. Their numbers are their positions, counted from 1.
+  [[nodiscard]] std::vector<Field> wire_fields() const;
+};
+
+// Turns rows into protocol buffers, and counts the values that it has to alter. Not thread-safe.
+class RowEncoder {
+ public:
+  // Both must outlive the encoder.
+  RowEncoder(const TableSpec& spec, const RowFormat& format) : spec_(spec), format_(format) {}
+
+  // Appends the row as a CDC change. Throws kRejected for a key that cannot be stored exactly.
+  void encode(const RowBatch& rows, std::size_t row, std::string& out);
+  [[nodiscard]] RowDigest digest(const RowBatch& rows, std::size_t row);
+
+  [[nodiscard]] std::vector<Alteration> take_alterations() { return std::move(alterations_); }
+
+ private:
+  // One slot of the row that was encoded last.
+  struct Piece {
+    std::size_t size = 0;
+    std::string_view rule;
+  };
+
+  void append_values(const RowBatch& rows, std::size_t row, std::string& out);
+  [[nodiscard]] std::string_view append_cell(std::size_t slot, Cell cell, std::string& out);
+  [[nodiscard]] std::string_view append_array(std::size_t slot, Cell cell, std::string& out);
+  void shed_largest_values(std::size_t start, std::string& out);
+  void note(std::size_t slot, const RowBatch& rows, std::size_t row);
+
+  const TableSpec& spec_;
+  const RowFormat& format_;
+  std::vector<Piece> pieces_;
+  std::vector<Alteration> alterations_;
+  values::ArraySplitter splitter_;
+  std::string scratch_;
+  std::string digested_;
+  bool digesting_ = false;
+};
+
+}  // namespace walferry::bigquery

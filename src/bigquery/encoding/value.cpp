@@ -1,0 +1,159 @@
+#include "bigquery/encoding/value.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/error.h"
+#include "bigquery/client/base64.h"
+#include "bigquery/encoding/json_value.h"
+#include "bigquery/ddl/names.h"
+#include "bigquery/encoding/utf8.h"
+#include "model/values.h"
+
+namespace walferry::bigquery {
+namespace {
+
+constexpr std::int64_t kFirstDay = values::days_from_civil(1, 1, 1);
+constexpr std::int64_t kLastDay = values::days_from_civil(9999, 12, 31);
+constexpr std::int64_t kFirstMicro = kFirstDay * values::kMicrosPerDay;
+constexpr std::int64_t kLastMicro = ((kLastDay + 1) * values::kMicrosPerDay) - 1;
+constexpr Value kUnreadable{{}, "value of another type stored as NULL"};
+constexpr Value kOutOfRange{{}, "number out of range stored as NULL"};
+
+Value to_decimal(std::string_view text, int precision, int scale, std::string& scratch) {
+  const std::optional<values::Decimal> number = values::parse_decimal(text, precision, scale);
+  if (!number) return kUnreadable;
+  if (number->fit == values::DecimalFit::kNaN) return {{}, "NaN stored as NULL"};
+  if (number->fit == values::DecimalFit::kInfinite) return {{}, "infinity stored as NULL"};
+  if (number->fit == values::DecimalFit::kOverflow) return kOutOfRange;
+  scratch = values::format_decimal(number->scaled, scale);
+  if (scale > 0) {
+    scratch.erase(scratch.find_last_not_of('0') + 1);
+    if (scratch.back() == '.') scratch.pop_back();
+  }
+  return {scratch, number->fit == values::DecimalFit::kRounded ? "surplus digits rounded" : ""};
+}
+
+Value to_integer(std::string_view text, std::string& scratch) {
+  if (const auto number = values::parse_number<std::int64_t>(text)) return {*number};
+  const Value whole = to_decimal(text, std::numeric_limits<std::int64_t>::digits10 + 1, 0, scratch);
+  if (std::holds_alternative<std::monostate>(whole.stored)) return whole;
+  const auto number = values::parse_number<std::int64_t>(scratch);
+  return number ? Value{*number, whole.rule} : kOutOfRange;
+}
+
+Value to_float(std::string_view text, Kind source) {
+  const std::optional<double> number = values::parse_number<double>(text);
+  if (!number) return kOutOfRange;
+  const bool rounded = is_exact_number(source) && !is_same_number(text, *number);
+  return {*number, rounded ? "rounded to FLOAT64" : ""};
+}
+
+Value clamped(std::optional<std::int64_t> number, std::int64_t first, std::int64_t last) {
+  if (!number) return kUnreadable;
+  const std::int64_t kept = std::clamp(*number, first, last);
+  return {kept, kept == *number ? "" : "clamped to the years 1 to 9999"};
+}
+
+Value to_datetime(std::string_view text, std::string& scratch) {
+  Value value = clamped(values::parse_timestamp(text), kFirstMicro, kLastMicro);
+  if (const auto* micros = std::get_if<std::int64_t>(&value.stored)) {
+    scratch = values::format_timestamp(*micros, false);
+    value.stored = scratch;
+  }
+  return value;
+}
+
+Value to_time(std::string_view text, std::string& scratch) {
+  const std::optional<std::int64_t> micros = values::parse_time(text);
+  if (!micros) return kUnreadable;
+  scratch = values::format_time(std::min(*micros, values::kMicrosPerDay - 1));
+  return {scratch, *micros < values::kMicrosPerDay ? "" : "24:00:00 stored as 23:59:59.999999"};
+}
+
+Value to_string(std::string_view text, std::string& scratch) {
+  if (is_utf8(text)) return {text};
+  scratch = repair_utf8(text);
+  return {scratch, "invalid UTF-8 replaced with U+FFFD"};
+}
+
+Value to_bytes(std::string_view text, std::string& scratch) {
+  scratch.clear();
+  return values::parse_bytes(text, scratch) ? Value{scratch} : kUnreadable;
+}
+
+Value to_document(std::string_view text, std::string& scratch) {
+  std::optional<StoredJson> document = stored_json(text);
+  if (!document) return {{}, "JSON that BigQuery refuses stored as NULL"};
+  scratch = std::move(document->text);
+  return {scratch, document->rule};
+}
+
+std::int64_t integer_cell(std::string_view cell) {
+  const auto number = values::parse_number<std::int64_t>(cell);
+  if (!number) fail(Fault::kRejected, "BigQuery sent \"{}\" for a timestamp", cell.substr(0, 64));
+  return *number;
+}
+
+}  // namespace
+
+Value convert(Scalar scalar, const Type& source, std::string_view text, std::string& scratch) {
+  if (source.kind == Kind::kMoney && scalar != Scalar::kString && scalar != Scalar::kBytes) {
+    return convert(scalar, {Kind::kNumeric},
+                   values::money_as_numeric(text, values::money_scale(source)), scratch);
+  }
+  switch (scalar) {
+    case Scalar::kInt64: return to_integer(text, scratch);
+    case Scalar::kNumeric: return to_decimal(text, 38, 9, scratch);
+    case Scalar::kBigNumeric: return to_decimal(text, 76, 38, scratch);
+    case Scalar::kString: return to_string(text, scratch);
+    case Scalar::kBool: {
+      const std::optional<bool> flag = values::parse_bool(text);
+      return flag ? Value{std::int64_t{*flag ? 1 : 0}} : kUnreadable;
+    }
+    case Scalar::kFloat64: return to_float(text, source.kind);
+    case Scalar::kBytes: return source.kind == Kind::kBytes ? to_bytes(text, scratch) : Value{text};
+    case Scalar::kDate: return clamped(values::parse_date(text), kFirstDay, kLastDay);
+    case Scalar::kTime: return to_time(text, scratch);
+    case Scalar::kDateTime: return to_datetime(text, scratch);
+    case Scalar::kTimestamp: return clamped(values::parse_timestamp(text), kFirstMicro, kLastMicro);
+    case Scalar::kJson: return to_document(text, scratch);
+  }
+  return kUnreadable;
+}
+
+std::optional<std::string> sql_constant(FieldType type, const Type& source, std::string_view text) {
+  // A view's text is limited, and holds each constant twice.
+  constexpr std::size_t kLengthLimit = 1000;
+  if (type.repeated || type.scalar == Scalar::kJson || text.size() > kLengthLimit) return {};
+  std::string scratch;
+  const Value value = convert(type.scalar, source, text, scratch);
+  if (!value.rule.empty()) return {};
+
+  std::string written;
+  if (const auto* integer = std::get_if<std::int64_t>(&value.stored)) {
+    if (type.scalar == Scalar::kBool) return *integer == 0 ? "FALSE" : "TRUE";
+    if (type.scalar == Scalar::kDate) return fmt::format("DATE_FROM_UNIX_DATE({})", *integer);
+    if (type.scalar == Scalar::kTimestamp) return fmt::format("TIMESTAMP_MICROS({})", *integer);
+    return std::to_string(*integer);
+  }
+  if (const auto* real = std::get_if<double>(&value.stored)) {
+    written = fmt::format("{}", *real);
+  } else {
+    written = std::get<std::string_view>(value.stored);
+  }
+  if (type.scalar == Scalar::kString) return quote_text(written);
+  if (type.scalar == Scalar::kBytes) {
+    return fmt::format("FROM_HEX('{}')", values::format_bytes(written).substr(2));
+  }
+  return fmt::format("CAST({} AS {})", quote_text(written), type_name(type));
+}
+
+std::string postgres_text(Scalar scalar, std::string cell) {
+  if (scalar == Scalar::kBytes) return values::format_bytes(from_base64(cell));
+  if (scalar == Scalar::kTimestamp) return values::format_timestamp(integer_cell(cell), true);
+  if (scalar == Scalar::kDateTime) std::ranges::replace(cell, 'T', ' ');
+  return cell;
+}
+
+}  // namespace walferry::bigquery

@@ -1,0 +1,1 @@
+walferry_stage(check walferry_recovery walferry_observe)

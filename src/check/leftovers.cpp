@@ -1,0 +1,71 @@
+#include "check/leftovers.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/log.h"
+#include "config/naming.h"
+#include "state/state_format.h"
+
+namespace walferry {
+namespace {
+
+// A slot's name can start like ours and be another configuration's. Its tables say whose it is.
+std::vector<std::string> recorded_slots(const Config& config, Destination& destination) {
+  std::map<std::string, SourceRecord> records;
+  for (const StateEntry& entry : destination.read_state(slot_prefix(config.name))) {
+    const std::string slot = entry.key.substr(0, entry.key.find('/'));
+    try {
+      decode_state(slot, entry, records[slot]);
+    } catch (const Error& error) {
+      log::debug("{}", error.what());
+    }
+  }
+  const auto is_ours = [&](const auto& replica) {
+    return replica.second.spec.owner.starts_with(config.name + "/");
+  };
+  std::vector<std::string> slots;
+  for (const auto& [slot, record] : records) {
+    if (record.checkpoint && std::ranges::any_of(record.tables, is_ours)) slots.push_back(slot);
+  }
+  return slots;
+}
+
+}  // namespace
+
+std::vector<std::string> leftover_slots(const Config& config, const Preflight& seen,
+                                        Destination* destination) {
+  std::set<std::string> accounted_for;
+  for (const Survey& survey : seen.sources) {
+    if (survey.setup.streams()) accounted_for.insert(survey.setup.slot());
+  }
+  std::vector<std::string> warnings;
+  for (const Survey& survey : seen.sources) {
+    if (!survey.server) continue;
+    for (const auto& [slot, active] : survey.server->slots) {
+      if (!accounted_for.insert(slot).second || active) continue;
+      warnings.push_back(fmt::format(
+          "nothing reads the replication slot {0} in the database of source {1}, and it retains "
+          "WAL; unless another walferry is to go on from it, run `walferry remove` with the "
+          "configuration that made it, or SELECT pg_drop_replication_slot('{0}')",
+          slot, survey.setup.source.name));
+    }
+    // Its database was looked at, so its old progress has nothing more to tell.
+    accounted_for.insert(survey.setup.slot());
+  }
+  if (destination == nullptr || std::ranges::none_of(seen.sources, &Survey::has_run)) {
+    return warnings;
+  }
+  for (const std::string& slot : recorded_slots(config, *destination)) {
+    if (accounted_for.contains(slot)) continue;
+    warnings.push_back(fmt::format(
+        "the replication slot {} is no source's any more, and retains WAL if it still exists; "
+        "`walferry remove SOURCE --url URL` drops it and its stored progress, or --progress-only "
+        "just that",
+        slot));
+  }
+  return warnings;
+}
+
+}  // namespace walferry

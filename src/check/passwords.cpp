@@ -1,0 +1,111 @@
+#include "check/passwords.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <utility>
+
+#include "config/words.h"
+
+namespace walferry::inspect {
+namespace {
+
+constexpr std::size_t kNone = std::string_view::npos;
+
+// Each parameter, and how its variable's name ends.
+constexpr std::array<std::pair<std::string_view, const char*>, 5> kSecrets = {{
+    {"password", "_PASSWORD"},
+    {"sslpassword", "_SSLPASSWORD"},
+    {"oauth_client_secret", "_OAUTH_CLIENT_SECRET"},
+    {"scram_client_key", "_SCRAM_CLIENT_KEY"},
+    {"scram_server_key", "_SCRAM_SERVER_KEY"},
+}};
+
+std::string_view take(std::string_view& text, std::size_t size) {
+  const std::string_view taken = text.substr(0, size);
+  text.remove_prefix(taken.size());
+  return taken;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    auto byte = static_cast<unsigned char>(take(text, 1).front());
+    if (byte == '%') {
+      const std::string_view digits = take(text, 2);
+      std::from_chars(digits.begin(), digits.end(), byte, 16);
+    }
+    decoded += static_cast<char>(byte);
+  }
+  return decoded;
+}
+
+// The value at the start of a keyword string, with its quotes.
+std::string_view take_keyword_value(std::string_view& text) {
+  const bool quoted = text.starts_with('\'');
+  std::size_t end = quoted ? 1 : 0;
+  while (end < text.size() && (quoted ? text[end] != '\'' : !is_space(text[end]))) {
+    end += text[end] == '\\' ? 2 : 1;
+  }
+  return take(text, quoted ? end + 1 : end);
+}
+
+class Hider {
+ public:
+  Hider(const std::string& prefix, std::set<std::string>& variables)
+      : prefix_(prefix), variables_(variables) {}
+
+  std::string in_url(std::string_view url) {
+    std::string text(take(url, url.find("://") + 3));
+    const std::size_t login_end = url.find_first_of("@/");
+    if (login_end != kNone && url[login_end] == '@') {
+      std::string_view login = take(url, login_end);
+      text += take(login, login.find(':'));
+      text += take(login, 1);
+      text += hidden("password", login);
+    }
+    text += take(url, url.find('?'));
+    while (!url.empty()) {
+      text += take(url, 1);
+      std::string_view parameter = take(url, url.find('&'));
+      const std::string_view key = take(parameter, parameter.find('='));
+      (text += key) += take(parameter, 1);
+      text += hidden(percent_decoded(key), parameter);
+    }
+    return text;
+  }
+
+  std::string in_keywords(std::string_view pairs) {
+    std::string text;
+    while (!pairs.empty()) {
+      const std::string_view key = take(pairs, pairs.find('='));
+      (text += key) += take(pairs, 1);
+      while (!pairs.empty() && is_space(pairs.front())) text += take(pairs, 1);
+      // A variable that stands for whole pairs may come before the keyword.
+      const std::string_view words = trim(key);
+      text += hidden(words.substr(words.find_last_of(" \t\n") + 1), take_keyword_value(pairs));
+    }
+    return text;
+  }
+
+ private:
+  std::string hidden(std::string_view key, std::string_view value) {
+    const auto* secret = std::ranges::find(kSecrets, key, [](const auto& s) { return s.first; });
+    const bool is_variable = value.starts_with("${") && value.find('}') == value.size() - 1;
+    if (secret == kSecrets.end() || value.empty() || is_variable) return std::string(value);
+    return "${" + *variables_.insert(prefix_ + secret->second).first + "}";
+  }
+
+  const std::string& prefix_;
+  std::set<std::string>& variables_;
+};
+
+}  // namespace
+
+std::string without_passwords(std::string_view url, const std::string& prefix,
+                              std::set<std::string>& variables) {
+  Hider hider(prefix, variables);
+  return url.find("://") < url.find('=') ? hider.in_url(url) : hider.in_keywords(url);
+}
+
+}  // namespace walferry::inspect

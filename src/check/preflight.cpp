@@ -1,0 +1,394 @@
+#include "check/preflight.h"
+
+#include <algorithm>
+#include <future>
+
+#include "base/log.h"
+#include "plan/source_endpoint.h"
+#include "state/state_store.h"
+#include "postgres/catalog/names.h"
+#include "postgres/catalog/publication.h"
+#include "postgres/replication/slot.h"
+#include "postgres/catalog/slot_owner.h"
+#include "postgres/client/sql.h"
+#include "postgres/catalog/write_hazards.h"
+
+namespace walferry {
+namespace {
+
+using Severity = Finding::Severity;
+
+void add(Survey& survey, Severity severity, std::string text, bool repeated = false) {
+  survey.findings.push_back(
+      {severity, Fault::kConfig, survey.setup.source.name, std::move(text), repeated});
+}
+
+Severity fatal_if(bool condition) {
+  return condition ? Severity::kFatal : Severity::kProblem;
+}
+
+void add_error(Survey& survey, const Error& error) {
+  survey.failed = error.fault() != Fault::kTransient;
+  survey.findings.push_back(
+      {fatal_if(!survey.has_run()), error.fault(), survey.setup.source.name, error.what(), true});
+}
+
+void check_streaming(Survey& survey, postgres::Connection& source) {
+  const postgres::ServerInfo& server = *survey.server;
+  if (server.wal_level != "logical") {
+    survey.failed = true;
+    add(survey, fatal_if(!survey.has_run()),
+        fmt::format("wal_level is {}, and must be logical; run ALTER SYSTEM SET wal_level = "
+                    "logical and restart PostgreSQL",
+                    server.wal_level));
+    return;
+  }
+  if (server.standby && source.server_version() < 160000) {
+    survey.failed = true;
+    add(survey, fatal_if(!survey.has_run()),
+        "the source is a standby, which can be streamed from only on PostgreSQL 16 and later; "
+        "give the primary's URL");
+  }
+  if (server.free_slots <= 0 && !postgres::read_slot(source, survey.setup.slot())) {
+    add(survey, fatal_if(!survey.has_run()),
+        "every replication slot is taken; drop one that is unused, or raise max_replication_slots "
+        "and restart PostgreSQL");
+  }
+  if (postgres::would_be_synchronous(source)) {
+    add(survey, fatal_if(!survey.has_run()), postgres::kSynchronousProblem);
+  }
+}
+
+using ConnectionPtr = std::unique_ptr<postgres::Connection>;
+
+ConnectionPtr open_replication(const postgres::Endpoint& endpoint) {
+  return std::make_unique<postgres::Connection>(endpoint,
+                                                postgres::Connection::Purpose::kReplication);
+}
+
+void check_replication(Survey& survey, std::future<ConnectionPtr>& opening) {
+  try {
+    if (opening.valid()) survey.connections.replication = opening.get();
+  } catch (const Error& error) {
+    add_error(survey, error);
+  }
+}
+
+void check_publication(Survey& survey) {
+  const SourceSetup& setup = survey.setup;
+  const postgres::Publication& publication = survey.catalog.publication;
+  if (setup.publication().empty()) return;
+  if (!setup.keeps_publication() || publication.oid != 0)
+    require_all_row_changes(setup, publication);
+  if (!setup.keeps_publication()) return;
+
+  std::set<TableName> missing;
+  bool owns_all = true;
+  for (const auto& [key, desired] : survey.selection.desired) {
+    for (const postgres::Oid oid : desired.to_publish) {
+      const postgres::TableEntry& entry = survey.catalog.entries.at(oid);
+      if (entry.covered) continue;
+      missing.insert(entry.name);
+      owns_all = owns_all && entry.owned;
+    }
+  }
+  const bool creates = publication.oid == 0;
+  const bool allowed = creates ? survey.server->may_create_publication : publication.owned;
+  if ((missing.empty() && !creates) || (owns_all && allowed && !survey.server->standby)) return;
+  const std::vector<TableName> tables(missing.begin(), missing.end());
+  std::string cause =
+      "the source is a standby, where nothing can be published; on the primary, run";
+  if (!survey.server->standby) {
+    cause = fmt::format("the role {} may not publish the tables, since {}; have their owner run",
+                        survey.server->user,
+                        !owns_all ? "it does not own them all"
+                        : creates ? "it lacks CREATE on the database"
+                                  : "it does not own the publication");
+  }
+  add(survey, fatal_if(!survey.has_run()),
+      fmt::format("{}: {};", cause,
+                  creates ? postgres::create_publication_sql(setup.publication(),
+                                                             survey.catalog.server_version, tables)
+                          : postgres::publish_sql(setup.publication(), tables)),
+      true);
+}
+
+void check_tables(Survey& survey) {
+  for (const std::string& mistake : survey.selection.mistakes)
+    add(survey, Severity::kFatal, mistake);
+  for (const UnmatchedColumn& setting : survey.selection.unmatched) {
+    if (!setting.shared) add(survey, fatal_if(setting.is_new), describe(setting));
+  }
+  for (const std::string& notice : survey.selection.notices)
+    add(survey, Severity::kNotice, notice, true);
+  for (const Refusal& refusal : survey.selection.refused) {
+    const bool new_request = refusal.named && !survey.record.tables.contains(refusal.key);
+    add(survey, refusal.skipped ? Severity::kNotice : fatal_if(!survey.has_run() || new_request),
+        describe(refusal), true);
+  }
+  for (const auto& [oid, table] : survey.catalog.tables) {
+    if (table.readable) continue;
+    add(survey, Severity::kProblem,
+        fmt::format(
+            "{} cannot be loaded; run GRANT USAGE ON SCHEMA {} TO {}; GRANT SELECT ON {} TO {}",
+            table.entry.name.text(), postgres::quote_name(table.entry.name.space),
+            postgres::quote_name(survey.server->user), postgres::quote_name(table.entry.name),
+            postgres::quote_name(survey.server->user)));
+  }
+  if (survey.selection.desired.empty() && survey.selection.mistakes.empty()) {
+    add(survey, Severity::kNotice, "there is no table to replicate yet");
+  }
+}
+
+void check_owner(Survey& survey, postgres::Connection& source) {
+  try {
+    postgres::require_no_other_owner(source, survey.setup.slot(), survey.setup.owner());
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kConfig) throw;
+    survey.failed = true;
+    add(survey, Severity::kFatal, error.what());
+  }
+}
+
+// The selection sees only the columns of the selected tables. One in another table is no mistake.
+void match_in_other_tables(Survey& survey, postgres::Connection& source) {
+  std::erase_if(survey.selection.unmatched, [&](const UnmatchedColumn& setting) {
+    const bool found = std::ranges::any_of(postgres::relations_with_column(source, setting.column),
+                                           [&](postgres::Oid oid) {
+                                             const auto entry = survey.catalog.entries.find(oid);
+                                             return entry != survey.catalog.entries.end() &&
+                                                    setting.pattern.matches(entry->second.name);
+                                           });
+    survey.selection.exclusions.matched[{setting.pattern.text(), setting.column}] = found;
+    return found;
+  });
+}
+
+// The survey's record may be used only once `recorded` is ready.
+void survey_source(Survey& survey, std::chrono::milliseconds timeout,
+                   const std::shared_future<void>& recorded) {
+  const SourceSetup& setup = survey.setup;
+  std::future<ConnectionPtr> replication;
+  try {
+    survey.connections.queries =
+        std::make_unique<postgres::Connection>(source_endpoint(setup, timeout));
+    postgres::Connection& source = *survey.connections.queries;
+    survey.server = postgres::read_server_info(source);
+    if (setup.streams() && survey.server->wal_level == "logical") {
+      replication = std::async(std::launch::async, open_replication, source.endpoint());
+    }
+    // Read while the destination answers. An error in it waits for the server's own problems.
+    std::future<postgres::Catalog> catalog = std::async(std::launch::deferred, [&] {
+      return postgres::read_catalog(source, setup.publication(),
+                                    [&](const auto& read) { return choose_tables(setup, read); });
+    });
+    catalog.wait();
+    recorded.wait();
+    if (setup.streams() && !source.broken()) check_streaming(survey, source);
+    survey.catalog = catalog.get();
+    check_replication(survey, replication);
+    survey.selection = select(setup, survey.catalog,
+                              Known::of(survey.record, postgres::system_identifier(source)));
+    match_in_other_tables(survey, source);
+    check_owner(survey, source);
+    check_publication(survey);
+    for (std::string& hazard : postgres::write_hazards(source, setup.publication())) {
+      add(survey, Severity::kProblem, std::move(hazard));
+    }
+    check_tables(survey);
+  } catch (const Error& error) {
+    recorded.wait();
+    check_replication(survey, replication);
+    add_error(survey, error);
+  }
+}
+
+// Within one source, the selection has seen to it that keys differ.
+void check_names(std::vector<Survey>& surveys) {
+  struct Claim {
+    const Survey* survey;
+    const DesiredTable* desired;
+  };
+  std::map<TableName, std::vector<Claim>> claims;
+  for (const Survey& survey : surveys) {
+    for (const auto& [key, desired] : survey.selection.desired)
+      claims[key.name].push_back({&survey, &desired});
+  }
+  for (Survey& survey : surveys) {
+    for (const auto& [key, desired] : survey.selection.desired) {
+      const auto clash = [&, &own = desired](const Claim& other, const std::string& what) {
+        add(survey,
+            fatal_if(!survey.has_run() && !survey.record.tables.contains(key_of(own.spec))),
+            fmt::format("{} and {} of source {} would both need the name {}; give one of them "
+                        "another name or database, or make them a [unified] table",
+                        own.source_table.text(), other.desired->source_table.text(),
+                        other.survey->setup.source.name, what));
+      };
+      for (const Claim& other : claims[key.name]) {
+        if (other.desired == &desired) break;
+        const auto& theirs = other.desired->spec.record_source;
+        if (!key.record_source || !theirs || key.record_source == theirs)
+          clash(other, key.name.text());
+      }
+      const auto view = claims.find({key.name.space, key.name.table + "_current"});
+      if (view != claims.end()) clash(view->second.front(), view->first.text());
+    }
+  }
+}
+
+// Returns whether the destination can take the table.
+bool plan_table(Survey& survey, const DesiredTable& desired, const std::vector<TableSpec>& peers,
+                Destination& destination, Occasion occasion) {
+  const auto known = survey.record.tables.find(key_of(desired.spec));
+  const bool loads = known == survey.record.tables.end() || known->second.stale;
+  // It takes no reload, so nothing later would refuse it.
+  const bool turns_fresh = !loads && desired.spec.fresh && !known->second.spec.fresh;
+  const bool tells = loads || occasion == Occasion::kCheck;
+  if (!tells && !turns_fresh) return true;
+  try {
+    TablePlan plan = destination.plan(desired.spec, peers);
+    if (!tells) return true;
+    if (loads) std::ranges::move(plan.statements, std::back_inserter(survey.statements));
+    for (const std::string& notice : plan.notices) {
+      add(survey, Severity::kNotice, desired.source_table.text() + ": " + notice);
+    }
+    return true;
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kTransient) throw;
+    add(survey, fatal_if(turns_fresh || !survey.has_run()),
+        desired.source_table.text() + ": " + error.what(), true);
+    return false;
+  }
+}
+
+void plan_tables(std::vector<Survey>& surveys, Destination& destination, Occasion occasion) {
+  std::map<TableName, std::vector<TableSpec>> members;
+  for (Survey& survey : surveys) {
+    for (const auto& [key, desired] : survey.selection.desired) {
+      std::vector<TableSpec>& peers = members[key.name];
+      if (plan_table(survey, desired, peers, destination, occasion) && key.record_source)
+        peers.push_back(desired.spec);
+    }
+  }
+}
+
+// Patterns that stand for all sources need to match in only one of them.
+void check_shared_patterns(const Config& config, Preflight& result) {
+  std::map<std::string, bool> matched;
+  for (const Survey& survey : result.sources) {
+    const auto note = [&](const std::string& setting, const TablePattern& pattern) {
+      bool& found = matched[fmt::format("{} \"{}\"", setting, pattern.text())];
+      found = found || has_matched(survey.selection.exclusions, pattern);
+      for (const auto& [oid, entry] : survey.catalog.entries)
+        found = found || pattern.matches(entry.name);
+      for (const auto& [key, replica] : survey.record.tables) {
+        found = found || pattern.matches(replica.source_table);
+      }
+    };
+    for (const TableRule& rule : survey.setup.source.table_rules) {
+      if (!rule.own) note("the settings for table", rule.pattern);
+    }
+    for (const UnifiedConfig& unified : config.unified) {
+      const auto member = unified.members.find(survey.setup.source.name);
+      // The last member may be leaving.
+      if (member == unified.members.end() || unified.members_are_listed || !unified.evict.empty())
+        continue;
+      note("unified " + unified.name.text() + ": table", member->second);
+    }
+  }
+  for (const auto& [what, found] : matched) {
+    if (found) continue;
+    result.findings.push_back(
+        {Severity::kFatal, Fault::kConfig, "",
+         what + " matches no table in any source; check the spelling and the case"});
+  }
+}
+
+// So do the columns that they name, and the patterns in exclude_tables.
+void check_shared_names(Preflight& result) {
+  const auto matches = [&](const TablePattern& pattern, const std::string& column) {
+    return std::ranges::any_of(result.sources, [&](const Survey& survey) {
+      return has_matched(survey.selection.exclusions, pattern, column);
+    });
+  };
+  std::map<std::string, Severity> found;
+  for (const Survey& survey : result.sources) {
+    for (const UnmatchedColumn& setting : survey.selection.unmatched) {
+      if (!setting.shared || matches(setting.pattern, setting.column)) continue;
+      Severity& severity = found.try_emplace(describe(setting), Severity::kFatal).first->second;
+      severity = std::min(severity, fatal_if(setting.is_new));
+    }
+    // No more than a notice, as such a pattern is often meant for tables that are yet to come.
+    for (const TablePattern& pattern : survey.setup.source.exclude_tables) {
+      if (matches(pattern, "")) continue;
+      found[fmt::format("exclude_tables \"{}\" matches no table; check the spelling and the case",
+                        pattern.text())] = Severity::kNotice;
+    }
+  }
+  for (const auto& [text, severity] : found) {
+    result.findings.push_back({severity, Fault::kConfig, "", text});
+  }
+}
+
+}  // namespace
+
+Preflight preflight(const Config& config, Destination* destination, Occasion occasion) {
+  const bool starting = occasion == Occasion::kStart;
+  Preflight result;
+  for (const SourceConfig& source : config.sources) {
+    result.sources.push_back({SourceSetup::of(config, source)});
+  }
+  {
+    const std::shared_future<void> recorded = std::async(std::launch::async, [&] {
+      if (destination == nullptr) return;
+      if (starting) destination->connect();
+      StateWriter writer(*destination);
+      for (Survey& survey : result.sources) {
+        survey.record = std::move(StateStore(writer, survey.setup).record());
+      }
+    });
+    // At once, so that a source that does not answer costs the others nothing more.
+    std::vector<std::future<void>> surveys;
+    surveys.reserve(result.sources.size());
+    for (Survey& survey : result.sources) {
+      surveys.push_back(std::async(std::launch::async, [&, recorded] {
+        survey_source(survey, config.stream.timeout, recorded);
+        if (!starting) survey.connections = {};
+      }));
+    }
+    recorded.get();
+    for (std::future<void>& survey : surveys) survey.get();
+  }
+  check_names(result.sources);
+  if (destination != nullptr) plan_tables(result.sources, *destination, occasion);
+  for (const Survey& survey : result.sources) {
+    result.findings.insert(result.findings.end(), survey.findings.begin(), survey.findings.end());
+  }
+  if (std::ranges::all_of(result.sources, [](const Survey& s) { return s.server.has_value(); })) {
+    check_shared_patterns(config, result);
+    check_shared_names(result);
+  }
+  return result;
+}
+
+void require_fit(const Preflight& result) {
+  const auto line = [](const Finding& finding) {
+    return finding.source.empty() ? finding.text : "source " + finding.source + ": " + finding.text;
+  };
+  const bool nothing_can_flow = std::ranges::all_of(result.sources, &Survey::failed);
+  std::string message;
+  Fault fault = Fault::kTransient;
+  for (const Finding& finding : result.findings) {
+    if (finding.severity < (nothing_can_flow ? Severity::kProblem : Severity::kFatal)) continue;
+    message += (message.empty() ? "" : "\n") + line(finding);
+    if (finding.fault == Fault::kConfig) fault = Fault::kConfig;
+  }
+  if (!message.empty()) throw Error(fault, message);
+  for (const Finding& finding : result.findings) {
+    if (finding.repeated) continue;
+    log::write(finding.severity == Severity::kNotice ? log::Level::kInfo : log::Level::kWarn,
+               line(finding));
+  }
+}
+
+}  // namespace walferry

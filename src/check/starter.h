@@ -1,0 +1,22 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "config/load.h"
+#include "check/preflight.h"
+
+namespace walferry::inspect {
+
+// A first configuration file.
+struct Starter {
+  std::string text;
+  // Those that stand for the passwords that the flags had.
+  std::set<std::string> variables;
+};
+
+// `config` is what the flags say, and `survey` is its preflight.
+[[nodiscard]] Starter write_starter(const ConfigFlags& flags, const Config& config,
+                                    const Preflight& survey);
+
+}  // namespace walferry::inspect

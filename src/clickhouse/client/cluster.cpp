@@ -1,0 +1,129 @@
+#include "clickhouse/client/cluster.h"
+
+#include <array>
+#include <set>
+
+#include "base/error.h"
+#include "clickhouse/client/sql.h"
+
+namespace walferry::clickhouse {
+
+Cluster::Cluster(const DestinationConfig& config) : config_(config.clickhouse) {
+  servers_.push_back(
+      std::make_unique<Server>(parse_endpoint(config.url, "destination.url"), config));
+  for (const std::string& url : config_.cluster_urls) {
+    servers_.push_back(
+        std::make_unique<Server>(parse_endpoint(url, "destination.cluster_urls"), config));
+    nodes_.push_back({.server = servers_.back().get()});
+  }
+  if (nodes_.empty())
+    nodes_.push_back({&entry(), sharded() ? " ON CLUSTER " + literal(name()) : ""});
+}
+
+void Cluster::connect() {
+  for (const auto& server : servers_) server->probe();
+  static_cast<void>(topology());
+}
+
+TableName Cluster::storage(const TableName& table) const {
+  return {table.space, sharded() ? table.table + "_local" : table.table};
+}
+
+std::string Cluster::engine(std::string_view path, std::string_view arguments) {
+  if (!replicated()) return fmt::format("ReplacingMergeTree({})", arguments);
+  // The path holds no table name, because names change hands in a swap.
+  return fmt::format(
+      "ReplicatedReplacingMergeTree('/clickhouse/tables/walferry/{}/{{shard}}', '{{replica}}', {})",
+      path, arguments);
+}
+
+std::vector<std::string> Cluster::table_settings() const {
+  constexpr std::array<std::pair<std::string_view, int>, 5> kWanted = {{
+      {"fsync_after_insert", 1},
+      {"fsync_part_directory", 1},
+      // Otherwise a merge would trade parts that are on the disk for one that is not yet.
+      {"min_rows_to_fsync_after_merge", 1},
+      // One merge for about eleven small inserts, in place of one for five.
+      {"merge_selector_base", 12},
+      // A bulk insert then syncs a few files, and not two for each column.
+      {"min_level_for_wide_part", 1},
+  }};
+  std::vector<std::string> settings;
+  for (const auto& [setting, value] : kWanted) {
+    if (entry().facts().table_settings.contains(setting)) {
+      settings.push_back(fmt::format("{} = {}", setting, value));
+    }
+  }
+  return settings;
+}
+
+std::string Cluster::arguments(const TableName& table) const {
+  if (table.space.find('.') != std::string::npos) {
+    fail(Fault::kConfig,
+         "{}: on a cluster, ClickHouse cannot address a database with a dot in its name; set "
+         "`database` to another",
+         table.text());
+  }
+  return join({literal(name()), literal(table.space), literal(table.table)});
+}
+
+std::string Cluster::across_shards(const TableName& table) const {
+  return sharded() ? "cluster(" + arguments(table) + ")" : identifier(table);
+}
+
+std::string Cluster::across_servers(const TableName& table) const {
+  return sharded() ? "clusterAllReplicas(" + arguments(table) + ")" : identifier(table);
+}
+
+// The function takes its columns from the shards' table at each insert. A Distributed table has a
+// list of its own, and would cut values down to it while that is out of date.
+std::string Cluster::insert_target(const TableName& table, std::string_view shard_by) const {
+  if (!sharded()) return identifier(table);
+  return fmt::format("FUNCTION cluster({}, {})", arguments(table), shard_by);
+}
+
+Settings Cluster::insert_settings() {
+  Settings settings;
+  if (sharded()) {
+    settings = {{"distributed_foreground_insert", "1"}, {"skip_unavailable_shards", "0"}};
+  }
+  if (replicated()) settings.emplace_back("insert_quorum", config_.insert_quorum);
+  return settings;
+}
+
+const Cluster::Topology& Cluster::topology() {
+  if (const std::scoped_lock lock(mutex_); topology_) return *topology_;
+  Topology found = read_topology();
+  const std::scoped_lock lock(mutex_);
+  if (!topology_) topology_ = std::move(found);
+  return *topology_;
+}
+
+Cluster::Topology Cluster::read_topology() const {
+  if (!sharded()) return {.replicated = config_.replicated.value_or(false)};
+  const std::vector<Row> hosts = entry().select(
+      fmt::format("SELECT toString(shard_weight), toString(replica_num) FROM system.clusters "
+                  "WHERE cluster = {} ORDER BY shard_num, replica_num",
+                  literal(name())));
+  if (hosts.empty()) {
+    fail(Fault::kConfig,
+         "destination.cluster: ClickHouse at {} has no cluster \"{}\"; use a name from "
+         "system.clusters",
+         entry().address(), name());
+  }
+  std::set<std::string> addresses;
+  for (const Node& node : nodes_) addresses.insert(node.server->address());
+  if (!config_.cluster_urls.empty() && addresses.size() != hosts.size()) {
+    fail(Fault::kConfig,
+         "destination.cluster_urls: cluster \"{}\" has {} servers, and the list has {}; give the "
+         "HTTP address of each",
+         name(), hosts.size(), addresses.size());
+  }
+  std::vector<std::string> weights;
+  for (const Row& host : hosts) {
+    if (host.at(1) == "1") weights.push_back(host.at(0));
+  }
+  return {join(weights, ","), config_.replicated.value_or(weights.size() < hosts.size())};
+}
+
+}  // namespace walferry::clickhouse

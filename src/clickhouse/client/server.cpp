@@ -1,0 +1,172 @@
+#include "clickhouse/client/server.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/lease_check.h"
+#include "clickhouse/encoding/binary.h"
+#include "model/values.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+constexpr int kOldestMajor = 24;
+constexpr int kOldestMinor = 3;
+
+// max_threads only saves work, so it counts as unknown where a profile forbids setting it to 1.
+// Likewise, Time64 is only turned on where the profile lets it be.
+constexpr std::string_view kProbe = R"(
+SELECT 'last year', toString(toYear(fromUnixTimestamp64Micro(253402300799000000, 'UTC')))
+UNION ALL SELECT 'time type', name FROM system.settings
+  WHERE name = 'enable_time_time64_type' AND value = '1'
+UNION ALL SELECT 'setting', name FROM system.settings
+  WHERE name NOT IN ('max_threads', 'enable_time_time64_type')
+    OR readonly = 0 AND ifNull(min, '') IN ('', '0', '1')
+UNION ALL SELECT 'table setting', name FROM system.merge_tree_settings WHERE readonly = 0
+UNION ALL SELECT 'no fsync', name FROM system.merge_tree_settings
+  WHERE name IN ('fsync_after_insert', 'fsync_part_directory') AND readonly != 0 AND value = '0')";
+
+void require_recent(std::string_view version, const std::string& address) {
+  const std::size_t dot = version.find('.');
+  const std::string_view rest = version.substr(dot + 1);
+  const std::pair found(values::parse_number<int>(version.substr(0, dot)).value_or(0),
+                        values::parse_number<int>(rest.substr(0, rest.find('.'))).value_or(0));
+  if (found < std::pair(kOldestMajor, kOldestMinor)) {
+    fail(Fault::kConfig, "ClickHouse at {} is version {}; upgrade it to {}.{} or later", address,
+         version, kOldestMajor, kOldestMinor);
+  }
+}
+
+std::optional<std::vector<Row>> parse_rows(std::string_view in) {
+  const auto width = take_length(in);
+  if (!width || *width == 0 || *width > in.size()) return std::nullopt;
+  std::vector<Row> rows;
+  while (!in.empty()) {
+    for (std::string& cell : rows.emplace_back(*width)) {
+      const auto text = take_string(in);
+      if (!text) return std::nullopt;
+      cell = *text;
+    }
+  }
+  rows.erase(rows.begin());  // The columns' names.
+  return rows;
+}
+
+[[noreturn]] void fail_incomplete(const std::string& address) {
+  fail(Fault::kTransient, "ClickHouse at {} sent an incomplete answer", address);
+}
+
+// A profile's limits must fail a read, never cut it short; and no part of it may be stale.
+void add_read_settings(Settings& settings, const std::string& heartbeat_ms) {
+  settings.insert(settings.end(), {{"read_overflow_mode", "throw"},
+                                   {"result_overflow_mode", "throw"},
+                                   {"timeout_overflow_mode", "throw"},
+                                   {"skip_unavailable_shards", "0"},
+                                   {"use_query_cache", "0"}});
+  // Progress headers keep a long query from looking like a silent connection.
+  settings.emplace_back("send_progress_in_http_headers", "1");
+  settings.emplace_back("http_headers_progress_interval_ms", heartbeat_ms);
+}
+
+}  // namespace
+
+Server::Server(Endpoint endpoint, const DestinationConfig& config)
+    : http_(std::move(endpoint), {.timeout = config.timeout, .ca_file = config.clickhouse.ca_file}),
+      compress_(config.clickhouse.compress.value_or(!http_.endpoint().loopback)),
+      heartbeat_ms_(std::to_string(config.timeout.count() / 3)) {}
+
+void Server::probe() {
+  // Old servers fail on the probe itself, so the version is asked first.
+  require_recent(fetch("SELECT version()", "").at(0).at(0), address());
+  Facts facts{.features = {.wide_timestamps = false, .time_type = false}};
+  for (Row& row : fetch(kProbe, "")) {
+    if (row.at(0) == "last year") facts.features.wide_timestamps = row.at(1) == "9999";
+    if (row.at(0) == "time type") facts.features.time_type = true;
+    if (row.at(0) == "setting") facts.settings.insert(row.at(1));
+    if (row.at(0) == "table setting") facts.table_settings.insert(row.at(1));
+    if (row.at(0) == "no fsync") facts.forbids_fsync = true;
+  }
+  const std::scoped_lock lock(mutex_);
+  if (!facts_) facts_ = std::move(facts);
+}
+
+const Server::Facts& Server::facts() {
+  while (true) {
+    if (const std::scoped_lock lock(mutex_); facts_) return *facts_;
+    probe();
+  }
+}
+
+std::vector<Row> Server::select(std::string_view query, Settings settings) {
+  add_read_settings(settings, heartbeat_ms_);
+  return fetch(query, parameters(settings));
+}
+
+bool Server::affirms(std::string_view statement) {
+  const std::string answer = ask(statement, "default_format=RowBinary");
+  if (answer.size() != 1) fail_incomplete(address());
+  return answer.front() != 0;
+}
+
+void Server::stream(std::string_view query, const Sink& sink, Settings settings) {
+  add_read_settings(settings, heartbeat_ms_);
+  TextBody body(query);
+  http_.post({.parameters = parameters(settings), .body = &body, .sink = sink});
+}
+
+void Server::execute(std::string_view statement, Settings settings) {
+  // A union view's text grows with its members.
+  settings.insert(settings.end(), {{"max_query_size", "67108864"},
+                                   {"max_ast_elements", "10000000"},
+                                   {"distributed_ddl_output_mode", "throw"}});
+  TextBody body(statement);
+  LeaseCheck::pass();
+  http_.post({.parameters = parameters(settings) + "wait_end_of_query=1", .body = &body});
+}
+
+void Server::insert(Body& body, Settings settings) {
+  // A block that repeats an earlier one may follow a delete, so it must not be dropped as a copy.
+  settings.insert(settings.end(), {{"async_insert", "0"},
+                                   {"insert_deduplicate", "0"},
+                                   {"timeout_overflow_mode", "throw"},
+                                   {"deduplicate_insert", "disable"},
+                                   {"input_format_skip_unknown_fields", "0"},
+                                   {"input_format_null_as_default", "0"},
+                                   {"max_partitions_per_insert_block", "0"}});
+  // One part is one thread's work, and handing its blocks between threads adds a tenth to that.
+  settings.emplace_back("max_threads", "1");
+  http_.post({.parameters = parameters(settings) + "wait_end_of_query=1",
+              .body = &body,
+              .compress = compress_});
+}
+
+std::string Server::parameters(const Settings& settings) {
+  const Facts& known = facts();
+  std::string out;
+  // A table keeps its Time64 columns when a profile stops allowing that type.
+  if (!known.features.time_type && known.settings.contains(kTimeSetting)) {
+    out = fmt::format("{}=1&", kTimeSetting);
+  }
+  for (const auto& [name, value] : settings) {
+    if (known.settings.contains(name)) out += fmt::format("{}={}&", name, percent_encode(value));
+  }
+  return out;
+}
+
+std::string Server::ask(std::string_view query, const std::string& parameters) {
+  TextBody body(query);
+  std::string answer;
+  http_.post({.parameters = parameters, .body = &body, .sink = [&](std::string_view piece) {
+                answer += piece;
+              }});
+  return answer;
+}
+
+std::vector<Row> Server::fetch(std::string_view query, const std::string& parameters) {
+  auto rows =
+      parse_rows(ask(query, parameters + "default_format=RowBinaryWithNames&wait_end_of_query=1"));
+  if (!rows) fail_incomplete(address());
+  return std::move(*rows);
+}
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "clickhouse/ddl/design.h"
+
+namespace walferry::clickhouse {
+
+struct ColumnChanges {
+  // Commands for ALTER TABLE. The first list adds columns and makes them nullable, and goes by the
+  // names from before the second.
+  std::vector<std::string> additions;
+  std::vector<std::string> renames;
+  std::vector<std::string> drops;  // Names.
+};
+
+// What is left to do to take a table with the `actual` columns from one spec to the next. None if
+// only a reload can do it, as when a column has been dropped, retyped or replaced by a statement
+// that came late. `numbered` says that the columns' comments can be trusted to tell that. No I/O.
+[[nodiscard]] std::optional<ColumnChanges> plan_column_changes(const TableSpec& from,
+                                                               const TableSpec& to,
+                                                               const StoredColumns& actual,
+                                                               const Features& features,
+                                                               bool numbered = true);
+
+}  // namespace walferry::clickhouse

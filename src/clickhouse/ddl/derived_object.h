@@ -1,0 +1,74 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "clickhouse/ddl/catalog.h"
+#include "clickhouse/client/cluster.h"
+
+namespace walferry::clickhouse {
+
+// The names under which a installer makes its derived objects, to exchange them with those in place.
+// Whoever takes over from it drops these first, so a statement that arrives late finds nothing to
+// put in.
+struct Spares {
+  // `member` tells the installers of a unified table apart.
+  explicit Spares(const TableName& table, std::string_view member = {});
+
+  [[nodiscard]] TableName next() const;
+
+  TableName prefix;
+};
+
+// An object that holds no rows for good, and so can be replaced: a view, a Distributed table or an
+// overlay. It lists its columns, so that it can be made before the table that it reads is in place.
+struct DerivedObject {
+  TableName name;
+  Role role = Role::kCurrentView;
+  std::string id;
+  std::string definition;  // What follows the name.
+  StoredColumns columns;   // Of an overlay.
+
+  [[nodiscard]] Marker marker() const;
+
+  // The statement that makes it under the name `as`, unless that is taken.
+  [[nodiscard]] std::string statement(const TableName& as, const Node& node) const;
+  // The statements that put it in the place of `present`, which may be null.
+  [[nodiscard]] std::vector<std::string> statements(const Node& node, const Object* present,
+                                                    const Spares& spares) const;
+  [[nodiscard]] bool is(const Object* object) const;
+};
+
+// What readers are to see of a table.
+struct Exposure {
+  TableName name;
+  std::string id;
+  StoredColumns columns;           // All that the table has.
+  std::vector<std::string> shown;  // Those that the view has.
+  std::string floor;               // An expression; empty if nothing is hidden.
+  std::vector<std::string> key;
+  bool fresh = false;
+};
+
+// The Distributed table or the overlay, if there is to be one, and then the `_current` view.
+[[nodiscard]] std::vector<DerivedObject> make_derived(const Cluster& cluster, const Exposure& exposure);
+
+// The names that a table and its derived objects take; the one that holds the rows is first.
+[[nodiscard]] std::vector<TableName> names_taken(const Cluster& cluster, const TableName& table);
+
+// Throws kConfig if something else has one of the derived objects' names.
+void check_derived_names(const Cluster& cluster, const TableName& table, const Objects& objects);
+
+// Replaces those that `objects`, which must take in the spares, does not show to be up to date.
+// Drops an overlay that is not among them. Throws kConfig rather than replace what is not ours.
+// Gives whether to look and install again: another statement may have come between.
+[[nodiscard]] bool install(const Node& node, const std::vector<DerivedObject>& derived_objects,
+                           const Objects& objects, const Spares& spares);
+
+void drop(const Node& node, const TableName& name);
+
+// Throws kConfig, saying whose the object is.
+[[noreturn]] void refuse_taken(const Object& object);
+
+}  // namespace walferry::clickhouse

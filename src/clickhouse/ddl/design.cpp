@@ -1,0 +1,252 @@
+#include "clickhouse/ddl/design.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/error.h"
+#include "clickhouse/encoding/binary.h"
+#include "clickhouse/encoding/codec.h"
+#include "clickhouse/names.h"
+#include "clickhouse/client/sql.h"
+#include "model/values.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+// MergeTree tables keep these for themselves.
+constexpr std::array<std::string_view, 3> kServerColumns = {"_row_exists", "_block_number",
+                                                            "_block_offset"};
+
+StoredColumn own_column(std::string_view name, std::string type, std::string_view value = {}) {
+  return {std::string(name), std::move(type), value.empty() ? "" : fmt::format("DEFAULT {}", value),
+          std::string(kOurColumn)};
+}
+
+// Two changes to one key are ordered by their commits and by their own positions, so the sum of the
+// two rises as `_version` does. A loaded row has no position of its own, and counts its commit's.
+std::string peerdb_version() {
+  return fmt::format(
+      "toUInt64(bitShiftRight({0}, 64)) + if(toUInt64({0}) = 0, "
+      "bitAnd(toUInt64(bitShiftRight({0}, 64)), {1}), toUInt64({0}))",
+      kVersion, (std::uint64_t{1} << Version::kEpochShift) - 1);
+}
+
+void add_trailing_columns(const TableSpec& spec, StoredColumns& columns) {
+  columns.push_back(own_column(kVersion, "UInt128"));
+  columns.push_back(own_column(kIsDeleted, "UInt8"));
+  columns.push_back(own_column(kSyncedAt, "DateTime64(6, 'UTC')", "now64(6)"));
+  if (!spec.clickpipes_columns) return;
+  columns.push_back(own_column("_peerdb_version", "UInt64", peerdb_version()));
+  columns.push_back(own_column("_peerdb_is_deleted", "UInt8", kIsDeleted));
+  columns.push_back(own_column("_peerdb_synced_at", "DateTime64(9)", kSyncedAt));
+}
+
+std::vector<std::string> names_at(const TableSpec& spec, const std::vector<std::size_t>& at) {
+  std::vector<std::string> names;
+  if (spec.record_source) names.emplace_back(kRecordSource);
+  for (const std::size_t position : at) names.push_back(spec.columns[position].name);
+  return names;
+}
+
+StoredType column_type(const TableSpec& spec, std::size_t position, const Features& features) {
+  StoredType type = choose_type(spec, position, features);
+  if (!spec.record_source) return type;
+  const Column& column = spec.columns[position];
+  if (column.locates) return column.type_override.empty() ? roomy(type) : type;
+  // Any member may come to lack the column.
+  if (!type.array) type.nullable = true;
+  return type;
+}
+
+void check_names(const TableSpec& spec, const StoredColumns& columns) {
+  std::set<std::string_view> taken(kServerColumns.begin(), kServerColumns.end());
+  std::set<std::string_view> nests;
+  for (const StoredColumn& column : columns) {
+    const auto refuse = [&](std::string_view why) {
+      fail(Fault::kConfig,
+           "{}: the column name \"{}\" {}; give the source's column another with column_names = "
+           "{{ \"{}\" = \"...\" }}, or list it in exclude_columns",
+           spec.name.text(), column.name, why, column.name);
+    };
+    if (!taken.insert(column.name).second) refuse("is taken by walferry or by ClickHouse");
+    const std::size_t dot = column.name.find('.');
+    if (column.type.starts_with("Array") && dot != std::string::npos &&
+        !nests.insert(std::string_view(column.name).substr(0, dot)).second) {
+      refuse("makes ClickHouse take two arrays for one Nested column");
+    }
+  }
+}
+
+std::string value_expression(const Codec& codec, std::string_view bytes) {
+  StoredType bare = codec.type().plain();
+  bare.nullable = false;
+  if (bare.family == Family::kString) return literal(take_string(bytes).value_or(""));
+  // As text, a float could be read back inexactly, and a moment in the column's zone.
+  if (bare.family == Family::kFloat || bare.family == Family::kDateTime64) {
+    return fmt::format("reinterpret(unhex('{}'), {})", values::format_bytes(bytes).substr(2),
+                       literal(bare.text()));
+  }
+  // A reader whose profile has no Time64 can call this function, and cannot cast.
+  if (bare.family == Family::kTime64) {
+    return fmt::format("toTime64({}, {})", literal(codec.decode(bytes)), bare.scale);
+  }
+  return fmt::format("CAST({} AS {})", literal(codec.decode(bytes)), bare.text());
+}
+
+}  // namespace
+
+std::string StoredColumn::definition() const {
+  std::string text = identifier(name) + " " + type;
+  if (!fill.empty()) text += " " + fill;
+  if (!comment.empty()) text += " COMMENT " + literal(comment);
+  return text;
+}
+
+const StoredColumn* find_column(const StoredColumns& columns, std::string_view name) {
+  const auto found = std::ranges::find(columns, name, &StoredColumn::name);
+  return found == columns.end() ? nullptr : &*found;
+}
+
+std::optional<StoredType> type_like(const StoredType& stored, const TableSpec& spec,
+                                    std::size_t position) {
+  for (const bool time_type : {true, false}) {
+    StoredType type = column_type(spec, position, {.time_type = time_type});
+    if (type.family == stored.family && type.array == stored.array) return type;
+  }
+  return std::nullopt;
+}
+
+Design design_table(const TableSpec& spec, const Features& features, const StoredColumns& present) {
+  Design design{.order = order_names(spec), .partition_by = spec.partition_by};
+  const std::string key = identifiers(key_names(spec));
+  if (spec.record_source) {
+    design.columns.push_back(own_column(kRecordSource, "LowCardinality(String)"));
+  }
+  if (!spec.hash_key.empty()) {
+    const std::string visible_key = identifiers(key_names(visible_part(spec)));
+    design.columns.push_back(
+        own_column(spec.hash_key, "UInt64", "cityHash64(" + visible_key + ")"));
+  }
+  for (std::size_t position = 0; position < spec.columns.size(); ++position) {
+    const Column& column = spec.columns[position];
+    const StoredColumn* namesake = find_column(present, column.name);
+    const auto stored = namesake != nullptr ? parse_type(namesake->type) : std::nullopt;
+    const auto kept = stored ? type_like(*stored, spec, position) : std::nullopt;
+    const StoredType& type =
+        design.types.emplace_back(kept ? *kept : column_type(spec, position, features));
+    design.columns.push_back({.name = column.name,
+                              .type = type.text(),
+                              .comment = fmt::format("{} column {}", kOurColumn, column.id)});
+    if (column.locates && type.nullable) design.nullable_order = true;
+  }
+  add_trailing_columns(spec, design.columns);
+  check_names(spec, design.columns);
+
+  design.layout = "key (" + key + ")";
+  if (design.order != key_names(spec))
+    design.layout += ", order (" + identifiers(design.order) + ")";
+  if (!spec.partition_by.empty()) design.layout += ", partition " + spec.partition_by;
+  if (!spec.hash_key.empty()) design.layout += ", hash key " + identifier(spec.hash_key);
+  return design;
+}
+
+std::vector<std::string> key_names(const TableSpec& spec) {
+  return names_at(spec, spec.key);
+}
+
+std::vector<std::string> order_names(const TableSpec& spec) {
+  return names_at(spec, spec.order_by.empty() ? spec.key : spec.order_by);
+}
+
+std::string shard_expression(const std::vector<std::string>& key) {
+  return "ifNull(cityHash64(" + identifiers(key) + "), 0)";
+}
+
+StoredType roomy(StoredType type) {
+  if (type.family == Family::kInt || (type.family == Family::kUInt && type.bits < 64)) {
+    type.family = Family::kInt;
+    type.bits = 64;
+  }
+  if (type.family == Family::kDecimal) type.precision = std::max(type.precision, 38);
+  return type;
+}
+
+bool serves(std::string_view actual, std::string_view wanted) {
+  auto have = parse_type(actual);
+  const auto want = parse_type(wanted);
+  if (!have || !want) return actual == wanted;
+  if (!want->nullable) have->nullable = false;
+  return have->plain() == want->plain();
+}
+
+bool holds_all_of(std::string_view actual, std::string_view wanted) {
+  const auto have = parse_type(actual);
+  const auto want = parse_type(wanted);
+  return serves(actual, wanted) || (have && want && widen(*have, *want) == have);
+}
+
+bool misnumbered(const StoredColumn& present, const StoredColumn& wanted,
+                 const StoredColumns& actual) {
+  if (present.comment.empty()) return !adopted(actual);
+  return present.comment.starts_with(kOurColumn) && present.comment != wanted.comment;
+}
+
+bool adopted(const StoredColumns& actual) {
+  const StoredColumn* version = find_column(actual, kVersion);
+  return version == nullptr || version->comment != kOurColumn;
+}
+
+std::string describe_misfit(const StoredColumns& actual, const Design& design) {
+  for (const StoredColumn& wanted : design.columns) {
+    const StoredColumn* found = find_column(actual, wanted.name);
+    if (found == nullptr) return fmt::format("it lacks the column {} {}", wanted.name, wanted.type);
+    if (!serves(found->type, wanted.type)) {
+      return fmt::format("its column {} is {}, not {}", wanted.name, found->type, wanted.type);
+    }
+    if ((!wanted.fill.empty() && found->fill.empty()) ||
+        (!found->fill.empty() && !found->fill.starts_with("DEFAULT"))) {
+      return fmt::format("its column {} should be {} {}", wanted.name, wanted.type, wanted.fill);
+    }
+  }
+  for (const StoredColumn& column : actual) {
+    if (column.comment.starts_with(kOurColumn) &&
+        find_column(design.columns, column.name) == nullptr) {
+      return fmt::format("it has the extra column {}", column.name);
+    }
+  }
+  return {};
+}
+
+std::optional<std::string> backfill_clause(const Column& column, const StoredType& type,
+                                           const Features& features) {
+  // A longer one would be read again with the table's definition by every query.
+  constexpr std::size_t kLongest = 4096;
+  if (type.array) return column.backfill == "{}" ? std::optional("") : std::nullopt;
+  if (!column.backfill) return "";
+  if (column.backfill->size() > kLongest) return std::nullopt;
+  const Codec codec(column.type, type, features);
+  std::string bytes;
+  // A reload counts the altered values, and names their keys.
+  if (codec.encode(*column.backfill, bytes) != Loss::kNone) return std::nullopt;
+  return "DEFAULT " + value_expression(codec, bytes);
+}
+
+std::vector<std::string> describe_risks(const TableSpec& spec, const Design& design,
+                                        const Features& features) {
+  std::vector<std::string> notices;
+  for (std::size_t position = 0; position < spec.columns.size(); ++position) {
+    const Column& column = spec.columns[position];
+    const std::string risk = describe_risk(column.type, design.types[position], features);
+    if (risk.empty()) continue;
+    const bool in_key = std::ranges::count(spec.key, position) != 0;
+    notices.push_back(fmt::format(
+        "column \"{}\" ({}) becomes {}, where {}{}; column_types = {{ \"{}\" = \"String\" }} "
+        "keeps every value",
+        column.name, column.type.name, design.types[position].text(), risk,
+        in_key ? " (in this key column, such a value stops the table instead)" : "", column.name));
+  }
+  return notices;
+}
+
+}  // namespace walferry::clickhouse

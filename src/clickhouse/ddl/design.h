@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "clickhouse/encoding/types.h"
+#include "model/schema.h"
+
+// The table that a spec calls for. No I/O.
+namespace walferry::clickhouse {
+
+// A column's comment starts with this if walferry made it; the others are the user's.
+constexpr std::string_view kOurColumn = "walferry";
+
+struct StoredColumn {
+  std::string name;
+  std::string type;
+  std::string fill;  // As in "DEFAULT now()", or empty.
+  std::string comment;
+
+  // For CREATE TABLE and ADD COLUMN.
+  [[nodiscard]] std::string definition() const;
+};
+using StoredColumns = std::vector<StoredColumn>;
+
+[[nodiscard]] const StoredColumn* find_column(const StoredColumns& columns, std::string_view name);
+
+struct Design {
+  std::vector<StoredType> types;  // Of the spec's columns.
+  StoredColumns columns;          // Those and walferry's own.
+  std::vector<std::string> order;
+  std::string partition_by;
+  bool nullable_order = false;
+  // Tables with the same layout agree on which rows replace which.
+  std::string layout;
+};
+
+// Throws kConfig for a type override or a column name that cannot work. Default types depend on
+// the server, which can change under a table. So a column that is among the `present` ones keeps
+// its type, if some server would have given it that.
+[[nodiscard]] Design design_table(const TableSpec& spec, const Features& features,
+                                  const StoredColumns& present = {});
+// The type like `stored` that the spec's column gets on some server, if there is one.
+[[nodiscard]] std::optional<StoredType> type_like(const StoredType& stored, const TableSpec& spec,
+                                                  std::size_t position);
+
+[[nodiscard]] std::vector<std::string> key_names(const TableSpec& spec);
+// The columns of ORDER BY.
+[[nodiscard]] std::vector<std::string> order_names(const TableSpec& spec);
+// The expression that picks a row's shard. It depends on the key alone.
+[[nodiscard]] std::string shard_expression(const std::vector<std::string>& key);
+// What a key column's type becomes where sources share it: ClickHouse cannot widen it later.
+[[nodiscard]] StoredType roomy(StoredType type);
+
+// Whether a column of type `actual` serves for one that should be `wanted`.
+[[nodiscard]] bool serves(std::string_view actual, std::string_view wanted);
+// Whether it holds every value of that type, as a wider one does too.
+[[nodiscard]] bool holds_all_of(std::string_view actual, std::string_view wanted);
+// Whether the comment of `present`, one of the `actual` columns, shows that it was not made as
+// `wanted` is: for this source column. A comment of the user's own tells nothing.
+[[nodiscard]] bool misnumbered(const StoredColumn& present, const StoredColumn& wanted,
+                               const StoredColumns& actual);
+// Whether the user made the table, whose columns then have no comments to go by.
+[[nodiscard]] bool adopted(const StoredColumns& actual);
+// Why these columns are not the design's; empty if they are. The user's own additions may stay.
+[[nodiscard]] std::string describe_misfit(const StoredColumns& actual, const Design& design);
+
+// "DEFAULT ..." for the column's backfill, or empty for NULL. None if that cannot be exact.
+[[nodiscard]] std::optional<std::string> backfill_clause(const Column& column,
+                                                         const StoredType& type,
+                                                         const Features& features);
+
+[[nodiscard]] std::vector<std::string> describe_risks(const TableSpec& spec, const Design& design,
+                                                      const Features& features);
+
+}  // namespace walferry::clickhouse

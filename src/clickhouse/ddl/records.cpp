@@ -1,0 +1,127 @@
+#include "clickhouse/ddl/records.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "model/exact_json.h"
+#include "model/schema_json.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+using nlohmann::json;
+
+// In the order of Role.
+constexpr std::array<std::string_view, 8> kRoleNames = {
+    "", "table", "unified", "distributed", "current", "union", "state", "fresh"};
+
+constexpr std::array<std::pair<const char*, std::string Marker::*>, 8> kMarkerFields = {{
+    {"id", &Marker::id},
+    {"owner", &Marker::owner},
+    {"layout", &Marker::layout},
+    {"shards", &Marker::shards},
+    {"hash_key", &Marker::hash_key},
+    {"stamp", &Marker::stamp},
+    {"years", &Marker::years},
+    {"time_type", &Marker::time_type},
+}};
+
+std::string dump(const json& value) {
+  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+std::string text_at(const json& object, const char* key) {
+  const auto found = object.find(key);
+  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+StoredType known_type(const std::string& name) {
+  const auto type = parse_type(name);
+  if (!type) fail(Fault::kConfig, "a member has the type {}; use a newer walferry", name);
+  return *type;
+}
+
+json format_claim(const Member::Claim& claim) {
+  json entry = json::array({claim.name, claim.type.text()});
+  if (!claim.mark.empty()) entry[2]["mark"] = claim.mark;
+  if (claim.stored) entry[2]["stored"] = claim.stored->text();
+  return entry;
+}
+
+Member::Claim parse_claim(const json& entry) {
+  Member::Claim claim{entry.at(0).get<std::string>(), known_type(entry.at(1).get<std::string>())};
+  if (entry.size() < 3) return claim;
+  claim.mark = text_at(entry[2], "mark");
+  if (entry[2].contains("stored")) claim.stored = known_type(text_at(entry[2], "stored"));
+  return claim;
+}
+
+}  // namespace
+
+std::string format_marker(const Marker& marker) {
+  std::string text =
+      fmt::format("{}\"{}\"", kMarkerPrefix, kRoleNames.at(static_cast<std::size_t>(marker.role)));
+  for (const auto& [key, field] : kMarkerFields) {
+    if (!(marker.*field).empty()) text += fmt::format(",\"{}\":{}", key, dump(marker.*field));
+  }
+  return text + "}";
+}
+
+Marker parse_marker(std::string_view comment) {
+  if (!comment.starts_with(kMarkerPrefix)) return {};
+  const json object = json::parse(comment, nullptr, false);
+  const auto* role = std::ranges::find(kRoleNames, text_at(object, "walferry"));
+  if (role == kRoleNames.end() || role->empty()) return {};
+  Marker marker{.role = static_cast<Role>(role - kRoleNames.begin())};
+  for (const auto& [key, field] : kMarkerFields) marker.*field = text_at(object, key);
+  return marker;
+}
+
+const Member::Claim* Member::claim_on(std::string_view column) const {
+  const auto found = std::ranges::find(columns, column, &Claim::name);
+  return found == columns.end() ? nullptr : &*found;
+}
+
+const StoredType* Member::type_of(std::string_view column) const {
+  const Claim* claim = claim_on(column);
+  return claim == nullptr ? nullptr : &claim->type;
+}
+
+std::string format_member(const Member& member) {
+  json object;
+  object["record_source"] = member.record_source;
+  object["owner"] = member.owner;
+  object["columns"] = json::array();
+  for (const Member::Claim& claim : member.columns) {
+    object["columns"].push_back(format_claim(claim));
+  }
+  object["key"] = member.key;
+  object["hash_key"] = member.hash_key;
+  object["floor"] = member.floor;
+  object["table"] = member.table;
+  object["fresh"] = member.fresh;
+  return dump_exactly(std::move(object));
+}
+
+Member parse_member(std::string_view text) {
+  try {
+    const json object = parse_exactly(text);
+    Member member;
+    object.at("record_source").get_to(member.record_source);
+    object.at("owner").get_to(member.owner);
+    for (const json& claim : object.at("columns")) member.columns.push_back(parse_claim(claim));
+    object.at("key").get_to(member.key);
+    object.at("hash_key").get_to(member.hash_key);
+    object.at("floor").get_to(member.floor);
+    object.at("table").get_to(member.table);
+    member.fresh = object.value("fresh", false);
+    return member;
+  } catch (const json::exception& error) {
+    fail(Fault::kConfig, "a row of _walferry_members is unreadable ({}); use a newer walferry",
+         error.what());
+  }
+}
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,242 @@
+#include "clickhouse/ddl/storage.h"
+
+#include <algorithm>
+#include <cctype>
+#include <optional>
+#include <set>
+
+#include "base/error.h"
+#include "clickhouse/names.h"
+#include "clickhouse/ddl/overlay.h"
+#include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/swap.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+constexpr const char* kWideYears = "1-9999";
+constexpr const char* kNarrowYears = "1900-2299";
+
+// ClickHouse names files after tables, with three characters for each unusual byte.
+std::size_t escaped_size(std::string_view name) {
+  std::size_t size = 0;
+  for (const unsigned char c : name) size += c < 0x80 && (std::isalnum(c) != 0 || c == '_') ? 1 : 3;
+  return size;
+}
+
+void check_name_length(const TableName& table) {
+  constexpr std::size_t kLongest = 213;
+  const std::size_t size = escaped_size(table.space) + escaped_size(current_view(table).table);
+  if (size > kLongest) {
+    fail(Fault::kConfig,
+         "{}: with its view's suffix, this name takes {} characters in ClickHouse's files, where "
+         "{} fit; set a shorter `name` for the table",
+         table.text(), size, kLongest);
+  }
+}
+
+// The server prints expressions in its own way.
+std::string squeeze(std::string text) {
+  std::erase_if(text,
+                [](char c) { return std::string_view(" `\"\\()").find(c) != std::string::npos; });
+  return text;
+}
+
+std::string describe_mismatch(Server& server, const Object& table, const Design& design) {
+  const std::string engine = table.engine.substr(0, table.engine.find(" ORDER BY"));
+  const std::string arguments = fmt::format("{}, {})", kVersion, kIsDeleted);
+  const StoredColumns columns = read_columns(server, table.name);
+  if (std::string misfit = describe_misfit(columns, design); !misfit.empty()) return misfit;
+  if (engine.find("ReplacingMergeTree(") == std::string::npos ||
+      engine.find(arguments) == std::string::npos) {
+    return fmt::format("its engine is {}, not ReplacingMergeTree({}", engine, arguments);
+  }
+  if (squeeze(table.sorting_key) != squeeze(join(design.order))) {
+    return fmt::format("it is ordered by ({}), not ({})", table.sorting_key, join(design.order));
+  }
+  if (squeeze(table.partition_key) != squeeze(design.partition_by)) {
+    return fmt::format(R"(it is partitioned by "{}", and partition_by is "{}")",
+                       table.partition_key, design.partition_by);
+  }
+  for (const StoredColumn& column : columns) {
+    if (column.fill.empty() && find_column(design.columns, column.name) == nullptr) {
+      return fmt::format("it has the extra column {}", column.name);
+    }
+  }
+  return {};
+}
+
+void check_adoptable(Server& server, const Object& table, const Design& design) {
+  // Reading from another engine could reach outside the server, or consume a queue.
+  if (!table.engine.substr(0, table.engine.find_first_of(" (")).ends_with("MergeTree")) {
+    refuse_taken(table);
+  }
+  if (has_rows(server, table.name)) {
+    fail(Fault::kConfig,
+         "{}: this ClickHouse table holds rows and is not walferry's; drop or rename it, or choose "
+         "another `name` or `database`",
+         table.name.text());
+  }
+  if (const std::string mismatch = describe_mismatch(server, table, design); !mismatch.empty()) {
+    fail(Fault::kConfig,
+         "{}: an empty table of this name is in ClickHouse, but {}; drop it and walferry makes its "
+         "own, or choose another `name` or `database`",
+         table.name.text(), mismatch);
+  }
+}
+
+// Sorted integers differ little from row to row. Their differences compress faster, and to almost
+// nothing.
+std::string codec_clause(const Design& design, const StoredColumn& column) {
+  const auto leading = std::ranges::find_if(
+      design.order, [](const std::string& name) { return name != kRecordSource; });
+  if (leading == design.order.end() || *leading != column.name) return {};
+  const bool whole_number = column.type == "Int32" || column.type == "Int64";
+  return whole_number ? " CODEC(Delta, Default)" : "";
+}
+
+}  // namespace
+
+Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design,
+                   const std::string& id) {
+  const Features& features = cluster.features();
+  const bool time64 = features.time_type && design.types == design_table(spec, features).types;
+  return {.role = spec.record_source ? Role::kUnified : Role::kTable,
+          .id = id,
+          .owner = spec.record_source ? "" : spec.owner,
+          .layout = design.layout,
+          .shards = cluster.shards(),
+          .hash_key = spec.hash_key,
+          .years = features.wide_timestamps ? kWideYears : kNarrowYears,
+          .time_type = time64 ? "Time64" : ""};
+}
+
+Features features_for(const Cluster& cluster, const Marker& marker) {
+  Features features = cluster.features();
+  if (!marker.years.empty()) features.wide_timestamps = marker.years == kWideYears;
+  if (!marker.time_type.empty() && cluster.entry().facts().settings.contains(kTimeSetting)) {
+    features.time_type = true;
+  }
+  return features;
+}
+
+void check_names_free(const Cluster& cluster, Server& server, const TableSpec& spec,
+                      const Design& design, const Objects& objects) {
+  check_name_length(spec.name);
+  if (spec.fresh) require_one_server(server, spec.name);
+  static_cast<void>(cluster.across_shards(spec.name));
+  if (const Object* table = objects.find(cluster.storage(spec.name))) {
+    const Marker& marker = table->marker;
+    const bool ours = spec.record_source
+                          ? marker.role == Role::kUnified
+                          : marker.role == Role::kTable && marker.owner == spec.owner;
+    if (marker.role == Role::kForeign) {
+      check_adoptable(server, *table, design);
+    } else if (!ours) {
+      refuse_taken(*table);
+    }
+  }
+  check_derived_names(cluster, spec.name, objects);
+}
+
+std::vector<std::string> database_statements(const Node& node, const std::string& database) {
+  // Even with IF NOT EXISTS the statement needs a privilege that the user may lack.
+  if (node.on_cluster.empty() && has_database(*node.server, database)) return {};
+  return {"CREATE DATABASE IF NOT EXISTS " + identifier(database) + node.on_cluster};
+}
+
+std::string create_statement(Cluster& cluster, const Node& node, const TableName& name,
+                             const Design& design, const Marker& marker) {
+  std::vector<std::string> columns;
+  for (const StoredColumn& column : design.columns) {
+    columns.push_back(column.definition() + codec_clause(design, column));
+  }
+  std::vector<std::string> settings = cluster.table_settings();
+  if (design.nullable_order) settings.emplace_back("allow_nullable_key = 1");
+
+  std::string text =
+      fmt::format("CREATE TABLE IF NOT EXISTS {}{} (\n  {}\n) ENGINE = {}\n", identifier(name),
+                  node.on_cluster, join(columns, ",\n  "),
+                  cluster.engine(marker.id, fmt::format("{}, {}", kVersion, kIsDeleted)));
+  if (!design.partition_by.empty()) text += "PARTITION BY (" + design.partition_by + ")\n";
+  text += "ORDER BY (" + identifiers(design.order) + ")\n";
+  if (!settings.empty()) text += "SETTINGS " + join(settings) + "\n";
+  return text + "COMMENT " + literal(format_marker(marker));
+}
+
+std::vector<std::string> claim_statements(Cluster& cluster, const Node& node, const TableName& name,
+                                          const Object* present, const Design& design,
+                                          const Marker& marker) {
+  std::vector<std::string> statements;
+  if (present == nullptr) {
+    statements = database_statements(node, name.space);
+    statements.push_back(create_statement(cluster, node, name, design, marker));
+    return statements;
+  }
+  if (const auto settings = cluster.table_settings(); !settings.empty()) {
+    statements.push_back(alter_statement(node, name, {"MODIFY SETTING " + join(settings)}));
+  }
+  statements.push_back(
+      alter_statement(node, name, {"MODIFY COMMENT " + literal(format_marker(marker))}));
+  return statements;
+}
+
+std::string alter_statement(const Node& node, const TableName& table,
+                            const std::vector<std::string>& commands) {
+  return fmt::format("ALTER TABLE {}{} {}", identifier(table), node.on_cluster, join(commands));
+}
+
+void run(const Node& node, const std::vector<std::string>& statements) {
+  for (const std::string& statement : statements) {
+    node.server->execute(statement, {{"alter_sync", "2"}, {"data_type_default_nullable", "0"}});
+  }
+}
+
+std::shared_ptr<const TableTarget> make_target(const Cluster& cluster, const TableSpec& spec,
+                                               const Marker& marker, const TableName& table,
+                                               const StoredColumns& actual) {
+  const Features features = features_for(cluster, marker);
+  const Design design = design_table(spec, features);
+  std::vector<Codec> codecs;
+  for (std::size_t position = 0; position < spec.columns.size(); ++position) {
+    const Column& column = spec.columns[position];
+    const StoredColumn* stored = find_column(actual, column.name);
+    const auto type = stored != nullptr ? parse_type(stored->type) : std::nullopt;
+    // Where the table has no such column, the server refuses the insert and says why.
+    codecs.emplace_back(column.type,
+                        type && convertible(column.type, *type) ? *type : design.types[position],
+                        features);
+  }
+  return std::make_shared<TableTarget>(spec, marker.id, table, std::move(codecs));
+}
+
+std::shared_ptr<const TableTarget> open_table(Cluster& cluster, const TableSpec& spec,
+                                              const std::string& id) {
+  std::optional<Object> table;
+  std::set<TableName> names;
+  for (const Node& node : cluster.nodes()) {
+    const Objects objects =
+        look_up(*node.server, {cluster.storage(spec.name)}, staging_name(spec.name, id).table);
+    // Under any other name it is the user's now, as a backup may be.
+    const Object* found = find_table(objects, id);
+    if (found == nullptr || found->marker.shards != cluster.shards()) return nullptr;
+    table = *found;
+    names.insert(found->name);
+    if (spec.record_source) continue;
+    const Objects others = look_behind(cluster, node, spec.name, true);
+    for (const Object& other : others.all) {
+      if (holds(&other, id)) names.insert(other.name);
+    }
+    // No server has it under another name, and yet one has another table under this name.
+    if (names.size() == 1 && !agree(others, *found)) return nullptr;
+  }
+  if (!table) return nullptr;
+  const auto target = make_target(cluster, spec, table->marker, table->name,
+                                  read_columns(*cluster.nodes().back().server, table->name));
+  // An insert has one name for all shards, and must not use one that may pass to the old table.
+  const bool steady = names.size() == 1 && (table->name == cluster.storage(spec.name) ||
+                                            table->name == staging_name(spec.name, id));
+  return steady ? target : target->as_half_exposed();
+}
+
+}  // namespace walferry::clickhouse

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "clickhouse/ddl/derived_object.h"
+#include "clickhouse/encoding/target.h"
+
+// The MergeTree tables that hold rows: what a source's own tables and unified ones have in common.
+namespace walferry::clickhouse {
+
+[[nodiscard]] Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design,
+                                 const std::string& id);
+
+// What the server can do, for the table with this marker. Its timestamps keep their range, or the
+// rows that are there would differ from those that are written, and from what `verify` expects.
+[[nodiscard]] Features features_for(const Cluster& cluster, const Marker& marker);
+
+// Throws kConfig if the table cannot be at the spec's name on this server: `objects` holds what is
+// in the way. A foreign table passes only if it is empty and as the design says.
+void check_names_free(const Cluster& cluster, Server& server, const TableSpec& spec,
+                      const Design& design, const Objects& objects);
+
+// Nothing, if the database is known to be there.
+[[nodiscard]] std::vector<std::string> database_statements(const Node& node,
+                                                           const std::string& database);
+[[nodiscard]] std::string create_statement(Cluster& cluster, const Node& node,
+                                           const TableName& name, const Design& design,
+                                           const Marker& marker);
+// Makes the table `name` ours: by creating it, or by adopting the empty one that is `present`.
+[[nodiscard]] std::vector<std::string> claim_statements(Cluster& cluster, const Node& node,
+                                                        const TableName& name,
+                                                        const Object* present, const Design& design,
+                                                        const Marker& marker);
+
+[[nodiscard]] std::string alter_statement(const Node& node, const TableName& table,
+                                          const std::vector<std::string>& commands);
+// Waits until each has taken effect on every replica.
+void run(const Node& node, const std::vector<std::string>& statements);
+
+// Encodes for the types that the table really has, so that the server never narrows a value.
+[[nodiscard]] std::shared_ptr<const TableTarget> make_target(const Cluster& cluster,
+                                                             const TableSpec& spec,
+                                                             const Marker& marker,
+                                                             const TableName& table,
+                                                             const StoredColumns& actual);
+
+// Null unless every node has the table, laid out for the cluster's present shards.
+[[nodiscard]] std::shared_ptr<const TableTarget> open_table(Cluster& cluster, const TableSpec& spec,
+                                                            const std::string& id);
+
+}  // namespace walferry::clickhouse

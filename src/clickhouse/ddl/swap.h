@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "clickhouse/ddl/derived_object.h"
+
+// Puts a fresh table in the place of an old one, so that no statement can do harm by coming late.
+//
+// The fresh table takes rows under its staging name, which is never exchanged. Each try at the swap
+// first renames it to a name of that try's own, which takes no rows and is exchanged once at most.
+// So the exchange of an earlier try has either happened by then, or finds nothing to exchange.
+namespace walferry::clickhouse {
+
+// With the id in the name, a statement that arrives late cannot touch a later table.
+[[nodiscard]] std::string staging_prefix(const TableName& table);
+[[nodiscard]] TableName staging_name(const TableName& table, const std::string& id);
+
+// The table, its derived objects, and all that is staged for it.
+[[nodiscard]] Objects survey(const Cluster& cluster, const Node& node, const TableName& table);
+// The table and what is staged for it, on every server that `node` passes its DDL on to. Empty
+// unless it does.
+[[nodiscard]] Objects look_behind(const Cluster& cluster, const Node& node, const TableName& table,
+                                  bool skip_unavailable = false);
+
+// Whether this is the table, and not a derived object, with that id.
+[[nodiscard]] bool holds(const Object* table, const std::string& id);
+[[nodiscard]] const Object* find_table(const Objects& objects, const std::string& id);
+// Whether all of `objects` that have the name of `table` are that table.
+[[nodiscard]] bool agree(const Objects& objects, const Object& table);
+
+// Gives table `id` the spec's name on every server behind `node`, unless it has that already, and
+// with it the derived objects for its columns. What they replace ends up under staging names. `objects` is
+// a survey.
+using MakeDerived = std::function<std::vector<DerivedObject>(const StoredColumns&)>;
+void swap_in(const Cluster& cluster, const Node& node, const TableSpec& spec, const std::string& id,
+             Objects objects, const MakeDerived& make_derived);
+// A survey. Throws unless table `id` has the name `table` on every server behind `node`.
+[[nodiscard]] Objects survey_after_swap(const Cluster& cluster, const Node& node,
+                                        const TableName& table, const std::string& id);
+
+}  // namespace walferry::clickhouse

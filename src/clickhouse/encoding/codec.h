@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "clickhouse/encoding/types.h"
+#include "model/row_batch.h"
+#include "model/schema.h"
+
+namespace walferry::clickhouse {
+
+// How a stored value differs from the source's.
+enum class Loss : std::uint8_t {
+  kNone,
+  kNaN,
+  kUnreadable,
+  kNull,
+  kInfinite,
+  kOutOfRange,
+  kRounded,
+  kNullArray,
+  kFlattened,
+  kBounds,
+};
+
+// Whether nothing is left of the value, so that NULL is stored where the type allows.
+[[nodiscard]] constexpr bool leaves_nothing(Loss loss) {
+  return loss == Loss::kNaN || loss == Loss::kUnreadable || loss == Loss::kNull;
+}
+
+[[nodiscard]] std::string describe_loss(Loss loss, const StoredType& type);
+
+// Turns a column's values, or its arrays' elements, from PostgreSQL's text to ClickHouse's bytes.
+// Inserts, backfill defaults and digests all go through it, so they cannot disagree.
+class Codec {
+ public:
+  Codec(const Type& source, StoredType stored, const Features& features);
+
+  [[nodiscard]] const StoredType& type() const { return type_; }
+  // Whether the bytes are those of a bytea, whose text is hexadecimal.
+  [[nodiscard]] bool decodes_hex() const { return kind_ == Kind::kBytes; }
+
+  // Appends exactly one value, whatever the text. It is the type's zero if nothing is left.
+  [[nodiscard]] Loss encode(std::string_view text, std::string& out) const;
+  // The same for a type of a fixed width, into that many bytes of zero.
+  [[nodiscard]] Loss encode_fixed(std::string_view text, char* out) const;
+  // Whether a RowBatch's numbers are mostly stored as they are.
+  [[nodiscard]] bool takes_numbers() const { return takes_numbers_; }
+  // Stores a column's values from `row` on, into bytes of zero, for as long as they are numbers
+  // that fit. Gives the row where that ends; a number there has to be encoded by its `number_text`.
+  [[nodiscard]] std::size_t store_numbers(const RowBatch& rows, std::size_t column, std::size_t row,
+                                          std::size_t end, char* out) const;
+  [[nodiscard]] std::string number_text(std::int64_t number) const;
+  void encode_zero(std::string& out) const { out.append(width_ == 0 ? 1 : width_, '\0'); }
+
+  // PostgreSQL input text for a stored value; a string comes without its length.
+  [[nodiscard]] std::string decode(std::string_view bytes) const;
+
+ private:
+  [[nodiscard]] Loss encode_string(std::string_view text, std::string& out) const;
+  [[nodiscard]] Loss encode_integer(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_fitted_integer(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_float(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_decimal(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_date(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_timestamp(std::string_view text, char* out) const;
+  [[nodiscard]] Loss clamp(std::int64_t& value) const;
+  [[nodiscard]] std::string decode_timestamp(std::int64_t ticks) const;
+
+  Kind kind_;
+  int source_scale_;
+  StoredType type_;
+  std::size_t width_;
+  bool takes_numbers_;
+  // The range of the type, in the units of RowBatch's numbers.
+  std::int64_t lowest_ = 0;
+  std::int64_t highest_ = 0;
+};
+
+}  // namespace walferry::clickhouse

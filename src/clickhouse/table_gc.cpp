@@ -1,0 +1,180 @@
+#include "clickhouse/table_gc.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "clickhouse/names.h"
+#include "clickhouse/ddl/overlay.h"
+#include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/storage.h"
+#include "model/values.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string own_rows(const TableSpec& spec) {
+  if (!spec.record_source) return "1";
+  return fmt::format("{} = {}", kRecordSource, literal(*spec.record_source));
+}
+
+// Each server has the limit to itself. With one for all, the first answer would have the other
+// servers' connections reset.
+bool any_row(Cluster& cluster, const TableName& table, const std::string& condition) {
+  return cluster.entry().finds(
+      fmt::format("SELECT '' FROM {} WHERE {} LIMIT 1 SETTINGS distributed_group_by_no_merge = 1",
+                  cluster.across_servers(table), condition));
+}
+
+bool mutating(Cluster& cluster, const TableName& table) {
+  return any_row(cluster, {"system", "mutations"},
+                 fmt::format("database = {} AND table = {} AND NOT is_done", literal(table.space),
+                             literal(table.table)));
+}
+
+// Gives whether the statement, and every mutation before it, finished in the time allowed.
+bool mutate(Cluster& cluster, const TableName& table, std::string_view verb,
+            const std::string& rest) {
+  for (const Node& node : cluster.nodes()) {
+    node.server->execute(fmt::format("{} {}{} {}", verb, identifier(table), node.on_cluster, rest),
+                         {{"mutations_sync", "0"},
+                          {"lightweight_deletes_sync", "0"},
+                          {"allow_nondeterministic_mutations", "1"}});
+  }
+  const auto deadline = std::chrono::steady_clock::now() + 5s;
+  for (auto pause = 5ms; mutating(cluster, table); pause = std::min(pause * 2, 250ms)) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(pause);
+  }
+  return true;
+}
+
+// Equal for the rows that replace each other. Neither NULL nor NaN is equal to itself.
+std::string identity_of(const TableTarget& target) {
+  const TableSpec& spec = target.spec();
+  std::string tuple = "tuple(" + identifiers(order_names(spec)) + ")";
+  for (std::size_t at = 0; at < spec.columns.size(); ++at) {
+    const StoredType& type = target.codecs()[at].type();
+    if (spec.columns[at].locates && (type.nullable || type.family == Family::kFloat)) {
+      return "toString(" + tuple + ")";
+    }
+  }
+  return tuple;
+}
+
+// A query for the identity and version of each live row that one of the markers hides. It is a
+// join, because a deletion whose IN holds another IN never ends.
+std::string hidden_rows(const TableTarget& target, const std::string& source,
+                        const std::string& markers) {
+  return fmt::format(
+      "SELECT {0}, {1} FROM {2} AS _walferry_rows GLOBAL ALL INNER JOIN "
+      "(SELECT {0} AS _walferry_key, max({1}) AS _walferry_marker FROM {2} WHERE {3} "
+      "GROUP BY _walferry_key) AS _walferry_markers ON {0} = _walferry_key "
+      "WHERE {4} = 0 AND {1} < _walferry_marker",
+      identity_of(target), kVersion, source, markers, kIsDeleted);
+}
+
+std::uint64_t number_in(const std::string& text) {
+  return values::parse_number<std::uint64_t>(text).value_or(0);
+}
+
+Version newest_in(Cluster& cluster, const TableName& table, const TableSpec& spec) {
+  const std::string query = fmt::format(
+      "SELECT toString(toUInt64(bitShiftRight(max({0}), 64))), "
+      "toString(toUInt64(max({0}))) FROM {1} WHERE {2}",
+      kVersion, cluster.across_shards(table), own_rows(spec));
+  const Settings settings = {{"empty_result_for_aggregation_by_empty_set", "0"},
+                             {"select_sequential_consistency", "1"}};
+  const Row halves = cluster.entry().select(query, settings).at(0);
+  return {number_in(halves.at(0)), number_in(halves.at(1))};
+}
+
+}  // namespace
+
+bool delete_rows(Cluster& cluster, const TableName& table, const std::string& condition) {
+  return !any_row(cluster, table, condition) ||
+         mutate(cluster, table, "ALTER TABLE", "DELETE WHERE " + condition);
+}
+
+// A newer row has a higher version unless it is from another server, and then it has a later time.
+std::optional<std::string> rows_so_far(Cluster& cluster, const TableName& table,
+                                       const std::string& condition) {
+  const std::vector<Row> newest = cluster.entry().select(
+      fmt::format("SELECT toString(max({})), toString(toUnixTimestamp64Micro(max({}))) FROM {} "
+                  "WHERE {} HAVING count() > 0",
+                  kVersion, kSyncedAt, cluster.across_servers(table), condition));
+  if (newest.empty()) return std::nullopt;
+  return fmt::format("{} AND {} <= toUInt128({}) AND toUnixTimestamp64Micro({}) <= toInt64({})",
+                     condition, kVersion, literal(newest[0].at(0)), kSyncedAt,
+                     literal(newest[0].at(1)));
+}
+
+void trim(Cluster& cluster, const TableTarget& target, Version from, Version below) {
+  if (!target.overlaid()) return;
+  delete_from_overlay(cluster.entry(), target.table(),
+                      fmt::format("{0} AND {1} >= {2} AND {1} < {3}", own_rows(target.spec()),
+                                  kVersion, literal(from), literal(below)));
+}
+
+void sweep(Cluster& cluster, const TableTarget& target, Version floor) {
+  delete_rows(cluster, target.table(),
+              fmt::format("{} AND {} < {}", own_rows(target.spec()), kVersion, literal(floor)));
+}
+
+// A deletion takes effect part by part, so a marker must not go before every row that it hides has
+// gone. What one call does not finish, the next one finds.
+void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::chrono::seconds age) {
+  const TableName& table = target.table();
+  if (mutating(cluster, table)) return;
+  const std::string now =
+      cluster.entry().select("SELECT toString(toUnixTimestamp64Micro(now64(6)))").at(0).at(0);
+  const std::string markers = fmt::format(
+      "{} AND {} = 1 AND {} < {} AND toUnixTimestamp64Micro({}) <= {}", own_rows(target.spec()),
+      kIsDeleted, kVersion, literal(horizon), kSyncedAt,
+      static_cast<std::int64_t>(number_in(now)) - std::chrono::microseconds(age).count());
+  if (!any_row(cluster, table, markers)) return;
+  // A marker may also hide a row that an earlier process left in the overlay.
+  if (target.spec().fresh || (target.spec().record_source && !cluster.sharded())) {
+    delete_from_overlay(
+        cluster.entry(), table,
+        fmt::format("{} AND {} < {}", own_rows(target.spec()), kVersion, literal(horizon)));
+  }
+
+  const std::string any_hidden =
+      fmt::format("SELECT '' FROM (SELECT count() AS found FROM ({})) WHERE found > 0",
+                  hidden_rows(target, cluster.across_servers(table), markers));
+  if (cluster.entry().finds(any_hidden)) {
+    const std::string condition =
+        fmt::format("WHERE {} = 0 AND ({}, {}) IN ({})", kIsDeleted, identity_of(target), kVersion,
+                    hidden_rows(target, identifier(table), markers));
+    if (!mutate(cluster, table, "DELETE FROM", condition) || cluster.entry().finds(any_hidden)) {
+      return;
+    }
+  }
+  mutate(cluster, table, "DELETE FROM", "WHERE " + markers);
+}
+
+Version newest_version(Cluster& cluster, const TableTarget& target) {
+  const TableName overlay = overlay_name(target.spec().name);
+  const bool overlaid = !cluster.sharded() && !look_up(cluster.entry(), {overlay}).all.empty();
+  const Version shown = overlaid ? newest_in(cluster, overlay, target.spec()) : Version{};
+  return std::max(shown, newest_in(cluster, target.table(), target.spec()));
+}
+
+std::size_t active_parts(Cluster& cluster) {
+  const std::string query = fmt::format(
+      "SELECT toString(count()) FROM system.parts WHERE active AND (database, table) IN "
+      "(SELECT database, name FROM system.tables WHERE startsWith(comment, {})) "
+      "GROUP BY database, table, partition_id ORDER BY count() DESC LIMIT 1",
+      literal(kMarkerPrefix));
+  std::size_t most = 0;
+  for (const Node& node : cluster.nodes()) {
+    for (const Row& row : node.server->select(query)) most = std::max(most, number_in(row.at(0)));
+  }
+  return most;
+}
+
+}  // namespace walferry::clickhouse

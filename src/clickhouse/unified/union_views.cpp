@@ -1,0 +1,214 @@
+#include "clickhouse/unified/union_views.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "clickhouse/names.h"
+#include "clickhouse/unified/shared_columns.h"
+#include "clickhouse/client/sql.h"
+
+namespace walferry::clickhouse {
+namespace {
+
+using Claim = Member::Claim;
+
+// Empty if there is none.
+std::string describe_conflict(const TableName& view, const Member& member,
+                              const std::vector<Member>& members) {
+  for (const Member& other : members) {
+    if (other.record_source == member.record_source) continue;
+    if (other.key != member.key) {
+      return fmt::format(
+          "{}: \"{}\" has the key ({}), and \"{}\" has ({}); the members of a unified table need "
+          "the same, so set `key` or column_names for one of them",
+          view.text(), member.record_source, join(member.key), other.record_source,
+          join(other.key));
+    }
+    for (const Claim& claim : member.columns) {
+      const StoredType* theirs = other.type_of(claim.name);
+      if (theirs != nullptr && !widen(*theirs, claim.type)) {
+        return describe_type_conflict(view, claim.name, member, other);
+      }
+    }
+  }
+  return {};
+}
+
+// Gives false, and leaves `shared` alone, if some column has no type in common.
+bool merge_columns(std::vector<Claim>& shared, const Member& member) {
+  std::vector<Claim> merged = shared;
+  for (const Claim& claim : member.columns) {
+    const auto found = std::ranges::find(merged, claim.name, &Claim::name);
+    if (found == merged.end()) {
+      merged.push_back(claim);
+      continue;
+    }
+    const auto wider = widen(found->type, claim.type);
+    if (!wider) return false;
+    found->type = *wider;
+  }
+  shared = std::move(merged);
+  return true;
+}
+
+// Between a time of day and PostgreSQL's text for it.
+std::string convert_time(const std::string& value, const StoredType& to) {
+  const std::string one = to.array ? "_walferry_time" : value;
+  const std::string converted =
+      to.family == Family::kTime64
+          ? fmt::format("toTime64({}, {})", one, to.scale)
+          : fmt::format("replaceRegexpOne(toString({}), '[.]?0*$', '')", one);
+  return to.array ? fmt::format("arrayMap({} -> {}, {})", one, converted, value) : converted;
+}
+
+// Columns go by the table's alias, so that the aliases of the results cannot shadow them.
+std::string value_of(const Member& member, const Claim& column) {
+  const Claim* own = member.claim_on(column.name);
+  std::string value = column.type.array ? "[]" : "NULL";
+  if (own != nullptr) value = "_walferry_member." + identifier(column.name);
+  if (own != nullptr && own->stored) value = convert_time(value, own->type);
+  // A reader's profile may forbid a cast to Time64. The UNION finds the type without one.
+  if (column.type.family == Family::kTime64) return value;
+  if (own != nullptr && own->type == column.type) return value;
+  return fmt::format("CAST({} AS {})", value, column.type.text());
+}
+
+std::string member_query(const Member& member, const std::vector<Claim>& shared,
+                         const std::string& hash_key) {
+  const std::string source = literal(member.record_source);
+  std::vector<std::string> results = {
+      fmt::format("toLowCardinality({}) AS {}", source, kRecordSource)};
+  if (!hash_key.empty()) {
+    std::vector<std::string> key = {source};
+    for (const std::string& name : member.key) {
+      key.push_back(value_of(member, *std::ranges::find(shared, name, &Claim::name)));
+    }
+    results.push_back(fmt::format("cityHash64({}) AS {}", join(key), identifier(hash_key)));
+  }
+  for (const Claim& column : shared) {
+    results.push_back(value_of(member, column) + " AS " + identifier(column.name));
+  }
+  return fmt::format("SELECT {} FROM {} AS _walferry_member", join(results),
+                     identifier(current_view(member.table)));
+}
+
+Member member_of(const TableTarget& target, const std::string& record_source,
+                 const std::string& hash_key) {
+  const TableSpec& spec = target.spec();
+  Design stored;
+  for (const Codec& codec : target.codecs()) stored.types.push_back(codec.type());
+  Member member = make_member(spec, stored);
+  member.record_source = record_source;
+  member.hash_key = hash_key;
+  member.table = spec.name;
+  return member;
+}
+
+// Members' tables that were made under other abilities of the server can differ in the type of one
+// source column. The view keeps the type that it has, and converts the member's values.
+void keep_types(Member& member, const TableSpec& spec, const std::vector<Member>& members) {
+  for (std::size_t at = 0; at < member.columns.size(); ++at) {
+    Claim& claim = member.columns[at];
+    const auto shown = std::ranges::find_if(members, [&](const Member& other) {
+      const Claim* theirs = other.claim_on(claim.name);
+      return theirs != nullptr && (other.record_source != member.record_source || theirs->stored);
+    });
+    if (shown == members.end() || !type_like(claim.type, spec, at)) continue;
+    const auto kept = type_like(*shown->type_of(claim.name), spec, at);
+    if (!kept || kept->family == claim.type.family) continue;
+    claim.stored = std::exchange(claim.type, *kept);
+    claim.type.nullable = claim.stored->nullable;
+  }
+}
+
+}  // namespace
+
+std::string union_definition(const std::vector<Member>& members) {
+  std::vector<Claim> shared;
+  std::vector<Member> joined;
+  std::string hash_key;
+  for (const Member& member : members) {
+    if (member.key != members.front().key || !merge_columns(shared, member)) continue;
+    joined.push_back(member);
+    if (hash_key.empty()) hash_key = member.hash_key;
+  }
+  std::vector<std::string> columns = {identifier(kRecordSource) + " LowCardinality(String)"};
+  if (!hash_key.empty()) columns.push_back(identifier(hash_key) + " UInt64");
+  for (Claim& column : shared) {
+    const auto lacks = [&](const Member& member) { return member.type_of(column.name) == nullptr; };
+    if (!column.type.array && std::ranges::any_of(joined, lacks)) column.type.nullable = true;
+    // As in a unified table, so that the hash keys are the same too.
+    if (std::ranges::count(joined.front().key, column.name) != 0) column.type = roomy(column.type);
+    columns.push_back(identifier(column.name) + " " + column.type.text());
+  }
+  std::vector<std::string> queries;
+  queries.reserve(joined.size());
+  for (const Member& member : joined) queries.push_back(member_query(member, shared, hash_key));
+  return fmt::format("({})\nAS ({})", join(columns), join(queries, "\nUNION ALL "));
+}
+
+void UnionViews::enrol(const TableName& view, const std::string& hash_key,
+                       const std::string& record_source, const TableTarget& target) {
+  Member member = member_of(target, record_source, hash_key);
+  for (const std::string_view name : {kRecordSource, std::string_view(hash_key)}) {
+    if (member.type_of(name) == nullptr) continue;
+    fail(Fault::kConfig,
+         "{}: the view adds the column \"{}\", which {} has too; give that one another name with "
+         "column_names",
+         view.text(), name, member.table.text());
+  }
+  check_names_free(view);
+  const Group group{.name = view};
+  const std::vector<Member> members = registry_->read(group);
+  check_record_source(group, members, member);
+  keep_types(member, target.spec(), members);
+  std::string conflict = describe_conflict(view, member, members);
+  if (conflict.empty()) {
+    registry_->put(group, member);
+    conflict = describe_conflict(view, member, registry_->read(group));
+  }
+  if (conflict.empty()) {
+    install_view(view, record_source);
+    return;
+  }
+  // Its table no longer has the columns that the view reads, which would fail every query.
+  evict(view, record_source);
+  throw Error(Fault::kConfig, conflict);
+}
+
+void UnionViews::evict(const TableName& view, const std::string& record_source) {
+  const Group group{.name = view};
+  if (find_member(registry_->read(group), record_source) != nullptr) {
+    registry_->erase(group, record_source);
+  }
+  install_view(view, record_source);
+}
+
+void UnionViews::check_names_free(const TableName& view) const {
+  for (const Node& node : cluster_->nodes()) {
+    for (const Object& object : look_up(*node.server, {view, current_view(view)}).all) {
+      if (object.marker.role != Role::kUnionView) refuse_taken(object);
+    }
+  }
+}
+
+// Under both names, so that queries stay as they are when the view becomes a table.
+void UnionViews::install_view(const TableName& view, const std::string& record_source) {
+  const std::vector<TableName> names = {view, current_view(view)};
+  const auto derive = [&](const Node& node, const std::vector<Member>& members) {
+    std::vector<DerivedObject> derived_objects;
+    if (members.empty()) {
+      for (const Object& object : look_up(*node.server, names).all) {
+        if (object.marker.role == Role::kUnionView) drop(node, object.name);
+      }
+      return derived_objects;
+    }
+    const std::string definition = union_definition(members);
+    for (const TableName& name : names) derived_objects.push_back({name, Role::kUnionView, "", definition});
+    return derived_objects;
+  };
+  registry_->converge({.name = view}, record_source, derive);
+}
+
+}  // namespace walferry::clickhouse

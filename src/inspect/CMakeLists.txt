@@ -1,2 +1,0 @@
-walferry_stage(inspect walferry_pipeline walferry_observe)
-target_link_libraries(walferry_inspect PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,1 @@
+walferry_stage(load walferry_write walferry_plan)

@@ -1,0 +1,1 @@
+walferry_stage(plan walferry_state walferry_config)

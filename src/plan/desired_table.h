@@ -1,0 +1,58 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/schema.h"
+#include "state/shape.h"
+
+namespace walferry {
+
+// Names one copy of a source table by where its rows go.
+struct TableKey {
+  TableName name;
+  std::optional<std::string> record_source;
+
+  auto operator<=>(const TableKey&) const = default;
+};
+
+[[nodiscard]] inline TableKey key_of(const TableSpec& spec) {
+  return {spec.name, spec.record_source};
+}
+
+struct ViewMembership {
+  TableName view;
+  std::string hash_key;
+  std::string record_source;
+
+  bool operator==(const ViewMembership&) const = default;
+};
+
+// One copy of a source table, as the configuration and the catalog call for it now.
+struct DesiredTable {
+  TableName source_table;
+  TableSpec spec;
+  Shape shape;
+  // The source's names for the spec's columns.
+  std::vector<std::string> source_columns;
+  // Columns for which the spec's backfill may not be every old row's value.
+  std::set<ColumnId> uncertain_backfills;
+  std::vector<ViewMembership> views;
+  // The tables that a publication of walferry's own must have for it, and whether it has them all.
+  std::set<postgres::Oid> to_publish;
+  bool published = false;
+  // The leaves that are compressed chunks of a hypertable.
+  std::set<postgres::Oid> compressed;
+  // The publication whose row filter applies, or 0.
+  postgres::Oid filtered_by = 0;
+  bool apply_truncate = true;
+  // Whether the table can be emptied only by a TRUNCATE that the stream reports.
+  bool truncates_arrive = false;
+  // The destination only hides a column that is dropped, so it takes a reload to erase the values.
+  bool drop_keeps_values = false;
+};
+
+}  // namespace walferry

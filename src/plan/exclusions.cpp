@@ -1,0 +1,438 @@
+#include "plan/exclusions.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+
+namespace walferry {
+namespace {
+
+using postgres::Oid;
+using postgres::SourceColumn;
+using postgres::SourceTable;
+using postgres::TableEntry;
+using Memory = ExclusionRecord::Table;
+using Names = std::set<std::string>;
+
+// Excluding this schema says that chunks are no tables of their own, not that their rows are
+// secret.
+constexpr std::string_view kChunkSchema = "_timescaledb_internal";
+
+bool lists(const std::optional<std::vector<std::string>>& list, const std::string& name) {
+  return list && std::ranges::find(*list, name) != list->end();
+}
+
+bool excludes_columns(const TableRule& rule) {
+  return rule.settings.exclude_columns && !rule.settings.exclude_columns->empty();
+}
+
+std::pair<std::size_t, bool> rank(const TableRule& rule) {
+  return {rule.pattern.specificity(), rule.own};
+}
+
+bool has_column(const SourceTable& table, const std::string& name) {
+  return std::ranges::count(table.columns, name, &SourceColumn::name) != 0;
+}
+
+// As users_new or _users_gho is named after users.
+bool is_named_after(const TableName& twin, const TableName& original) {
+  return twin.space == original.space && twin.table != original.table &&
+         twin.table.find(original.table) != std::string::npos;
+}
+
+class Decider {
+ public:
+  Decider(const SourceConfig& source, const postgres::Catalog& catalog, const Known& known)
+      : source_(source), catalog_(catalog), known_(known) {
+    for (const TableRule& rule : source.table_rules) {
+      if (!excludes_columns(rule)) continue;
+      listed_.insert(rule.settings.exclude_columns->begin(), rule.settings.exclude_columns->end());
+    }
+  }
+
+  Exclusions run() {
+    for (const auto& [oid, table] : catalog_.tables) result_.tables[oid];
+    if (listed_.empty() && source_.exclude_tables.empty()) return std::move(result_);
+    recall();
+    for (const auto& [oid, entry] : catalog_.entries) follow(entry);
+    for (const auto& [oid, entry] : catalog_.entries) tell_parents(entry);
+
+    // The known tables come first, since a new one may have been made from one of them just after
+    // a column of that was renamed.
+    std::vector<const SourceTable*> newcomers;
+    for (const auto& [oid, table] : catalog_.tables) {
+      if (std::exchange(memories_.at(oid).selected, true) || first_look()) {
+        decide(table);
+      } else {
+        newcomers.push_back(&table);
+        suspect_renames(table);
+        suspect_twin(table);
+      }
+    }
+    const Names barred = barred_names();
+    for (const SourceTable* table : newcomers) {
+      withhold(*table, barred);
+      decide(*table);
+    }
+    for (const auto& [oid, table] : catalog_.tables) withhold_whole_rows(table);
+    remember();
+    return std::move(result_);
+  }
+
+ private:
+  [[nodiscard]] bool first_look() const {
+    return !known_.exclusions.tables && known_.tables.empty();
+  }
+
+  [[nodiscard]] bool is_excluded(const TableName& name) const {
+    return std::ranges::any_of(source_.exclude_tables,
+                               [&](const TablePattern& pattern) { return pattern.matches(name); });
+  }
+
+  [[nodiscard]] bool matters(const TableName& name) const {
+    return is_excluded(name) ||
+           std::ranges::any_of(source_.table_rules, [&](const TableRule& rule) {
+             return excludes_columns(rule) && rule.pattern.matches(name);
+           });
+  }
+
+  // Before the first exclusion nothing is recorded, and the copies tell which tables were there.
+  [[nodiscard]] std::vector<Memory> memories_from_copies() const {
+    std::set<TableName> present;
+    for (const auto& [oid, entry] : catalog_.entries) present.insert(entry.name);
+    std::vector<Memory> memories;
+    for (const auto& [key, copy] : known_.tables) {
+      if (!catalog_.entries.contains(copy->shape.oid) && !present.contains(copy->source_table)) {
+        continue;
+      }
+      Memory& memory = memories.emplace_back(
+          Memory{.oid = copy->shape.oid, .name = copy->source_table, .selected = true});
+      for (const auto& [id, name] : copy->shape.excluded) memory.columns[id] = {name};
+    }
+    return memories;
+  }
+
+  void recall() {
+    const ExclusionRecord& record = known_.exclusions;
+    const bool other_cluster =
+        !record.system.empty() && !known_.system.empty() && record.system != known_.system;
+    for (Memory& memory : record.tables ? std::vector(*record.tables) : memories_from_copies()) {
+      memory.gone = memory.gone || other_cluster || !catalog_.entries.contains(memory.oid);
+      if (memory.gone) {
+        gone_[memory.name] = std::move(memory);
+      } else {
+        // A table may have several copies, under several names.
+        Memory& kept = memories_.try_emplace(memory.oid, memory).first->second;
+        kept.other_names.insert(memory.name);
+        kept.columns.merge(memory.columns);
+      }
+    }
+    for (const auto& alias : record.aliases) {
+      if (listed_.contains(alias.second)) result_.record.aliases.insert(alias);
+    }
+  }
+
+  void follow(const TableEntry& entry) {
+    const auto [place, is_new] = memories_.try_emplace(entry.oid);
+    Memory& memory = place->second;
+    memory.oid = entry.oid;
+    memory.name = entry.name;
+    if (auto predecessor = gone_.extract(entry.name); predecessor && is_new) {
+      memory.other_names = std::move(predecessor.mapped().other_names);
+      if (predecessor.mapped().selected) made_again_.insert(entry.oid);
+    }
+    for (const Oid above : entry.ancestors) {
+      memory.other_names.insert(catalog_.entries.at(above).name);
+      if (const auto parent = memories_.find(above); parent != memories_.end()) {
+        memory.other_names.insert(parent->second.other_names.begin(),
+                                  parent->second.other_names.end());
+      }
+    }
+    std::erase_if(memory.other_names,
+                  [&](const TableName& name) { return name == entry.name || !matters(name); });
+  }
+
+  // A child's rows come with its parent's, for as long as it is a child.
+  void tell_parents(const TableEntry& entry) {
+    if (entry.ancestors.empty() || entry.name.space == kChunkSchema) return;
+    std::set<TableName> names = memories_.at(entry.oid).other_names;
+    if (matters(entry.name)) {
+      names.insert(entry.name);
+      child_names_.insert(entry.name);
+    }
+    for (const Oid above : entry.ancestors) {
+      const Memory& parent = memories_.at(above);
+      for (const TableName& name : names) {
+        if (name != parent.name && !parent.other_names.contains(name)) {
+          children_[above].insert(name);
+        }
+      }
+    }
+  }
+
+  // The copy of the table that had this one's name before it, or null.
+  [[nodiscard]] const Shape* predecessor_of(const SourceTable& table) const {
+    const Shape* found = nullptr;
+    for (const auto& [key, copy] : known_.tables) {
+      if (copy->source_table != table.entry.name) continue;
+      if (found == nullptr || copy->shape.oid > found->oid) found = &copy->shape;
+    }
+    return found;
+  }
+
+  // Where a table is replaced by one that lacks an excluded column, any new column may be that one.
+  void suspect_renames(const SourceTable& table) {
+    const Shape* before = predecessor_of(table);
+    if (before == nullptr) return;
+    for (const Layout::Attribute& old : before->layout.attributes) {
+      if (!before->excluded.contains(old.id) || has_column(table, old.name)) continue;
+      for (const SourceColumn& column : table.columns) {
+        if (std::ranges::count(before->layout.attributes, column.name, &Layout::Attribute::name) ==
+            0) {
+          add_alias(column.name, before->excluded.at(old.id));
+        }
+      }
+    }
+  }
+
+  // A migration tool makes a twin of a table, named after it, and alters that before it is seen.
+  void suspect_twin(const SourceTable& twin) {
+    for (const auto& [oid, original] : catalog_.entries) {
+      if (!is_named_after(twin.entry.name, original.name)) continue;
+      const std::vector<std::string>& names = original.column_names;
+      const auto shared = static_cast<std::size_t>(
+          std::ranges::count_if(names, [&](const auto& name) { return has_column(twin, name); }));
+      if (shared == 0 || shared + 1 < names.size()) continue;
+      if (is_excluded(original.name) && (shared > 1 || twin.columns.size() == names.size())) {
+        memories_.at(twin.entry.oid).other_names.insert(original.name);
+      }
+      // The one column that it lacks may be the one that it has in that place.
+      for (std::size_t at = 0; at < std::min(names.size(), twin.columns.size()); ++at) {
+        if (!has_column(twin, names[at]) && std::ranges::count(names, twin.columns[at].name) == 0 &&
+            excludes(original, names[at])) {
+          add_alias(twin.columns[at].name, names[at]);
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] bool excludes(const TableEntry& table, const std::string& column) const {
+    const Memory& memory = memories_.at(table.oid);
+    return reason_to_exclude(memory, memory.other_names, column).has_value();
+  }
+
+  // A column of another table's row type, as in the log of pg_repack, has all of that table's
+  // values.
+  void withhold_whole_rows(const SourceTable& table) {
+    const auto has_exclusions = [&](Oid oid) {
+      const auto entry = catalog_.entries.find(oid);
+      if (entry == catalog_.entries.end()) return false;
+      const Memory& memory = memories_.at(oid);
+      return is_excluded(memory.name) || !memory.columns.empty() ||
+             std::ranges::any_of(memory.other_names,
+                                 [&](const auto& name) { return is_excluded(name); }) ||
+             std::ranges::any_of(entry->second.column_names,
+                                 [&](const auto& name) { return excludes(entry->second, name); });
+    };
+    Exclusions::Table& decision = result_.tables.at(table.entry.oid);
+    for (const SourceColumn& column : table.columns) {
+      const auto other = std::ranges::find_if(column.row_types, has_exclusions);
+      if (other == column.row_types.end() ||
+          last_rule(&TableConfig::include_columns, column.name, {table.entry.name}) != nullptr ||
+          !decision.columns.emplace(column.id, column.name).second) {
+        continue;
+      }
+      decision.notices.push_back(
+          fmt::format("{}: the column {} is left out, because it holds rows of {}, which has "
+                      "exclusions; to copy it, {}",
+                      table.entry.name.text(), column.name, catalog_.entries.at(*other).name.text(),
+                      advice_to_include(table.entry.name, column.name)));
+    }
+  }
+
+  void add_alias(const std::string& alias, const std::string& name) {
+    if (alias == name) return;
+    auto& aliases = result_.record.aliases;
+    if (listed_.contains(name)) aliases.emplace(alias, name);
+    for (const std::string& listed : listed_) {
+      if (aliases.contains({name, listed}) && alias != listed) aliases.emplace(alias, listed);
+    }
+  }
+
+  [[nodiscard]] Names barred_names() const {
+    Names barred = listed_;
+    for (const auto& [alias, listed] : result_.record.aliases) barred.insert(alias);
+    return barred;
+  }
+
+  // A table that is dropped and made again, as by a restore, keeps the columns that its copy has.
+  void withhold(const SourceTable& table, const Names& barred) {
+    Names& withheld = memories_.at(table.entry.oid).withheld = barred;
+    const Shape* before = made_again_.contains(table.entry.oid) ? predecessor_of(table) : nullptr;
+    if (before == nullptr) return;
+    for (const Layout::Attribute& column : before->layout.attributes) {
+      if (!before->excluded.contains(column.id)) withheld.erase(column.name);
+    }
+  }
+
+  // The most specific rule that matches, and lists the column under that key.
+  [[nodiscard]] const TableRule* last_rule(
+      std::optional<std::vector<std::string>> TableConfig::* key, const std::string& column,
+      const std::set<TableName>& names) const {
+    const TableRule* found = nullptr;
+    for (const TableRule& rule : source_.table_rules) {
+      const auto matches = [&](const TableName& name) { return rule.pattern.matches(name); };
+      if (lists(rule.settings.*key, column) && std::ranges::any_of(names, matches)) found = &rule;
+    }
+    return found;
+  }
+
+  [[nodiscard]] bool says_it_excludes_nothing(const TableName& name) const {
+    return std::ranges::any_of(source_.table_rules, [&](const TableRule& rule) {
+      return rule.pattern.exact() && rule.pattern.matches(name) && rule.settings.exclude_columns &&
+             rule.settings.exclude_columns->empty();
+    });
+  }
+
+  // None if a column of this name is copied. Empty if a section for the table's name excludes it.
+  [[nodiscard]] std::optional<std::string> reason_to_exclude(const Memory& table,
+                                                             const std::set<TableName>& all_names,
+                                                             const std::string& column) const {
+    if (!listed_.contains(column) && !table.withheld.contains(column)) return std::nullopt;
+    const TableRule* include = last_rule(&TableConfig::include_columns, column, {table.name});
+    const auto prevails = [&](const TableRule* exclude) {
+      return exclude != nullptr && (include == nullptr || rank(*exclude) >= rank(*include));
+    };
+    if (prevails(last_rule(&TableConfig::exclude_columns, column, {table.name}))) return "";
+    // This is how to overrule even a section for another of the table's names.
+    if (include != nullptr && include->pattern.exact()) return std::nullopt;
+    if (const TableRule* rule = last_rule(&TableConfig::exclude_columns, column, all_names);
+        prevails(rule)) {
+      return fmt::format(
+          "it is excluded from {}, an earlier name of this table, or a parent or child of it",
+          rule->pattern.text());
+    }
+    if (include != nullptr || !table.withheld.contains(column) ||
+        says_it_excludes_nothing(table.name)) {
+      return std::nullopt;
+    }
+    return "the table appeared later, and it may hold what is excluded elsewhere";
+  }
+
+  void decide(const SourceTable& table) {
+    Memory& memory = memories_.at(table.entry.oid);
+    Exclusions::Table& decision = result_.tables.at(table.entry.oid);
+    const Names barred = barred_names();
+    std::erase_if(memory.withheld, [&](const std::string& name) { return !barred.contains(name); });
+    std::set<TableName> all_names = children_[memory.oid];
+    all_names.insert(memory.other_names.begin(), memory.other_names.end());
+
+    auto earlier = std::exchange(memory.columns, {});
+    for (const SourceColumn& column : table.columns) {
+      Names& names = earlier[column.id];
+      names.insert(column.name);
+      std::string cause;
+      for (const std::string& name : names) {
+        const std::optional<std::string> reason = reason_to_exclude(memory, all_names, name);
+        if (!reason) continue;
+        memory.columns[column.id].insert(name);
+        add_alias(column.name, name);
+        // A name that the configuration has is the one to show.
+        if (decision.columns.contains(column.id) && !listed_.contains(name)) continue;
+        decision.columns[column.id] = name;
+        cause = *reason;
+      }
+      if (cause.empty()) continue;
+      decision.notices.push_back(fmt::format(
+          "{}: the column {} is left out, because {}; to copy it, {}", memory.name.text(),
+          column.name, cause, advice_to_include(memory.name, decision.columns.at(column.id))));
+    }
+    decide_whole(memory, decision);
+  }
+
+  void decide_whole(const Memory& memory, Exclusions::Table& decision) {
+    const auto excluded = [this](const TableName& name) { return is_excluded(name); };
+    const bool named = std::ranges::any_of(source_.tables, [&](const TablePattern& pattern) {
+      return pattern.exact() && pattern.matches(memory.name);
+    });
+    const std::set<TableName>& children = children_[memory.oid];
+    // Naming a table overrules the names that it and its children had, but not those they have.
+    const auto bars = [&](const TableName& child) {
+      return is_excluded(child) && (!named || child_names_.contains(child));
+    };
+    if (const auto name = std::ranges::find_if(memory.other_names, excluded);
+        name != memory.other_names.end() && !named) {
+      decision.reason = fmt::format(
+          "it is or was {}, or a part or twin of it, which exclude_tables matches; to copy it, "
+          "name it in "
+          "`tables`, or take that out of exclude_tables",
+          name->text());
+    } else if (const auto child = std::ranges::find_if(children, bars); child != children.end()) {
+      decision.conflict = true;
+      decision.reason = fmt::format(
+          "its rows include those of {}, which exclude_tables matches; take that out of "
+          "exclude_tables, or {}",
+          child->text(),
+          child_names_.contains(*child)
+              ? "exclude this table too and name its other parts in `tables`"
+              : "name this table in `tables`");
+    }
+  }
+
+  // A table that was never selected is new when it is, so it needs no record unless it is excluded.
+  void remember() {
+    const auto excluded = [this](const TableName& name) { return is_excluded(name); };
+    result_.record.system = known_.system;
+    std::vector<Memory>& tables = result_.record.tables.emplace();
+    for (auto& [oid, memory] : memories_) {
+      if (memory.selected || excluded(memory.name) ||
+          std::ranges::any_of(memory.other_names, excluded)) {
+        tables.push_back(std::move(memory));
+      }
+    }
+    std::set<TableName> copied;
+    for (const auto& [key, copy] : known_.tables) copied.insert(copy->source_table);
+    for (auto& [name, memory] : gone_) {
+      if (memory.selected && (copied.contains(name) || !memory.other_names.empty()))
+        tables.push_back(std::move(memory));
+    }
+  }
+
+  const SourceConfig& source_;
+  const postgres::Catalog& catalog_;
+  const Known& known_;
+  // Every name in an `exclude_columns`.
+  Names listed_;
+  // For each table that exists.
+  std::map<Oid, Memory> memories_;
+  std::map<TableName, Memory> gone_;
+  std::set<Oid> made_again_;
+  // For each parent, its children's names that some exclusion matches.
+  std::map<Oid, std::set<TableName>> children_;
+  // Those of them that a child has now.
+  std::set<TableName> child_names_;
+  Exclusions result_;
+};
+
+}  // namespace
+
+Known Known::of(const SourceRecord& record, std::string system) {
+  Known known{{}, record.exclusions, std::move(system)};
+  for (const auto& [key, replica] : record.tables) known.tables[key] = &replica;
+  return known;
+}
+
+std::string advice_to_include(const TableName& table, const std::string& column) {
+  return fmt::format("set include_columns = [\"{}\"] under [table.'{}']", column,
+                     TablePattern::of(table).text());
+}
+
+Exclusions decide_exclusions(const SourceConfig& source, const postgres::Catalog& catalog,
+                             const Known& known) {
+  return Decider(source, catalog, known).run();
+}
+
+}  // namespace walferry

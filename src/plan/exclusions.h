@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "state/record.h"
+#include "postgres/catalog/catalog.h"
+
+// What stays out of a source's copy. No I/O. In doubt, a thing stays out:
+//
+// - The `exclude_columns` of all sections that match a table add up.
+// - A table also answers to the names that it had, and to those of its parents and children. A
+//   column also answers to the names under which it was excluded.
+// - A table that appears later may have been filled from any other, so it lacks every column name
+//   that is excluded anywhere in the source.
+namespace walferry {
+
+// What is stored of a source, which must outlive the call that it is given to.
+struct Known {
+  std::map<TableKey, const TableRecord*> tables;
+  const ExclusionRecord& exclusions;
+  // The identifier of the cluster that the catalog was read from; empty if it is not known.
+  std::string system;
+
+  [[nodiscard]] static Known of(const SourceRecord& record, std::string system);
+};
+
+// For each excluded column, the name under which it is excluded.
+using ExcludedColumns = std::map<ColumnId, std::string>;
+
+struct Exclusions {
+  struct Table {
+    // Why the whole table stays out, though `exclude_tables` does not match its name; or empty.
+    std::string reason;
+    // The table is not excluded itself, but cannot be copied without one that is.
+    bool conflict = false;
+    ExcludedColumns columns;
+    // For the columns that the configuration does not exclude in so many words.
+    std::vector<std::string> notices;
+  };
+
+  // One for each of the catalog's chosen tables.
+  std::map<postgres::Oid, Table> tables;
+  // What to store for the next look. Its `matched` is left empty.
+  ExclusionRecord record;
+};
+
+// What to write in the configuration to have an excluded column copied.
+[[nodiscard]] std::string advice_to_include(const TableName& table, const std::string& column);
+
+[[nodiscard]] Exclusions decide_exclusions(const SourceConfig& source,
+                                           const postgres::Catalog& catalog, const Known& known);
+
+}  // namespace walferry

@@ -1,0 +1,206 @@
+#include "plan/inheritance.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "postgres/table/lookup.h"
+#include "postgres/client/sql.h"
+
+namespace walferry {
+namespace {
+
+using postgres::Leaf;
+using postgres::UniqueIndex;
+
+class ChildPlanner {
+ public:
+  ChildPlanner(const postgres::Catalog& catalog, const postgres::SourceTable& table,
+               const SourceConfig& source, DesiredTable& desired)
+      : catalog_(catalog), table_(table), source_(source), desired_(desired) {
+    const TableSpec& spec = desired.spec;
+    for (const std::size_t place : spec.key) key_.push_back(desired.source_columns[place]);
+    for (std::size_t place = 0; place < spec.columns.size(); ++place) {
+      if (spec.columns[place].locates) locating_.push_back(desired.source_columns[place]);
+    }
+    for (const postgres::SourceColumn& column : table.columns) {
+      if (std::ranges::count(desired.shape.layout.attributes, column.id, &Layout::Attribute::id) ==
+          0) {
+        unsent_.insert(column.name);
+      }
+    }
+  }
+
+  void plan(std::vector<std::string>& notices) {
+    check_grants();
+    // Each leaf's link has what these would say of a table without children.
+    desired_.shape.key_stamp = 0;
+    desired_.shape.membership.clear();
+    desired_.truncates_arrive = false;
+    desired_.to_publish.clear();
+    desired_.published = true;
+    std::vector<std::pair<const Leaf*, std::string>> polled;
+    for (const Leaf& leaf : table_.leaves) {
+      std::string obstacle = obstacle_to_streaming(leaf);
+      if (obstacle.empty()) {
+        stream(leaf);
+      } else {
+        poll(leaf);
+        polled.emplace_back(&leaf, std::move(obstacle));
+      }
+      if (leaf.has_row_filter) desired_.filtered_by = catalog_.publication.oid;
+    }
+    add_child_column();
+    if (polled.empty() || !streams()) return;
+    // The parent is often empty, so a child is the better example.
+    const auto& [example, obstacle] = polled.back();
+    if (!desired_.apply_truncate) {
+      fail(Fault::kConfig,
+           "truncate = \"ignore\" could not keep its rows, as any change to {} costs a reload; set "
+           "truncate = \"apply\" for it, or have that table streamed: {}",
+           example->name.text(), obstacle);
+    }
+    notices.push_back(fmt::format(
+        "{}: changes to {}{} are found by a checksum and then cost a reload, because {}",
+        table_.entry.name.text(), example->name.text(),
+        polled.size() > 1 ? fmt::format(" and {} more of its tables", polled.size() - 1) : "",
+        obstacle));
+  }
+
+ private:
+  [[nodiscard]] bool streams() const { return source_.mode != Mode::kLoadOnly; }
+
+  // Through its parent, reading one child locks them all.
+  void check_grants() const {
+    const auto closed =
+        std::ranges::find(table_.leaves.begin() + 1, table_.leaves.end(), false, &Leaf::readable);
+    if (table_.leaves.size() <= postgres::kMostLeavesAtOnce || closed == table_.leaves.end())
+      return;
+    fail(Fault::kConfig,
+         "with more than {} children, the role must be able to read each by itself; grant it "
+         "SELECT on {} and the others, and USAGE on their schemas",
+         postgres::kMostLeavesAtOnce, postgres::quote_name(closed->name));
+  }
+
+  [[nodiscard]] static bool within(const std::vector<std::string>& some,
+                                   const std::vector<std::string>& all) {
+    return std::ranges::all_of(
+        some, [&](const std::string& name) { return std::ranges::count(all, name) != 0; });
+  }
+
+  // The oldest index by which the key is unique in this leaf, or null.
+  [[nodiscard]] const UniqueIndex* index_of(const Leaf& leaf) const {
+    const UniqueIndex* found = nullptr;
+    for (const UniqueIndex& index : leaf.indexes) {
+      if (within(index.columns, key_) && (found == nullptr || index.stamp < found->stamp))
+        found = &index;
+    }
+    return found;
+  }
+
+  // With the fix, where there is one. Empty if there is no obstacle.
+  [[nodiscard]] std::string obstacle_to_streaming(const Leaf& leaf) const {
+    const std::string name = postgres::quote_name(leaf.name);
+    if (leaf.compressed) return "it is compressed";
+    if (leaf.unlogged && streams()) return "it is unlogged or foreign";
+    if (index_of(leaf) == nullptr) {
+      std::vector<std::string> quoted;
+      quoted.reserve(key_.size());
+      for (const std::string& column : key_) quoted.push_back(postgres::quote_name(column));
+      return fmt::format("a child does not inherit a key; run ALTER TABLE {} ADD PRIMARY KEY ({})",
+                         name, fmt::join(quoted, ", "));
+    }
+    if (!streams()) return "";
+    if (leaf.generates_otherwise) return "it does not generate the same columns as its parent";
+    // Publishing either of these would make the application's updates fail.
+    if (leaf.full_identity ? leaf.has_virtual_column : !within(locating_, leaf.identity)) {
+      return fmt::format("it needs a unique index on ({}) as its replica identity",
+                         fmt::join(locating_, ", "));
+    }
+    const postgres::TableEntry& entry = catalog_.entries.at(leaf.oid);
+    // Where walferry may not publish the parent either, its owner is told to publish them all.
+    if (entry.covered || (source_.publication.empty() && (entry.owned || !table_.entry.covered)))
+      return "";
+    return fmt::format(
+        "it is not published; have its owner run ALTER PUBLICATION ... ADD TABLE ONLY {}", name);
+  }
+
+  void stream(const Leaf& leaf) {
+    desired_.to_publish.insert(leaf.oid);
+    if (streams() && !catalog_.entries.at(leaf.oid).covered) {
+      // It joins once it is published.
+      desired_.published = false;
+      desired_.shape.leaves.erase(leaf.oid);
+      return;
+    }
+    LeafShape& shape = desired_.shape.leaves.at(leaf.oid);
+    shape.link += fmt::format(" {} {}", streams() ? leaf.membership : "", index_of(leaf)->stamp);
+    shape.own_columns = leaf.own_columns;
+    shape.own_columns.insert(unsent_.begin(), unsent_.end());
+  }
+
+  void poll(const Leaf& leaf) {
+    LeafShape& shape = desired_.shape.leaves.at(leaf.oid);
+    shape.polled = true;
+    shape.own_columns = leaf.own_columns;
+    if (leaf.compressed) desired_.compressed.insert(leaf.oid);
+  }
+
+  void add_child_column() {
+    TableSpec& spec = desired_.spec;
+    if (std::ranges::count(spec.columns, kChildColumnName, &Column::name) != 0) {
+      fail(Fault::kConfig, "walferry needs the column name {}; change it with column_names",
+           kChildColumnName);
+    }
+    spec.columns.insert(spec.columns.begin(), {.id = kChildColumn,
+                                               .name = kChildColumnName,
+                                               .type = {.kind = Kind::kInt64, .name = "bigint"},
+                                               .nullable = false,
+                                               .locates = true});
+    desired_.source_columns.insert(desired_.source_columns.begin(), "");
+    for (std::vector<std::size_t>* places : {&spec.key, &spec.order_by}) {
+      for (std::size_t& place : *places) ++place;
+      if (!places->empty()) places->push_back(0);
+    }
+  }
+
+  const postgres::Catalog& catalog_;
+  const postgres::SourceTable& table_;
+  const SourceConfig& source_;
+  DesiredTable& desired_;
+  // By the source's names.
+  std::vector<std::string> key_;
+  std::vector<std::string> locating_;
+  // The table's columns that the stream does not carry for every leaf.
+  std::set<std::string> unsent_;
+};
+
+}  // namespace
+
+std::vector<UniqueIndex> key_candidates(const postgres::SourceTable& table) {
+  std::vector<UniqueIndex> candidates;
+  const auto add = [&](std::vector<UniqueIndex> indexes, const std::set<std::string>& own_columns) {
+    // The oldest first, so that a new index does not change the key.
+    std::ranges::sort(indexes, {}, [](const UniqueIndex& index) {
+      return std::pair(!index.primary, index.stamp);
+    });
+    const auto is_own = [&](const std::string& name) { return own_columns.contains(name); };
+    for (UniqueIndex& index : indexes) {
+      if (std::ranges::none_of(index.columns, is_own)) candidates.push_back(std::move(index));
+    }
+  };
+  add(table.indexes, {});
+  for (const Leaf& leaf : table.leaves) {
+    if (leaf.oid != table.entry.oid) add(leaf.indexes, leaf.own_columns);
+  }
+  return candidates;
+}
+
+void plan_children(const postgres::Catalog& catalog, const postgres::SourceTable& table,
+                   const SourceConfig& source, DesiredTable& desired, std::vector<std::string>& notices) {
+  ChildPlanner(catalog, table, source, desired).plan(notices);
+}
+
+}  // namespace walferry

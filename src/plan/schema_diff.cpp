@@ -1,0 +1,214 @@
+#include "plan/schema_diff.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace walferry {
+namespace {
+
+using Reason = std::optional<std::string>;
+
+template <typename Items>
+const Items::value_type* with_id(const Items& items, ColumnId id) {
+  const auto found = std::ranges::find_if(items, [&](const auto& item) { return item.id == id; });
+  return found == items.end() ? nullptr : &*found;
+}
+
+template <typename Value>
+Value entry_or_empty(const std::map<ColumnId, Value>& map, ColumnId id) {
+  const auto found = map.find(id);
+  return found == map.end() ? Value{} : found->second;
+}
+
+std::vector<ColumnId> ids_at(const TableSpec& spec, const std::vector<std::size_t>& places) {
+  std::vector<ColumnId> ids;
+  ids.reserve(places.size());
+  for (const std::size_t place : places) ids.push_back(spec.columns[place].id);
+  return ids;
+}
+
+Reason table_change(const TableRecord& state, const DesiredTable& desired) {
+  const TableSpec& from = state.spec;
+  const TableSpec& to = desired.spec;
+  if (state.shape.oid != desired.shape.oid) return "another table has taken its name";
+  if (from.has_child_column() != to.has_child_column()) {
+    return "the rows of its inheritance children have come or gone";
+  }
+  if (state.shape.membership != desired.shape.membership) return "its publication changed";
+  if (state.shape.key_stamp != desired.shape.key_stamp ||
+      ids_at(from, from.key) != ids_at(to, to.key)) {
+    return "its key changed";
+  }
+  if (ids_at(from, from.order_by) != ids_at(to, to.order_by) ||
+      from.partition_by != to.partition_by || from.hash_key != to.hash_key ||
+      from.native_arrays != to.native_arrays || from.clickpipes_columns != to.clickpipes_columns ||
+      from.max_staleness_seconds != to.max_staleness_seconds) {
+    return "its settings changed";
+  }
+  return std::nullopt;
+}
+
+Reason storage_change(const Shape& from, const DesiredTable& desired) {
+  for (const auto& [oid, leaf] : from.leaves) {
+    const auto now = desired.shape.leaves.find(oid);
+    if (now == desired.shape.leaves.end() || now->second.link != leaf.link ||
+        now->second.polled != leaf.polled) {
+      return desired.spec.has_child_column() ? "a child was removed, or is replicated in another way"
+                                            : "a partition was detached or dropped";
+    }
+    if (now->second.file == leaf.file) continue;
+    // With its columns untouched, only TRUNCATE and the likes of VACUUM FULL give it a new file.
+    if (from.column_stamp != desired.shape.column_stamp) return "its rows were rewritten";
+    if (desired.apply_truncate && !desired.truncates_arrive) {
+      return "it or a partition was truncated or rewritten";
+    }
+  }
+  return std::nullopt;
+}
+
+// The stream tells columns apart by name alone.
+Reason reused_name(const TableRecord& state, const DesiredTable& desired) {
+  const auto reuses = [](const auto& earlier, const auto& now) -> Reason {
+    for (const auto& column : now) {
+      for (const auto& old : earlier) {
+        if (old.name == column.name && old.id != column.id) {
+          return fmt::format("the name {} passed to another column", column.name);
+        }
+      }
+    }
+    return std::nullopt;
+  };
+  const auto& attributes = desired.shape.layout.attributes;
+  for (const Layout& layout : state.earlier_layouts) {
+    if (Reason reason = reuses(layout.attributes, attributes)) return reason;
+  }
+  if (Reason reason = reuses(state.shape.layout.attributes, attributes)) return reason;
+  if (state.altering_from) {
+    if (Reason reason = reuses(state.altering_from->columns, desired.spec.columns)) return reason;
+  }
+  return reuses(state.spec.columns, desired.spec.columns);
+}
+
+// Between two looks, a column that is gone now may have had the name of one that is new, and rows
+// in the stream would then pass for having the new one.
+Reason unseen_namesake(const Shape& from, const Shape& to) {
+  const auto& attributes = to.layout.attributes;
+  const auto is_new = [&](const Layout::Attribute& column) { return column.id > from.last_column; };
+  const auto added = std::ranges::count_if(attributes, is_new);
+  const bool came_and_went = added > 0 && added != to.last_column - from.last_column;
+  const bool replaced = std::ranges::any_of(from.layout.attributes, [&](const auto& old) {
+    return with_id(attributes, old.id) == nullptr &&
+           std::ranges::any_of(attributes, [&](const auto& column) {
+             return is_new(column) && column.type == old.type && column.modifier == old.modifier;
+           });
+  });
+  if (came_and_went || replaced) return "columns were both dropped and added";
+  return std::nullopt;
+}
+
+Reason column_change(const TableRecord& state, const DesiredTable& desired, const Column& column) {
+  if (column.id == kChildColumn) return std::nullopt;
+  const Column* old = with_id(state.spec.columns, column.id);
+  if (old == nullptr) {
+    const std::string& name = with_id(desired.shape.layout.attributes, column.id)->name;
+    const bool from_child = std::ranges::any_of(state.shape.leaves, [&](const auto& leaf) {
+      return leaf.second.own_columns.contains(name);
+    });
+    if (column.id > state.shape.last_column && !desired.uncertain_backfills.contains(column.id) &&
+        !from_child) {
+      return std::nullopt;
+    }
+    return fmt::format("the column {} came with values of its own", column.name);
+  }
+  const Layout::Attribute& before = *with_id(state.shape.layout.attributes, column.id);
+  const Layout::Attribute& after = *with_id(desired.shape.layout.attributes, column.id);
+  const auto is_text = [](const Type& type) { return type.kind == Kind::kText && !type.array; };
+  const bool same_type = before.type == after.type && before.modifier == after.modifier;
+  if (!(same_type || (is_text(old->type) && is_text(column.type))) ||
+      old->type_override != column.type_override ||
+      entry_or_empty(state.shape.inner_types, column.id) !=
+          entry_or_empty(desired.shape.inner_types, column.id)) {
+    return fmt::format("the type of {} changed", column.name);
+  }
+  if (!std::ranges::includes(entry_or_empty(desired.shape.labels, column.id),
+                             entry_or_empty(state.shape.labels, column.id))) {
+    return fmt::format("an enum label of {} was renamed", column.name);
+  }
+  return std::nullopt;
+}
+
+// The spec that plain DDL leads to. Rows that are there, or still in the stream, may hold NULL
+// where the source no longer does, and a backfill never changes.
+TableSpec spec_after_ddl(const TableSpec& from, TableSpec to) {
+  for (Column& column : to.columns) {
+    if (const Column* old = with_id(from.columns, column.id)) {
+      column.nullable = column.nullable || old->nullable;
+      column.backfill = old->backfill;
+    } else {
+      column.nullable = column.nullable || !column.backfill;
+    }
+  }
+  return to;
+}
+
+}  // namespace
+
+std::optional<std::string> reason_to_reload(const TableRecord& state, const DesiredTable& desired) {
+  if (Reason reason = table_change(state, desired)) return reason;
+  if (Reason reason = storage_change(state.shape, desired)) return reason;
+  if (Reason reason = reused_name(state, desired)) return reason;
+  if (Reason reason = unseen_namesake(state.shape, desired.shape)) return reason;
+  for (const Column& column : desired.spec.columns) {
+    if (Reason reason = column_change(state, desired, column)) return reason;
+  }
+  for (const Column& column : state.spec.columns) {
+    if (desired.drop_keeps_values && desired.shape.excluded.contains(column.id)) {
+      return fmt::format("the stored values of the excluded column {} must go", column.name);
+    }
+  }
+  if (state.load && needs_ddl(state, desired))
+    return "its columns changed while it was being loaded";
+  return std::nullopt;
+}
+
+bool takes_older_changes(const TableRecord& state, const DesiredTable& desired) {
+  const auto takes = [&](const Column& column) {
+    const Column* old = with_id(state.spec.columns, column.id);
+    if (old == nullptr) return column.nullable;
+    return old->type.kind == column.type.kind && old->type.array == column.type.array &&
+           old->locates == column.locates && (column.nullable || !old->nullable);
+  };
+  return state.shape.oid == desired.shape.oid &&
+         ids_at(state.spec, state.spec.key) == ids_at(desired.spec, desired.spec.key) &&
+         std::ranges::all_of(desired.spec.columns, takes) && !reused_name(state, desired) &&
+         !unseen_namesake(state.shape, desired.shape);
+}
+
+bool needs_ddl(const TableRecord& state, const DesiredTable& desired) {
+  return spec_after_ddl(state.spec, desired.spec) != state.spec;
+}
+
+bool adopt(TableRecord& state, const DesiredTable& desired, Lsn position) {
+  TableSpec spec = spec_after_ddl(state.spec, desired.spec);
+  if (spec == state.spec && desired.shape == state.shape &&
+      desired.source_table == state.source_table) {
+    return false;
+  }
+  if (desired.shape.layout != state.shape.layout) {
+    state.earlier_layouts.push_back({state.shape.layout.attributes, position});
+  }
+  for (const auto& [oid, leaf] : desired.shape.leaves) {
+    if (state.shape.leaves.contains(oid)) continue;
+    state.unloaded_leaves.push_back(oid);
+    state.recent_leaves[oid] = position;
+  }
+  if (spec != state.spec && !state.altering_from) state.altering_from = state.spec;
+  state.spec = std::move(spec);
+  state.shape = desired.shape;
+  state.source_table = desired.source_table;
+  return true;
+}
+
+}  // namespace walferry

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "state/record.h"
+#include "plan/desired_table.h"
+
+// What it takes to get from a table's stored state to what is wanted now. No I/O.
+namespace walferry {
+
+// Why only a reload can do it; none if every change is certain to have left the rows as they are,
+// or to have come by the stream.
+[[nodiscard]] std::optional<std::string> reason_to_reload(const TableRecord& state,
+                                                          const DesiredTable& desired);
+
+// Whether the changes from before a reload can be written as rows of the wanted spec.
+[[nodiscard]] bool takes_older_changes(const TableRecord& state, const DesiredTable& desired);
+
+[[nodiscard]] bool needs_ddl(const TableRecord& state, const DesiredTable& desired);
+
+// Takes the state to what is wanted where there is no reason to reload, noting the DDL and the
+// loads of new partitions that are left to do. New DDL joins what was left from before, so none of
+// that may have been sent. `position` is above the changes. Returns whether the state changed.
+bool adopt(TableRecord& state, const DesiredTable& desired, Lsn position);
+
+}  // namespace walferry

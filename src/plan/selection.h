@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "plan/exclusions.h"
+#include "state/record.h"
+#include "plan/unmatched.h"
+#include "plan/desired_table.h"
+#include "postgres/catalog/catalog.h"
+
+// From the configuration and a source's catalog to the copies that should exist. No I/O.
+namespace walferry {
+
+// One source's part of the configuration. Sessions are started again when it changes.
+struct SourceSetup {
+  std::string config_name;
+  SourceConfig source;
+  DestinationConfig destination;
+  // Those that this source takes part in, with no other member.
+  std::vector<UnifiedConfig> unified;
+
+  [[nodiscard]] static SourceSetup of(const Config& config, const SourceConfig& source);
+  [[nodiscard]] std::string slot() const;
+  // As in TableSpec. Unlike the slot's name, it differs for any two sources.
+  [[nodiscard]] std::string owner() const { return config_name + "/" + source.name; }
+  [[nodiscard]] std::string publication() const;
+  [[nodiscard]] bool streams() const { return source.mode != Mode::kLoadOnly; }
+  [[nodiscard]] bool keeps_publication() const { return streams() && source.publication.empty(); }
+
+  bool operator==(const SourceSetup&) const = default;
+};
+
+// A selected table that is not copied.
+struct Refusal {
+  TableName table;
+  TableKey key;
+  std::string reason;
+  // A pattern matched it and it cannot be published, which is worth a notice and no more.
+  bool skipped = false;
+  // The configuration asks for this very table.
+  bool named = false;
+};
+
+[[nodiscard]] std::string describe(const Refusal& refusal);
+
+struct Selection {
+  std::map<TableKey, DesiredTable> desired;
+  std::vector<Refusal> refused;
+  std::vector<std::string> notices;
+  // Patterns that match no table, and never did.
+  std::vector<std::string> mistakes;
+  std::vector<UnmatchedColumn> unmatched;
+  // To be stored no later than the state of any copy that was planned with it.
+  ExclusionRecord exclusions;
+};
+
+// Throws kConfig for a publication that is missing, or leaves out some kind of row change.
+void require_all_row_changes(const SourceSetup& setup, const postgres::Publication& publication);
+
+// For postgres::read_catalog.
+[[nodiscard]] std::set<postgres::Oid> choose_tables(const SourceSetup& setup,
+                                                    const postgres::Catalog& catalog);
+[[nodiscard]] Selection select(const SourceSetup& setup, const postgres::Catalog& catalog,
+                               const Known& known);
+
+}  // namespace walferry

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/schema.h"
+#include "postgres/client/connection.h"
+
+// What the source's catalogs say of its tables. Reading them takes no lock on any table, so a
+// long ALTER of one does not hold up the rest.
+namespace walferry::postgres {
+
+struct Publication {
+  Oid oid = 0;  // 0 if there is none.
+  bool owned = false;
+  bool all_row_changes = false;  // Inserts, updates and deletes.
+  bool truncates = false;
+  bool via_root = false;
+  bool generated_columns = false;
+};
+
+// What is known of every table, selected or not.
+struct TableEntry {
+  Oid oid = 0;
+  TableName name;
+  Oid parent = 0;  // Of a partition.
+  bool partitioned = false;
+  bool unlogged = false;
+  bool from_extension = false;
+  bool owned = false;
+  bool listed = false;   // In the publication by name.
+  bool covered = false;  // In the publication by name, by schema or with all tables.
+  // The tables that show its rows as their own, as a partition or by inheritance.
+  std::set<Oid> ancestors;
+  // Left empty for a partition.
+  std::vector<std::string> column_names;
+};
+
+struct SourceColumn {
+  ColumnId id = 0;
+  std::string name;
+  Oid type_oid = 0;
+  std::int32_t type_modifier = -1;
+  Type type;
+  // An enum's labels by their oids.
+  std::map<Oid, std::string> labels;
+  // Changes when DDL on a type inside this one changes the text of stored values.
+  std::string inner_types;
+  // The tables whose whole rows its type can hold.
+  std::set<Oid> row_types;
+  bool not_null = false;
+  bool generated = false;
+  bool virtual_generated = false;
+  bool in_column_list = true;
+  // In those of its inheritance children too.
+  bool in_every_list = true;
+  // Whether the role may select it.
+  bool readable = true;
+  // What rows older than the column read as, unless partitions disagree on it.
+  std::optional<std::string> backfill;
+  bool backfill_certain = true;
+};
+
+// A unique index over plain columns that is valid, whole and checked at once.
+struct UniqueIndex {
+  std::string name;
+  // Its constraint, which outlives REINDEX, or else itself.
+  Oid stamp = 0;
+  std::vector<std::string> columns;
+  bool primary = false;
+  bool identity = false;
+};
+
+// A table that holds rows: a partition, an inheritance child, or an unpartitioned table itself.
+struct Leaf {
+  Oid oid = 0;
+  TableName name;
+  Oid file = 0;
+  // Changes if it is detached and attached again.
+  std::string link;
+  Xid attached_by = 0;
+  // Foreign or unlogged: its changes are not in the log.
+  bool unlogged = false;
+  bool full_identity = false;
+  // The columns of the replica identity, unless that is full.
+  std::vector<std::string> identity;
+
+  // The rest is for a table with inheritance children, whose leaves are each published by name.
+  std::vector<UniqueIndex> indexes;
+  // The names of the columns that the table does not have.
+  std::set<std::string> own_columns;
+  // Whether it generates a column that the table does not, or the other way round.
+  bool generates_otherwise = false;
+  bool has_virtual_column = false;
+  // Whether the role may select all of it by its own name.
+  bool readable = true;
+  // TimescaleDB keeps its rows in another table.
+  bool compressed = false;
+  // As in SourceTable.
+  std::string membership;
+  bool has_row_filter = false;
+};
+
+struct SourceTable {
+  TableEntry entry;
+  std::vector<SourceColumn> columns;
+  ColumnId last_column = 0;  // Dropped ones count.
+  std::vector<UniqueIndex> indexes;
+  bool deferrable_primary_key = false;
+  std::vector<Leaf> leaves;
+  // Whether it has inheritance children. It is then the first of its own leaves.
+  bool inherited = false;
+  // Whether the role may select any of its columns.
+  bool readable = false;
+  // Whether row-level security may hide rows from the role.
+  bool hides_rows = false;
+  // Changes with any DDL on a column, and not with TRUNCATE or VACUUM FULL.
+  std::string column_stamp;
+
+  // Whether the stream carries its changes under its own oid.
+  bool published = false;
+  // Changes if it leaves the publication and returns, or its row filter changes.
+  std::string membership;
+  bool has_column_list = false;
+  bool has_row_filter = false;
+};
+
+struct Catalog {
+  int server_version = 0;
+  // Whether some text is spelled otherwise in a key than in a value; see Charset.
+  bool has_twins = false;
+  Publication publication;
+  std::map<Oid, TableEntry> entries;
+  std::map<Oid, SourceTable> tables;  // The chosen ones.
+  // The tables, their leaves and the composite types whose columns matter.
+  std::set<Oid> watched;
+  // See catalog_stamp.
+  std::string stamp;
+  // Every change that this catalog shows was committed below here.
+  Lsn position = 0;
+};
+
+// `choose` gets the publication and the entries, and picks the tables to read in full.
+[[nodiscard]] Catalog read_catalog(Connection& connection, const std::string& publication,
+                                   const std::function<std::set<Oid>(const Catalog&)>& choose);
+// Cheap to read. While it equals `catalog.stamp`, reading the catalog again would show no change.
+[[nodiscard]] std::string catalog_stamp(Connection& connection, const Catalog& catalog);
+
+// Its oid is 0 if there is none.
+[[nodiscard]] Publication find_publication(Connection& connection, const std::string& name);
+
+}  // namespace walferry::postgres

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "model/schema.h"
+#include "postgres/client/connection.h"
+
+// Changes to the publication that walferry keeps. Each locks its tables against DDL and vacuum, but
+// not against reads or writes. None waits for a lock while it holds another, which could make a
+// migration the victim of a deadlock.
+namespace walferry::postgres {
+
+// For someone who may run them, where the role may not. Each table has a transaction of its own.
+[[nodiscard]] std::string create_publication_sql(const std::string& name, int server_version,
+                                                 const std::vector<TableName>& tables);
+[[nodiscard]] std::string publish_sql(const std::string& name,
+                                      const std::vector<TableName>& tables);
+[[nodiscard]] std::string unpublish_sql(const std::string& name, const TableName& table);
+[[nodiscard]] std::string drop_publication_sql(const std::string& name);
+
+// These throw Refused, with kLockNotAvailable if a lock stays taken for `patience`. Only one table
+// can be waited for: several are published at once or not at all. A table that has lost its replica
+// identity by then is not published.
+void publish(Connection& connection, const std::string& name, const std::vector<TableName>& tables,
+             std::chrono::milliseconds patience);
+// Returns false if it was not published.
+bool unpublish(Connection& connection, const std::string& name, const TableName& table,
+               std::chrono::milliseconds patience);
+void drop_publication(Connection& connection, const std::string& name);
+
+}  // namespace walferry::postgres

@@ -1,0 +1,169 @@
+#include "postgres/catalog/server.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/timing.h"
+#include "postgres/client/sql.h"
+
+namespace walferry::postgres {
+namespace {
+
+// The first half of our advisory locks' keys: "WALF".
+constexpr int kLockClass = 0x57414C46;
+
+std::string lock_key(const std::string& name) {
+  // Not hashtext, whose values may differ between server versions. A slot's name is ASCII, and
+  // not every encoding converts to UTF8.
+  return fmt::format(
+      "('x' || left(encode(sha256(convert_to({}, 'SQL_ASCII')), 'hex'), 7))::bit(28)::int",
+      quote_literal(name));
+}
+
+Lsn log_flushed(Connection& connection) {
+  return connection.query(fmt::format("SELECT {}", kLogFlushed)).front().lsn(0);
+}
+
+// For a role that may not emit messages. A transaction that only takes a number moves the log too,
+// but its commit is flushed in the server's own time.
+Lsn commit_nothing(Connection& connection) {
+  const Lsn before =
+      connection.query(fmt::format("SELECT {}, pg_current_xact_id()", kLogEnd)).front().lsn(0);
+  for (const auto deadline = Clock::now() + connection.endpoint().timeout; Clock::now() < deadline;
+       std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+    if (const Lsn flushed = log_flushed(connection); flushed > before) return flushed;
+  }
+  fail(Fault::kTransient, "PostgreSQL does not flush its log past {}", format_lsn(before));
+}
+
+// Moves the log and flushes it, and gives a position past all that was in it before. What the
+// function returns is of no use: on some managed servers it is far ahead of the log.
+Lsn commit_marker(Connection& connection) {
+  try {
+    // Others' writes can leave the flush position within a record, where no stream ever stands.
+    const Result end = connection.query(
+        fmt::format("SELECT {} FROM pg_logical_emit_message(true, 'walferry', '')", kLogEnd));
+    return std::min(end.front().lsn(0), log_flushed(connection));
+  } catch (const Refused& refused) {
+    if (refused.code() != sqlstate::kInsufficientPrivilege) throw;
+    return commit_nothing(connection);
+  }
+}
+
+}  // namespace
+
+ServerInfo read_server_info(Connection& connection) {
+  const Result result = connection.query(
+      "SELECT current_user, current_database(), current_setting('wal_level'), pg_is_in_recovery(),"
+      "  has_database_privilege(current_database(), 'CREATE'),"
+      "  current_setting('max_replication_slots')::int"
+      "    - (SELECT count(*) FROM pg_replication_slots), slot_name, active "
+      "FROM (SELECT) one LEFT JOIN pg_replication_slots"
+      "  ON database = current_database() AND starts_with(slot_name, 'walferry_')");
+  const Row& row = result.front();
+  ServerInfo info{row.text(0), row.text(1), row.text(2),
+                  row.flag(3), row.flag(4), static_cast<int>(row.integer(5))};
+  for (const Row& slot : result) {
+    if (slot.cell(6)) info.slots.emplace(slot.text(6), slot.flag(7));
+  }
+  return info;
+}
+
+Lsn log_end(Connection& connection) {
+  return connection.query(fmt::format("SELECT {}", kLogEnd)).front().lsn(0);
+}
+
+Lsn durable_position(Connection& connection, Lsn above) {
+  const Result result =
+      connection.query(fmt::format("SELECT {}, {}, pg_is_in_recovery()", kLogEnd, kLogFlushed));
+  const Row& row = result.front();
+  const Lsn flushed = row.lsn(1);
+  if (row.flag(2) || (flushed == row.lsn(0) && flushed > above)) return flushed;
+  return commit_marker(connection);
+}
+
+Lsn make_durable(Connection& connection, Lsn position) {
+  return log_flushed(connection) >= position ? position
+                                             : std::min(position, commit_marker(connection));
+}
+
+bool are_visible(Connection& connection, std::span<const Xid> xids) {
+  const Result result = connection.query(
+      "SELECT pg_snapshot_xmax(s), running FROM pg_current_snapshot() s "
+      "LEFT JOIN LATERAL pg_snapshot_xip(s) running ON true");
+  // The stream gives only the low 32 bits of a transaction's number.
+  const auto next = static_cast<Xid>(result.front().integer(0));
+  std::set<Xid> running;
+  for (const Row& row : result) running.insert(static_cast<Xid>(row.integer(1)));
+  return std::ranges::all_of(xids, [&](Xid xid) {
+    return static_cast<std::int32_t>(xid - next) < 0 && !running.contains(xid);
+  });
+}
+
+std::vector<Xid> rolled_back_among(Connection& connection, std::span<const Xid> xids) {
+  // Each is widened to the 64-bit number that is nearest to the present one.
+  const Result result = connection.query(R"(
+    SELECT x FROM unnest($1::int8[]) x,
+      CAST(pg_snapshot_xmax(pg_current_snapshot())::text AS int8) present
+    WHERE pg_xact_status((present + ((x - present + 2147483648) & 4294967295) - 2147483648)
+                         ::text::xid8) = 'aborted')",
+                                         {fmt::format("{{{}}}", fmt::join(xids, ","))});
+  std::vector<Xid> found;
+  for (const Row& row : result) found.push_back(static_cast<Xid>(row.integer(0)));
+  return found;
+}
+
+Writers open_writers(Connection& connection) {
+  // Locks are released only after the commit is visible. Vacuum and index builds take weaker
+  // ones, and write no rows.
+  const Result result = connection.query(R"(
+    WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
+    SELECT t.relation, t.virtualtransaction, x.transactionid
+    FROM locks t
+    LEFT JOIN locks x ON x.virtualtransaction = t.virtualtransaction
+      AND x.locktype = 'transactionid' AND x.mode = 'ExclusiveLock'
+    WHERE t.locktype = 'relation' AND t.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
+      AND t.database = (SELECT oid FROM pg_database WHERE datname = current_database()))");
+  Writers writers;
+  for (const Row& row : result) {
+    writers[row.oid(0)].insert(row.text(1));
+    if (row.cell(2)) writers[row.oid(0)].insert(row.text(2));
+  }
+  return writers;
+}
+
+TransactionSpan open_transactions(Connection& connection) {
+  // A snapshot stops at the last transaction that has ended. Its age counts the later ones.
+  const Result result = connection.query(
+      "SELECT pg_snapshot_xmin(s), pg_snapshot_xmax(s), age(pg_snapshot_xmax(s)::xid) "
+      "FROM pg_current_snapshot() s");
+  const Row& row = result.front();
+  return {row.integer(0), row.integer(1) + row.integer(2)};
+}
+
+bool would_be_synchronous(Connection& connection) {
+  constexpr const char* kQuery = R"sql(
+    SELECT FROM regexp_matches(current_setting('synchronous_standby_names'),
+                               '"([^"]*)"|([^\s,()"]+)', 'g') word
+    WHERE lower(coalesce(word[1], word[2])) IN ('*', lower(current_setting('application_name'))))sql";
+  return !connection.query(kQuery).empty();
+}
+
+bool try_lock(Connection& connection, const std::string& name) {
+  return connection
+      .query(fmt::format("SELECT pg_try_advisory_lock({}, {})", kLockClass, lock_key(name)))
+      .front()
+      .flag(0);
+}
+
+bool holds_lock(Connection& connection, int pid, const std::string& name) {
+  return !connection
+              .query(fmt::format("SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted"
+                                 " AND pid = {} AND classid = {} AND objid::int8 = {}",
+                                 pid, kLockClass, lock_key(name)))
+              .empty();
+}
+
+}  // namespace walferry::postgres

@@ -1,0 +1,150 @@
+#include "postgres/catalog/types.h"
+
+#include <fmt/core.h>
+
+#include "postgres/client/sql.h"
+
+namespace walferry::postgres {
+namespace {
+
+constexpr const char* kTypes = R"(
+  WITH RECURSIVE edges(whole, part) AS (
+    SELECT 0::oid, unnest($1::oid[])
+    UNION
+    SELECT t.oid, inside.part FROM edges JOIN pg_type t ON t.oid = edges.part, LATERAL (
+      SELECT t.typbasetype
+      UNION ALL SELECT t.typelem
+      UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+      UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0
+    ) inside(part) WHERE inside.part <> 0)
+  SELECT whole, t.oid, t.typbasetype, t.typtypmod,
+    CASE WHEN t.typoutput = 'array_out'::regproc AND t.typdelim = ',' THEN t.typelem END,
+    t.typrelid, t.typtype = 'e',
+    (SELECT string_agg(attnum || ':' || atttypid, ',' ORDER BY attnum) FROM pg_attribute
+     WHERE attrelid = t.typrelid AND attnum > 0)
+  FROM edges JOIN pg_type t ON t.oid = edges.part ORDER BY whole, t.oid)";
+
+// The numbers are those of pg_type, which never change for built-in types.
+Kind builtin_kind(Oid type) {
+  switch (type) {
+    case 16: return Kind::kBool;
+    case 17: return Kind::kBytes;
+    case 20: return Kind::kInt64;
+    case 21: return Kind::kInt16;
+    case 23: return Kind::kInt32;
+    case 26:
+    case 28:
+    case 29: return Kind::kUInt32;
+    case 5069: return Kind::kUInt64;
+    case 700: return Kind::kFloat32;
+    case 701: return Kind::kFloat64;
+    case 790: return Kind::kMoney;
+    case 1700: return Kind::kNumeric;
+    case 19:
+    case 25:
+    case 1042:
+    case 1043: return Kind::kText;
+    case 1082: return Kind::kDate;
+    case 1083: return Kind::kTime;
+    case 1114: return Kind::kTimestamp;
+    case 1184: return Kind::kTimestampTz;
+    case 2950: return Kind::kUuid;
+    case 114:
+    case 3802: return Kind::kJson;
+    default: return Kind::kOther;
+  }
+}
+
+// Above a 4-byte header, the modifier has the precision in its high half and the scale as an
+// 11-bit signed number.
+void read_numeric_modifier(std::int32_t modifier, Type& type) {
+  constexpr std::int32_t kHeader = 4;
+  if (modifier < kHeader) return;
+  const std::int32_t packed = modifier - kHeader;
+  type.precision = packed >> 16;
+  type.scale = ((packed & 0x7FF) ^ 0x400) - 0x400;
+}
+
+}  // namespace
+
+TypeCatalog::TypeCatalog(Connection& connection, const std::set<Oid>& types)
+    : money_(connection.money()) {
+  std::set<Oid> enums;
+  for (const Row& row : connection.query(kTypes, {number_array(types)})) {
+    if (row.oid(0) != 0) entries_[row.oid(0)].parts.push_back(row.oid(1));
+    Entry& found = entries_[row.oid(1)];
+    found.base = row.oid(2);
+    found.base_modifier = static_cast<std::int32_t>(row.integer(3));
+    found.element = row.oid(4);
+    found.relation = row.oid(5);
+    found.is_enum = row.flag(6);
+    found.attributes = row.text(7);
+    if (found.is_enum) enums.insert(row.oid(1));
+  }
+  if (enums.empty()) return;
+  for (const Row& row : connection.query(
+           "SELECT enumtypid, oid, enumlabel FROM pg_enum WHERE enumtypid = ANY($1::oid[])",
+           {number_array(enums)})) {
+    entries_[row.oid(0)].labels[row.oid(1)] = row.text(2);
+  }
+}
+
+const TypeCatalog::Entry& TypeCatalog::entry(Oid type) const {
+  return entries_.at(type);
+}
+
+void TypeCatalog::strip_domains(Oid& type, std::int32_t& modifier) const {
+  while (entry(type).base != 0) {
+    if (modifier < 0) modifier = entry(type).base_modifier;
+    type = entry(type).base;
+  }
+}
+
+std::string TypeCatalog::definition(Oid type) const {
+  std::string text = entry(type).attributes;
+  if (builtin_kind(type) == Kind::kMoney && money_.scale != values::kUsualMoneyScale)
+    text += money_.locale;
+  for (const auto& [oid, label] : entry(type).labels) {
+    text += fmt::format("{}={};", oid, quote_literal(label));
+  }
+  for (const Oid part : entry(type).parts) text += definition(part);
+  return text;
+}
+
+void TypeCatalog::add_row_types(Oid type, std::set<Oid>& relations) const {
+  if (entry(type).relation != 0) relations.insert(entry(type).relation);
+  for (const Oid part : entry(type).parts) add_row_types(part, relations);
+}
+
+void TypeCatalog::describe(SourceColumn& column) const {
+  add_row_types(column.type_oid, column.row_types);
+  Oid type = column.type_oid;
+  std::int32_t modifier = column.type_modifier;
+  strip_domains(type, modifier);
+  if (entry(type).is_enum) {
+    column.labels = entry(type).labels;
+  } else {
+    column.inner_types = definition(type);
+  }
+  if (entry(type).element != 0) {
+    column.type.array = true;
+    type = entry(type).element;
+    strip_domains(type, modifier);
+  }
+  column.type.kind = entry(type).is_enum ? Kind::kEnum : builtin_kind(type);
+  if (column.type.kind == Kind::kNumeric) read_numeric_modifier(modifier, column.type);
+  if (column.type.kind == Kind::kMoney && money_.scale != values::kUsualMoneyScale) {
+    column.type.precision = values::kMoneyPrecision;
+    column.type.scale = money_.scale;
+  }
+}
+
+std::set<Oid> TypeCatalog::composites() const {
+  std::set<Oid> relations;
+  for (const auto& [oid, found] : entries_) {
+    if (found.relation != 0) relations.insert(found.relation);
+  }
+  return relations;
+}
+
+}  // namespace walferry::postgres

@@ -1,0 +1,170 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <forward_list>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/row_batch.h"
+#include "model/version.h"
+#include "postgres/client/charset.h"
+#include "postgres/client/copy_rows.h"
+#include "postgres/client/login.h"
+#include "postgres/client/money.h"
+#include "postgres/client/refused.h"
+
+struct pg_result;
+
+namespace walferry::postgres {
+
+using Oid = std::uint32_t;
+using Xid = std::uint32_t;
+
+struct Endpoint {
+  std::string url;  // Holds secrets.
+  // How long the server may stay silent, and a statement may run.
+  std::chrono::milliseconds timeout{60'000};
+  // Ends every wait with a kTransient error.
+  std::stop_token abort;
+  // Whether a SQL_ASCII database's keys and names must become valid UTF-8.
+  bool utf8_keys = false;
+};
+
+// One row of a Result, which must outlive it.
+class Row {
+ public:
+  Row(const pg_result* result, int row, const Charset* charset)
+      : result_(result), row_(row), charset_(charset) {}
+
+  // What can be sent back to the server is a key. A table's other columns are values.
+  [[nodiscard]] Cell cell(int column, Charset::Use use = Charset::Use::kKey) const;
+  // These read NULL as empty, zero or false.
+  [[nodiscard]] std::string text(int column) const;
+  [[nodiscard]] std::int64_t integer(int column) const;
+  [[nodiscard]] Oid oid(int column) const { return static_cast<Oid>(integer(column)); }
+  [[nodiscard]] bool flag(int column) const { return cell(column) == "t"; }
+  [[nodiscard]] char letter(int column) const;
+  [[nodiscard]] Lsn lsn(int column) const;
+
+ private:
+  const pg_result* result_;
+  int row_;
+  const Charset* charset_;
+  mutable std::forward_list<std::string> decoded_;
+};
+
+class Result {
+ public:
+  Result(pg_result* result, const Charset* charset);
+
+  [[nodiscard]] bool empty() const { return rows_.empty(); }
+  [[nodiscard]] auto begin() const { return rows_.begin(); }
+  [[nodiscard]] auto end() const { return rows_.end(); }
+  [[nodiscard]] const Row& front() const { return rows_.at(0); }
+
+ private:
+  std::unique_ptr<pg_result, void (*)(pg_result*)> result_;
+  std::vector<Row> rows_;
+};
+
+// A libpq connection whose text formats are pinned and whose waits are bounded. It throws Error:
+// kTransient once it is broken, and a kRejected Refused for a statement that the server refuses.
+// Statements, parameters and results are UTF-8; what a COPY brings is for `charset` to decode. One
+// thread at a time may use it.
+class Connection {
+ public:
+  enum class Purpose : std::uint8_t { kQueries, kReplication };
+  using Parameters = std::vector<std::string>;
+  // Called about ten times a second while a statement runs that may take any time.
+  using Patience = std::function<void()>;
+
+  explicit Connection(Endpoint endpoint, Purpose purpose = Purpose::kQueries);
+  ~Connection();
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  // Gives `idle` with the endpoint's abort, or a new connection if it is null or has been closed.
+  [[nodiscard]] static std::unique_ptr<Connection> reuse(std::unique_ptr<Connection> idle,
+                                                         Endpoint endpoint, Purpose purpose);
+
+  // Without parameters there may be several statements; the result is the last one's.
+  Result query(const std::string& sql, const Parameters& parameters = {});
+  Result query_patiently(const std::string& sql, const Patience& patience);
+  // Hands over rows as they come. If `visit` returns false, the rest are given up and the
+  // connection is closed, which is the one way to cancel that cannot hit a later statement.
+  void query_rows(const std::string& sql, const Parameters& parameters,
+                  const std::function<bool(const Row&)>& visit);
+
+  // The last statement opens a COPY from the server, or one in both directions.
+  void start_copy(const std::string& sql, const Patience& patience = {});
+  enum class Copy : std::uint8_t { kData, kNothingYet, kEnded };
+  // Does not wait. `data` is valid until the next call.
+  Copy read_copy(std::string_view& data);
+  // Hands over the rows, some at a time, until the COPY ends.
+  void drain_copy(const CopyRowBuffer::Visit& visit, const Patience& patience = {});
+  void write_copy(std::string_view data);
+  void end_copy();
+  // Whether anything arrived within `limit`. It ends sooner if `wakeup` becomes readable.
+  bool wait_readable(std::chrono::milliseconds limit, int wakeup = -1);
+
+  // Null if the database's text needs no decoding.
+  [[nodiscard]] const Charset* charset() const { return charset_; }
+  [[nodiscard]] const MoneyFormat& money() const { return money_; }
+  [[nodiscard]] bool broken() const { return broken_; }
+  [[nodiscard]] bool in_transaction() const;
+  // As in 150018.
+  [[nodiscard]] int server_version() const;
+  [[nodiscard]] int backend_pid() const;
+  [[nodiscard]] int socket() const;
+  [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+
+ private:
+  using ResultPtr = std::unique_ptr<pg_result, void (*)(pg_result*)>;
+
+  void set_up(Purpose purpose);
+  void send(const std::string& sql, const Parameters& parameters);
+  void flush();
+  [[nodiscard]] std::string decoded(const char* message) const;
+  void await_input(const Patience& patience);
+  ResultPtr next_result(const Patience& patience);
+  Result finish(const Patience& patience);
+  [[noreturn]] void refuse(const pg_result* result);
+  [[noreturn]] void give_up(const std::string& reason);
+
+  Endpoint endpoint_;
+  Handle connection_;
+  const Charset* charset_ = nullptr;
+  MoneyFormat money_;
+  std::unique_ptr<char, void (*)(void*)> copy_data_;
+  bool copy_is_binary_ = false;
+  bool broken_ = false;
+};
+
+// The two that a source's session starts with. Either may be null.
+struct ConnectionPair {
+  std::unique_ptr<Connection> queries;
+  std::unique_ptr<Connection> replication;
+};
+
+// Rolls back unless it is committed.
+class Transaction {
+ public:
+  Transaction(Connection& connection, const std::string& begin);
+  ~Transaction();
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+
+  void commit();
+
+ private:
+  Connection& connection_;
+};
+
+}  // namespace walferry::postgres

@@ -1,0 +1,141 @@
+#include "postgres/client/login.h"
+
+#include <libpq-fe.h>
+
+#include <array>
+#include <string_view>
+
+#include "postgres/client/refused.h"
+
+namespace walferry::postgres {
+namespace {
+
+using Options = std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)>;
+
+// libpq puts this after the severity of what a server has said.
+constexpr std::string_view kServerSays = ":  ";
+
+struct Cause {
+  std::string_view sign;
+  const char* fix;
+};
+
+constexpr const char* kPassword =
+    "check the user and password in the source's URL, PGPASSWORD or ~/.pgpass";
+constexpr const char* kReplication = "run ALTER ROLE ... REPLICATION for this role";
+constexpr const char* kMissing = "check the database and user in the source's URL";
+
+// Words tell more than a SQLSTATE does, but the server's may be in any language.
+constexpr std::array kByWords = {
+    Cause{"authentication failed", kPassword},
+    Cause{"no password supplied", kPassword},
+    Cause{"pg_hba.conf", "allow this role and host in the server's pg_hba.conf"},
+    Cause{"certificate", "check sslmode, sslrootcert, sslcert and the host in the source's URL"},
+    Cause{"does not support SSL", "turn on ssl on the server, or change sslmode in the URL"},
+    Cause{"does not exist", kMissing},
+    Cause{"replication role", kReplication},
+    Cause{"start WAL sender", kReplication},
+    Cause{"permission denied", "grant this role CONNECT on the database"},
+    Cause{"not permitted to log in", "run ALTER ROLE ... LOGIN for this role"},
+};
+constexpr std::array kByCode = {
+    Cause{"28P01", kPassword},
+    Cause{"28000", "check that the URL's role exists, has LOGIN, and is allowed in pg_hba.conf"},
+    Cause{"3D000", kMissing},
+    Cause{sqlstate::kInsufficientPrivilege,
+          "grant this role CONNECT on the database, and run ALTER ROLE ... REPLICATION for it"},
+};
+
+Handle connect(const std::string& url, bool replication, const std::string& options) {
+  // What comes before dbname is a default that the URL may override.
+  const std::array<const char*, 9> keys = {
+      "fallback_application_name", "connect_timeout", "keepalives_idle",
+      "target_session_attrs",      "dbname",          "replication",
+      "client_encoding",           "options",         nullptr};
+  // SQL_ASCII means no conversion, which every database can do.
+  const std::array<const char*, 9> values = {
+      "walferry",  "10",
+      "30",        names_several_hosts(url) ? "primary" : nullptr,
+      url.c_str(), replication ? "database" : "false",
+      "SQL_ASCII", options.empty() ? nullptr : options.c_str(),
+      nullptr};
+  return {PQconnectdbParams(keys.data(), values.data(), 1), PQfinish};
+}
+
+// libpq gives a refusal's SQLSTATE only in its message, and only if it was told to beforehand. So
+// this tries again, which may succeed.
+std::string code_of_another_try(PGconn* connection) {
+  constexpr std::size_t kCodeSize = 5;
+  const PGVerbosity usual = PQsetErrorVerbosity(connection, PQERRORS_SQLSTATE);
+  PQreset(connection);
+  PQsetErrorVerbosity(connection, usual);
+  const std::string message = PQerrorMessage(connection);
+  const std::size_t at = message.rfind(kServerSays);
+  return at == std::string::npos ? "" : message.substr(at + kServerSays.size(), kCodeSize);
+}
+
+}  // namespace
+
+Handle log_in(const std::string& url, bool replication, const std::string& options) {
+  Handle connection = connect(url, replication, options);
+  if (PQstatus(connection.get()) == CONNECTION_OK) return connection;
+
+  const std::string said = PQerrorMessage(connection.get());
+  const std::string message = one_line(said.c_str());
+  for (const auto& [words, fix] : kByWords) {
+    if (message.find(words) != std::string::npos) fail(Fault::kConfig, "{}; {}", message, fix);
+  }
+  const std::string code =
+      said.find(kServerSays) == std::string::npos ? "" : code_of_another_try(connection.get());
+  if (PQstatus(connection.get()) == CONNECTION_OK) return connection;
+  if (code == sqlstate::kTransactionTimeout && options.empty()) {
+    return log_in(url, replication, options_without_timeouts(connection.get()));
+  }
+  for (const auto& [known, fix] : kByCode) {
+    if (code == known) fail(Fault::kConfig, "{}; {}", message, fix);
+  }
+  throw Refused(Fault::kTransient, "cannot reach PostgreSQL: " + message, code);
+}
+
+std::string options_without_timeouts(pg_conn* connection) {
+  std::string text;
+  const Options options(PQconninfo(connection), PQconninfoFree);
+  for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
+       ++option) {
+    if (std::string_view(option->keyword) == "options" && option->val != nullptr) {
+      text = option->val;
+    }
+  }
+  text += " -c statement_timeout=0 -c idle_session_timeout=0 -c lock_timeout=0";
+  // No version is known if this very timeout has ended the login.
+  const int version = PQserverVersion(connection);
+  return version == 0 || version >= 170000 ? text + " -c transaction_timeout=0" : text;
+}
+
+bool names_several_hosts(const std::string& url) {
+  const Options options(PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+  for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
+       ++option) {
+    if (std::string_view(option->keyword).starts_with("host") && option->val != nullptr &&
+        std::string_view(option->val).find(',') != std::string_view::npos) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string one_line(const char* message) {
+  std::string line;
+  for (const char c : std::string_view(message == nullptr ? "" : message)) {
+    const bool space = c == '\n' || c == '\t' || c == ' ';
+    if (!space) {
+      line += c;
+    } else if (!line.empty() && line.back() != ' ') {
+      line += ' ';
+    }
+  }
+  if (!line.empty() && line.back() == ' ') line.pop_back();
+  return line;
+}
+
+}  // namespace walferry::postgres

@@ -1,0 +1,321 @@
+#include "postgres/table/copy.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "postgres/table/range_query.h"
+#include "postgres/catalog/server.h"
+#include "postgres/client/sql.h"
+
+namespace walferry::postgres {
+namespace {
+
+// Each is a scan of the leaf.
+constexpr std::uint64_t kMostHashRanges = 16;
+
+char unescape(char c) {
+  switch (c) {
+    case 'b': return '\b';
+    case 'f': return '\f';
+    case 'n': return '\n';
+    case 'r': return '\r';
+    case 't': return '\t';
+    case 'v': return '\v';
+    default: return c;
+  }
+}
+
+Cell read_escaped(std::string_view field, std::string& scratch) {
+  if (field == "\\N") return std::nullopt;
+  scratch.clear();
+  for (std::size_t slash = field.find('\\');
+       slash != std::string_view::npos && slash + 1 < field.size(); slash = field.find('\\')) {
+    scratch.append(field.substr(0, slash));
+    scratch += unescape(field[slash + 1]);
+    field.remove_prefix(slash + 2);
+  }
+  return scratch.append(field);
+}
+
+std::size_t add_escaped(std::string_view line, RowBatch& rows, std::string& scratch) {
+  for (std::size_t count = 1;; ++count) {
+    const std::string_view field = line.substr(0, line.find('\t'));
+    rows.add(field.find('\\') == std::string_view::npos ? field : read_escaped(field, scratch));
+    if (field.size() == line.size()) return count;
+    line.remove_prefix(field.size() + 1);
+  }
+}
+
+void add_decoded(const Charset& charset, const CopyRequest& request, const RowBatch& from,
+                 RowBatch& rows) {
+  std::string scratch;
+  for (std::size_t row = 0; row < from.rows(); ++row) {
+    rows.add_row(from.version(row), false);
+    for (std::size_t column = 0; column < request.columns.size(); ++column) {
+      if (const auto number = from.number(row, column)) {
+        rows.add_number(*number);
+        continue;
+      }
+      const Cell text = from.cell(row, column);
+      const bool key = std::ranges::count(request.key, request.columns[column].id) != 0;
+      rows.add(text
+                   ? charset.decode(*text, key ? Charset::Use::kKey : Charset::Use::kValue, scratch)
+                   : text);
+    }
+  }
+}
+
+// Copies a range in the format that suits its columns.
+class RangeReader {
+ public:
+  struct Read {
+    // Above all that was read.
+    Lsn position = 0;
+    Checksum checksum = 0;
+  };
+
+  RangeReader(Connection& connection, const CopyRequest& request)
+      : connection_(connection), request_(request) {}
+
+  // Gives `take` the messages of the COPY. Where they may be another table's, it calls `discard`
+  // and starts over. None if the leaf was rewritten or dropped.
+  template <typename Take>
+  std::optional<Read> read(const Extent& extent, std::uint64_t index, const Take& take,
+                           const std::function<void()>& discard) {
+    for (ReadTries tries;; discard()) {
+      const auto access =
+          TableAccess::find(connection_, {request_.table, extent.leaf, request_.filtered_by});
+      if (!access) return std::nullopt;
+      try {
+        const auto result = try_read(RangeQuery(request_, *access, extent, index), extent, take);
+        if (!result || access->is_current(connection_)) return result;
+      } catch (const Error& error) {
+        if (tries.waits_out(error)) continue;
+        if (connection_.broken() || access->is_current(connection_)) throw;
+      }
+      tries.outdated();
+    }
+  }
+
+  // Adds the rows of messages from `read`.
+  void add(CopyRows lines, RowBatch& rows) {
+    if (connection_.charset() == nullptr) {
+      parse(lines, rows);
+      return;
+    }
+    undecoded_.clear();
+    parse(lines, undecoded_);
+    add_decoded(*connection_.charset(), request_, undecoded_, rows);
+  }
+
+ private:
+  void parse(CopyRows lines, RowBatch& rows) {
+    if (binary_) {
+      binary_->add(lines, request_.version, rows);
+      return;
+    }
+    for (const std::string_view line : lines) add_copy_line(line, request_.version, rows, scratch_);
+  }
+
+  template <typename Take>
+  std::optional<Read> try_read(const RangeQuery& range, const Extent& extent, const Take& take) {
+    Transaction transaction(connection_, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+    if (!request_.snapshot.empty()) {
+      connection_.query("SET TRANSACTION SNAPSHOT " + quote_literal(request_.snapshot));
+    }
+    connection_.query(range.settings());
+    binary_ = binary_reader(range);
+    connection_.start_copy(
+        fmt::format("COPY ({}) TO STDOUT{}", range.rows(), binary_ ? " (FORMAT binary)" : ""),
+        range.patience());
+    const auto check_and_take = [&](CopyRows lines) {
+      std::size_t largest = 0;
+      for (const std::string_view line : lines) largest = std::max(largest, line.size());
+      if (largest > request_.max_row_size) {
+        throw Error(Fault::kRejected, large_row(largest, request_.max_row_size));
+      }
+      take(lines);
+    };
+    connection_.drain_copy(check_and_take, range.patience());
+    const Checksum checksum =
+        request_.polled.contains(extent.leaf) ? range.checksum(connection_) : 0;
+    // Asked while the COPY's lock is held: a rewrite hides every row from an older snapshot.
+    const Result after =
+        connection_.query(fmt::format("SELECT pg_relation_filenode($1::oid), {}", kLogEnd),
+                          {std::to_string(extent.leaf == 0 ? request_.table : extent.leaf)});
+    transaction.commit();
+    if (extent.file != 0 && after.front().oid(0) != extent.file) return std::nullopt;
+    return Read{after.front().lsn(1), checksum};
+  }
+
+  // None where it takes text. The query locks the table, so the types stay as they are until the
+  // transaction ends.
+  std::optional<BinaryRowReader> binary_reader(const RangeQuery& range) {
+    if (!BinaryRowReader::suits(request_.columns)) return std::nullopt;
+    std::vector<std::string> functions;
+    for (const Row& row : connection_.query(range.type_functions()))
+      functions.push_back(row.text(0));
+    return BinaryRowReader::make(request_.columns, functions);
+  }
+
+  Connection& connection_;
+  const CopyRequest& request_;
+  std::optional<BinaryRowReader> binary_;
+  std::string scratch_;
+  RowBatch undecoded_{request_.columns.size()};
+};
+
+void hash_ranges(Extent& extent) {
+  extent.by_hash = true;
+  extent.pages = std::max<std::uint64_t>(extent.pages, 1);
+  extent.pages_per_range =
+      std::max(extent.pages_per_range, (extent.pages + kMostHashRanges - 1) / kMostHashRanges);
+}
+
+std::optional<Extent> measure_pages(Connection& connection, Oid leaf, std::size_t rows_per_range) {
+  const Result result = connection.query(
+      "SELECT pg_relation_size(oid) / size, pg_relation_filenode(oid),"
+      "  CASE WHEN reltuples > 0 AND relpages > 0 THEN ceil(reltuples / relpages)"
+      "    ELSE (SELECT size / (28 + sum(CASE WHEN attlen > 0 THEN attlen ELSE 16 END))"
+      "          FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0) END::int8,"
+      "  coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0), size "
+      "FROM pg_class c, CAST(current_setting('block_size') AS int8) size WHERE oid = $1",
+      {std::to_string(leaf)});
+  if (result.empty() || !result.front().cell(0)) return std::nullopt;
+  const Row& row = result.front();
+  const auto number = [&](int column) { return static_cast<std::uint64_t>(row.integer(column)); };
+  Extent extent{leaf, row.oid(1), number(0), 1};
+  const std::uint64_t by_rows = rows_per_range / std::max<std::uint64_t>(number(2), 1);
+  // Wide rows make for shorter ranges, so that a range's transaction stays short.
+  const std::uint64_t page_bytes =
+      number(4) + (number(3) / std::max<std::uint64_t>(extent.pages, 1));
+  extent.pages_per_range =
+      std::max<std::uint64_t>(std::min(by_rows, 4 * kBatchBytes / page_bytes), 1);
+  // A scrap at the end would cost a transaction and a part, so the other ranges share it.
+  const std::uint64_t whole = extent.pages / extent.pages_per_range;
+  if (whole > 0 && extent.pages % extent.pages_per_range < extent.pages_per_range / 8) {
+    extent.pages_per_range = (extent.pages + whole - 1) / whole;
+  }
+  return extent;
+}
+
+}  // namespace
+
+std::optional<Extent> measure(Connection& connection, const CopyRequest& request, Oid leaf,
+                              std::size_t rows_per_range) {
+  const auto access = TableAccess::find(connection, {request.table, leaf});
+  std::optional<Extent> extent = measure_pages(connection, leaf, rows_per_range);
+  if (!access || !extent) return std::nullopt;
+  if (!access->has_pages() || request.polled.contains(leaf)) hash_ranges(*extent);
+  return extent;
+}
+
+Extent whole_table(std::span<const Extent> leaves) {
+  Extent whole{.pages = 1};
+  std::uint64_t ranges = 0;
+  for (const Extent& leaf : leaves) {
+    whole.pages = std::max(whole.pages, leaf.pages);
+    ranges += leaf.ranges();
+  }
+  ranges = std::max<std::uint64_t>(ranges, 1);
+  whole.pages_per_range = (whole.pages + ranges - 1) / ranges;
+  if (std::ranges::any_of(leaves, &Extent::by_hash)) hash_ranges(whole);
+  return whole;
+}
+
+Checksum polled_checksum(Connection& connection, const CopyRequest& request,
+                         std::size_t rows_per_range) {
+  Checksum sum = 0;
+  for (const Oid leaf : request.polled) {
+    const auto access = TableAccess::find(connection, {request.table, leaf, request.filtered_by});
+    std::optional<Extent> extent = measure_pages(connection, leaf, rows_per_range);
+    if (!access || !extent) continue;
+    // An extension may keep a leaf's rows elsewhere, and then they have no ctid.
+    if (!access->has_pages() || request.compressed.contains(leaf)) extent = {leaf, 0, 1, 1, true};
+    for (std::uint64_t index = 0; index < extent->ranges(); ++index) {
+      const RangeQuery range(request, *access, *extent, index);
+      Transaction transaction(connection, "BEGIN READ ONLY");
+      connection.query(range.settings());
+      sum += range.checksum(connection);
+      transaction.commit();
+    }
+  }
+  return sum;
+}
+
+std::string large_row(std::size_t size, std::size_t limit) {
+  return fmt::format(
+      "a row of {} bytes is past the limit of {}; raise stream.max_row_size, or leave the large "
+      "column out with exclude_columns",
+      size, limit);
+}
+
+void add_copy_line(std::string_view line, Version version, RowBatch& rows, std::string& scratch) {
+  if (line.ends_with('\n')) line.remove_suffix(1);
+  rows.add_row(version, false);
+  const bool escapes = line.find('\\') != std::string_view::npos;
+  if ((escapes ? add_escaped(line, rows, scratch) : rows.add_separated(line, '\t')) !=
+      rows.width()) {
+    fail(Fault::kRejected, "COPY sent a row that does not have {} columns", rows.width());
+  }
+}
+
+std::string export_snapshot(Connection& connection) {
+  return connection
+      .query(
+          "SET idle_in_transaction_session_timeout = 0;"
+          "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_export_snapshot()")
+      .front()
+      .text(0);
+}
+
+std::optional<Checksum> copy_range(Connection& connection, const CopyRequest& request,
+                                   const Extent& extent, std::uint64_t index,
+                                   SpoolSpace& spool_space, const RangeSink& sink) {
+  std::optional<Spool> overflow(spool_space);
+  RangeReader reader(connection, request);
+  bool has_rows = false;
+  const auto add = [&](CopyRows lines) {
+    RowBatch* const rows = sink.room();
+    if (rows == nullptr) return false;
+    reader.add(lines, *rows);
+    has_rows = has_rows || !rows->empty();
+    return true;
+  };
+  const auto take = [&](CopyRows lines) {
+    if (add(lines)) return;
+    for (const std::string_view line : lines) overflow->append(0, line);
+  };
+  const auto read = reader.read(extent, index, take, [&] {
+    overflow.emplace(spool_space);
+    sink.discard();
+  });
+  if (!read) return std::nullopt;
+  if (!has_rows) return read->checksum;
+
+  const Lsn durable = make_durable(connection, read->position);
+  overflow->replay([&](std::uint64_t, std::string_view line) {
+    while (!add({&line, 1})) sink.store(durable);
+  });
+  sink.store(durable);
+  return read->checksum;
+}
+
+bool scan_range(Connection& connection, const CopyRequest& request, const Extent& extent,
+                std::uint64_t index, const std::function<void(const RowBatch&)>& visit) {
+  // Small enough to stay in the processor's cache.
+  constexpr std::size_t kScanBytes = std::size_t{128} << 10;
+  RowBatch rows(request.columns.size());
+  RangeReader reader(connection, request);
+  const auto take = [&](CopyRows lines) {
+    reader.add(lines, rows);
+    if (rows.bytes() < kScanBytes) return;
+    visit(rows);
+    rows.clear();
+  };
+  const auto read = reader.read(extent, index, take, [&] { rows.clear(); });
+  visit(rows);
+  return read.has_value();
+}
+
+}  // namespace walferry::postgres

@@ -1,0 +1,158 @@
+#include "postgres/table/lookup.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+
+#include "base/error.h"
+#include "postgres/client/sql.h"
+
+namespace walferry::postgres {
+namespace {
+
+constexpr std::size_t kKeysPerLookup = 2000;
+constexpr std::size_t kBytesPerLookup = std::size_t{8} << 20;
+// Each key may be in another partition, whose indexes are locked with it. This many stay near the
+// share of the lock table that the server sets aside for one transaction.
+constexpr std::size_t kKeysPerPrunedStatement = 24;
+
+struct Statement {
+  std::string sql;
+  Connection::Parameters parameters;
+};
+
+class Lookup {
+ public:
+  Lookup(const LookupRequest& request, const TableAccess& access, const RowBatch& keys)
+      : request_(request), access_(access), keys_(keys) {}
+
+  FoundRows read(Connection& connection, std::size_t first) const {
+    const std::size_t last = std::min(first + kKeysPerLookup, keys_.rows());
+    FoundRows found{RowBatch(request_.columns.size()), {}, first};
+    // One statement runs even for no keys, so that a refusal of the table itself shows.
+    do {
+      // With many keys in few partitions, one join is far quicker and locks little more.
+      const bool joins =
+          request_.leaves <= kMostLeavesAtOnce && last - first > 4 * kKeysPerPrunedStatement;
+      const bool prunes = access_.partitioned() && found.end < last && !joins;
+      const std::size_t begin = found.end;
+      found.end = prunes ? std::min(begin + kKeysPerPrunedStatement, last) : last;
+      const Statement statement = prunes ? pruned(begin, found.end) : joined(begin, found.end);
+      // A transaction for each statement, so that the partitions' locks do not add up. It only
+      // reads, so its end needs no commit.
+      const Transaction transaction(connection, "BEGIN READ ONLY");
+      connection.query(access_.lock());
+      connection.query_rows(statement.sql, statement.parameters, [&](const Row& row) {
+        return take(row, begin + static_cast<std::size_t>(row.integer(0)) - 1, found);
+      });
+    } while (found.end < last && found.rows.bytes() < kBytesPerLookup);
+    return found;
+  }
+
+ private:
+  // Returns whether there is room for more.
+  bool take(const Row& row, std::size_t place, FoundRows& found) const {
+    if (found.rows.bytes() >= kBytesPerLookup && place != found.places.back()) {
+      found.end = place;
+      return false;
+    }
+    found.places.push_back(place);
+    found.rows.add_row({}, false);
+    for (std::size_t column = 0; column < found.rows.width(); ++column) {
+      const bool key = std::ranges::count(request_.key, request_.columns[column]) != 0;
+      found.rows.add(
+          row.cell(static_cast<int>(column) + 1, key ? Charset::Use::kKey : Charset::Use::kValue));
+    }
+    return true;
+  }
+
+  // `value` gives SQL for the text of each part of the key.
+  template <typename Value>
+  [[nodiscard]] std::string select(const std::string& place, const Value& value) const {
+    std::string sql = "SELECT " + place;
+    for (const ColumnId id : request_.columns) {
+      const TableAccess::Column* column = access_.column(id);
+      sql += ", " + (column == nullptr ? "NULL" : column->name);
+    }
+    sql += " " + access_.from_where();
+    for (std::size_t part = 0; part < request_.key.size(); ++part) {
+      const TableAccess::Column& column = access_.required_column(request_.key[part]);
+      sql += fmt::format(" AND {0}::{1} {2} {3}::{1}", column.name, column.base_type, column.equals,
+                         value(part));
+    }
+    // This keeps the planner to one index probe for each key.
+    return sql + (request_.unique ? " LIMIT 1" : "");
+  }
+
+  [[nodiscard]] Statement joined(std::size_t begin, std::size_t end) const {
+    Statement statement;
+    std::string arrays;
+    std::string names;
+    for (std::size_t part = 0; part < keys_.width(); ++part) {
+      ArrayText array;
+      for (std::size_t row = begin; row < end; ++row) array.add(keys_.cell(row, part).value_or(""));
+      statement.parameters.push_back(array.text());
+      arrays += fmt::format("{}${}::text[]", part == 0 ? "" : ", ", part + 1);
+      names += fmt::format("k{}, ", part);
+    }
+    statement.sql = fmt::format(
+        "SELECT found.* FROM unnest({}) WITH ORDINALITY _walferry_key({}place), LATERAL ({}) found "
+        "ORDER BY _walferry_key.place",
+        arrays, names, select("_walferry_key.place", [](std::size_t part) {
+          return fmt::format("_walferry_key.k{}", part);
+        }));
+    return statement;
+  }
+
+  // Only keys that are constants let the planner pass over a partition without locking it.
+  [[nodiscard]] Statement pruned(std::size_t begin, std::size_t end) const {
+    Statement statement;
+    for (std::size_t row = begin; row < end; ++row) {
+      const auto value = [&](std::size_t part) {
+        return quote_literal(keys_.cell(row, part).value_or(""));
+      };
+      statement.sql += fmt::format("{}({})", row == begin ? "" : " UNION ALL ",
+                                   select(std::to_string(row - begin + 1), value));
+    }
+    statement.sql += " ORDER BY 1";
+    return statement;
+  }
+
+  const LookupRequest& request_;
+  const TableAccess& access_;
+  const RowBatch& keys_;
+};
+
+}  // namespace
+
+FoundRows look_up(Pool& pool, const LookupRequest& request, const RowBatch& keys,
+                  std::size_t first) {
+  for (ReadTries tries;;) {
+    std::optional<TableAccess> access;
+    pool.use([&](Connection& source) {
+      access = TableAccess::find(source, request.source, request.key);
+    });
+    if (!access) return {RowBatch(request.columns.size()), {}, keys.rows(), true};
+
+    // A read that is cut short closes its connection, so this takes one for itself.
+    const auto is_current = [&] {
+      bool current = false;
+      pool.use([&](Connection& source) { current = access->is_current(source); });
+      return current;
+    };
+    try {
+      std::optional<FoundRows> found;
+      pool.use(
+          [&](Connection& source) { found = Lookup(request, *access, keys).read(source, first); });
+      if (is_current()) return std::move(*found);
+    } catch (const Error& error) {
+      if (tries.waits_out(error)) continue;
+      if (error.fault() != Fault::kRejected || is_current()) throw;
+    }
+    tries.outdated();
+  }
+}
+
+}  // namespace walferry::postgres

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/error.h"
+#include "base/timing.h"
+#include "model/schema.h"
+#include "postgres/client/connection.h"
+
+namespace walferry::postgres {
+
+// Some of a table's rows, by numbers that no rename changes.
+struct RowSource {
+  // Columns go by this table's numbers.
+  Oid table = 0;
+  // The table itself, a partition or an inheritance child, for the rows that it holds itself. 0 is
+  // for all that `SELECT * FROM table` gives.
+  Oid leaf = 0;
+  // The publication whose row filter applies, or 0.
+  Oid filtered_by = 0;
+};
+
+// SQL for whether row-level security may hide from this role some row of `c`, a row of pg_class.
+// It does not if a policy USING (true) applies and no restrictive one narrows that.
+constexpr const char* kHidesRows = R"((row_security_active(c.oid) AND NOT coalesce((
+  SELECT bool_or(polpermissive AND passes_all) AND bool_and(polpermissive OR passes_all)
+  FROM pg_policy, LATERAL (SELECT CASE WHEN starts_with(polqual::text, '{CONST ')
+    THEN pg_get_expr(polqual, 0) = 'true' ELSE false END) q(passes_all)
+  WHERE polrelid = c.oid AND polcmd IN ('r', '*') AND polqual IS NOT NULL AND EXISTS (
+    SELECT FROM unnest(polroles) r WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(r, 'USAGE') END)),
+  false)))";
+
+constexpr const char* kHiddenRowsProblem =
+    "row-level security would hide rows from walferry; give its role a policy FOR SELECT USING "
+    "(true) and no restrictive one, or BYPASSRLS, or leave the table out with exclude_tables";
+
+// How SQL reaches a RowSource at one moment.
+//
+// SQL knows tables and columns only by name, and by the time that a statement has its lock, a name
+// may have passed to something else. So what was read through this counts only if `is_current` says
+// so afterwards. That compares the catalog rows' versions, and so also sees a rename that was
+// undone.
+class TableAccess {
+ public:
+  struct Column {
+    std::string name;  // Quoted.
+    // For the key's columns: the type under any domains, and the operator that its index has.
+    std::string base_type;
+    std::string equals;
+  };
+
+  // None if the table or the leaf is gone. Throws kRejected if the role cannot see all its rows.
+  [[nodiscard]] static std::optional<TableAccess> find(Connection& connection,
+                                                       const RowSource& source,
+                                                       std::span<const ColumnId> key = {});
+
+  // Outside a transaction.
+  [[nodiscard]] bool is_current(Connection& connection) const;
+
+  // Null for one that has been dropped, or a system column that the role may not read.
+  [[nodiscard]] const Column* column(ColumnId id) const;
+  // Throws kRejected where `column` gives null.
+  [[nodiscard]] const Column& required_column(ColumnId id) const;
+
+  // To begin a read-only transaction with, so that it never waits for a lock while it holds one.
+  [[nodiscard]] const std::string& lock() const { return lock_; }
+  // As in "FROM ONLY app.orders WHERE (...)", to which " AND ..." can be added.
+  [[nodiscard]] const std::string& from_where() const { return from_where_; }
+  // Whether the rows can be picked by ranges of ctid.
+  [[nodiscard]] bool has_pages() const { return has_pages_; }
+  // Whether a statement locks every partition that its constants do not rule out.
+  [[nodiscard]] bool partitioned() const { return partitioned_; }
+
+ private:
+  RowSource source_;
+  std::string stamp_;
+  std::map<ColumnId, Column> columns_;
+  std::string lock_;
+  std::string from_where_;
+  bool has_pages_ = false;
+  bool partitioned_ = false;
+};
+
+// How often a read through a TableAccess is started over.
+class ReadTries {
+ public:
+  // After a read whose access was no longer current. Throws if that keeps happening.
+  void outdated();
+  // Whether the read failed only for a lock that it could not wait for, and is worth another try.
+  [[nodiscard]] bool waits_out(const Error& error) const;
+
+ private:
+  const Clock::time_point began_ = Clock::now();
+  int outdated_ = 0;
+};
+
+}  // namespace walferry::postgres

@@ -1,0 +1,1 @@
+walferry_stage(recovery walferry_plan)

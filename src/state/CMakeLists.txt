@@ -1,0 +1,1 @@
+walferry_stage(state walferry_postgres walferry_destination)

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/schema.h"
+#include "model/version.h"
+#include "state/exclusion_record.h"
+#include "state/gap.h"
+#include "state/ack_tracker.h"
+#include "recovery/replay_check.h"
+#include "state/shape.h"
+#include "plan/desired_table.h"
+#include "postgres/table/copy.h"
+#include "postgres/replication/slot.h"
+
+// All that walferry remembers of a source. It lives in the destination.
+namespace walferry {
+
+struct Checkpoint {
+  std::string system;
+  std::uint32_t timeline = 0;
+  // 0 from just before the slot is created until just after.
+  Position position;
+  // Above all that was read from tables, by loads and by key.
+  Lsn read_horizon = 0;
+  std::string publication;
+  postgres::Oid publication_oid = 0;
+  // A gap stays one until it is mended, though its signs may pass.
+  std::string gap;
+  Gap::Kind gap_kind = Gap::Kind::kMissed;
+  // The copy is known to be wrong, from the start of a gap's reload until its end.
+  bool mending = false;
+  // Stored before any change is taken from it.
+  std::optional<postgres::ServerRun> server;
+  // From when the server is found to have restarted, until the slot has replayed this.
+  std::optional<UnprovenCommit> unproven;
+
+  bool operator==(const Checkpoint&) const = default;
+};
+
+// Numbers from 0 up that are mostly added in order.
+struct RangeSet {
+  std::uint64_t all_below = 0;
+  std::set<std::uint64_t> others;
+
+  void add(std::uint64_t number) {
+    others.insert(number);
+    while (others.erase(all_below) != 0) ++all_below;
+  }
+  [[nodiscard]] bool contains(std::uint64_t number) const {
+    return number < all_below || others.contains(number);
+  }
+  bool operator==(const RangeSet&) const = default;
+};
+
+struct LoadState {
+  Version version;
+  // Of the whole table, so that the floor rises to `version`; or else of new partitions.
+  bool whole = true;
+  // Whether readers have an earlier copy meanwhile.
+  bool reload = false;
+  std::vector<postgres::Oid> leaves;
+  // Measured once the transactions that were open at `version` have ended.
+  std::optional<std::vector<postgres::Extent>> extents;
+  // Ranges are numbered through the extents in order.
+  RangeSet done;
+};
+
+struct TableRecord {
+  TableName source_table;
+  TableSpec spec;
+  Shape shape;
+  // Those that the stream may yet bring, or bring again.
+  std::vector<Layout> earlier_layouts;
+  // Where new partitions were first seen, while the stream may bring rows from before that.
+  std::map<postgres::Oid, Lsn> recent_leaves;
+  std::string target_id;
+  std::uint32_t epoch = 0;
+  Version floor;
+
+  // Changes have been missed. Nothing flows until a load begins.
+  bool stale = true;
+  // The destination may hold versions that this state knows nothing of.
+  bool versions_unknown = true;
+  // The rows from before streaming began are there; not so after a start in stream-only mode.
+  bool loaded = false;
+  std::optional<LoadState> load;
+  std::vector<postgres::Oid> unloaded_leaves;
+  // While it is stale or being reloaded: its table still gets every change, so readers see no hole.
+  bool continuous = false;
+  // Of the polled leaves' rows in the copy; none if that is not certain.
+  std::optional<postgres::Checksum> checksum;
+
+  // DDL that is decided and may not be complete. Each is safe to do again.
+  std::optional<TableSpec> altering_from;
+  bool unexposed = false;
+  bool unswept = false;
+
+  // The next load makes up for all that was under way.
+  void go_stale() {
+    stale = true;
+    continuous = false;
+    load.reset();
+    unloaded_leaves.clear();
+    altering_from.reset();
+  }
+};
+
+// What an operator has asked for.
+struct Requests {
+  bool paused = false;
+  bool resync_all = false;
+  std::set<TableName> resync_tables;
+
+  bool operator==(const Requests&) const = default;
+};
+
+struct SourceRecord {
+  std::optional<Checkpoint> checkpoint;
+  std::map<TableKey, TableRecord> tables;
+  Requests requests;
+  ExclusionRecord exclusions;
+  // Whose record this is, as in TableSpec; empty if it does not say.
+  std::string owner;
+};
+
+}  // namespace walferry

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/schema.h"
+#include "postgres/client/connection.h"
+
+namespace walferry {
+
+// The columns that the stream carries for a table, in order. A Relation message has names but no
+// numbers; matching it to a layout says which column each value belongs to.
+struct Layout {
+  struct Attribute {
+    ColumnId id = 0;
+    std::string name;
+    postgres::Oid type = 0;
+    std::int32_t modifier = -1;
+
+    bool operator==(const Attribute&) const = default;
+  };
+
+  std::vector<Attribute> attributes;
+  // For a layout that DDL has replaced: no commit from here on has it.
+  Lsn until = 0;
+
+  bool operator==(const Layout&) const = default;
+};
+
+// See postgres::Leaf.
+struct LeafShape {
+  postgres::Oid file = 0;
+  std::string link;
+  postgres::Xid attached_by = 0;
+  // Under inheritance: the stream does not carry its changes, so a checksum is watched instead.
+  bool polled = false;
+  // Under inheritance: the columns that the stream may carry for it beyond the table's layout.
+  std::set<std::string> own_columns;
+
+  bool operator==(const LeafShape&) const = default;
+};
+
+// A fingerprint of a source table. It changes with everything that can change the table's rows
+// without a word in the stream.
+struct Shape {
+  postgres::Oid oid = 0;
+  bool partitioned = false;
+  Layout layout;
+  // For the columns that are replicated and have any: see postgres::SourceColumn.
+  std::map<ColumnId, std::map<postgres::Oid, std::string>> labels;
+  std::map<ColumnId, std::string> inner_types;
+  // The excluded columns, with the names under which they are excluded.
+  std::map<ColumnId, std::string> excluded;
+  ColumnId last_column = 0;
+  std::string column_stamp;
+  postgres::Oid key_stamp = 0;
+  std::string membership;
+  std::map<postgres::Oid, LeafShape> leaves;
+
+  // The tables under whose oids the stream carries its changes.
+  [[nodiscard]] std::vector<postgres::Oid> streamed_tables() const {
+    if (partitioned) return {oid};
+    std::vector<postgres::Oid> tables;
+    for (const auto& [leaf_oid, leaf] : leaves) {
+      if (!leaf.polled) tables.push_back(leaf_oid);
+    }
+    return tables;
+  }
+  [[nodiscard]] bool has_polled_leaf() const {
+    return std::ranges::any_of(leaves, [](const auto& leaf) { return leaf.second.polled; });
+  }
+
+  bool operator==(const Shape&) const = default;
+};
+
+}  // namespace walferry

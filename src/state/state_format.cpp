@@ -1,0 +1,191 @@
+#include "state/state_format.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "model/exact_json.h"
+#include "model/schema_json.h"
+
+namespace walferry {
+
+using nlohmann::json;
+
+namespace postgres {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Commit, lsn, xid, time)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Extent, leaf, file, pages, pages_per_range, by_hash)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerRun, started, standby)
+}  // namespace postgres
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnprovenCommit, lsn, latest_time)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Attribute, id, name, type, modifier)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, attributes, until)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LeafShape, file, link, attached_by, polled,
+                                                own_columns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, oid, partitioned, layout, labels, inner_types, excluded,
+                                   last_column, column_stamp, key_stamp, membership, leaves)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExclusionRecord::Table, oid, name, gone, selected, other_names,
+                                   withheld, columns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RangeSet, all_below, others)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Requests, paused, resync_all, resync_tables)
+
+namespace {
+
+// Each document's fields are listed once, for both directions.
+struct FieldWriter {
+  json& object;
+
+  template <typename T>
+  void operator()(const char* name, const T& value) const {
+    object[name] = value;
+  }
+  template <typename T>
+  void operator()(const char* name, const std::optional<T>& value) const {
+    if (value) object[name] = *value;
+  }
+};
+
+struct FieldReader {
+  const json& object;
+
+  template <typename T>
+  void operator()(const char* name, T& value) const {
+    object.at(name).get_to(value);
+  }
+  template <typename T>
+  void operator()(const char* name, std::optional<T>& value) const {
+    if (object.contains(name)) object.at(name).get_to(value.emplace());
+  }
+};
+
+void checkpoint_fields(const auto& field, auto& checkpoint) {
+  field("system", checkpoint.system);
+  field("timeline", checkpoint.timeline);
+  field("position", checkpoint.position.lsn);
+  field("last_commit", checkpoint.position.last_commit);
+  field("read_horizon", checkpoint.read_horizon);
+  field("publication", checkpoint.publication);
+  field("publication_oid", checkpoint.publication_oid);
+  field("gap", checkpoint.gap);
+  field("gap_kind", checkpoint.gap_kind);
+  field("server", checkpoint.server);
+  field("unproven", checkpoint.unproven);
+}
+
+void load_fields(const auto& field, auto& load) {
+  field("version", load.version);
+  field("whole", load.whole);
+  field("reload", load.reload);
+  field("leaves", load.leaves);
+  field("extents", load.extents);
+  field("done", load.done);
+}
+
+void table_fields(const auto& field, auto& table) {
+  field("source_table", table.source_table);
+  field("spec", table.spec);
+  field("shape", table.shape);
+  field("earlier_layouts", table.earlier_layouts);
+  field("recent_leaves", table.recent_leaves);
+  field("target_id", table.target_id);
+  field("epoch", table.epoch);
+  field("floor", table.floor);
+  field("stale", table.stale);
+  field("versions_unknown", table.versions_unknown);
+  field("loaded", table.loaded);
+  field("unloaded_leaves", table.unloaded_leaves);
+  field("altering_from", table.altering_from);
+  field("unexposed", table.unexposed);
+  field("unswept", table.unswept);
+  field("checksum", table.checksum);
+}
+
+void exclusion_fields(const auto& field, auto& exclusions) {
+  field("system", exclusions.system);
+  field("tables", exclusions.tables);
+  field("aliases", exclusions.aliases);
+  field("matched", exclusions.matched);
+}
+
+StateEntry entry_of(std::string key, json document) {
+  document["format"] = kStateFormat;
+  return {std::move(key), dump_exactly(std::move(document)), 0};
+}
+
+std::string table_key(const std::string& slot, const TableKey& table) {
+  json name = table.name;
+  if (table.record_source) name.push_back(*table.record_source);
+  return slot + "/table/" + dump_exactly(std::move(name));
+}
+
+}  // namespace
+
+StateEntry encode_state(const std::string& slot, const Checkpoint& checkpoint) {
+  json document;
+  checkpoint_fields(FieldWriter{document}, checkpoint);
+  if (checkpoint.mending) document["mending"] = true;
+  return entry_of(slot + "/checkpoint", std::move(document));
+}
+
+StateEntry encode_state(const std::string& slot, const TableRecord& table) {
+  json document;
+  table_fields(FieldWriter{document}, table);
+  if (table.continuous) document["continuous"] = true;
+  if (table.load) load_fields(FieldWriter{document["load"]}, *table.load);
+  return entry_of(table_key(slot, key_of(table.spec)), std::move(document));
+}
+
+StateEntry encode_state(const std::string& slot, const Requests& requests) {
+  return entry_of(slot + "/requests", requests);
+}
+
+StateEntry encode_state(const std::string& slot, const ExclusionRecord& exclusions) {
+  json document;
+  exclusion_fields(FieldWriter{document}, exclusions);
+  return entry_of(slot + "/exclusions", std::move(document));
+}
+
+StateEntry encode_owner(const std::string& slot, const std::string& owner) {
+  return entry_of(slot + "/owner", {{"owner", owner}});
+}
+
+StateEntry erase_state(const std::string& slot, const TableKey& table) {
+  return {table_key(slot, table), "", 0};
+}
+
+void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord& record) {
+  if (entry.value.empty()) return;
+  try {
+    const json document = parse_exactly(entry.value);
+    if (const int format = document.at("format"); format > kStateFormat) {
+      fail(Fault::kConfig,
+           "the stored state {} has format {}, and this walferry reads up to {}; use a newer one",
+           entry.key, format, kStateFormat);
+    }
+    if (entry.key == slot + "/checkpoint") {
+      checkpoint_fields(FieldReader{document}, record.checkpoint.emplace());
+      record.checkpoint->mending = document.value("mending", false);
+    } else if (entry.key == slot + "/requests") {
+      document.get_to(record.requests);
+    } else if (entry.key == slot + "/exclusions") {
+      exclusion_fields(FieldReader{document}, record.exclusions);
+    } else if (entry.key == slot + "/owner") {
+      document.at("owner").get_to(record.owner);
+    } else if (entry.key.starts_with(slot + "/table/")) {
+      TableRecord table;
+      table_fields(FieldReader{document}, table);
+      table.continuous = document.value("continuous", false);
+      if (document.contains("load")) {
+        load_fields(FieldReader{document.at("load")}, table.load.emplace());
+      }
+      const TableKey key = key_of(table.spec);
+      record.tables[key] = std::move(table);
+    }
+  } catch (const json::exception& error) {
+    fail(Fault::kConfig,
+         "the stored state {} is damaged ({}); delete that key from the destination's state "
+         "table, and what it describes is loaded again",
+         entry.key, error.what());
+  }
+}
+
+}  // namespace walferry

@@ -1,0 +1,1 @@
+walferry_stage(status walferry_state)

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "base/guarded.h"
+#include "base/timing.h"
+#include "state/ack_tracker.h"
+#include "status/control_request.h"
+#include "state/record.h"
+#include "status/status.h"
+#include "plan/desired_table.h"
+
+namespace walferry {
+
+class TableChannel;
+
+using TableMonitor = Guarded<TableStatus>;
+
+// As in "jp: app.orders", for the log. A unified table's member also says where it goes.
+[[nodiscard]] std::string label_of(const std::string& source, const TableStatus& table);
+// An error that it shows already takes precedence.
+void show_failure(TableStatus& table, const std::string& error);
+
+// A copy's line on the monitor. Two tables that both want one destination have a line each.
+using MonitorKey = std::pair<TableKey, TableName>;
+
+// What one source shows and is told. It outlives the source's sessions, and no lock on it is held
+// during I/O, so it answers however stuck they are. News goes here before it goes to the log.
+struct SourceMonitor {
+  // The parts that are not kept below.
+  Guarded<SourceStatus> status;
+  Guarded<std::map<MonitorKey, std::shared_ptr<TableMonitor>>> tables;
+  Guarded<std::shared_ptr<const AckTracker>> acks;
+  // Those that the stream is routed to.
+  Guarded<std::set<std::shared_ptr<TableChannel>>> channels;
+
+  // Those that no session has taken up.
+  Guarded<ControlRequest> orders;
+  Bell bell;
+
+  // Nothing may be confirmed while the server would take that for a standby's word.
+  std::atomic<bool> would_be_synchronous{false};
+  // How many sessions in a row had to stream their backlog.
+  std::atomic<int> windows_given_up{0};
+  // The last stream ended with an internal error of the server's.
+  std::atomic<bool> decoding_failed{false};
+
+  [[nodiscard]] std::shared_ptr<TableMonitor> table(const MonitorKey& key);
+  void set_state(SourceState state, const std::string& error = "");
+  [[nodiscard]] SourceStatus snapshot() const;
+};
+
+}  // namespace walferry

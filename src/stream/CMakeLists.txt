@@ -1,0 +1,1 @@
+walferry_stage(stream walferry_write walferry_recovery)

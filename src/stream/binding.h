@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stream/routes.h"
+#include "postgres/replication/pgoutput.h"
+
+namespace walferry {
+
+// Turns the changes of one Relation into rows for one route. No I/O.
+class Binding {
+ public:
+  Binding(RoutePtr route, const postgres::Relation& relation);
+
+  [[nodiscard]] const Route& route() const { return *route_; }
+  // As in Route.
+  [[nodiscard]] Lsn accept_from() const { return accept_from_; }
+  [[nodiscard]] const std::shared_ptr<const std::vector<ColumnId>>& columns() const {
+    return columns_;
+  }
+
+  // What in this change the route does not explain, if anything. `partition` is the one that the
+  // stream has just said the row is in, or null.
+  [[nodiscard]] std::optional<std::string> misfit(const postgres::Commit& commit,
+                                                  const postgres::RowChange& change,
+                                                  const postgres::Relation* partition) const;
+  // See Chunk::new_partitions.
+  [[nodiscard]] std::vector<postgres::Oid> new_partitions(const postgres::Commit& commit) const;
+  // The size of the new row's replicated values.
+  [[nodiscard]] std::size_t text_size(const postgres::RowChange& change) const;
+  // Adds the rows for a change that fits.
+  void add(Version version, const postgres::RowChange& change, Chunk& chunk) const;
+
+ private:
+  struct Place {
+    std::size_t field = 0;
+    const Column* column = nullptr;
+    // An enum's labels, sorted.
+    std::optional<std::vector<std::string_view>> labels;
+  };
+
+  void bind(const Layout& layout, const postgres::Relation& relation);
+  [[nodiscard]] bool identity_suffices(const postgres::Relation& relation) const;
+  [[nodiscard]] bool keeps_its_rows(postgres::Oid partition, const postgres::Commit& commit) const;
+  [[nodiscard]] bool moved(const postgres::RowChange& change) const;
+
+  RoutePtr route_;
+  Lsn accept_from_;
+  // The value of kChildColumn, or empty.
+  std::string child_;
+  std::optional<std::string> problem_;
+  Lsn until_ = std::numeric_limits<Lsn>::max();
+  std::size_t width_;
+  std::vector<Place> places_;
+  std::vector<std::string> locating_names_;
+  std::shared_ptr<const std::vector<ColumnId>> columns_;
+};
+
+}  // namespace walferry

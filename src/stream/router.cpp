@@ -1,0 +1,160 @@
+#include "stream/router.h"
+
+#include "postgres/table/copy.h"
+
+namespace walferry {
+namespace {
+
+using postgres::Commit;
+using postgres::Relation;
+using postgres::RowChange;
+
+constexpr std::size_t kOpenBytes = std::size_t{1} << 20;
+constexpr std::chrono::milliseconds kBetweenTendings{50};
+
+}  // namespace
+
+Router::Router(SourceLink& link, RouteTable& routes, Inbox& inbox, Writer& writer, Limits limits,
+               std::function<void()> patience)
+    : link_(link),
+      routes_(routes),
+      inbox_(inbox),
+      writer_(writer),
+      limits_(limits),
+      patience_(std::move(patience)) {}
+
+void Router::relation(Relation relation) {
+  const postgres::Oid oid = relation.oid;
+  announced_ = {announced_.second, oid};
+  tables_[oid] = {std::move(relation), 0, {}};
+}
+
+void Router::bind(Table& table) {
+  if (table.generation == routes_.generation()) return;
+  table.generation = routes_.generation();
+  table.bindings.clear();
+  for (const RoutePtr& route : routes_.find(table.relation.oid)) {
+    table.bindings.emplace_back(route, table.relation);
+  }
+}
+
+void Router::row(const Commit& commit, Lsn lsn, const RowChange& change) {
+  const auto found = tables_.find(change.relation);
+  if (found == tables_.end()) postgres::WireReader::malformed();
+  Table& table = found->second;
+  const bool in_partition =
+      announced_.first == change.relation && announced_.second != change.relation;
+  const Relation* partition = in_partition ? &tables_.at(announced_.second).relation : nullptr;
+  announced_ = {};
+
+  settle_doubts(table, commit, change, partition);
+  bool chunk_full = false;
+  for (const Binding& binding : table.bindings) {
+    if (commit.lsn < binding.accept_from() || (commit.lsn < binding.route().exact_from &&
+                                               doubt_about(binding, commit, change, partition)))
+      continue;
+    Chunk& chunk = chunk_for(binding, commit);
+    const std::size_t bytes = chunk.rows.bytes();
+    const std::size_t unknown = chunk.unknown.size();
+    binding.add(Version::at(binding.route().epoch, commit.lsn, lsn), change, chunk);
+    ++chunk.changes;
+    const bool needs_source = chunk.unknown.size() > unknown || !chunk.new_partitions.empty();
+    if (needs_source && (chunk.xids.empty() || chunk.xids.back() != commit.xid)) {
+      chunk.xids.push_back(commit.xid);
+    }
+    open_bytes_ += chunk.rows.bytes() - bytes;
+    chunk_full = chunk_full || chunk.rows.rows() >= limits_.chunk_rows;
+  }
+  if (chunk_full || open_bytes_ >= kOpenBytes) {
+    flush();
+    wait_for_room();
+  }
+}
+
+std::optional<SchemaMismatch> Router::doubt_about(const Binding& binding, const Commit& commit,
+                                         const RowChange& change, const Relation* partition) const {
+  if (auto reason = binding.misfit(commit, change, partition)) {
+    return SchemaMismatch{binding.route().channel, commit.xid, std::move(*reason)};
+  }
+  const std::size_t size = binding.text_size(change);
+  if (size <= limits_.row_bytes) return std::nullopt;
+  return SchemaMismatch{binding.route().channel, commit.xid, postgres::large_row(size, limits_.row_bytes),
+               true};
+}
+
+// Returns once every route that needs the change explains it. A reload's route needs only the
+// commits above this one.
+void Router::settle_doubts(Table& table, const Commit& commit, const RowChange& change,
+                           const Relation* partition) {
+  for (bool catalog_is_fresh = false;; catalog_is_fresh = true) {
+    bind(table);
+    std::optional<SchemaMismatch> doubt;
+    for (const Binding& binding : table.bindings) {
+      if (doubt || commit.lsn < std::max(binding.accept_from(), binding.route().exact_from))
+        continue;
+      doubt = doubt_about(binding, commit, change, partition);
+    }
+    if (!doubt) return;
+    doubt->reload = doubt->reload || catalog_is_fresh;
+    ask(std::move(*doubt));
+  }
+}
+
+void Router::ask(SchemaMismatch doubt) {
+  flush();
+  const std::future<void> answer = doubt.answered.get_future();
+  inbox_.doubts.with([&](std::vector<SchemaMismatch>& doubts) { doubts.push_back(std::move(doubt)); });
+  link_.monitor->bell.ring();
+  while (answer.wait_for(kBetweenTendings) != std::future_status::ready) patience_();
+}
+
+void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres::Oid>& tables) {
+  announced_ = {};
+  for (const postgres::Oid table : tables) {
+    for (const RoutePtr& route : routes_.find(table)) {
+      // A floor cannot hide one child's rows. Its new file shows in the catalog.
+      if (!route->apply_truncate || commit.lsn < route->accept_from ||
+          route->spec.has_child_column())
+        continue;
+      const Truncation truncation{route->channel, Version::at(route->epoch, commit.lsn, lsn),
+                                  link_.acks->hold(route->channel.get())};
+      inbox_.truncations.with([&](std::vector<Truncation>& all) { all.push_back(truncation); });
+    }
+  }
+  link_.monitor->bell.ring();
+}
+
+Chunk& Router::chunk_for(const Binding& binding, const Commit& commit) {
+  const std::shared_ptr<TableChannel>& channel = binding.route().channel;
+  std::vector<postgres::Oid> new_partitions = binding.new_partitions(commit);
+  const auto found = open_.find(channel.get());
+  if (found != open_.end()) {
+    Chunk& chunk = found->second;
+    if (chunk.columns != binding.columns() && *chunk.columns == *binding.columns()) {
+      chunk.columns = binding.columns();
+    }
+    if (chunk.columns == binding.columns() && chunk.new_partitions == new_partitions) return chunk;
+    hand_over(std::move(open_.extract(found).mapped()));
+  }
+  Chunk chunk{channel, binding.columns(), RowBatch(binding.columns()->size()),
+              link_.acks->hold(channel.get()), commit.wall_time()};
+  chunk.new_partitions = std::move(new_partitions);
+  return open_.emplace(channel.get(), std::move(chunk)).first->second;
+}
+
+void Router::hand_over(Chunk chunk) {
+  chunk.channel->monitor.get()->with([&](TableStatus& status) { status.rows_pulled += chunk.changes; });
+  writer_.submit(std::move(chunk));
+}
+
+void Router::flush() {
+  for (auto& [channel, chunk] : open_) hand_over(std::move(chunk));
+  open_.clear();
+  open_bytes_ = 0;
+}
+
+void Router::wait_for_room() {
+  while (!writer_.wait_for_room(link_, kBetweenTendings)) patience_();
+}
+
+}  // namespace walferry

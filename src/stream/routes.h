@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <future>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/guarded.h"
+#include "write/table_channel.h"
+#include "state/shape.h"
+
+// How a session's control thread tells its stream where changes go, and what it hears back.
+namespace walferry {
+
+// What the stream needs to know of one copy of a table. Immutable; DDL brings a new one.
+struct Route {
+  std::shared_ptr<TableChannel> channel;
+  std::uint32_t epoch = 0;
+  // Commits below this are dropped: a load has them, or a TRUNCATE has removed them.
+  Lsn accept_from = 0;
+  // Commits from there to here only serve readers until a reload has ended, which outranks them. So
+  // one that does not fit is dropped too.
+  Lsn exact_from = 0;
+  TableSpec spec;
+  Shape shape;
+  std::vector<Layout> earlier_layouts;
+  std::map<postgres::Oid, Lsn> recent_leaves;
+  bool apply_truncate = true;
+};
+using RoutePtr = std::shared_ptr<const Route>;
+
+class RouteTable {
+ public:
+  void set(const RoutePtr& route);
+  void remove(const TableChannel& channel);
+  [[nodiscard]] std::vector<RoutePtr> find(postgres::Oid table);
+  // Changes with the routes, and is cheap enough to ask for each row.
+  [[nodiscard]] std::uint64_t generation() const { return generation_; }
+
+ private:
+  struct Routes {
+    std::map<const TableChannel*, RoutePtr> by_channel;
+    std::map<postgres::Oid, std::map<const TableChannel*, RoutePtr>> by_table;
+
+    void remove(const TableChannel* channel);
+  };
+
+  Guarded<Routes> routes_;
+  std::atomic<std::uint64_t> generation_{1};
+};
+
+// The stream has met a change that does not fit a route, and waits for the answer.
+struct SchemaMismatch {
+  std::shared_ptr<TableChannel> channel;
+  postgres::Xid xid = 0;
+  std::string reason;
+  // The first doubt asks for a look at the catalog. If the change still does not fit, the second
+  // asks for a reload.
+  bool reload = false;
+  std::promise<void> answered;
+};
+
+struct Truncation {
+  std::shared_ptr<TableChannel> channel;
+  Version version;
+  // Keeps the checkpoint back until the new floor is part of the state.
+  PendingAck hold = 0;
+};
+
+struct Inbox {
+  Guarded<std::vector<SchemaMismatch>> doubts;
+  Guarded<std::vector<Truncation>> truncations;
+};
+
+}  // namespace walferry

@@ -1,0 +1,1 @@
+walferry_stage(sync walferry_stream walferry_load)

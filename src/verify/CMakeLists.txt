@@ -1,0 +1,1 @@
+walferry_stage(verify walferry_admin walferry_load)

@@ -1,0 +1,120 @@
+#include "verify/stream_wait.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/error.h"
+#include "base/timing.h"
+#include "state/state_format.h"
+#include "postgres/catalog/server.h"
+#include "postgres/replication/slot.h"
+#include "postgres/client/sql.h"
+
+namespace walferry::inspect {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kBetweenReads{400};
+
+// Peeking leaves the slot where it is. A row change starts with its kind and its table's oid; a
+// TRUNCATE may name any table. With more messages than are worth decoding, the answer is yes.
+constexpr const char* kHasChanges = R"(
+  SELECT sum(messages) >= 100000 OR bool_or(touches AND committed > $4::pg_lsn)
+  FROM (SELECT count(*) AS messages, max(lsn) AS committed,
+          bool_or(chr(get_byte(data, 0)) = 'T' OR chr(get_byte(data, 0)) IN ('I', 'U', 'D')
+                  AND substring(data FROM 2 FOR 4) IN (SELECT oidsend(unnest($5::oid[])))) AS touches
+        FROM pg_logical_slot_peek_binary_changes($1, $3::pg_lsn, 100000,
+                                                 'proto_version', '1', 'publication_names', $2)
+        GROUP BY xid::text) transactions)";
+
+}  // namespace
+
+StreamWait::StreamWait(const SourceSetup& setup, const DesiredTable& table, postgres::Pool& pool,
+                       Destination& destination, Flush flush)
+    : setup_(setup),
+      table_(table),
+      pool_(pool),
+      destination_(destination),
+      flush_(std::move(flush)) {}
+
+bool StreamWait::flushed(Lsn position, milliseconds limit, Lsn& stored) const {
+  const auto began = Clock::now();
+  while (const auto answer = flush_(setup_.source.name, table_.source_table, position)) {
+    stored = std::max(stored, *answer);
+    const auto waited = Clock::now() - began;
+    if (stored >= position || waited > limit) break;
+    std::this_thread::sleep_for(std::max<Clock::duration>(waited / 8, milliseconds(2)));
+  }
+  return stored >= position;
+}
+
+void StreamWait::briefly() const {
+  if (!setup_.streams() || flush_(setup_.source.name, table_.source_table, 0).value_or(0) == 0)
+    return;
+  Lsn position = 0;
+  pool_.use([&](postgres::Connection& source) { position = postgres::durable_position(source); });
+  Lsn stored = 0;
+  static_cast<void>(flushed(position, kBetweenReads, stored));
+}
+
+void StreamWait::until_stored(Lsn position) const {
+  if (!setup_.streams()) return;
+  const auto patience =
+      pool_.endpoint().timeout + (2 * setup_.destination.sync_interval.value_or(milliseconds(0)));
+  Lsn stored = 0;
+  Clock::time_point moved_at = Clock::now();
+  while (true) {
+    const Lsn before = stored;
+    const auto next_read = Clock::now() + kBetweenReads;
+    if (flushed(position, kBetweenReads, stored) || nothing_to_come(position, stored)) return;
+    if (stored != before) moved_at = Clock::now();
+    if (Clock::now() - moved_at > patience) {
+      fail(Fault::kTransient,
+           "some keys differ, but the stream is stuck at {} and may yet bring them; see `walferry "
+           "status`",
+           format_lsn(stored));
+    }
+    std::this_thread::sleep_until(next_read);
+  }
+}
+
+bool StreamWait::nothing_to_come(Lsn position, Lsn& stored) const {
+  const std::string name = setup_.slot();
+  SourceRecord record;
+  const auto read = [&](const char* key) {
+    for (const StateEntry& entry : destination_.read_state(name + key)) {
+      decode_state(name, entry, record);
+    }
+  };
+  read("/checkpoint");
+  if (!record.checkpoint || !record.checkpoint->gap.empty()) return true;
+  stored = std::max(stored, record.checkpoint->position.lsn);
+  if (stored >= position) return true;
+
+  std::optional<postgres::Slot> slot;
+  pool_.use([&](postgres::Connection& source) { slot = postgres::read_slot(source, name); });
+  if (!slot || slot->invalidated || !slot->usable_here) return true;
+  if (slot->active) return false;
+
+  // The lock keeps a process that starts now off the slot, and ends with this connection.
+  postgres::Connection source(pool_.endpoint());
+  read("/requests");
+  if (!postgres::try_lock(source, name) && !record.requests.paused) return false;
+  if (!slot_has_changes(source, stored, position)) return true;
+  fail(Fault::kTransient,
+       "some keys differ, but the slot holds changes that are not stored yet; {}",
+       record.requests.paused ? "run `walferry resume` first"
+                              : "start walferry, or run `walferry run --once` first");
+}
+
+bool StreamWait::slot_has_changes(postgres::Connection& source, Lsn from, Lsn to) const {
+  return source
+      .query(kHasChanges,
+             {setup_.slot(), postgres::quote_name(setup_.publication()), format_lsn(to),
+              format_lsn(from), postgres::number_array(table_.shape.streamed_tables())})
+      .front()
+      .flag(0);
+}
+
+}  // namespace walferry::inspect

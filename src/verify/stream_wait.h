@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "destination/destination.h"
+#include "plan/selection.h"
+#include "postgres/client/pool.h"
+
+namespace walferry::inspect {
+
+// Asks a running walferry to write a source's table up to a position, and gives how far it is
+// stored by now; none if no walferry answers. Thread-safe.
+using Flush = std::function<std::optional<Lsn>(const std::string&, const TableName&, Lsn)>;
+
+// Waits for one table's stream, in whichever process it runs.
+class StreamWait {
+ public:
+  StreamWait(const SourceSetup& setup, const DesiredTable& table, postgres::Pool& pool,
+             Destination& destination, Flush flush);
+
+  // Returns once no commit to the table below `position` is still on its way to the destination.
+  // Throws kTransient if one is, and nothing brings it.
+  void until_stored(Lsn position) const;
+  // Waits for the commits so far only if that is quick.
+  void briefly() const;
+
+ private:
+  // Whether a running walferry stores up to `position` within `limit`. Raises `stored`.
+  [[nodiscard]] bool flushed(Lsn position, std::chrono::milliseconds limit, Lsn& stored) const;
+  // Goes by the checkpoint and the slot. Raises `stored` to the checkpoint.
+  [[nodiscard]] bool nothing_to_come(Lsn position, Lsn& stored) const;
+  [[nodiscard]] bool slot_has_changes(postgres::Connection& source, Lsn from, Lsn to) const;
+
+  const SourceSetup& setup_;
+  const DesiredTable& table_;
+  postgres::Pool& pool_;
+  Destination& destination_;
+  Flush flush_;
+};
+
+}  // namespace walferry::inspect

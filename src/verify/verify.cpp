@@ -1,0 +1,267 @@
+#include "verify/verify.h"
+
+#include <algorithm>
+#include <future>
+#include <set>
+#include <thread>
+
+#include "base/error.h"
+#include "config/words.h"
+#include "verify/compare.h"
+#include "check/known_gap.h"
+#include "admin/offline.h"
+#include "recovery/lineage.h"
+#include "plan/schema_diff.h"
+#include "plan/source_endpoint.h"
+#include "postgres/catalog/names.h"
+
+namespace walferry::inspect {
+namespace {
+
+// A TRUNCATE or plain DDL takes a running walferry a moment to carry out.
+constexpr int kAttempts = 4;
+constexpr std::chrono::milliseconds kBetweenAttempts{700};
+
+// What is stored of a source and what it calls for, at about one moment.
+struct Picture {
+  SourceRecord record;
+  Selection selection;
+};
+
+// Why the copy is not expected to equal its source just now; empty if it is.
+std::string reason_not_ready(const Picture& picture, const TableKey& key) {
+  const auto desired = picture.selection.desired.find(key);
+  if (desired == picture.selection.desired.end()) {
+    const auto refusal = std::ranges::find(picture.selection.refused, key, &Refusal::key);
+    return refusal == picture.selection.refused.end() ? "it was dropped or renamed"
+                                                      : refusal->reason;
+  }
+  const auto stored = picture.record.tables.find(key);
+  if (stored == picture.record.tables.end()) return "it has not been loaded; run walferry first";
+  TableRecord state = stored->second;
+  if (state.stale || state.load || !state.unloaded_leaves.empty()) {
+    return "its load has not finished; see `walferry status`";
+  }
+  if (state.altering_from || state.unexposed || reason_to_reload(state, desired->second) ||
+      adopt(state, desired->second, 0)) {
+    return "it was altered or truncated, and walferry has yet to follow; see `walferry status`";
+  }
+  return "";
+}
+
+// Only one source at a time has connections.
+class OnePool {
+ public:
+  postgres::Pool& to(const postgres::Endpoint& endpoint) {
+    if (!pool_ || pool_->endpoint().url != endpoint.url) pool_.emplace(endpoint);
+    return *pool_;
+  }
+
+ private:
+  std::optional<postgres::Pool> pool_;
+};
+
+class SourceVerifier {
+ public:
+  SourceVerifier(const Config& config, const SourceConfig& source, Destination& destination,
+                 const VerifyRequest& request, OnePool& pools)
+      : config_(config),
+        setup_(SourceSetup::of(config, source)),
+        destination_(destination),
+        request_(request),
+        pools_(pools),
+        picture_(look()) {}
+
+  // With nothing in them but their names.
+  [[nodiscard]] std::vector<TableVerdict> tables() const {
+    std::vector<TableVerdict> tables;
+    tables.reserve(picture_.selection.desired.size());
+    for (const auto& [key, desired] : picture_.selection.desired) {
+      tables.push_back({setup_.source.name, desired.source_table, key});
+    }
+    for (const Refusal& refusal : picture_.selection.refused) {
+      if (refusal.skipped || picture_.selection.desired.contains(refusal.key)) continue;
+      tables.push_back({setup_.source.name, refusal.table, refusal.key});
+    }
+    return tables;
+  }
+
+  TableVerdict verify(const TableVerdict& blank) {
+    for (int attempt = 1;; ++attempt) {
+      TableVerdict verdict = blank;
+      bool changed = false;
+      try {
+        if (attempt > 1) picture_ = look();
+        compare_table(verdict, changed);
+        return verdict;
+      } catch (const Error& error) {
+        verdict.error = error.what();
+      }
+      if (!changed || attempt == kAttempts) return verdict;
+      std::this_thread::sleep_for(kBetweenAttempts);
+    }
+  }
+
+  // A copy that nothing keeps current is not well, however equal it is just now.
+  void require_no_gap() const {
+    std::optional<postgres::Slot> slot;
+    pool().use(
+        [&](postgres::Connection& source) { slot = postgres::read_slot(source, setup_.slot()); });
+    if (const auto gap = known_gap(setup_, read_record(destination_, setup_), slot)) {
+      throw Error(Fault::kRejected, gap->text);
+    }
+  }
+
+ private:
+  [[nodiscard]] postgres::Pool& pool() const {
+    return pools_.to(source_endpoint(setup_, config_.stream.timeout));
+  }
+
+  // A repair from a restored server, or from the wrong one, would destroy the better rows.
+  void require_same_history(const Target& target, std::uint32_t epoch) const {
+    if (!setup_.streams()) return;
+    try {
+      const Checkpoint checkpoint =
+          read_record(destination_, setup_).checkpoint.value_or(Checkpoint{});
+      postgres::Connection replication(pool().endpoint(),
+                                       postgres::Connection::Purpose::kReplication);
+      const postgres::Identity server = postgres::identify(replication);
+      const auto fork = [&] {
+        return postgres::fork_point(replication, server.timeline, checkpoint.timeline);
+      };
+      const auto newest_stored = [&]() -> Lsn {
+        const Version newest = destination_.newest_version(target);
+        return newest.epoch() == epoch ? newest.commit_lsn() + (newest.change == 0 ? 0 : 1) : 0;
+      };
+      check_history(checkpoint, server, {fork, newest_stored});
+      require_no_gap();
+    } catch (const std::runtime_error& problem) {
+      fail(Fault::kRejected, "not repaired: {}", problem.what());
+    }
+  }
+
+  [[nodiscard]] Picture look() const {
+    auto record = std::async(std::launch::async, [&] { return read_record(destination_, setup_); });
+    postgres::Catalog catalog;
+    std::string system;
+    pool().use([&](postgres::Connection& source) {
+      system = postgres::system_identifier(source);
+      catalog = postgres::read_catalog(source, setup_.publication(),
+                                       [&](const auto& all) { return choose_tables(setup_, all); });
+    });
+    Picture picture{record.get(), {}};
+    picture.selection = select(setup_, catalog, Known::of(picture.record, system));
+    return picture;
+  }
+
+  [[nodiscard]] bool has_changed(const TableKey& key) const {
+    const Picture now = look();
+    if (!reason_not_ready(now, key).empty()) return true;
+    const TableRecord& was = picture_.record.tables.at(key);
+    const TableRecord& is = now.record.tables.at(key);
+    return is.target_id != was.target_id || is.floor != was.floor || is.spec != was.spec ||
+           is.shape != was.shape;
+  }
+
+  // Where it throws, `changed` says whether a fresh look may help.
+  void compare_table(TableVerdict& verdict, bool& changed) const {
+    const TableKey& key = verdict.copy;
+    if (const std::string reason = reason_not_ready(picture_, key); !reason.empty()) {
+      const auto stored = picture_.record.tables.find(key);
+      changed = stored != picture_.record.tables.end() && !stored->second.stale;
+      throw Error(Fault::kTransient, reason);
+    }
+    const DesiredTable& desired = picture_.selection.desired.at(key);
+    const TableRecord& state = picture_.record.tables.at(key);
+    for (const std::size_t place : desired.spec.key) {
+      if (desired.spec.columns[place].id != kChildColumn)
+        verdict.key_columns.push_back(desired.source_columns[place]);
+    }
+    const auto require_unchanged = [&] {
+      if (!has_changed(key)) return;
+      fail(Fault::kTransient, "it was altered, truncated or reloaded while it was being compared");
+    };
+    try {
+      TargetPtr target = destination_.open(visible_part(state.spec), state.target_id);
+      if (!target) fail(Fault::kRejected, "its destination table is gone; run `walferry resync`");
+      const TableReader table(config_, pool(), destination_, std::move(target), desired);
+      const StreamWait stream(setup_, desired, pool(), destination_, request_.flush);
+      compare({config_, destination_, table, stream, desired, state, request_.repair,
+               request_.keys_named, require_unchanged,
+               [&] { require_same_history(table.target(), state.epoch); }},
+              verdict);
+    } catch (const Error&) {
+      changed = has_changed(key);
+      throw;
+    }
+  }
+
+  const Config& config_;
+  const SourceSetup setup_;
+  Destination& destination_;
+  const VerifyRequest& request_;
+  OnePool& pools_;
+  Picture picture_;
+};
+
+// Places in `tables`.
+std::set<std::size_t> choose(const std::vector<TableVerdict>& tables,
+                             const std::vector<TablePattern>& patterns, bool all_are_known) {
+  std::set<std::size_t> chosen;
+  const auto add = [&](const auto& matches) {
+    bool found = false;
+    for (std::size_t at = 0; at < tables.size(); ++at) {
+      if (!matches(tables[at])) continue;
+      chosen.insert(at);
+      found = true;
+    }
+    return found;
+  };
+  if (patterns.empty()) add([](const TableVerdict&) { return true; });
+  for (const TablePattern& pattern : patterns) {
+    if (add([&](const TableVerdict& table) { return pattern.matches(table.source_table); }) ||
+        add([&](const TableVerdict& table) { return pattern.matches(table.copy.name); }) ||
+        !all_are_known) {
+      continue;
+    }
+    fail(Fault::kConfig, "{} matches no table that is copied; `walferry status` lists them",
+         shown(pattern.text()));
+  }
+  return chosen;
+}
+
+}  // namespace
+
+bool Verdict::equal() const {
+  return errors.empty() && std::ranges::all_of(tables, &TableVerdict::equal);
+}
+
+Verdict verify(const Config& config, Destination& destination, const VerifyRequest& request) {
+  Verdict verdict;
+  OnePool pools;
+  std::map<std::string, SourceVerifier> verifiers;
+  std::vector<TableVerdict> tables;
+  for (const SourceConfig& source : request.sources) {
+    try {
+      const auto made =
+          verifiers.try_emplace(source.name, config, source, destination, request, pools);
+      std::ranges::move(made.first->second.tables(), std::back_inserter(tables));
+    } catch (const Error& error) {
+      verdict.errors.push_back({source.name, error.what()});
+    }
+  }
+  for (const std::size_t at : choose(tables, request.tables, verdict.errors.empty())) {
+    SourceVerifier& verifier = verifiers.at(tables[at].source);
+    request.report(verdict.tables.emplace_back(verifier.verify(tables[at])));
+  }
+  for (const auto& [name, verifier] : verifiers) {
+    try {
+      verifier.require_no_gap();
+    } catch (const Error& error) {
+      verdict.errors.push_back({name, error.what()});
+    }
+  }
+  return verdict;
+}
+
+}  // namespace walferry::inspect

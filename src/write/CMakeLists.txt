@@ -1,0 +1,1 @@
+walferry_stage(write walferry_status walferry_config)

@@ -1,0 +1,232 @@
+#include "write/completion.h"
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "base/error.h"
+#include "model/values.h"
+#include "write/pending_rows.h"
+#include "postgres/table/lookup.h"
+#include "postgres/catalog/server.h"
+
+namespace walferry {
+namespace {
+
+constexpr std::size_t kCompletedBytes = std::size_t{8} << 20;
+constexpr std::size_t kKeysPerCopyRead = 500;
+// With more, going through the partitioned table is the quicker way to a row.
+constexpr std::size_t kMostPartitionsToTry = 64;
+
+using Rows = std::vector<const PendingRow*>;
+
+class Completion {
+ public:
+  Completion(const TableChannel& channel, const Target& target, Destination& destination,
+             const std::function<void(RowBatch)>& out)
+      : channel_(channel),
+        target_(target),
+        spec_(target.spec()),
+        destination_(destination),
+        out_(out),
+        completed_(spec_.columns.size()) {}
+
+  void run(const std::vector<PendingRow>& pending, std::span<const postgres::Xid> xids) {
+    // By the table that holds them, where that is known.
+    std::map<postgres::Oid, Rows> to_read;
+    for (const PendingRow& row : pending) {
+      if (row.lacks_values() || !row.chunk->new_partitions.empty()) {
+        to_read[leaf_of(row)].push_back(&row);
+      } else {
+        add(row, {});
+      }
+    }
+
+    if (!to_read.empty()) await_visibility(xids);
+    Rows gone;
+    for (auto& [leaf, rows] : to_read) {
+      for (const postgres::Oid partition : likely_partitions(rows)) {
+        rows = read_source(partition, rows);
+      }
+      std::ranges::copy_if(read_source(leaf, rows), std::back_inserter(gone),
+                           [&](const PendingRow* row) { return must_survive(*row); });
+    }
+    read_copy(gone);
+    send();
+  }
+
+ private:
+  [[nodiscard]] postgres::Oid leaf_of(const PendingRow& row) const {
+    if (!spec_.has_child_column()) return channel_.partitioned ? 0 : channel_.table;
+    return values::parse_number<postgres::Oid>(row.change.cell(0).value_or("")).value_or(0);
+  }
+
+  static std::set<postgres::Oid> likely_partitions(const Rows& rows) {
+    std::set<postgres::Oid> partitions;
+    for (const PendingRow* row : rows) {
+      partitions.insert(row->chunk->new_partitions.begin(), row->chunk->new_partitions.end());
+      if (partitions.size() > kMostPartitionsToTry) return {};
+    }
+    return partitions;
+  }
+
+  // For a row that the source no longer has. Usually a delete or a change of key follows in the
+  // stream, the previous version serves until then, and a query of the destination is spared.
+  [[nodiscard]] bool must_survive(const PendingRow& row) const {
+    return row.chunk->new_partitions.empty() && row.first_change &&
+           (row.moved || table_dropped_ || channel_.keeps_truncated_rows);
+  }
+
+  void await_visibility(std::span<const postgres::Xid> xids) const {
+    const auto deadline = Clock::now() + std::chrono::seconds(1);
+    channel_.link->pool.use([&](postgres::Connection& source) {
+      while (!postgres::are_visible(source, xids)) {
+        if (Clock::now() > deadline) {
+          fail(Fault::kTransient,
+               "a transaction is in the log but not yet visible at the source, which may be "
+               "waiting for a synchronous standby");
+        }
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      }
+    });
+  }
+
+  // Returns the rows that it did not find.
+  Rows read_source(postgres::Oid leaf, const Rows& rows) {
+    if (rows.empty()) return {};
+    postgres::LookupRequest request{{channel_.table, leaf}};
+    request.leaves = channel_.leaves;
+    std::vector<std::size_t> key = spec_.key;
+    if (spec_.has_child_column()) key.pop_back();
+    for (const std::size_t at : key) request.key.push_back(spec_.columns[at].id);
+
+    RowBatch keys(key.size());
+    // For each column that is read, its place in the request.
+    std::map<std::size_t, std::size_t> read_at;
+    for (const PendingRow* row : rows) {
+      keys.add_row({}, false);
+      for (const std::size_t at : key) keys.add(row->change.cell(at));
+      for (const auto& [column, origin] : row->left_out) {
+        if (!origin) read_at[column];
+      }
+    }
+    for (std::size_t at = 0; at < spec_.columns.size(); ++at) {
+      const Column& column = spec_.columns[at];
+      if (column.id == kChildColumn || !(column.locates || read_at.contains(at))) continue;
+      read_at[at] = request.columns.size();
+      request.columns.push_back(column.id);
+    }
+
+    Rows missing = rows;
+    for (std::size_t first = 0; first < rows.size();) {
+      const postgres::FoundRows found = postgres::look_up(channel_.link->pool, request, keys, first);
+      first = found.end;
+      table_dropped_ = table_dropped_ || found.table_dropped;
+      channel_.link->pool.use([&](postgres::Connection& source) {
+        channel_.link->has_read(postgres::durable_position(source));
+      });
+      for (std::size_t at = 0; at < found.places.size(); ++at) {
+        const PendingRow*& row = missing[found.places[at]];
+        const auto value = [&](std::size_t column) {
+          return found.rows.cell(at, read_at.at(column));
+        };
+        // With other values in the sort order it is another row to the destination.
+        const bool same_row = std::ranges::all_of(read_at, [&](const auto& column) {
+          return !spec_.columns[column.first].locates ||
+                 value(column.first) == row->change.cell(column.first);
+        });
+        if (same_row) add(*std::exchange(row, nullptr), value);
+      }
+    }
+    std::erase(missing, nullptr);
+    return missing;
+  }
+
+  void read_copy(const Rows& rows) {
+    // By a key's digest, since its text may not be the same once it has been stored.
+    std::map<std::uint64_t, const PendingRow*> by_first_key;
+    std::map<Version, const PendingRow*> by_earlier_version;
+    std::map<std::uint64_t, RowRef> keys;
+    RowBatch one(spec_.columns.size());
+    const auto ask_for = [&](RowRef change) {
+      one.clear();
+      add_key(change, one);
+      return keys.emplace(destination_.digest(target_, one).front().key, change).first->first;
+    };
+    for (const PendingRow* row : rows) {
+      by_first_key[ask_for(*row->first_change)] = row;
+      for (const EarlierChange* link = row->earlier; link != nullptr; link = link->before) {
+        ask_for(link->change);
+        by_earlier_version[link->change.version()] = row;
+      }
+    }
+
+    // Any other version is of another row that has taken the key, or no older than the change.
+    const auto owner_of = [&](const RowBatch& stored) -> const PendingRow* {
+      const auto earlier = by_earlier_version.find(stored.version(0));
+      if (earlier != by_earlier_version.end()) return earlier->second;
+      const auto first = by_first_key.find(destination_.digest(target_, stored).front().key);
+      return first != by_first_key.end() &&
+                     stored.version(0) < first->second->first_change->version()
+                 ? first->second
+                 : nullptr;
+    };
+    std::set<const PendingRow*> done;
+    for (auto key = keys.begin(); key != keys.end();) {
+      RowBatch some(spec_.columns.size());
+      for (; key != keys.end() && some.rows() < kKeysPerCopyRead; ++key) add_key(key->second, some);
+      destination_.read_latest(target_, some, [&](const RowBatch& stored) {
+        const PendingRow* row = owner_of(stored);
+        if (row == nullptr || !done.insert(row).second) return;
+        add(*row, [&](std::size_t column) { return stored.cell(0, column); });
+      });
+    }
+  }
+
+  void add_key(RowRef change, RowBatch& keys) const {
+    keys.add_row({}, true);
+    for (std::size_t at = 0; at < keys.width(); ++at)
+      keys.add(spec_.columns[at].locates ? change.cell(at) : Cell());
+  }
+
+  // `value` gives the columns that no earlier change has.
+  void add(const PendingRow& row, const std::function<Cell(std::size_t)>& value) {
+    completed_.add_row(row.change.version(), false);
+    for (std::size_t at = 0; at < completed_.width(); ++at) {
+      const auto left_out = row.left_out.find(at);
+      if (left_out == row.left_out.end()) {
+        completed_.add(row.change.cell(at));
+      } else {
+        completed_.add(left_out->second ? left_out->second->cell(at) : value(at));
+      }
+    }
+    if (completed_.bytes() >= kCompletedBytes) send();
+  }
+
+  void send() { out_(std::exchange(completed_, RowBatch(spec_.columns.size()))); }
+
+  const TableChannel& channel_;
+  const Target& target_;
+  const TableSpec& spec_;
+  Destination& destination_;
+  const std::function<void(RowBatch)>& out_;
+  RowBatch completed_;
+  bool table_dropped_ = false;
+};
+
+}  // namespace
+
+void complete_rows(std::span<const Chunk> chunks, const Target& target, Destination& destination,
+                   const std::function<void(RowBatch)>& out) {
+  std::vector<postgres::Xid> xids;
+  for (const Chunk& chunk : chunks) xids.insert(xids.end(), chunk.xids.begin(), chunk.xids.end());
+  const TableChannel& channel = *chunks.front().channel;
+  PendingRows rows(chunks, target.spec(), channel.loaded_at);
+  Completion(channel, target, destination, out).run(rows.pending(), xids);
+  // The markers go last, so that a row whose key has changed is never absent in between.
+  out(rows.take_complete());
+}
+
+}  // namespace walferry

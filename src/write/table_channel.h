@@ -1,0 +1,159 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/timing.h"
+#include "destination/destination.h"
+#include "status/source_monitor.h"
+#include "state/ack_tracker.h"
+#include "write/overlay_share.h"
+#include "postgres/client/pool.h"
+
+namespace walferry {
+
+// What writers and loaders need of a session. They may still hold it after the session has ended.
+struct SourceLink {
+  SourceLink(std::string source_name, const postgres::Endpoint& endpoint,
+       std::shared_ptr<SourceMonitor> source_monitor)
+      : source(std::move(source_name)), pool(endpoint), monitor(std::move(source_monitor)) {}
+
+  // Notes that what was read from a table may reflect the log up to `position`.
+  void has_read(Lsn position);
+
+  const std::string source;
+  postgres::Pool pool;
+  const std::shared_ptr<SourceMonitor> monitor;
+  const std::shared_ptr<AckTracker> acks = std::make_shared<AckTracker>();
+  // Whether rows come through a postgres::Charset. Set before the first is read.
+  std::atomic<bool> decodes_text{false};
+  std::atomic<Lsn> read_horizon{0};
+  std::atomic<std::size_t> buffered_bytes{0};
+  // Writes in flight from lanes of their own, which may be waiting for this source.
+  std::atomic<std::size_t> lone_writes{0};
+  // Write without waiting for the flush policy.
+  std::atomic<bool> hurry{false};
+  // Unless 0, reading goes on only once a checkpoint has this position.
+  std::atomic<Lsn> awaited_checkpoint{0};
+};
+
+struct Trouble {
+  Fault fault = Fault::kTransient;
+  std::string message;
+  Clock::time_point since;
+  Clock::time_point latest;
+};
+
+// The way from one source table into one physical table. Cancelling it drops all that waits in it.
+// Thread-safe.
+class TableChannel {
+ public:
+  // Keeps DDL away from the target while rows are written to it.
+  class Pass {
+   public:
+    Pass(std::shared_ptr<TableChannel> channel, TargetPtr target)
+        : channel_(std::move(channel)), target_(std::move(target)) {}
+    ~Pass();
+    Pass(const Pass&) = delete;
+    Pass& operator=(const Pass&) = delete;
+
+    [[nodiscard]] TableChannel& channel() const { return *channel_; }
+    [[nodiscard]] const Target& target() const { return *target_; }
+
+   private:
+    std::shared_ptr<TableChannel> channel_;
+    TargetPtr target_;
+  };
+
+  // It is closed until it is given a target.
+  TableChannel(std::shared_ptr<SourceLink> source_link, std::shared_ptr<TableMonitor> table_monitor,
+       const TableRecord& state, std::shared_ptr<OverlayRoom> overlay_room);
+
+  // Null while it is closed.
+  [[nodiscard]] static std::unique_ptr<Pass> enter(const std::shared_ptr<TableChannel>& channel);
+  // Lets no more writers in. Returns whether all have left; if not, the last one rings the bell.
+  bool close();
+  void open(TargetPtr target);
+  [[nodiscard]] bool is_open() const;
+
+  // Returns whether this is news.
+  bool failed(const Error& error);
+  // Returns whether it had been failing.
+  bool succeeded();
+  [[nodiscard]] std::optional<Trouble> trouble() const;
+
+  // Counts a write that succeeded, and logs the values that it altered.
+  void stored(std::size_t rows, Delivery& delivery) const;
+  // As in "jp: app.orders", for the log.
+  [[nodiscard]] std::string label() const;
+
+  const std::shared_ptr<SourceLink> link;
+  const postgres::Oid table;
+  const bool partitioned;
+  // Feeds with the same one can share a write.
+  const std::string target_id;
+  OverlayShare overlay;
+
+  Guarded<std::shared_ptr<TableMonitor>> monitor;
+  std::atomic<bool> cancelled{false};
+  // Rows that the source has lost to a TRUNCATE stay in the copy.
+  std::atomic<bool> keeps_truncated_rows{false};
+  // The position of the table's latest load or TRUNCATE.
+  std::atomic<Lsn> loaded_at{0};
+  // How many partitions or children the table has.
+  std::atomic<std::size_t> leaves{0};
+  // As SourceLink::hurry.
+  std::atomic<bool> hurry{false};
+  std::atomic<std::size_t> buffered_bytes{0};
+  // When the last write that succeeded began.
+  std::atomic<Clock::time_point> last_stored{};
+  // Under the writer's lock. They keep a channel's changes in order where that matters.
+  std::ptrdiff_t unshown_chunks = 0;
+  int writes_to_overlay = 0;
+  int writes_to_table = 0;
+
+ private:
+  mutable std::mutex mutex_;
+  TargetPtr target_;
+  std::size_t inside_ = 0;
+  std::optional<Trouble> trouble_;
+};
+
+// A run of one table's changes, all with the same columns.
+struct Chunk {
+  // A large value that the stream left out because it did not change. It reads as NULL for now.
+  struct Unknown {
+    std::size_t row = 0;
+    std::size_t column = 0;
+  };
+
+  std::shared_ptr<TableChannel> channel;
+  // Those of the rows, which DDL may since have made different from the target's.
+  std::shared_ptr<const std::vector<ColumnId>> columns;
+  RowBatch rows;
+  PendingAck hold = 0;
+  std::chrono::system_clock::time_point first_commit;
+  std::size_t changes = 0;
+  std::vector<Unknown> unknown;
+  // The partitions that the rows' transaction has made. It may also have emptied them again, of
+  // which the log says nothing, so a row counts only if the source has it.
+  std::vector<postgres::Oid> new_partitions;
+  // The transactions of the rows that are not complete.
+  std::vector<postgres::Xid> xids;
+  // Readers have the rows from the overlay, so there is no hurry to write them.
+  bool shown = false;
+
+  // Whether the rows can be written as they are.
+  [[nodiscard]] bool complete() const { return unknown.empty() && new_partitions.empty(); }
+  [[nodiscard]] std::size_t bytes() const {
+    return sizeof(Chunk) + rows.capacity_bytes() + (unknown.capacity() * sizeof(Unknown));
+  }
+};
+
+}  // namespace walferry

@@ -1,0 +1,136 @@
+#include "write/write_request.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "write/completion.h"
+
+namespace walferry {
+namespace {
+
+constexpr std::size_t kOwnedBytes = std::size_t{24} << 20;
+// Each batch has a cost in the destination, and a quiet commit makes a chunk of a few rows.
+constexpr std::size_t kSmallBytes = std::size_t{128} << 10;
+
+class WriteRequest {
+ public:
+  WriteRequest(Destination& destination, DestinationHealth& health)
+      : destination_(destination), health_(health) {}
+
+  void add(const ChannelBatch& part) {
+    const TableChannel::Pass& pass = *part.pass;
+    const TableSpec& spec = pass.target().spec();
+    if (!std::ranges::all_of(part.chunks, &Chunk::complete)) {
+      complete_rows(part.chunks, pass.target(), destination_,
+                    [&](RowBatch rows) { adopt(pass, std::move(rows)); });
+      return;
+    }
+    RowBatch small(spec.columns.size());
+    for (const Chunk& chunk : part.chunks) {
+      if (!has_columns_of(chunk, spec)) {
+        small.append(reshape(chunk.rows, *chunk.columns, spec));
+      } else if (chunk.rows.bytes() < kSmallBytes) {
+        small.append(chunk.rows);
+      } else {
+        deliver(pass, chunk.rows);
+      }
+    }
+    adopt(pass, std::move(small));
+  }
+
+  std::size_t send() {
+    if (!deliveries_.empty()) write_rows(destination_, deliveries_, health_);
+    for (std::size_t at = 0; at < deliveries_.size(); ++at) {
+      channels_[at]->stored(deliveries_[at].rows->rows(), deliveries_[at]);
+      rows_ += deliveries_[at].rows->rows();
+    }
+    deliveries_.clear();
+    channels_.clear();
+    owned_.clear();
+    owned_bytes_ = 0;
+    return rows_;
+  }
+
+ private:
+  void deliver(const TableChannel::Pass& pass, const RowBatch& rows) {
+    if (rows.empty()) return;
+    deliveries_.push_back({&pass.target(), &rows, {}});
+    channels_.push_back(&pass.channel());
+  }
+
+  void adopt(const TableChannel::Pass& pass, RowBatch rows) {
+    owned_bytes_ += rows.bytes();
+    deliver(pass, owned_.emplace_back(std::move(rows)));
+    if (owned_bytes_ >= kOwnedBytes) send();
+  }
+
+  Destination& destination_;
+  DestinationHealth& health_;
+  std::vector<Delivery> deliveries_;
+  std::vector<const TableChannel*> channels_;
+  std::deque<RowBatch> owned_;
+  std::size_t owned_bytes_ = 0;
+  std::size_t rows_ = 0;
+};
+
+}  // namespace
+
+void write_rows(Destination& destination, std::span<Delivery> deliveries,
+                DestinationHealth& health) {
+  try {
+    destination.write(deliveries);
+    health.exchange("");
+  } catch (const Error& error) {
+    health.exchange(error.fault() == Fault::kRejected ? "" : error.what());
+    throw;
+  }
+}
+
+std::size_t ship(const std::vector<ChannelBatch>& parts, Destination& destination,
+                 DestinationHealth& health) {
+  WriteRequest request(destination, health);
+  for (const ChannelBatch& part : parts) request.add(part);
+  return request.send();
+}
+
+void write_overlay(const std::vector<ChannelBatch>& parts, Destination& destination) {
+  std::deque<RowBatch> batches;
+  std::vector<Delivery> deliveries;
+  for (const ChannelBatch& part : parts) {
+    const Target& target = part.pass->target();
+    RowBatch& rows = batches.emplace_back(target.spec().columns.size());
+    for (const Chunk& chunk : part.chunks)
+      rows.append(reshape(chunk.rows, *chunk.columns, target.spec()));
+    deliveries.push_back({&target, &rows, {}});
+  }
+  destination.show(deliveries);
+}
+
+bool has_columns_of(const Chunk& chunk, const TableSpec& spec) {
+  return std::ranges::equal(*chunk.columns, spec.columns, {}, {}, &Column::id);
+}
+
+RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,
+                 const TableSpec& spec) {
+  std::vector<std::size_t> places;
+  places.reserve(spec.columns.size());
+  for (const Column& column : spec.columns) {
+    places.push_back(
+        static_cast<std::size_t>(std::ranges::find(columns, column.id) - columns.begin()));
+  }
+  RowBatch shaped(spec.columns.size());
+  for (std::size_t row = 0; row < rows.rows(); ++row) {
+    shaped.add_row(rows.version(row), rows.deleted(row));
+    for (std::size_t at = 0; at < places.size(); ++at) {
+      if (places[at] < columns.size()) {
+        shaped.add(rows.cell(row, places[at]));
+      } else {
+        shaped.add(rows.deleted(row) ? Cell() : Cell(spec.columns[at].backfill));
+      }
+    }
+  }
+  return shaped;
+}
+
+}  // namespace walferry

@@ -1,0 +1,379 @@
+#include "write/writer.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/log.h"
+
+namespace walferry {
+namespace {
+
+constexpr std::size_t kRecentBatches = 50;
+constexpr std::chrono::milliseconds kQuietAfterFailure{200};
+
+// An insert into an overlay makes no part, but is still a query.
+constexpr FlushPolicy::Settings kOverlaySettings{std::nullopt, OverlayRoom::kRows,
+                                                 OverlayRoom::kBytes, 100};
+
+FlushPolicy::Settings flush_settings(const Config& config, const Destination& destination) {
+  return {config.destination.sync_interval, config.destination.batch_rows,
+          std::min(16 * kMiB, config.stream.buffer / 3),
+          config.destination.inserts_per_second.value_or(destination.traits().writes_per_second)};
+}
+
+double seconds_since(std::chrono::system_clock::time_point then) {
+  return std::max(std::chrono::duration<double>(std::chrono::system_clock::now() - then).count(),
+                  0.0);
+}
+
+}  // namespace
+
+Writer::Writer(Destination& destination, DestinationHealth& health, const Config& config)
+    : destination_(destination),
+      health_(health),
+      budget_(config.stream.buffer),
+      thread_count_(destination.traits().concurrent_writes),
+      fresh_(config.destination.fresh),
+      policy_(flush_settings(config, destination)),
+      overlay_policy_(kOverlaySettings) {
+  for (std::size_t count = 0; count < thread_count_; ++count) {
+    threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  }
+}
+
+void Writer::submit(Chunk chunk) {
+  const bool apart = !chunk.complete() || chunk.channel->trouble().has_value();
+  const bool shows = fresh_ && !apart && chunk.channel->overlay.admit(chunk.rows, Clock::now());
+  const std::lock_guard lock(mutex_);
+  buffered_ += chunk.bytes();
+  chunk.channel->buffered_bytes += chunk.bytes();
+  chunk.channel->link->buffered_bytes += chunk.bytes();
+  const LaneKey overlay{chunk.channel->target_id, nullptr, true};
+  if (shows) {
+    enqueue(overlay, std::move(chunk), false);
+    return;
+  }
+  // What has yet to be shown must not be overtaken.
+  for (Chunk& earlier : take_queue(overlay, chunk.channel)) send_on(std::move(earlier), apart);
+  // Nor may anything be overtaken by rows that are completed from their earlier versions.
+  if (!chunk.complete()) {
+    const LaneKey own = lane_for(*chunk.channel, true);
+    for (Chunk& earlier : take_queue({chunk.channel->target_id}, chunk.channel)) {
+      enqueue(own, std::move(earlier), false);
+    }
+  }
+  send_on(std::move(chunk), apart);
+}
+
+std::deque<Chunk> Writer::take_queue(const LaneKey& key, const std::shared_ptr<TableChannel>& channel) {
+  const auto lane = lanes_.find(key);
+  if (lane == lanes_.end()) return {};
+  return std::exchange(lane->second.queues[channel], {}).chunks;
+}
+
+void Writer::send_on(Chunk chunk, bool apart) {
+  if (!chunk.shown) ++chunk.channel->unshown_chunks;
+  const LaneKey key = lane_for(*chunk.channel, apart);
+  enqueue(key, std::move(chunk), false);
+}
+
+bool Writer::LaneKey::lets_go(const TableChannel& channel) const {
+  if (to_overlay) return channel.unshown_chunks == 0;
+  return channel.writes_to_overlay == 0 && (lone == nullptr || channel.writes_to_table == 0);
+}
+
+Writer::LaneKey Writer::lane_for(const TableChannel& channel, bool apart) const {
+  LaneKey key{channel.target_id, &channel};
+  // While a channel has a lane of its own, all its rows go there and so stay together.
+  if (!apart && !lanes_.contains(key)) key.lone = nullptr;
+  return key;
+}
+
+void Writer::enqueue(const LaneKey& key, Chunk chunk, bool due_now) {
+  const TableChannel& channel = *chunk.channel;
+  Lane& lane = lanes_[key];
+  Queue& queue = lane.queues[chunk.channel];
+  Clock::time_point& since = chunk.shown ? queue.shown_since : queue.since;
+  const bool first = since == Clock::time_point::max();
+  if (first) since = Clock::now();
+  if (due_now) queue.since = {};
+  queue.rows += chunk.rows.rows();
+  queue.bytes += chunk.bytes();
+  if (!lane.backoff.failing()) writable_bytes_ += chunk.bytes();
+  // In the stream's order, whichever way they have come back.
+  const auto place = std::ranges::upper_bound(queue.chunks, chunk.hold, {}, &Chunk::hold);
+  queue.chunks.insert(place, std::move(chunk));
+  if (first || channel.cancelled || under_pressure() || policy_.full(queue.rows, queue.bytes)) {
+    ++news_;
+    has_work_.notify_one();
+  }
+}
+
+bool Writer::wait_for_room(const SourceLink& link, Clock::duration limit) {
+  // A source that has little waiting may draw on a reserve, so that a stuck one stalls no other.
+  const auto has_room = [&] {
+    return buffered_ < budget_ ||
+           (link.buffered_bytes < budget_ / 16 && buffered_ < budget_ + (budget_ / 2));
+  };
+  if (has_room()) return true;
+  std::unique_lock lock(mutex_);
+  return has_room_.wait_for(lock, limit, has_room);
+}
+
+void Writer::reconsider() {
+  const std::lock_guard lock(mutex_);
+  ++news_;
+  has_work_.notify_one();
+}
+
+void Writer::flush(const std::shared_ptr<TableChannel>& channel) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [key, lane] : lanes_) {
+    const auto queue = lane.queues.find(channel);
+    if (queue != lane.queues.end() && !queue->second.chunks.empty()) queue->second.flush = true;
+  }
+  ++news_;
+  has_work_.notify_one();
+}
+
+void Writer::set_active_parts(std::size_t parts) {
+  const std::lock_guard lock(mutex_);
+  policy_.set_active_parts(parts);
+}
+
+void Writer::release(const Chunk& chunk) {
+  if (!chunk.shown) --chunk.channel->unshown_chunks;
+  buffered_ -= chunk.bytes();
+  chunk.channel->buffered_bytes -= chunk.bytes();
+  chunk.channel->link->buffered_bytes -= chunk.bytes();
+  chunk.channel->link->acks->release(chunk.hold);
+  has_room_.notify_all();
+}
+
+void Writer::work(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    auto wake_at = Clock::now() + std::chrono::hours(1);
+    if (std::optional<Job> job = next_job(wake_at)) {
+      // Another thread must now watch for what is due next.
+      ++news_;
+      has_work_.notify_one();
+      lock.unlock();
+      job->lane.to_overlay ? show(*job) : run(*job);
+      job.reset();
+      lock.lock();
+    } else {
+      has_work_.wait_until(lock, stop, wake_at, [this, seen = news_] { return news_ != seen; });
+    }
+  }
+}
+
+Clock::time_point Writer::Lane::oldest() const {
+  auto since = Clock::time_point::max();
+  for (const auto& [channel, queue] : queues)
+    since = std::min({since, queue.since, queue.shown_since});
+  return since;
+}
+
+Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const {
+  constexpr auto kNever = Clock::time_point::max();
+  const FlushPolicy& policy = key.to_overlay ? overlay_policy_ : policy_;
+  Readiness ready;
+  std::size_t rows = 0;
+  bool hurry = false;
+  auto paced_due = kNever;
+  for (const auto& [channel, queue] : lane.queues) {
+    if (!channel->is_open() || !key.lets_go(*channel)) continue;
+    rows += queue.rows;
+    ready.bytes += queue.bytes;
+    if (queue.since != kNever) paced_due = std::min(paced_due, policy.due(queue.since));
+    if (queue.shown_since != kNever)
+      paced_due = std::min(paced_due, policy.due_when_shown(queue.shown_since));
+    hurry = hurry || queue.flush || channel->hurry || channel->link->hurry ||
+            channel->link->awaited_checkpoint != 0;
+  }
+  const bool full = policy.full(rows, ready.bytes);
+  if (rows == 0 || (lane.in_flight > 0 && (!full || lane.backoff.failing()))) return ready;
+  // A source that has gone silent must not tie up every thread.
+  if (key.lone != nullptr && 2 * key.lone->link->lone_writes >= thread_count_) return ready;
+  ready.paced = !full && !hurry && !under_pressure() && !lane.backoff.failing();
+  ready.due =
+      std::max({ready.paced ? paced_due : Clock::time_point{}, lane.backoff.next(), quiet_until_});
+  return ready;
+}
+
+void Writer::tidy_lanes() {
+  const auto spent = [this](const auto& entry) {
+    const auto& [channel, queue] = entry;
+    if (!channel->cancelled) return queue.chunks.empty();
+    for (const Chunk& chunk : queue.chunks) release(chunk);
+    return true;
+  };
+  writable_bytes_ = 0;
+  for (auto& [key, lane] : lanes_) {
+    std::erase_if(lane.queues, spent);
+    if (lane.backoff.failing()) continue;
+    for (const auto& [channel, queue] : lane.queues) writable_bytes_ += queue.bytes;
+  }
+  std::erase_if(lanes_, [](const auto& entry) {
+    return entry.second.queues.empty() && entry.second.in_flight == 0;
+  });
+}
+
+std::optional<Writer::Job> Writer::next_job(Clock::time_point& wake_at) {
+  tidy_lanes();
+  // Short of memory, the largest goes first. Otherwise the one that has waited longest does.
+  const auto now = Clock::now();
+  auto best = lanes_.end();
+  Readiness best_ready;
+  for (auto lane = lanes_.begin(); lane != lanes_.end(); ++lane) {
+    const Readiness ready = readiness(lane->first, lane->second);
+    if (ready.due > now) {
+      wake_at = std::min(wake_at, ready.due);
+    } else if (best == lanes_.end() ||
+               (under_pressure() ? ready.bytes > best_ready.bytes
+                                 : lane->second.oldest() < best->second.oldest())) {
+      best = lane;
+      best_ready = ready;
+    }
+  }
+  if (best == lanes_.end()) return std::nullopt;
+  auto& [key, lane] = *best;
+  if (best_ready.paced) (key.to_overlay ? overlay_policy_ : policy_).wrote(now);
+  ++lane.in_flight;
+  std::shared_ptr<SourceLink> lone_for = key.lone == nullptr ? nullptr : key.lone->link;
+  if (lone_for) ++lone_for->lone_writes;
+  return Job{key, take(key, lane), std::move(lone_for)};
+}
+
+std::vector<ChannelBatch> Writer::take(const LaneKey& key, Lane& lane) {
+  std::vector<ChannelBatch> parts;
+  std::size_t rows = 0;
+  std::size_t bytes = 0;
+  for (auto& [channel, queue] : lane.queues) {
+    if (!key.lets_go(*channel)) continue;
+    ChannelBatch part{TableChannel::enter(channel), {}};
+    // A write may be full before a busy member's turn ends, but every member gets in.
+    while (part.pass && !queue.chunks.empty() &&
+           (part.chunks.empty() || !policy_.full(rows, bytes))) {
+      const Chunk& chunk = part.chunks.emplace_back(std::move(queue.chunks.front()));
+      queue.chunks.pop_front();
+      queue.rows -= chunk.rows.rows();
+      queue.bytes -= chunk.bytes();
+      rows += chunk.rows.rows();
+      bytes += chunk.bytes();
+    }
+    if (queue.chunks.empty()) queue = {};
+    if (part.chunks.empty()) continue;
+    ++(key.to_overlay ? channel->writes_to_overlay : channel->writes_to_table);
+    parts.push_back(std::move(part));
+  }
+
+  return parts;
+}
+
+void Writer::run(Job& job) {
+  const auto started = Clock::now();
+  std::optional<Error> failure;
+  try {
+    const std::size_t rows = ship(job.parts, destination_, health_);
+    if (!job.parts.empty()) record(job, rows, Clock::now() - started);
+  } catch (const Error& error) {
+    failure = error;
+  } catch (const std::exception& error) {
+    failure = Error(Fault::kRejected, error.what());
+  }
+
+  const std::lock_guard lock(mutex_);
+  Lane& lane = lanes_.at(job.lane);
+  --lane.in_flight;
+  if (job.lone_for) --job.lone_for->lone_writes;
+  for (const ChannelBatch& part : job.parts) --part.pass->channel().writes_to_table;
+  if (failure) {
+    put_back(job, *failure);
+    return;
+  }
+  lane.backoff.succeeded();
+  for (const ChannelBatch& part : job.parts) {
+    for (const Chunk& chunk : part.chunks) release(chunk);
+  }
+}
+
+void Writer::show(Job& job) {
+  std::optional<std::string> failure;
+  try {
+    write_overlay(job.parts, destination_);
+  } catch (const std::exception& error) {
+    failure = error.what();
+  }
+
+  const std::lock_guard lock(mutex_);
+  --lanes_.at(job.lane).in_flight;
+  if (!std::exchange(overlay_failing_, failure.has_value()) && failure) {
+    log::warn("cannot write to an overlay, so changes show once they are stored: {}", *failure);
+  }
+  for (ChannelBatch& part : job.parts) {
+    TableChannel& channel = part.pass->channel();
+    --channel.writes_to_overlay;
+    if (failure) channel.overlay.rest(Clock::now());
+    for (Chunk& chunk : part.chunks) {
+      chunk.shown = !failure;
+      send_on(std::move(chunk), false);
+    }
+  }
+}
+
+void Writer::put_back(Job& job, const Error& error) {
+  const auto now = Clock::now();
+  const bool rejected = error.fault() == Fault::kRejected;
+  // Which member's row was refused shows once each is tried alone.
+  const bool blame_unknown = rejected && job.parts.size() > 1;
+  const bool apart = rejected || job.lane.lone != nullptr;
+  if (!health_.get().empty()) quiet_until_ = now + kQuietAfterFailure;
+  if (!apart) lanes_.at(job.lane).backoff.failed(now);
+
+  for (ChannelBatch& part : job.parts) {
+    TableChannel& channel = part.pass->channel();
+    if (!blame_unknown && !channel.cancelled && channel.failed(error)) {
+      log::error("{}: {}; trying again", channel.label(), error.what());
+      channel.link->monitor->bell.ring();
+    }
+    for (Chunk& chunk : std::views::reverse(part.chunks))
+      enqueue(lane_for(channel, apart), std::move(chunk), true);
+    if (apart && !blame_unknown) lanes_.at({channel.target_id, &channel}).backoff.failed(now);
+  }
+}
+
+void Writer::record(const Job& job, std::size_t rows_pushed, Clock::duration took) {
+  BatchRecord batch{std::chrono::system_clock::now(), job.parts[0].pass->target().spec().name};
+  batch.rows_pushed = rows_pushed;
+  batch.write_seconds = std::chrono::duration<double>(took).count();
+  for (const ChannelBatch& part : job.parts) {
+    TableChannel& channel = part.pass->channel();
+    // Rows that were waiting elsewhere when a write was refused prove nothing about that one.
+    const std::optional<Trouble> trouble = channel.trouble();
+    const bool retried =
+        trouble && (trouble->fault != Fault::kRejected || job.lane.lone != nullptr);
+    if (retried && channel.succeeded()) log::info("{}: writing again", channel.label());
+    channel.last_stored = Clock::now() - took;
+    channel.monitor.get()->with([](TableStatus& status) { ++status.batches; });
+    channel.link->monitor->status.with([&](SourceStatus& status) {
+      for (const Chunk& chunk : part.chunks) {
+        const double lag = seconds_since(chunk.first_commit);
+        const auto* bound = std::ranges::lower_bound(LagHistogram::kBounds, lag);
+        status.lag.counts.at(static_cast<std::size_t>(bound - LagHistogram::kBounds.begin())) +=
+            chunk.changes;
+        status.lag.sum_seconds += lag * static_cast<double>(chunk.changes);
+        batch.lag_seconds = std::max(batch.lag_seconds, lag);
+        batch.rows_pulled += chunk.changes;
+        batch.bytes += chunk.rows.text_bytes();
+      }
+    });
+  }
+  recent_.with([&](std::vector<BatchRecord>& recent) {
+    if (recent.size() == kRecentBatches) recent.erase(recent.begin());
+    recent.push_back(batch);
+  });
+}
+
+}  // namespace walferry

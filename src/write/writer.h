@@ -1,0 +1,126 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/timing.h"
+#include "config/config.h"
+#include "write/table_channel.h"
+#include "write/flush_policy.h"
+#include "write/write_request.h"
+#include "status/status.h"
+
+namespace walferry {
+
+// Holds the changes of all sources within one memory budget, and writes them when the flush policy
+// says so. A chunk is tried until it is stored, which releases its hold, or its channel is cancelled.
+// With `fresh`, a chunk for which the overlay has room is shown there first, in one try.
+// Thread-safe.
+class Writer {
+ public:
+  Writer(Destination& destination, DestinationHealth& health, const Config& config);
+
+  // Never waits, so the budget can be passed by what a stream had in hand.
+  void submit(Chunk chunk);
+  // Whether there is room for more from this source, after waiting up to `limit` for it.
+  [[nodiscard]] bool wait_for_room(const SourceLink& link, Clock::duration limit);
+  // After a channel is opened, cancelled or hurried.
+  void reconsider();
+  // Makes what waits of this channel due now.
+  void flush(const std::shared_ptr<TableChannel>& channel);
+  void set_active_parts(std::size_t parts);
+
+  [[nodiscard]] std::size_t buffered_bytes() const { return buffered_; }
+  [[nodiscard]] std::size_t budget() const { return budget_; }
+  [[nodiscard]] std::vector<BatchRecord> recent_batches() const { return recent_.get(); }
+
+ private:
+  struct Queue {
+    std::deque<Chunk> chunks;
+    std::size_t rows = 0;
+    std::size_t bytes = 0;
+    // When the first row came that readers do not have, and the first that they have.
+    Clock::time_point since = Clock::time_point::max();
+    Clock::time_point shown_since = Clock::time_point::max();
+    // It is due now, until it has been emptied.
+    bool flush = false;
+  };
+  // What can go into one write: a target's rows, from all its channels or from one that is kept apart
+  // because it fails or its rows are not complete. Such a channel's writes go one after the other.
+  struct LaneKey {
+    std::string target_id;
+    const TableChannel* lone = nullptr;
+    bool to_overlay = false;
+
+    [[nodiscard]] bool lets_go(const TableChannel& channel) const;
+    auto operator<=>(const LaneKey&) const = default;
+  };
+  struct Lane {
+    std::map<std::shared_ptr<TableChannel>, Queue> queues;
+    std::size_t in_flight = 0;
+    Backoff backoff{std::chrono::seconds(2)};
+
+    [[nodiscard]] Clock::time_point oldest() const;
+  };
+  struct Readiness {
+    Clock::time_point due = Clock::time_point::max();
+    std::size_t bytes = 0;
+    bool paced = false;
+  };
+  struct Job {
+    LaneKey lane;
+    std::vector<ChannelBatch> parts;
+    std::shared_ptr<SourceLink> lone_for;
+  };
+
+  void work(const std::stop_token& stop);
+  [[nodiscard]] std::optional<Job> next_job(Clock::time_point& wake_at);
+  void tidy_lanes();
+  [[nodiscard]] Readiness readiness(const LaneKey& key, const Lane& lane) const;
+  [[nodiscard]] std::vector<ChannelBatch> take(const LaneKey& key, Lane& lane);
+  void run(Job& job);
+  void show(Job& job);
+  void record(const Job& job, std::size_t rows_pushed, Clock::duration took);
+  void put_back(Job& job, const Error& error);
+  [[nodiscard]] LaneKey lane_for(const TableChannel& channel, bool apart) const;
+  // To the durable write.
+  void send_on(Chunk chunk, bool apart);
+  void enqueue(const LaneKey& key, Chunk chunk, bool due_now);
+  [[nodiscard]] std::deque<Chunk> take_queue(const LaneKey& key, const std::shared_ptr<TableChannel>& channel);
+  void release(const Chunk& chunk);
+  [[nodiscard]] bool under_pressure() const {
+    return writable_bytes_ >= budget_ / 2 ||
+           (buffered_ >= budget_ && writable_bytes_ >= budget_ / 16);
+  }
+
+  Destination& destination_;
+  DestinationHealth& health_;
+  const std::size_t budget_;
+  const std::size_t thread_count_;
+  const bool fresh_;
+  Guarded<std::vector<BatchRecord>> recent_;
+
+  std::mutex mutex_;
+  std::condition_variable_any has_work_;
+  std::condition_variable has_room_;
+  std::uint64_t news_ = 0;
+  FlushPolicy policy_;
+  FlushPolicy overlay_policy_;
+  bool overlay_failing_ = false;
+  std::map<LaneKey, Lane> lanes_;
+  std::atomic<std::size_t> buffered_{0};
+  // What waits in lanes that are not failing.
+  std::size_t writable_bytes_ = 0;
+  // An outage fails every table's writes, and they must not all knock at once.
+  Clock::time_point quiet_until_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace walferry
