@@ -5,23 +5,27 @@
 
 namespace walferry {
 
-ThreadPool::ThreadPool(std::size_t size) : size_(size) {
-  for (std::size_t count = 0; count <= size; ++count) {
-    threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
-  }
+ThreadPool::~ThreadPool() {
+  // A running task may still submit another, which must start no thread while these are joined.
+  const std::lock_guard lock(mutex_);
+  closing_ = true;
 }
 
-void ThreadPool::submit(std::function<void()> task, const void* owner) {
+void ThreadPool::submit(std::function<void()> task, const void* owner, std::string series) {
   const std::lock_guard lock(mutex_);
-  tasks_.push_back({std::move(task), owner});
+  tasks_.push_back({std::move(task), owner, std::move(series)});
+  if (!closing_ && threads_.size() < std::min(running_.size() + tasks_.size(), size_ + 1)) {
+    threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  }
   changed_.notify_one();
 }
 
 std::deque<ThreadPool::Task>::iterator ThreadPool::next_task() {
-  if (running_.size() < size_) return tasks_.begin();
-  const void* const busy = *running_.begin();
-  if (running_.count(busy) < size_) return tasks_.end();
-  return std::ranges::find_if(tasks_, [&](const Task& task) { return task.owner != busy; });
+  const bool full = running_.size() >= size_;
+  if (closing_ || (full && running_.count(*running_.begin()) < size_)) return tasks_.end();
+  return std::ranges::find_if(tasks_, [&](const Task& task) {
+    return (!full || task.owner != *running_.begin()) && !running_series_.contains(task.series);
+  });
 }
 
 void ThreadPool::work(const std::stop_token& stop) {
@@ -33,6 +37,7 @@ void ThreadPool::work(const std::stop_token& stop) {
     Task task = std::move(*next);
     tasks_.erase(next);
     const auto running = running_.insert(task.owner);
+    if (!task.series.empty()) running_series_.insert(task.series);
     // This may have left the pool to one owner, which lets another's task in.
     changed_.notify_one();
     lock.unlock();
@@ -40,6 +45,7 @@ void ThreadPool::work(const std::stop_token& stop) {
     std::exchange(task.run, {})();
     lock.lock();
     running_.erase(running);
+    running_series_.erase(task.series);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <deque>
 
 #include "base/log.h"
 #include "plan/source_endpoint.h"
@@ -12,6 +13,7 @@
 #include "postgres/catalog/slot_owner.h"
 #include "postgres/client/sql.h"
 #include "postgres/catalog/write_hazards.h"
+#include "base/parallel.h"
 
 namespace walferry {
 namespace {
@@ -177,15 +179,11 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
     if (setup.streams() && survey.server->wal_level == "logical") {
       replication = std::async(std::launch::async, open_replication, source.endpoint());
     }
-    // Read while the destination answers. An error in it waits for the server's own problems.
-    std::future<postgres::Catalog> catalog = std::async(std::launch::deferred, [&] {
-      return postgres::read_catalog(source, setup.publication(),
-                                    [&](const auto& read) { return choose_tables(setup, read); });
-    });
-    catalog.wait();
     recorded.wait();
-    if (setup.streams() && !source.broken()) check_streaming(survey, source);
-    survey.catalog = catalog.get();
+    if (setup.streams()) check_streaming(survey, source);
+    survey.catalog =
+        postgres::read_catalog(source, setup.publication(), survey.record.publication_version(),
+                               [&](const auto& read) { return choose_tables(setup, read); });
     check_replication(survey, replication);
     survey.selection = select(setup, survey.catalog,
                               Known::of(survey.record, postgres::system_identifier(source)));
@@ -236,38 +234,55 @@ void check_names(std::vector<Survey>& surveys) {
   }
 }
 
-// Returns whether the destination can take the table.
-bool plan_table(Survey& survey, const DesiredTable& desired, const std::vector<TableSpec>& peers,
-                Destination& destination, Occasion occasion) {
-  const auto known = survey.record.tables.find(key_of(desired.spec));
-  const bool loads = known == survey.record.tables.end() || known->second.stale;
-  // It takes no reload, so nothing later would refuse it.
-  const bool turns_fresh = !loads && desired.spec.fresh && !known->second.spec.fresh;
-  const bool tells = loads || occasion == Occasion::kCheck;
-  if (!tells && !turns_fresh) return true;
-  try {
-    TablePlan plan = destination.plan(desired.spec, peers);
-    if (!tells) return true;
-    if (loads) std::ranges::move(plan.statements, std::back_inserter(survey.statements));
-    for (const std::string& notice : plan.notices) {
-      add(survey, Severity::kNotice, desired.source_table.text() + ": " + notice);
+// What the destination says of one table. The members of a unified table are asked about in turn.
+struct TableCheck {
+  Survey* survey = nullptr;
+  const DesiredTable* desired = nullptr;
+  bool loads = false;
+  // Turning `fresh` on takes no reload, so nothing later would refuse it.
+  bool turns_fresh = false;
+  bool tells = false;
+  TablePlan plan;
+  std::optional<Error> refusal;
+};
+
+void ask_destination(const std::vector<TableCheck*>& members, TableCatalog& destination) {
+  std::vector<TableSpec> peers;
+  for (TableCheck* check : members) {
+    try {
+      if (check->tells || check->turns_fresh) check->plan = destination.plan(check->desired->spec, peers);
+      if (check->desired->spec.record_source) peers.push_back(check->desired->spec);
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kTransient) throw;
+      check->refusal = error;
     }
-    return true;
-  } catch (const Error& error) {
-    if (error.fault() == Fault::kTransient) throw;
-    add(survey, fatal_if(turns_fresh || !survey.has_run()),
-        desired.source_table.text() + ": " + error.what(), true);
-    return false;
   }
 }
 
-void plan_tables(std::vector<Survey>& surveys, Destination& destination, Occasion occasion) {
-  std::map<TableName, std::vector<TableSpec>> members;
+void plan_tables(std::vector<Survey>& surveys, TableCatalog& destination, Occasion occasion) {
+  std::deque<TableCheck> checks;
+  std::map<TableName, std::vector<TableCheck*>> by_name;
   for (Survey& survey : surveys) {
     for (const auto& [key, desired] : survey.selection.desired) {
-      std::vector<TableSpec>& peers = members[key.name];
-      if (plan_table(survey, desired, peers, destination, occasion) && key.record_source)
-        peers.push_back(desired.spec);
+      const auto known = survey.record.tables.find(key);
+      const bool loads = known == survey.record.tables.end() || known->second.stale;
+      by_name[key.name].push_back(&checks.emplace_back(
+          TableCheck{&survey, &desired, loads, !loads && desired.spec.fresh && !known->second.spec.fresh,
+                     loads || occasion == Occasion::kCheck}));
+    }
+  }
+  in_parallel(by_name.size(), [&](std::size_t at) {
+    ask_destination(std::next(by_name.begin(), static_cast<std::ptrdiff_t>(at))->second, destination);
+  });
+  for (TableCheck& check : checks) {
+    Survey& survey = *check.survey;
+    const std::string table = check.desired->source_table.text() + ": ";
+    if (check.refusal) {
+      add(survey, fatal_if(check.turns_fresh || !survey.has_run()), table + check.refusal->what(), true);
+    }
+    if (check.loads) std::ranges::move(check.plan.statements, std::back_inserter(survey.statements));
+    for (const std::string& notice : check.plan.notices) {
+      if (check.tells) add(survey, Severity::kNotice, table + notice);
     }
   }
 }
@@ -344,7 +359,7 @@ Preflight preflight(const Config& config, Destination* destination, Occasion occ
       if (starting) destination->connect();
       StateWriter writer(*destination);
       for (Survey& survey : result.sources) {
-        survey.record = std::move(StateStore(writer, survey.setup).record());
+        survey.record = std::move(StateStore(writer, survey.setup.slot(), survey.setup.owner()).record());
       }
     });
     // At once, so that a source that does not answer costs the others nothing more.

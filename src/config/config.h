@@ -168,12 +168,15 @@ struct StreamConfig {
   std::chrono::milliseconds checkpoint_interval{5'000};
   std::chrono::milliseconds catalog_interval{1'000};
   std::chrono::milliseconds timeout{60'000};  // How long a source may stay silent.
-  // How long one table's refused rows may hold back the slot. After that they are given up, and
-  // the table is loaded again.
-  std::chrono::milliseconds max_table_hold{30'000};
+  // How much WAL, and if set how long, one table's trouble may hold back the slot. After that its
+  // changes are given up, and the table is loaded again.
+  std::uint64_t max_held_wal = 1024 * kMiB;
+  std::optional<std::chrono::milliseconds> max_table_hold;
 
   bool operator==(const StreamConfig&) const = default;
 };
+
+[[nodiscard]] std::string spool_directory(const StreamConfig& stream);
 
 // [dogstatsd]
 struct DogStatsdConfig {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 
 #include "config/keys.h"
 #include "config/sections.h"
@@ -68,6 +69,9 @@ StreamConfig read_stream(const Node& section) {
     config.catalog_interval = as_duration(*n, 10ms, 1h);
   }
   if (const Node* n = section.find("timeout")) config.timeout = as_duration(*n, 1s, 24h);
+  if (const Node* n = section.find("max_held_wal")) {
+    config.max_held_wal = as_size(*n, kMiB, 1024 * kGiB);
+  }
   if (const Node* n = section.find("max_table_hold")) {
     config.max_table_hold = as_duration(*n, 1s, 24h);
   }
@@ -75,6 +79,13 @@ StreamConfig read_stream(const Node& section) {
 }
 
 }  // namespace
+
+std::string spool_directory(const StreamConfig& stream) {
+  if (!stream.spool_directory.empty()) return stream.spool_directory;
+  // Not /tmp, which is often memory.
+  const char* temporary = secure_getenv("TMPDIR");
+  return temporary != nullptr && *temporary != '\0' ? temporary : "/var/tmp";
+}
 
 void read_logging(const Node& root, Config& config) {
   if (const Node* n = root.find("log_level")) {

@@ -32,6 +32,10 @@ struct Version {
     return commit & ((std::uint64_t{1} << kEpochShift) - 1);
   }
 
+  // A destination may add one to the version of a row that it rewrites. That never takes a loaded
+  // row as far as the lowest LSN that there is.
+  [[nodiscard]] constexpr bool streamed() const { return change >= (Lsn{1} << 20); }
+
   auto operator<=>(const Version&) const = default;
 };
 

@@ -15,24 +15,7 @@ constexpr std::chrono::milliseconds kBetweenGuards{50};
 constexpr int kRestPerGuard = 50;
 constexpr std::chrono::seconds kRestAfterRefusal{10};
 
-std::uint64_t distance(Lsn from, Lsn to) {
-  return from != 0 && to > from ? to - from : 0;
-}
-
 }  // namespace
-
-SlotStatus status_of(const std::optional<postgres::Slot>& slot) {
-  if (!slot) return {};
-  return {true,
-          slot->active,
-          slot->server_position,
-          slot->confirmed,
-          distance(slot->confirmed, slot->server_position),
-          distance(slot->restart, slot->server_position),
-          slot->wal_status,
-          slot->safe_wal_size,
-          std::nullopt};
-}
 
 SlotWatch::SlotWatch(const SourceSetup& setup, std::chrono::milliseconds timeout,
                      SourceMonitor& monitor, std::function<void(Clock::time_point)> break_session)

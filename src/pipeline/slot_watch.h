@@ -40,6 +40,6 @@ class SlotWatch {
   std::jthread thread_;
 };
 
-[[nodiscard]] SlotStatus status_of(const std::optional<postgres::Slot>& slot);
+
 
 }  // namespace walferry

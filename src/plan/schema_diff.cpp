@@ -1,20 +1,16 @@
 #include "plan/schema_diff.h"
+#include "model/column_diff.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
+#include <array>
 
 namespace walferry {
 namespace {
 
 using Reason = std::optional<std::string>;
-
-template <typename Items>
-const Items::value_type* with_id(const Items& items, ColumnId id) {
-  const auto found = std::ranges::find_if(items, [&](const auto& item) { return item.id == id; });
-  return found == items.end() ? nullptr : &*found;
-}
 
 template <typename Value>
 Value entry_or_empty(const std::map<ColumnId, Value>& map, ColumnId id) {
@@ -50,22 +46,73 @@ Reason table_change(const TableRecord& state, const DesiredTable& desired) {
   return std::nullopt;
 }
 
+// Whether a leaf may have lost or changed rows without a word in the stream.
+bool leaf_changed(const Shape& from, postgres::Oid oid, const DesiredTable& desired) {
+  const LeafShape& leaf = from.leaves.at(oid);
+  const auto now = desired.shape.leaves.find(oid);
+  if (now == desired.shape.leaves.end() || now->second.link != leaf.link ||
+      now->second.polled != leaf.polled) {
+    return true;
+  }
+  // With its columns untouched, only TRUNCATE and the likes of VACUUM FULL give it a new file.
+  return now->second.file != leaf.file && (from.column_stamp != desired.shape.column_stamp ||
+                                           (desired.apply_truncate && !desired.truncates_arrive));
+}
+
+// While some leaf is untouched, the others are loaded and cleared by themselves; see `adopt`.
 Reason storage_change(const Shape& from, const DesiredTable& desired) {
+  std::size_t changed = 0;
   for (const auto& [oid, leaf] : from.leaves) {
+    if (!leaf_changed(from, oid, desired)) continue;
     const auto now = desired.shape.leaves.find(oid);
-    if (now == desired.shape.leaves.end() || now->second.link != leaf.link ||
-        now->second.polled != leaf.polled) {
-      return desired.spec.has_child_column() ? "a child was removed, or is replicated in another way"
-                                            : "a partition was detached or dropped";
+    // The stored checksum is of all the polled leaves together.
+    if (leaf.polled || (now != desired.shape.leaves.end() && now->second.polled)) {
+      return "a child that the stream does not carry was removed, rewritten or published";
     }
-    if (now->second.file == leaf.file) continue;
-    // With its columns untouched, only TRUNCATE and the likes of VACUUM FULL give it a new file.
-    if (from.column_stamp != desired.shape.column_stamp) return "its rows were rewritten";
-    if (desired.apply_truncate && !desired.truncates_arrive) {
-      return "it or a partition was truncated or rewritten";
+    ++changed;
+  }
+  if (changed == 0 || changed < from.leaves.size()) return std::nullopt;
+  return from.column_stamp != desired.shape.column_stamp ? "its rows were rewritten"
+                                                         : "it was truncated or rewritten";
+}
+
+void adopt_leaves(TableRecord& state, const DesiredTable& desired, Lsn position) {
+  std::set<postgres::Oid> unloaded(state.unloaded_leaves.begin(), state.unloaded_leaves.end());
+  for (const auto& [oid, leaf] : state.shape.leaves) {
+    if (!leaf_changed(state.shape, oid, desired)) continue;
+    const auto now = desired.shape.leaves.find(oid);
+    const bool gone = now == desired.shape.leaves.end();
+    if (gone || now->second.link != leaf.link) state.lost.push_back(keys_of(state, oid));
+    if (gone) {
+      state.recent_leaves[oid] = position;
+      unloaded.erase(oid);
+    } else {
+      unloaded.insert(oid);
     }
   }
-  return std::nullopt;
+  for (const auto& [oid, leaf] : desired.shape.leaves) {
+    if (state.shape.leaves.contains(oid)) continue;
+    unloaded.insert(oid);
+    state.recent_leaves[oid] = position;
+  }
+  state.unloaded_leaves.assign(unloaded.begin(), unloaded.end());
+}
+
+// Whether every value stays as it is, given that PostgreSQL has not rewritten the table. It would
+// have for anything but more room.
+bool keeps_values(const Type& from, const Type& to) {
+  constexpr std::array kSized = {Kind::kText, Kind::kNumeric, Kind::kTime, Kind::kTimestamp,
+                                 Kind::kTimestampTz};
+  return from.kind == to.kind && !from.array && !to.array && std::ranges::count(kSized, to.kind) != 0;
+}
+
+// Whether the text of a value of one type is also one of the other.
+bool reads_as(const Type& from, const Type& to) {
+  constexpr std::array kWidening = {Kind::kInt16, Kind::kInt32, Kind::kInt64, Kind::kNumeric};
+  const auto* narrow = std::ranges::find(kWidening, from.kind);
+  const bool wider = std::find(narrow, kWidening.end(), to.kind) != kWidening.end() ||
+                     (from.kind == Kind::kFloat32 && to.kind == Kind::kFloat64);
+  return from.array == to.array && (from.kind == to.kind || wider);
 }
 
 // The stream tells columns apart by name alone.
@@ -85,8 +132,9 @@ Reason reused_name(const TableRecord& state, const DesiredTable& desired) {
     if (Reason reason = reuses(layout.attributes, attributes)) return reason;
   }
   if (Reason reason = reuses(state.shape.layout.attributes, attributes)) return reason;
-  if (state.altering_from) {
-    if (Reason reason = reuses(state.altering_from->columns, desired.spec.columns)) return reason;
+  for (const std::optional<TableSpec>* spec : {&state.altering_from, &state.altering_to}) {
+    if (!*spec) continue;
+    if (Reason reason = reuses((*spec)->columns, desired.spec.columns)) return reason;
   }
   return reuses(state.spec.columns, desired.spec.columns);
 }
@@ -108,9 +156,14 @@ Reason unseen_namesake(const Shape& from, const Shape& to) {
   return std::nullopt;
 }
 
-Reason column_change(const TableRecord& state, const DesiredTable& desired, const Column& column) {
+Reason column_change(const TableRecord& state, const DesiredTable& desired, const ColumnChange& change) {
+  const Column* old = change.before;
+  if (change.after == nullptr) {
+    if (!desired.drop_keeps_values || !desired.shape.excluded.contains(old->id)) return std::nullopt;
+    return fmt::format("the stored values of the excluded column {} must go", old->name);
+  }
+  const Column& column = *change.after;
   if (column.id == kChildColumn) return std::nullopt;
-  const Column* old = with_id(state.spec.columns, column.id);
   if (old == nullptr) {
     const std::string& name = with_id(desired.shape.layout.attributes, column.id)->name;
     const bool from_child = std::ranges::any_of(state.shape.leaves, [&](const auto& leaf) {
@@ -124,9 +177,9 @@ Reason column_change(const TableRecord& state, const DesiredTable& desired, cons
   }
   const Layout::Attribute& before = *with_id(state.shape.layout.attributes, column.id);
   const Layout::Attribute& after = *with_id(desired.shape.layout.attributes, column.id);
-  const auto is_text = [](const Type& type) { return type.kind == Kind::kText && !type.array; };
+  
   const bool same_type = before.type == after.type && before.modifier == after.modifier;
-  if (!(same_type || (is_text(old->type) && is_text(column.type))) ||
+  if (!(same_type || keeps_values(old->type, column.type)) ||
       old->type_override != column.type_override ||
       entry_or_empty(state.shape.inner_types, column.id) !=
           entry_or_empty(desired.shape.inner_types, column.id)) {
@@ -160,24 +213,30 @@ std::optional<std::string> reason_to_reload(const TableRecord& state, const Desi
   if (Reason reason = storage_change(state.shape, desired)) return reason;
   if (Reason reason = reused_name(state, desired)) return reason;
   if (Reason reason = unseen_namesake(state.shape, desired.shape)) return reason;
-  for (const Column& column : desired.spec.columns) {
-    if (Reason reason = column_change(state, desired, column)) return reason;
+  for (const ColumnChange& change : diff_columns(state.spec, desired.spec)) {
+    if (Reason reason = column_change(state, desired, change)) return reason;
   }
-  for (const Column& column : state.spec.columns) {
-    if (desired.drop_keeps_values && desired.shape.excluded.contains(column.id)) {
-      return fmt::format("the stored values of the excluded column {} must go", column.name);
-    }
-  }
-  if (state.load && needs_ddl(state, desired))
-    return "its columns changed while it was being loaded";
   return std::nullopt;
+}
+
+postgres::KeyRegion keys_of(const TableRecord& state, postgres::Oid leaf) {
+  if (!state.spec.has_child_column()) return state.shape.leaves.at(leaf).keys;
+  return {{{kChildColumn, {std::to_string(leaf)}}}, true};
+}
+
+bool is_up_to_date(const TableRecord& state, const DesiredTable& desired) {
+  TableRecord next = state;
+  if (state.stale || reason_to_reload(state, desired)) return false;
+  adopt(next, desired, 0);
+  return !next.load && !next.altering_from && !next.unexposed && next.truncations.empty() &&
+         next.unloaded_leaves.empty() && next.lost.empty();
 }
 
 bool takes_older_changes(const TableRecord& state, const DesiredTable& desired) {
   const auto takes = [&](const Column& column) {
     const Column* old = with_id(state.spec.columns, column.id);
     if (old == nullptr) return column.nullable;
-    return old->type.kind == column.type.kind && old->type.array == column.type.array &&
+    return reads_as(old->type, column.type) &&
            old->locates == column.locates && (column.nullable || !old->nullable);
   };
   return state.shape.oid == desired.shape.oid &&
@@ -199,12 +258,9 @@ bool adopt(TableRecord& state, const DesiredTable& desired, Lsn position) {
   if (desired.shape.layout != state.shape.layout) {
     state.earlier_layouts.push_back({state.shape.layout.attributes, position});
   }
-  for (const auto& [oid, leaf] : desired.shape.leaves) {
-    if (state.shape.leaves.contains(oid)) continue;
-    state.unloaded_leaves.push_back(oid);
-    state.recent_leaves[oid] = position;
-  }
-  if (spec != state.spec && !state.altering_from) state.altering_from = state.spec;
+  // A reload that is yet to begin does all of this its own way.
+  if (!state.stale) adopt_leaves(state, desired, position);
+  if (!state.stale && spec != state.spec && !state.altering_from) state.altering_from = state.spec;
   state.spec = std::move(spec);
   state.shape = desired.shape;
   state.source_table = desired.source_table;

@@ -19,9 +19,14 @@ namespace walferry {
 
 [[nodiscard]] bool needs_ddl(const TableRecord& state, const DesiredTable& desired);
 
-// Takes the state to what is wanted where there is no reason to reload, noting the DDL and the
-// loads of new partitions that are left to do. New DDL joins what was left from before, so none of
-// that may have been sent. `position` is above the changes. Returns whether the state changed.
+[[nodiscard]] postgres::KeyRegion keys_of(const TableRecord& state, postgres::Oid leaf);
+
+// Whether the copy needs nothing but the stream.
+[[nodiscard]] bool is_up_to_date(const TableRecord& state, const DesiredTable& desired);
+
+// Takes the state to what is desired, noting the DDL and the work on leaves that are left to do.
+// That takes no reason to reload or, for a stale table, that it takes older changes. `position` is
+// above the changes. Returns whether the state changed.
 bool adopt(TableRecord& state, const DesiredTable& desired, Lsn position);
 
 }  // namespace walferry

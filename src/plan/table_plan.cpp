@@ -279,7 +279,7 @@ class TablePlanner {
     shape.key_stamp = key.stamp;
     shape.membership = streams_ ? table_.membership : "";
     for (const Leaf& leaf : table_.leaves)
-      shape.leaves[leaf.oid] = {leaf.file, leaf.link, leaf.attached_by};
+      shape.leaves[leaf.oid] = {leaf.file, leaf.link, leaf.attached_by, false, {}, leaf.keys, leaf.is_default};
 
     // A column's spelling is part of its type, so a copy that has the other one is loaded again.
     for (const std::size_t place : desired_.spec.key) {

@@ -11,6 +11,7 @@
 #include "postgres/catalog/publication.h"
 #include "postgres/replication/slot.h"
 #include "postgres/catalog/slot_owner.h"
+#include "base/parallel.h"
 
 namespace walferry {
 namespace {
@@ -147,16 +148,23 @@ class Resumer {
   };
 
   [[nodiscard]] Newest newest_stored() const {
-    Newest newest;
+    std::vector<TableRef> tables;
     for (const auto& [key, table] : record_.tables) {
-      const TargetPtr target =
-          table.stale ? nullptr : destination_.open(table.spec, table.target_id);
-      if (!target) continue;
-      const Version version = std::max(destination_.newest_version(*target), table.floor);
-      if (version.epoch() != table.epoch) continue;
-      const bool streamed = version.change != 0;
-      if (streamed) newest.commit = std::max(newest.commit, version.commit_lsn());
-      newest.up_to = std::max(newest.up_to, version.commit_lsn() + (streamed ? 1 : 0));
+      if (!table.stale) tables.push_back({table.spec, table.target_id, table.floor});
+    }
+    const std::vector<Opened> opened = destination_.open(tables);
+    std::vector<Version> versions(tables.size());
+    in_parallel(tables.size(), [&](std::size_t at) {
+      if (opened[at].error) throw Error(*opened[at].error);
+      if (!opened[at].target) return;
+      versions[at] = std::max(destination_.newest_version(*opened[at].target), tables[at].floor);
+    });
+    Newest newest;
+    for (std::size_t at = 0; at < tables.size(); ++at) {
+      const Version version = versions[at];
+      if (version.epoch() != record_.tables.at(key_of(tables[at].spec)).epoch) continue;
+      if (version.streamed()) newest.commit = std::max(newest.commit, version.commit_lsn());
+      newest.up_to = std::max(newest.up_to, version.commit_lsn() + (version.streamed() ? 1 : 0));
     }
     return newest;
   }

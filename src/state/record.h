@@ -12,14 +12,23 @@
 #include "state/exclusion_record.h"
 #include "state/gap.h"
 #include "state/ack_tracker.h"
-#include "recovery/replay_check.h"
+
 #include "state/shape.h"
-#include "plan/desired_table.h"
+
 #include "postgres/table/copy.h"
 #include "postgres/replication/slot.h"
 
 // All that walferry remembers of a source. It lives in the destination.
 namespace walferry {
+
+// The newest commit that may be in the destination, where that is past the checkpoint. A stored
+// row tells only its position, so the time guards against another commit at the same one.
+struct UnprovenCommit {
+  Lsn lsn = 0;
+  std::int64_t latest_time = 0;
+
+  bool operator==(const UnprovenCommit&) const = default;
+};
 
 struct Checkpoint {
   std::string system;
@@ -30,6 +39,7 @@ struct Checkpoint {
   Lsn read_horizon = 0;
   std::string publication;
   postgres::Oid publication_oid = 0;
+  std::optional<postgres::PublicationVersion> publication_version;
   // A gap stays one until it is mended, though its signs may pass.
   std::string gap;
   Gap::Kind gap_kind = Gap::Kind::kMissed;
@@ -60,16 +70,48 @@ struct RangeSet {
 
 struct LoadState {
   Version version;
-  // Of the whole table, so that the floor rises to `version`; or else of new partitions.
+  // Of the whole table, so that the floor rises to `version`. Otherwise it is of some leaves, and
+  // ends by deleting the older rows among their keys and in `lost`.
   bool whole = true;
   // Whether readers have an earlier copy meanwhile.
   bool reload = false;
   std::vector<postgres::Oid> leaves;
+  std::vector<postgres::KeyRegion> lost;
   // Measured once the transactions that were open at `version` have ended.
   std::optional<std::vector<postgres::Extent>> extents;
   // Ranges are numbered through the extents in order.
   RangeSet done;
+
+  // Takes out the leaf's extent, so that it is measured and copied again if it is still there.
+  void forget_extent(postgres::Oid leaf) {
+    RangeSet kept;
+    std::uint64_t number = 0;
+    std::uint64_t skipped = 0;
+    for (const postgres::Extent& extent : *extents) {
+      for (std::uint64_t index = 0; index < extent.ranges(); ++index, ++number) {
+        if (extent.leaf == leaf) {
+          ++skipped;
+        } else if (done.contains(number)) {
+          kept.add(number - skipped);
+        }
+      }
+    }
+    done = std::move(kept);
+    std::erase_if(*extents, [&](const postgres::Extent& extent) { return extent.leaf == leaf; });
+  }
 };
+
+// Names one copy of a source table by where its rows go.
+struct TableKey {
+  TableName name;
+  std::optional<std::string> record_source;
+
+  auto operator<=>(const TableKey&) const = default;
+};
+
+[[nodiscard]] inline TableKey key_of(const TableSpec& spec) {
+  return {spec.name, spec.record_source};
+}
 
 struct TableRecord {
   TableName source_table;
@@ -77,11 +119,13 @@ struct TableRecord {
   Shape shape;
   // Those that the stream may yet bring, or bring again.
   std::vector<Layout> earlier_layouts;
-  // Where new partitions were first seen, while the stream may bring rows from before that.
+  // Where leaves were seen to have come or gone, while the stream may bring rows from before that.
   std::map<postgres::Oid, Lsn> recent_leaves;
   std::string target_id;
   std::uint32_t epoch = 0;
   Version floor;
+  // TRUNCATEs above the floor, oldest first. It rises to one when its whole transaction is stored.
+  std::vector<Version> truncations;
 
   // Changes have been missed. Nothing flows until a load begins.
   bool stale = true;
@@ -90,7 +134,9 @@ struct TableRecord {
   // The rows from before streaming began are there; not so after a start in stream-only mode.
   bool loaded = false;
   std::optional<LoadState> load;
+  // For the next load of leaves: those that are new or changed, and the keys of those that are gone.
   std::vector<postgres::Oid> unloaded_leaves;
+  std::vector<postgres::KeyRegion> lost;
   // While it is stale or being reloaded: its table still gets every change, so readers see no hole.
   bool continuous = false;
   // Of the polled leaves' rows in the copy; none if that is not certain.
@@ -98,6 +144,8 @@ struct TableRecord {
 
   // DDL that is decided and may not be complete. Each is safe to do again.
   std::optional<TableSpec> altering_from;
+  // What the ALTER that may have been sent leads to. Later changes to `spec` follow in another.
+  std::optional<TableSpec> altering_to;
   bool unexposed = false;
   bool unswept = false;
 
@@ -107,7 +155,9 @@ struct TableRecord {
     continuous = false;
     load.reset();
     unloaded_leaves.clear();
+    lost.clear();
     altering_from.reset();
+    altering_to.reset();
   }
 };
 
@@ -127,6 +177,10 @@ struct SourceRecord {
   ExclusionRecord exclusions;
   // Whose record this is, as in TableSpec; empty if it does not say.
   std::string owner;
+
+  [[nodiscard]] std::optional<postgres::PublicationVersion> publication_version() const {
+    return checkpoint ? checkpoint->publication_version : std::nullopt;
+  }
 };
 
 }  // namespace walferry

@@ -9,6 +9,7 @@
 
 #include "model/schema.h"
 #include "postgres/client/connection.h"
+#include "postgres/catalog/catalog.h"
 
 namespace walferry {
 
@@ -40,6 +41,8 @@ struct LeafShape {
   bool polled = false;
   // Under inheritance: the columns that the stream may carry for it beyond the table's layout.
   std::set<std::string> own_columns;
+  postgres::KeyRegion keys;
+  bool is_default = false;
 
   bool operator==(const LeafShape&) const = default;
 };

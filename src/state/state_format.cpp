@@ -10,7 +10,21 @@ namespace walferry {
 
 using nlohmann::json;
 
+void to_json(json& document, const KeyBound& bound) {
+  document = {{"column", bound.column}, {"one_of", bound.one_of}};
+  if (bound.from) document["from"] = *bound.from;
+  if (bound.below) document["below"] = *bound.below;
+}
+
+void from_json(const json& document, KeyBound& bound) {
+  bound = {document.at("column"), document.at("one_of")};
+  if (document.contains("from")) bound.from = document.at("from");
+  if (document.contains("below")) bound.below = document.at("below");
+}
+
 namespace postgres {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KeyRegion, bounds, exact)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PublicationVersion, row, owner, options, stamp)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Commit, lsn, xid, time)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Extent, leaf, file, pages, pages_per_range, by_hash)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerRun, started, standby)
@@ -19,8 +33,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerRun, started, standby)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnprovenCommit, lsn, latest_time)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Attribute, id, name, type, modifier)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, attributes, until)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LeafShape, file, link, attached_by, polled,
-                                                own_columns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LeafShape, file, link, attached_by, polled, own_columns, keys, is_default)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, oid, partitioned, layout, labels, inner_types, excluded,
                                    last_column, column_stamp, key_stamp, membership, leaves)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExclusionRecord::Table, oid, name, gone, selected, other_names,
@@ -42,6 +55,11 @@ struct FieldWriter {
   void operator()(const char* name, const std::optional<T>& value) const {
     if (value) object[name] = *value;
   }
+  // For a field that earlier releases did not write.
+  template <typename T>
+  void if_set(const char* name, const T& value) const {
+    if (value != T{}) object[name] = value;
+  }
 };
 
 struct FieldReader {
@@ -54,6 +72,10 @@ struct FieldReader {
   template <typename T>
   void operator()(const char* name, std::optional<T>& value) const {
     if (object.contains(name)) object.at(name).get_to(value.emplace());
+  }
+  template <typename T>
+  void if_set(const char* name, T& value) const {
+    if (object.contains(name)) object.at(name).get_to(value);
   }
 };
 
@@ -69,6 +91,8 @@ void checkpoint_fields(const auto& field, auto& checkpoint) {
   field("gap_kind", checkpoint.gap_kind);
   field("server", checkpoint.server);
   field("unproven", checkpoint.unproven);
+  field("publication_version", checkpoint.publication_version);
+  field.if_set("mending", checkpoint.mending);
 }
 
 void load_fields(const auto& field, auto& load) {
@@ -78,6 +102,7 @@ void load_fields(const auto& field, auto& load) {
   field("leaves", load.leaves);
   field("extents", load.extents);
   field("done", load.done);
+  field.if_set("lost", load.lost);
 }
 
 void table_fields(const auto& field, auto& table) {
@@ -97,6 +122,10 @@ void table_fields(const auto& field, auto& table) {
   field("unexposed", table.unexposed);
   field("unswept", table.unswept);
   field("checksum", table.checksum);
+  field("altering_to", table.altering_to);
+  field.if_set("continuous", table.continuous);
+  field.if_set("truncations", table.truncations);
+  field.if_set("lost", table.lost);
 }
 
 void exclusion_fields(const auto& field, auto& exclusions) {
@@ -122,14 +151,12 @@ std::string table_key(const std::string& slot, const TableKey& table) {
 StateEntry encode_state(const std::string& slot, const Checkpoint& checkpoint) {
   json document;
   checkpoint_fields(FieldWriter{document}, checkpoint);
-  if (checkpoint.mending) document["mending"] = true;
   return entry_of(slot + "/checkpoint", std::move(document));
 }
 
 StateEntry encode_state(const std::string& slot, const TableRecord& table) {
   json document;
   table_fields(FieldWriter{document}, table);
-  if (table.continuous) document["continuous"] = true;
   if (table.load) load_fields(FieldWriter{document["load"]}, *table.load);
   return entry_of(table_key(slot, key_of(table.spec)), std::move(document));
 }
@@ -163,7 +190,6 @@ void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord
     }
     if (entry.key == slot + "/checkpoint") {
       checkpoint_fields(FieldReader{document}, record.checkpoint.emplace());
-      record.checkpoint->mending = document.value("mending", false);
     } else if (entry.key == slot + "/requests") {
       document.get_to(record.requests);
     } else if (entry.key == slot + "/exclusions") {
@@ -173,7 +199,6 @@ void decode_state(const std::string& slot, const StateEntry& entry, SourceRecord
     } else if (entry.key.starts_with(slot + "/table/")) {
       TableRecord table;
       table_fields(FieldReader{document}, table);
-      table.continuous = document.value("continuous", false);
       if (document.contains("load")) {
         load_fields(FieldReader{document.at("load")}, table.load.emplace());
       }

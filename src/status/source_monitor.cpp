@@ -3,22 +3,28 @@
 #include <algorithm>
 #include <utility>
 
-#include "write/table_channel.h"
 #include "postgres/catalog/server.h"
 
 namespace walferry {
 namespace {
 
-std::map<std::shared_ptr<TableMonitor>, std::string> write_errors(
-    const std::set<std::shared_ptr<TableChannel>>& channels) {
-  std::map<std::shared_ptr<TableMonitor>, std::string> errors;
-  for (const std::shared_ptr<TableChannel>& channel : channels) {
-    if (const auto trouble = channel->trouble()) errors.emplace(channel->monitor.get(), trouble->message);
-  }
-  return errors;
+std::uint64_t distance(Lsn from, Lsn to) {
+  return from != 0 && to > from ? to - from : 0;
 }
 
 }  // namespace
+
+SlotStatus status_of(const std::optional<postgres::Slot>& slot) {
+  if (!slot) return {};
+  return {.exists = true,
+          .active = slot->active,
+          .server_position = slot->server_position,
+          .confirmed = slot->confirmed,
+          .bytes_behind = distance(slot->confirmed, slot->server_position),
+          .retained_bytes = distance(slot->restart, slot->server_position),
+          .wal_status = slot->wal_status,
+          .safe_wal_size = slot->safe_wal_size};
+}
 
 std::string label_of(const std::string& source, const TableStatus& table) {
   return source + ": " + table.source_table.text() +
@@ -53,13 +59,9 @@ SourceStatus SourceMonitor::snapshot() const {
     shown.state = SourceState::kFailing;
     shown.error = postgres::kSynchronousProblem;
   }
-  // Asked of the channels, since the session that would pass them on may be held up.
-  const auto errors = write_errors(channels.get());
   for (const auto& [key, monitor] : tables.get()) {
     TableStatus& table = shown.tables.emplace_back(monitor->get());
-    if (const auto error = errors.find(monitor); error != errors.end()) {
-      show_failure(table, error->second);
-    }
+    if (!table.write_error.empty()) show_failure(table, table.write_error);
   }
   if (const std::shared_ptr<const AckTracker> positions = acks.get()) {
     shown.received = positions->received().lsn;

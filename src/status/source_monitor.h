@@ -12,16 +12,18 @@
 #include "status/control_request.h"
 #include "state/record.h"
 #include "status/status.h"
-#include "plan/desired_table.h"
+#include "state/record.h"
 
 namespace walferry {
 
-class TableChannel;
+
 
 using TableMonitor = Guarded<TableStatus>;
 
 // As in "jp: app.orders", for the log. A unified table's member also says where it goes.
 [[nodiscard]] std::string label_of(const std::string& source, const TableStatus& table);
+[[nodiscard]] SlotStatus status_of(const std::optional<postgres::Slot>& slot);
+
 // An error that it shows already takes precedence.
 void show_failure(TableStatus& table, const std::string& error);
 
@@ -35,11 +37,8 @@ struct SourceMonitor {
   Guarded<SourceStatus> status;
   Guarded<std::map<MonitorKey, std::shared_ptr<TableMonitor>>> tables;
   Guarded<std::shared_ptr<const AckTracker>> acks;
-  // Those that the stream is routed to.
-  Guarded<std::set<std::shared_ptr<TableChannel>>> channels;
-
   // Those that no session has taken up.
-  Guarded<ControlRequest> orders;
+  Guarded<ControlRequest> requests;
   Bell bell;
 
   // Nothing may be confirmed while the server would take that for a standby's word.

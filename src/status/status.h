@@ -41,6 +41,9 @@ struct TableStatus {
   // Of the load that is under way.
   std::uint64_t pages_done = 0;
   std::uint64_t pages_total = 0;
+  // Set by the writer itself, so that it shows even while the control thread is held up. A snapshot
+  // has it in `state` and `error`.
+  std::string write_error;
 };
 
 // From pg_replication_slots.

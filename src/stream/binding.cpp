@@ -105,25 +105,16 @@ bool Binding::identity_suffices(const Relation& relation) const {
   });
 }
 
-// A partition's own TRUNCATE is not sent, nor what happens to it while it is detached. Once it is
-// known, the catalog shows both; of its time before that, only traces.
-bool Binding::keeps_its_rows(postgres::Oid partition, const postgres::Commit& commit) const {
-  const auto leaf = route_->shape.leaves.find(partition);
-  if (leaf == route_->shape.leaves.end()) return false;
+// A partition can lose rows without a word in the stream, so its keys are cleared when it is seen to
+// come, change or go. That finds this change's row only if the partition had the bounds that were
+// seen, which it need not have had before it was last attached.
+bool Binding::knows_bounds(postgres::Oid partition, const postgres::Commit& commit) const {
   const auto seen = route_->recent_leaves.find(partition);
-  if (seen == route_->recent_leaves.end() || commit.lsn >= seen->second) return true;
-  const bool has_first_file = leaf->second.file == partition;
-  return has_first_file && static_cast<std::int32_t>(commit.xid - leaf->second.attached_by) >= 0;
-}
-
-std::vector<postgres::Oid> Binding::new_partitions(const postgres::Commit& commit) const {
-  std::vector<postgres::Oid> made;
-  if (!route_->shape.partitioned || !route_->apply_truncate) return made;
-  for (const auto& [oid, seen] : route_->recent_leaves) {
-    if (commit.lsn < seen && route_->shape.leaves.at(oid).attached_by == commit.xid)
-      made.push_back(oid);
-  }
-  return made;
+  const bool before_seen = seen != route_->recent_leaves.end() && commit.lsn < seen->second;
+  const auto leaf = route_->shape.leaves.find(partition);
+  if (leaf == route_->shape.leaves.end()) return before_seen;
+  const postgres::Xid attached_by = leaf->second.attached_by;
+  return !before_seen || attached_by == 0 || static_cast<std::int32_t>(commit.xid - attached_by) >= 0;
 }
 
 std::size_t Binding::text_size(const RowChange& change) const {
@@ -142,7 +133,7 @@ std::optional<std::string> Binding::misfit(const postgres::Commit& commit, const
   // What has happened to a row since matters only if no reload is about to replace it.
   const bool lasts = commit.lsn >= route_->exact_from;
   if (partition != nullptr && route_->shape.partitioned) {
-    if (lasts && !keeps_its_rows(partition->oid, commit))
+    if (lasts && !knows_bounds(partition->oid, commit))
       return "a partition may have lost rows unseen";
     if (!identity_suffices(*partition)) return kWeakIdentity;
   }

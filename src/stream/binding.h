@@ -30,8 +30,6 @@ class Binding {
   [[nodiscard]] std::optional<std::string> misfit(const postgres::Commit& commit,
                                                   const postgres::RowChange& change,
                                                   const postgres::Relation* partition) const;
-  // See Chunk::new_partitions.
-  [[nodiscard]] std::vector<postgres::Oid> new_partitions(const postgres::Commit& commit) const;
   // The size of the new row's replicated values.
   [[nodiscard]] std::size_t text_size(const postgres::RowChange& change) const;
   // Adds the rows for a change that fits.
@@ -47,7 +45,7 @@ class Binding {
 
   void bind(const Layout& layout, const postgres::Relation& relation);
   [[nodiscard]] bool identity_suffices(const postgres::Relation& relation) const;
-  [[nodiscard]] bool keeps_its_rows(postgres::Oid partition, const postgres::Commit& commit) const;
+  [[nodiscard]] bool knows_bounds(postgres::Oid partition, const postgres::Commit& commit) const;
   [[nodiscard]] bool moved(const postgres::RowChange& change) const;
 
   RoutePtr route_;

@@ -47,19 +47,18 @@ void Router::row(const Commit& commit, Lsn lsn, const RowChange& change) {
   const Relation* partition = in_partition ? &tables_.at(announced_.second).relation : nullptr;
   announced_ = {};
 
-  settle_doubts(table, commit, change, partition);
+  resolve_mismatches(table, commit, change, partition);
   bool chunk_full = false;
   for (const Binding& binding : table.bindings) {
     if (commit.lsn < binding.accept_from() || (commit.lsn < binding.route().exact_from &&
-                                               doubt_about(binding, commit, change, partition)))
+                                               mismatch_in(binding, commit, change, partition)))
       continue;
     Chunk& chunk = chunk_for(binding, commit);
     const std::size_t bytes = chunk.rows.bytes();
     const std::size_t unknown = chunk.unknown.size();
     binding.add(Version::at(binding.route().epoch, commit.lsn, lsn), change, chunk);
     ++chunk.changes;
-    const bool needs_source = chunk.unknown.size() > unknown || !chunk.new_partitions.empty();
-    if (needs_source && (chunk.xids.empty() || chunk.xids.back() != commit.xid)) {
+    if (chunk.unknown.size() > unknown && (chunk.xids.empty() || chunk.xids.back() != commit.xid)) {
       chunk.xids.push_back(commit.xid);
     }
     open_bytes_ += chunk.rows.bytes() - bytes;
@@ -71,7 +70,7 @@ void Router::row(const Commit& commit, Lsn lsn, const RowChange& change) {
   }
 }
 
-std::optional<SchemaMismatch> Router::doubt_about(const Binding& binding, const Commit& commit,
+std::optional<SchemaMismatch> Router::mismatch_in(const Binding& binding, const Commit& commit,
                                          const RowChange& change, const Relation* partition) const {
   if (auto reason = binding.misfit(commit, change, partition)) {
     return SchemaMismatch{binding.route().channel, commit.xid, std::move(*reason)};
@@ -84,28 +83,30 @@ std::optional<SchemaMismatch> Router::doubt_about(const Binding& binding, const 
 
 // Returns once every route that needs the change explains it. A reload's route needs only the
 // commits above this one.
-void Router::settle_doubts(Table& table, const Commit& commit, const RowChange& change,
+void Router::resolve_mismatches(Table& table, const Commit& commit, const RowChange& change,
                            const Relation* partition) {
   for (bool catalog_is_fresh = false;; catalog_is_fresh = true) {
     bind(table);
-    std::optional<SchemaMismatch> doubt;
+    std::optional<SchemaMismatch> mismatch;
     for (const Binding& binding : table.bindings) {
-      if (doubt || commit.lsn < std::max(binding.accept_from(), binding.route().exact_from))
+      if (mismatch || commit.lsn < std::max(binding.accept_from(), binding.route().exact_from))
         continue;
-      doubt = doubt_about(binding, commit, change, partition);
+      mismatch = mismatch_in(binding, commit, change, partition);
     }
-    if (!doubt) return;
-    doubt->reload = doubt->reload || catalog_is_fresh;
-    ask(std::move(*doubt));
+    if (!mismatch) return;
+    mismatch->reload = mismatch->reload || catalog_is_fresh;
+    ask(std::move(*mismatch));
   }
 }
 
-void Router::ask(SchemaMismatch doubt) {
+void Router::ask(SchemaMismatch mismatch) {
   flush();
-  const std::future<void> answer = doubt.answered.get_future();
-  inbox_.doubts.with([&](std::vector<SchemaMismatch>& doubts) { doubts.push_back(std::move(doubt)); });
+  const std::future<void> answer = mismatch.answered.get_future();
+  inbox_.mismatches.with([&](std::vector<SchemaMismatch>& mismatches) { mismatches.push_back(std::move(mismatch)); });
   link_.monitor->bell.ring();
-  while (answer.wait_for(kBetweenTendings) != std::future_status::ready) patience_();
+  do {
+    patience_();
+  } while (answer.wait_for(kBetweenTendings) != std::future_status::ready);
 }
 
 void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres::Oid>& tables) {
@@ -126,19 +127,19 @@ void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres:
 
 Chunk& Router::chunk_for(const Binding& binding, const Commit& commit) {
   const std::shared_ptr<TableChannel>& channel = binding.route().channel;
-  std::vector<postgres::Oid> new_partitions = binding.new_partitions(commit);
+  
   const auto found = open_.find(channel.get());
   if (found != open_.end()) {
     Chunk& chunk = found->second;
     if (chunk.columns != binding.columns() && *chunk.columns == *binding.columns()) {
       chunk.columns = binding.columns();
     }
-    if (chunk.columns == binding.columns() && chunk.new_partitions == new_partitions) return chunk;
+    if (chunk.columns == binding.columns() ) return chunk;
     hand_over(std::move(open_.extract(found).mapped()));
   }
   Chunk chunk{channel, binding.columns(), RowBatch(binding.columns()->size()),
               link_.acks->hold(channel.get()), commit.wall_time()};
-  chunk.new_partitions = std::move(new_partitions);
+  
   return open_.emplace(channel.get(), std::move(chunk)).first->second;
 }
 

@@ -45,13 +45,13 @@ class Router {
   };
 
   void bind(Table& table);
-  [[nodiscard]] std::optional<SchemaMismatch> doubt_about(const Binding& binding,
+  [[nodiscard]] std::optional<SchemaMismatch> mismatch_in(const Binding& binding,
                                                  const postgres::Commit& commit,
                                                  const postgres::RowChange& change,
                                                  const postgres::Relation* partition) const;
-  void settle_doubts(Table& table, const postgres::Commit& commit,
+  void resolve_mismatches(Table& table, const postgres::Commit& commit,
                      const postgres::RowChange& change, const postgres::Relation* partition);
-  void ask(SchemaMismatch doubt);
+  void ask(SchemaMismatch mismatch);
   Chunk& chunk_for(const Binding& binding, const postgres::Commit& commit);
   void hand_over(Chunk chunk);
 

@@ -25,6 +25,14 @@ void RouteTable::remove(const TableChannel& channel) {
   ++generation_;
 }
 
+std::vector<std::shared_ptr<TableChannel>> RouteTable::channels() {
+  std::vector<std::shared_ptr<TableChannel>> found;
+  routes_.with([&](Routes& routes) {
+    for (const auto& [channel, route] : routes.by_channel) found.push_back(route->channel);
+  });
+  return found;
+}
+
 std::vector<RoutePtr> RouteTable::find(postgres::Oid table) {
   std::vector<RoutePtr> found;
   routes_.with([&](Routes& routes) {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/guarded.h"
-#include "write/table_channel.h"
+#include "write/chunk.h"
 #include "state/shape.h"
 
 // How a session's control thread tells its stream where changes go, and what it hears back.
@@ -37,6 +37,7 @@ class RouteTable {
   void set(const RoutePtr& route);
   void remove(const TableChannel& channel);
   [[nodiscard]] std::vector<RoutePtr> find(postgres::Oid table);
+  [[nodiscard]] std::vector<std::shared_ptr<TableChannel>> channels();
   // Changes with the routes, and is cheap enough to ask for each row.
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
 
@@ -57,7 +58,7 @@ struct SchemaMismatch {
   std::shared_ptr<TableChannel> channel;
   postgres::Xid xid = 0;
   std::string reason;
-  // The first doubt asks for a look at the catalog. If the change still does not fit, the second
+  // The first mismatch asks for a look at the catalog. If the change still does not fit, the second
   // asks for a reload.
   bool reload = false;
   std::promise<void> answered;
@@ -71,7 +72,7 @@ struct Truncation {
 };
 
 struct Inbox {
-  Guarded<std::vector<SchemaMismatch>> doubts;
+  Guarded<std::vector<SchemaMismatch>> mismatches;
   Guarded<std::vector<Truncation>> truncations;
 };
 

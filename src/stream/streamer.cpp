@@ -50,22 +50,22 @@ std::optional<ChangeDecoder> decoder_for(const postgres::Connection& connection,
 }  // namespace
 
 Streamer::Streamer(std::unique_ptr<postgres::Connection> connection, Start start,
-                   Services& services, SourceLink& link, RouteTable& routes, Inbox& inbox)
+                   const StreamConfig& config, Writer& writer, SpoolSpace& spool_space, SourceLink& link, RouteTable& routes, Inbox& inbox)
     : connection_(std::move(connection)),
       start_(std::move(start)),
       link_(link),
-      writer_(services.writer),
+      writer_(writer),
       windows_(postgres::advances_safely(connection_->server_version())
-                   ? services.stream.catch_up_window
+                   ? config.catch_up_window
                    : 0),
       decoder_(decoder_for(*connection_, link, routes)),
-      router_(link, routes, inbox, services.writer,
-              {start_.chunk_rows, services.stream.max_row_size},
+      router_(link, routes, inbox, writer,
+              {start_.chunk_rows, config.max_row_size},
               [this] {
                 backlog_.was_held_up();
                 still_working();
               }),
-      reader_(*this, services.spool_space,
+      reader_(*this, spool_space,
               [this](std::span<const postgres::Xid> xids) {
                 std::vector<postgres::Xid> found;
                 link_.pool.use([&](postgres::Connection& source) {

@@ -13,7 +13,7 @@
 #include "stream/read_pause.h"
 #include "recovery/replay_check.h"
 #include "stream/router.h"
-#include "pipeline/services.h"
+#include "base/spool.h"
 #include "stream/window_policy.h"
 #include "postgres/replication/pgoutput.h"
 #include "postgres/replication/protocol.h"
@@ -33,7 +33,7 @@ class Streamer final : private postgres::ChangeSink {
     std::size_t chunk_rows = 0;
   };
 
-  Streamer(std::unique_ptr<postgres::Connection> connection, Start start, Services& services,
+  Streamer(std::unique_ptr<postgres::Connection> connection, Start start, const StreamConfig& config, Writer& writer, SpoolSpace& spool_space,
            SourceLink& link, RouteTable& routes, Inbox& inbox);
   // Tells the server the last confirmed position, unless the connection is aborted.
   ~Streamer() override;

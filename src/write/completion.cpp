@@ -17,14 +17,11 @@ namespace {
 
 constexpr std::size_t kCompletedBytes = std::size_t{8} << 20;
 constexpr std::size_t kKeysPerCopyRead = 500;
-// With more, going through the partitioned table is the quicker way to a row.
-constexpr std::size_t kMostPartitionsToTry = 64;
-
 using Rows = std::vector<const PendingRow*>;
 
 class Completion {
  public:
-  Completion(const TableChannel& channel, const Target& target, Destination& destination,
+  Completion(const TableChannel& channel, const Target& target, RowReader& destination,
              const std::function<void(RowBatch)>& out)
       : channel_(channel),
         target_(target),
@@ -37,7 +34,7 @@ class Completion {
     // By the table that holds them, where that is known.
     std::map<postgres::Oid, Rows> to_read;
     for (const PendingRow& row : pending) {
-      if (row.lacks_values() || !row.chunk->new_partitions.empty()) {
+      if (row.lacks_values()) {
         to_read[leaf_of(row)].push_back(&row);
       } else {
         add(row, {});
@@ -47,9 +44,6 @@ class Completion {
     if (!to_read.empty()) await_visibility(xids);
     Rows gone;
     for (auto& [leaf, rows] : to_read) {
-      for (const postgres::Oid partition : likely_partitions(rows)) {
-        rows = read_source(partition, rows);
-      }
       std::ranges::copy_if(read_source(leaf, rows), std::back_inserter(gone),
                            [&](const PendingRow* row) { return must_survive(*row); });
     }
@@ -63,19 +57,10 @@ class Completion {
     return values::parse_number<postgres::Oid>(row.change.cell(0).value_or("")).value_or(0);
   }
 
-  static std::set<postgres::Oid> likely_partitions(const Rows& rows) {
-    std::set<postgres::Oid> partitions;
-    for (const PendingRow* row : rows) {
-      partitions.insert(row->chunk->new_partitions.begin(), row->chunk->new_partitions.end());
-      if (partitions.size() > kMostPartitionsToTry) return {};
-    }
-    return partitions;
-  }
-
   // For a row that the source no longer has. Usually a delete or a change of key follows in the
   // stream, the previous version serves until then, and a query of the destination is spared.
   [[nodiscard]] bool must_survive(const PendingRow& row) const {
-    return row.chunk->new_partitions.empty() && row.first_change &&
+    return  row.first_change &&
            (row.moved || table_dropped_ || channel_.keeps_truncated_rows);
   }
 
@@ -95,7 +80,7 @@ class Completion {
 
   // Returns the rows that it did not find.
   Rows read_source(postgres::Oid leaf, const Rows& rows) {
-    if (rows.empty()) return {};
+    
     postgres::LookupRequest request{{channel_.table, leaf}};
     request.leaves = channel_.leaves;
     std::vector<std::size_t> key = spec_.key;
@@ -210,7 +195,7 @@ class Completion {
   const TableChannel& channel_;
   const Target& target_;
   const TableSpec& spec_;
-  Destination& destination_;
+  RowReader& destination_;
   const std::function<void(RowBatch)>& out_;
   RowBatch completed_;
   bool table_dropped_ = false;
@@ -218,7 +203,7 @@ class Completion {
 
 }  // namespace
 
-void complete_rows(std::span<const Chunk> chunks, const Target& target, Destination& destination,
+void complete_rows(std::span<const Chunk> chunks, const Target& target, RowReader& destination,
                    const std::function<void(RowBatch)>& out) {
   std::vector<postgres::Xid> xids;
   for (const Chunk& chunk : chunks) xids.insert(xids.end(), chunk.xids.begin(), chunk.xids.end());

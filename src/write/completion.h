@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "write/table_channel.h"
+#include "write/chunk.h"
 
 namespace walferry {
 
@@ -17,7 +17,7 @@ namespace walferry {
 // 2. The source. That read can be newer than the change, but then a later change is on its way and
 //    will outrank this one, so the last change of every key is exact.
 // 3. The row's previous version in the copy, once the source no longer has the row under that key.
-void complete_rows(std::span<const Chunk> chunks, const Target& target, Destination& destination,
+void complete_rows(std::span<const Chunk> chunks, const Target& target, RowReader& destination,
                    const std::function<void(RowBatch)>& out);
 
 }  // namespace walferry

@@ -8,7 +8,7 @@ namespace walferry {
 namespace {
 
 bool needs_completion(const PendingRow& row) {
-  return !row.change.deleted() && (!row.left_out.empty() || !row.chunk->new_partitions.empty());
+  return !row.change.deleted() && !row.left_out.empty();
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ void PendingRows::add(const Chunk& chunk) {
                              : reshaped_.emplace_back(reshape(chunk.rows, *chunk.columns, spec_));
   auto unknown = chunk.unknown.begin();
   for (std::size_t at = 0; at < rows.rows(); ++at) {
-    PendingRow row{{&rows, at}, &chunk};
+    PendingRow row{{&rows, at}};
     for (; unknown != chunk.unknown.end() && unknown->row == at; ++unknown) {
       const auto column =
           std::ranges::find(spec_.columns, (*chunk.columns)[unknown->column], &Column::id);

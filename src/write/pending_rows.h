@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "write/table_channel.h"
+#include "write/chunk.h"
 
 namespace walferry {
 
@@ -31,7 +31,7 @@ struct EarlierChange {
 // The last change to a key, which cannot be written as it came.
 struct PendingRow {
   RowRef change;
-  const Chunk* chunk = nullptr;
+  
   // For each column that the stream left out, the earlier change that has its value, if any.
   std::map<std::size_t, std::optional<RowRef>> left_out;
   // The earliest of these changes to the same row, through any change of key. The copy has the

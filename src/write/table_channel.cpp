@@ -50,17 +50,31 @@ bool TableChannel::is_open() const {
   return target_ != nullptr;
 }
 
-bool TableChannel::failed(const Error& error) {
-  monitor.get()->with([](TableStatus& status) { ++status.retries; });
+void TableChannel::cancel() {
   const std::lock_guard lock(mutex_);
+  cancelled = true;
+  // Its trouble stays in the status until there is something newer to show.
+  monitor.get()->with([](TableStatus& status) {
+    if (!status.write_error.empty()) show_failure(status, std::exchange(status.write_error, {}));
+  });
+}
+
+bool TableChannel::failed(const Error& error) {
+  const std::lock_guard lock(mutex_);
+  if (cancelled) return false;
+  monitor.get()->with([&](TableStatus& status) {
+    ++status.retries;
+    status.write_error = error.what();
+  });
   const bool news = !trouble_ || trouble_->fault != error.fault();
-  trouble_ =
-      Trouble{error.fault(), error.what(), news ? Clock::now() : trouble_->since, Clock::now()};
+  trouble_ = Trouble{error.fault(), error.what(), news ? Clock::now() : trouble_->since,
+                     Clock::now(), error.is_final()};
   return news;
 }
 
 bool TableChannel::succeeded() {
   const std::lock_guard lock(mutex_);
+  if (!cancelled) monitor.get()->with([](TableStatus& status) { status.write_error.clear(); });
   return std::exchange(trouble_, std::nullopt).has_value();
 }
 

@@ -15,6 +15,7 @@
 #include "state/ack_tracker.h"
 #include "write/overlay_share.h"
 #include "postgres/client/pool.h"
+#include "state/record.h"
 
 namespace walferry {
 
@@ -48,6 +49,8 @@ struct Trouble {
   std::string message;
   Clock::time_point since;
   Clock::time_point latest;
+  // See Error::is_final.
+  bool is_final = false;
 };
 
 // The way from one source table into one physical table. Cancelling it drops all that waits in it.
@@ -82,6 +85,9 @@ class TableChannel {
   void open(TargetPtr target);
   [[nodiscard]] bool is_open() const;
 
+  // Has the writer drop all that waits.
+  void cancel();
+
   // Returns whether this is news.
   bool failed(const Error& error);
   // Returns whether it had been failing.
@@ -102,6 +108,8 @@ class TableChannel {
 
   Guarded<std::shared_ptr<TableMonitor>> monitor;
   std::atomic<bool> cancelled{false};
+  // It is held up while others are not, so its changes go to disk rather than fill the buffer.
+  std::atomic<bool> overflows{false};
   // Rows that the source has lost to a TRUNCATE stay in the copy.
   std::atomic<bool> keeps_truncated_rows{false};
   // The position of the table's latest load or TRUNCATE.
@@ -123,37 +131,6 @@ class TableChannel {
   TargetPtr target_;
   std::size_t inside_ = 0;
   std::optional<Trouble> trouble_;
-};
-
-// A run of one table's changes, all with the same columns.
-struct Chunk {
-  // A large value that the stream left out because it did not change. It reads as NULL for now.
-  struct Unknown {
-    std::size_t row = 0;
-    std::size_t column = 0;
-  };
-
-  std::shared_ptr<TableChannel> channel;
-  // Those of the rows, which DDL may since have made different from the target's.
-  std::shared_ptr<const std::vector<ColumnId>> columns;
-  RowBatch rows;
-  PendingAck hold = 0;
-  std::chrono::system_clock::time_point first_commit;
-  std::size_t changes = 0;
-  std::vector<Unknown> unknown;
-  // The partitions that the rows' transaction has made. It may also have emptied them again, of
-  // which the log says nothing, so a row counts only if the source has it.
-  std::vector<postgres::Oid> new_partitions;
-  // The transactions of the rows that are not complete.
-  std::vector<postgres::Xid> xids;
-  // Readers have the rows from the overlay, so there is no hurry to write them.
-  bool shown = false;
-
-  // Whether the rows can be written as they are.
-  [[nodiscard]] bool complete() const { return unknown.empty() && new_partitions.empty(); }
-  [[nodiscard]] std::size_t bytes() const {
-    return sizeof(Chunk) + rows.capacity_bytes() + (unknown.capacity() * sizeof(Unknown));
-  }
 };
 
 }  // namespace walferry

@@ -104,7 +104,7 @@ void write_overlay(const std::vector<ChannelBatch>& parts, Destination& destinat
       rows.append(reshape(chunk.rows, *chunk.columns, target.spec()));
     deliveries.push_back({&target, &rows, {}});
   }
-  destination.show(deliveries);
+  destination.write_overlay(deliveries);
 }
 
 bool has_columns_of(const Chunk& chunk, const TableSpec& spec) {

@@ -5,7 +5,7 @@
 
 #include "base/guarded.h"
 #include "destination/destination.h"
-#include "write/table_channel.h"
+#include "write/chunk.h"
 
 namespace walferry {
 

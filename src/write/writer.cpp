@@ -34,12 +34,9 @@ Writer::Writer(Destination& destination, DestinationHealth& health, const Config
       budget_(config.stream.buffer),
       thread_count_(destination.traits().concurrent_writes),
       fresh_(config.destination.fresh),
+      spool_directory_(spool_directory(config.stream)),
       policy_(flush_settings(config, destination)),
-      overlay_policy_(kOverlaySettings) {
-  for (std::size_t count = 0; count < thread_count_; ++count) {
-    threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
-  }
-}
+      overlay_policy_(kOverlaySettings) {}
 
 void Writer::submit(Chunk chunk) {
   const bool apart = !chunk.complete() || chunk.channel->trouble().has_value();
@@ -97,11 +94,11 @@ void Writer::enqueue(const LaneKey& key, Chunk chunk, bool due_now) {
   const bool first = since == Clock::time_point::max();
   if (first) since = Clock::now();
   if (due_now) queue.since = {};
-  queue.rows += chunk.rows.rows();
+  queue.rows += chunk.row_count();
   queue.bytes += chunk.bytes();
   if (!lane.backoff.failing()) writable_bytes_ += chunk.bytes();
   // In the stream's order, whichever way they have come back.
-  const auto place = std::ranges::upper_bound(queue.chunks, chunk.hold, {}, &Chunk::hold);
+  const auto place = std::ranges::upper_bound(queue.chunks, chunk.ack, {}, &Chunk::ack);
   queue.chunks.insert(place, std::move(chunk));
   if (first || channel.cancelled || under_pressure() || policy_.full(queue.rows, queue.bytes)) {
     ++news_;
@@ -115,9 +112,43 @@ bool Writer::wait_for_room(const SourceLink& link, Clock::duration limit) {
     return buffered_ < budget_ ||
            (link.buffered_bytes < budget_ / 16 && buffered_ < budget_ + (budget_ / 2));
   };
-  if (has_room()) return true;
+  if (buffered_ < budget_ / 2) return true;
   std::unique_lock lock(mutex_);
+  for (auto& [key, lane] : lanes_) {
+    for (auto& [channel, queue] : lane.queues) {
+      if (channel->overflows && !key.to_overlay) overflow(*channel, queue);
+    }
+  }
   return has_room_.wait_for(lock, limit, has_room);
+}
+
+// Small chunks are joined first, as each keeps some memory even with its rows on disk.
+void Writer::overflow(TableChannel& channel, Queue& queue) {
+  std::size_t in_memory = 0;
+  for (const Chunk& chunk : queue.chunks) in_memory += chunk.disk.file ? 0 : chunk.bytes();
+  if (in_memory < budget_ / 256) return;
+  for (Chunk& chunk : std::exchange(queue.chunks, {})) {
+    if (queue.chunks.empty() || !queue.chunks.back().join(chunk)) {
+      queue.chunks.push_back(std::move(chunk));
+      continue;
+    }
+    if (!chunk.shown) --channel.unshown_chunks;
+    channel.link->acks->release(chunk.ack);
+  }
+  std::shared_ptr<OverflowFile> file = overflow_file_.lock();
+  if (!file) overflow_file_ = file = std::make_shared<OverflowFile>(std::in_place, spool_directory_);
+  try {
+    for (Chunk& chunk : queue.chunks) {
+      if (!chunk.disk.file) chunk.move_to_disk(file);
+    }
+  } catch (const Error& error) {
+    log::debug("{}: {}", channel.label(), error.what());
+  }
+  const std::size_t before = std::exchange(queue.bytes, 0);
+  for (const Chunk& chunk : queue.chunks) queue.bytes += chunk.bytes();
+  for (auto* count : {&buffered_, &channel.buffered_bytes, &channel.link->buffered_bytes}) {
+    *count += queue.bytes - before;
+  }
 }
 
 void Writer::reconsider() {
@@ -136,9 +167,19 @@ void Writer::flush(const std::shared_ptr<TableChannel>& channel) {
   has_work_.notify_one();
 }
 
-void Writer::set_active_parts(std::size_t parts) {
+void Writer::set_active_parts(const std::map<std::string, std::size_t>& parts) {
   const std::lock_guard lock(mutex_);
-  policy_.set_active_parts(parts);
+  const auto before = std::exchange(crowded_, {});
+  for (const auto& [id, count] : parts) {
+    if (count <= FlushPolicy::kHealthyParts) continue;
+    const auto paced = before.find(id);
+    crowded_.emplace(id, paced == before.end() ? policy_ : paced->second).first->second.set_active_parts(count);
+  }
+}
+
+std::shared_ptr<OverlayRoom> Writer::overlay_room(const std::string& target_id) {
+  const std::lock_guard lock(mutex_);
+  return overlay_rooms_.try_emplace(target_id, std::make_shared<OverlayRoom>()).first->second;
 }
 
 void Writer::release(const Chunk& chunk) {
@@ -146,11 +187,21 @@ void Writer::release(const Chunk& chunk) {
   buffered_ -= chunk.bytes();
   chunk.channel->buffered_bytes -= chunk.bytes();
   chunk.channel->link->buffered_bytes -= chunk.bytes();
-  chunk.channel->link->acks->release(chunk.hold);
+  chunk.channel->link->acks->release(chunk.ack);
   has_room_.notify_all();
 }
 
-void Writer::work(const std::stop_token& stop) {
+std::optional<Writer::Job> Writer::take_due_job() {
+  const std::lock_guard lock(mutex_);
+  Clock::time_point wake_at;
+  return next_job(wake_at);
+}
+
+void Writer::run(Job& job) {
+  job.lane.to_overlay ? write_to_overlay(job) : write_to_table(job);
+}
+
+void Writer::serve(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
     auto wake_at = Clock::now() + std::chrono::hours(1);
@@ -159,7 +210,7 @@ void Writer::work(const std::stop_token& stop) {
       ++news_;
       has_work_.notify_one();
       lock.unlock();
-      job->lane.to_overlay ? show(*job) : run(*job);
+      run(*job);
       job.reset();
       lock.lock();
     } else {
@@ -177,7 +228,9 @@ Clock::time_point Writer::Lane::oldest() const {
 
 Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const {
   constexpr auto kNever = Clock::time_point::max();
-  const FlushPolicy& policy = key.to_overlay ? overlay_policy_ : policy_;
+  const auto crowded = crowded_.find(key.target_id);
+  const FlushPolicy& table_policy = crowded == crowded_.end() ? policy_ : crowded->second;
+  const FlushPolicy& policy = key.to_overlay ? overlay_policy_ : table_policy;
   Readiness ready;
   std::size_t rows = 0;
   bool hurry = false;
@@ -239,7 +292,11 @@ std::optional<Writer::Job> Writer::next_job(Clock::time_point& wake_at) {
   }
   if (best == lanes_.end()) return std::nullopt;
   auto& [key, lane] = *best;
-  if (best_ready.paced) (key.to_overlay ? overlay_policy_ : policy_).wrote(now);
+  if (best_ready.paced) {
+    (key.to_overlay ? overlay_policy_ : policy_).wrote(now);
+    const auto crowded = crowded_.find(key.target_id);
+    if (crowded != crowded_.end() && !key.to_overlay) crowded->second.wrote(now);
+  }
   ++lane.in_flight;
   std::shared_ptr<SourceLink> lone_for = key.lone == nullptr ? nullptr : key.lone->link;
   if (lone_for) ++lone_for->lone_writes;
@@ -258,10 +315,10 @@ std::vector<ChannelBatch> Writer::take(const LaneKey& key, Lane& lane) {
            (part.chunks.empty() || !policy_.full(rows, bytes))) {
       const Chunk& chunk = part.chunks.emplace_back(std::move(queue.chunks.front()));
       queue.chunks.pop_front();
-      queue.rows -= chunk.rows.rows();
+      queue.rows -= chunk.row_count();
       queue.bytes -= chunk.bytes();
-      rows += chunk.rows.rows();
-      bytes += chunk.bytes();
+      rows += chunk.row_count();
+      bytes += chunk.bytes() + chunk.disk.bytes;
     }
     if (queue.chunks.empty()) queue = {};
     if (part.chunks.empty()) continue;
@@ -272,10 +329,11 @@ std::vector<ChannelBatch> Writer::take(const LaneKey& key, Lane& lane) {
   return parts;
 }
 
-void Writer::run(Job& job) {
+void Writer::write_to_table(Job& job) {
   const auto started = Clock::now();
   std::optional<Error> failure;
   try {
+    for (ChannelBatch& part : job.parts) std::ranges::for_each(part.chunks, &Chunk::read_from_disk);
     const std::size_t rows = ship(job.parts, destination_, health_);
     if (!job.parts.empty()) record(job, rows, Clock::now() - started);
   } catch (const Error& error) {
@@ -294,12 +352,13 @@ void Writer::run(Job& job) {
     return;
   }
   lane.backoff.succeeded();
+  stored_since_failure_ = true;
   for (const ChannelBatch& part : job.parts) {
     for (const Chunk& chunk : part.chunks) release(chunk);
   }
 }
 
-void Writer::show(Job& job) {
+void Writer::write_to_overlay(Job& job) {
   std::optional<std::string> failure;
   try {
     write_overlay(job.parts, destination_);
@@ -329,17 +388,22 @@ void Writer::put_back(Job& job, const Error& error) {
   // Which member's row was refused shows once each is tried alone.
   const bool blame_unknown = rejected && job.parts.size() > 1;
   const bool apart = rejected || job.lane.lone != nullptr;
-  if (!health_.get().empty()) quiet_until_ = now + kQuietAfterFailure;
+  // A lane that keeps failing has its own backoff, and must not keep pausing the others.
+  const bool again = lanes_.at(job.lane).backoff.failing() && stored_since_failure_;
+  if (!health_.get().empty() && !again) quiet_until_ = now + kQuietAfterFailure;
+  stored_since_failure_ = false;
   if (!apart) lanes_.at(job.lane).backoff.failed(now);
 
   for (ChannelBatch& part : job.parts) {
     TableChannel& channel = part.pass->channel();
-    if (!blame_unknown && !channel.cancelled && channel.failed(error)) {
+    if (!blame_unknown && channel.failed(error)) {
       log::error("{}: {}; trying again", channel.label(), error.what());
       channel.link->monitor->bell.ring();
     }
-    for (Chunk& chunk : std::views::reverse(part.chunks))
+    for (Chunk& chunk : std::views::reverse(part.chunks)) {
+      if (chunk.disk.file) chunk.rows = RowBatch(chunk.rows.width());
       enqueue(lane_for(channel, apart), std::move(chunk), true);
+    }
     if (apart && !blame_unknown) lanes_.at({channel.target_id, &channel}).backoff.failed(now);
   }
 }

@@ -12,7 +12,7 @@
 
 #include "base/timing.h"
 #include "config/config.h"
-#include "write/table_channel.h"
+#include "write/chunk.h"
 #include "write/flush_policy.h"
 #include "write/write_request.h"
 #include "status/status.h"
@@ -20,11 +20,27 @@
 namespace walferry {
 
 // Holds the changes of all sources within one memory budget, and writes them when the flush policy
-// says so. A chunk is tried until it is stored, which releases its hold, or its channel is cancelled.
+// says so. A chunk is tried until it is stored, which releases its pending ack, or its channel is cancelled.
 // With `fresh`, a chunk for which the overlay has room is shown there first, in one try.
 // Thread-safe.
 class Writer {
  public:
+  // What can go into one write: a target's rows, from all its channels or from one that is kept apart
+  // because it fails or its rows are not complete. Such a channel's writes go one after the other.
+  struct LaneKey {
+    std::string target_id;
+    const TableChannel* lone = nullptr;
+    bool to_overlay = false;
+
+    [[nodiscard]] bool lets_go(const TableChannel& channel) const;
+    auto operator<=>(const LaneKey&) const = default;
+  };
+  struct Job {
+    LaneKey lane;
+    std::vector<ChannelBatch> parts;
+    std::shared_ptr<SourceLink> lone_for;
+  };
+
   Writer(Destination& destination, DestinationHealth& health, const Config& config);
 
   // Never waits, so the budget can be passed by what a stream had in hand.
@@ -35,7 +51,15 @@ class Writer {
   void reconsider();
   // Makes what waits of this channel due now.
   void flush(const std::shared_ptr<TableChannel>& channel);
-  void set_active_parts(std::size_t parts);
+  // See RowWriter::active_parts.
+  void set_active_parts(const std::map<std::string, std::size_t>& parts);
+  [[nodiscard]] std::shared_ptr<OverlayRoom> overlay_room(const std::string& target_id);
+
+  // What each writer thread does: it runs the jobs as they fall due.
+  void serve(const std::stop_token& stop);
+  // The same in single steps. A job that is taken must be run.
+  [[nodiscard]] std::optional<Job> take_due_job();
+  void run(Job& job);
 
   [[nodiscard]] std::size_t buffered_bytes() const { return buffered_; }
   [[nodiscard]] std::size_t budget() const { return budget_; }
@@ -52,16 +76,6 @@ class Writer {
     // It is due now, until it has been emptied.
     bool flush = false;
   };
-  // What can go into one write: a target's rows, from all its channels or from one that is kept apart
-  // because it fails or its rows are not complete. Such a channel's writes go one after the other.
-  struct LaneKey {
-    std::string target_id;
-    const TableChannel* lone = nullptr;
-    bool to_overlay = false;
-
-    [[nodiscard]] bool lets_go(const TableChannel& channel) const;
-    auto operator<=>(const LaneKey&) const = default;
-  };
   struct Lane {
     std::map<std::shared_ptr<TableChannel>, Queue> queues;
     std::size_t in_flight = 0;
@@ -74,19 +88,15 @@ class Writer {
     std::size_t bytes = 0;
     bool paced = false;
   };
-  struct Job {
-    LaneKey lane;
-    std::vector<ChannelBatch> parts;
-    std::shared_ptr<SourceLink> lone_for;
-  };
 
-  void work(const std::stop_token& stop);
+  
   [[nodiscard]] std::optional<Job> next_job(Clock::time_point& wake_at);
   void tidy_lanes();
   [[nodiscard]] Readiness readiness(const LaneKey& key, const Lane& lane) const;
   [[nodiscard]] std::vector<ChannelBatch> take(const LaneKey& key, Lane& lane);
-  void run(Job& job);
-  void show(Job& job);
+  void write_to_table(Job& job);
+  void write_to_overlay(Job& job);
+  void overflow(TableChannel& channel, Queue& queue);
   void record(const Job& job, std::size_t rows_pushed, Clock::duration took);
   void put_back(Job& job, const Error& error);
   [[nodiscard]] LaneKey lane_for(const TableChannel& channel, bool apart) const;
@@ -105,6 +115,7 @@ class Writer {
   const std::size_t budget_;
   const std::size_t thread_count_;
   const bool fresh_;
+  const std::string spool_directory_;
   Guarded<std::vector<BatchRecord>> recent_;
 
   std::mutex mutex_;
@@ -112,6 +123,8 @@ class Writer {
   std::condition_variable has_room_;
   std::uint64_t news_ = 0;
   FlushPolicy policy_;
+  // By target id: a slower pace of its own for each table whose merges are not keeping up.
+  std::map<std::string, FlushPolicy> crowded_;
   FlushPolicy overlay_policy_;
   bool overlay_failing_ = false;
   std::map<LaneKey, Lane> lanes_;
@@ -120,7 +133,9 @@ class Writer {
   std::size_t writable_bytes_ = 0;
   // An outage fails every table's writes, and they must not all knock at once.
   Clock::time_point quiet_until_;
-  std::vector<std::jthread> threads_;
+  bool stored_since_failure_ = false;
+  std::map<std::string, std::shared_ptr<OverlayRoom>> overlay_rooms_;
+  std::weak_ptr<OverflowFile> overflow_file_;
 };
 
 }  // namespace walferry

@@ -9,13 +9,15 @@
 #include "postgres/client/sql.h"
 #include "postgres/table/table_access.h"
 #include "postgres/catalog/types.h"
+#include "postgres/catalog/partition_bound.h"
 
 namespace walferry::postgres {
 namespace {
 
 constexpr const char* kPublication = R"(
   SELECT oid, pg_has_role(pubowner, 'USAGE'), pubinsert AND pubupdate AND pubdelete, pubtruncate,
-    pubviaroot, to_jsonb(p)->>'pubgencols' = 's', puballtables, xmin
+    pubviaroot, to_jsonb(p)->>'pubgencols' = 's', puballtables, xmin, pubowner,
+  to_jsonb(p) - 'pubowner'
   FROM pg_publication p WHERE pubname = $1)";
 
 // The gaps are for what PostgreSQL 15 added: publishing by schema, row filters and column lists.
@@ -57,6 +59,16 @@ constexpr const char* kRelations = R"(
     (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
     has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE')
   FROM pg_class c WHERE c.oid = ANY($1::oid[]))";
+
+// Given no table to take names from, pg_get_expr locks none. A row type is made with its table.
+constexpr const char* kPartitionBounds = R"(
+SELECT c.oid, pg_get_expr(c.relpartbound, 0), a.attname, i.xmin = t.xmin
+FROM pg_class c JOIN pg_inherits i ON inhrelid = c.oid JOIN pg_type t ON t.oid = c.reltype
+JOIN pg_partitioned_table ON partrelid = inhparent
+LEFT JOIN pg_attribute a ON attrelid = partrelid AND attnum = partattrs[0]
+  AND (SELECT opcdefault FROM pg_opclass WHERE oid = partclass[0])
+  AND NOT EXISTS (SELECT FROM pg_collation WHERE oid = partcollation[0] AND NOT collisdeterministic)
+WHERE c.oid = ANY($1::oid[]))";
 
 constexpr const char* kColumns = R"(
   SELECT attrelid, attnum, attname, atttypid, atttypmod, format_type(atttypid, atttypmod),
@@ -103,6 +115,10 @@ struct RelationFacts {
   Oid file = 0;
   char identity = 'd';
   Xid attached_by = 0;
+  // Of a partition: its bound, and the first column that it is on.
+  std::string bound;
+  std::string bound_column;
+  bool made_as_partition = false;
   bool readable = false;
   std::vector<UniqueIndex> indexes;
   bool deferrable_primary_key = false;
@@ -132,11 +148,11 @@ class CatalogReader {
     catalog_.has_twins = connection.charset() != nullptr && connection.charset()->has_twins();
   }
 
-  Catalog read(const std::string& publication,
+  Catalog read(const std::string& publication, const std::optional<PublicationVersion>& known,
                const std::function<std::set<Oid>(const Catalog&)>& choose) {
     Transaction transaction(connection_, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
     require_same_money_format(connection_);
-    read_publication(publication);
+    read_publication(publication, known);
     read_entries();
     read_children();
     read_column_names();
@@ -146,6 +162,7 @@ class CatalogReader {
       watch(oid);
     }
     read_relations();
+    read_partition_bounds();
     read_indexes();
     read_columns(chosen);
     read_child_columns();
@@ -164,11 +181,16 @@ class CatalogReader {
   }
 
  private:
-  void read_publication(const std::string& name) {
+  void read_publication(const std::string& name, const std::optional<PublicationVersion>& known) {
     for (const Row& row : connection_.query(kPublication, {name})) {
       catalog_.publication = publication_in(row);
       all_tables_ = row.flag(6);
-      publication_stamp_ = row.text(7);
+      PublicationVersion& version = catalog_.publication.version;
+      version = {row.text(7), row.oid(8), row.text(9), row.text(7)};
+      if (known && known->options == version.options &&
+          (known->row == version.row || known->owner != version.owner)) {
+        version.stamp = known->stamp;
+      }
     }
   }
 
@@ -187,7 +209,7 @@ class CatalogReader {
       if (entry.parent != 0) partitions_[entry.parent].push_back(entry.oid);
       // A schema that is published as a whole overrides its tables' row filters.
       memberships_[entry.oid] = {
-          fmt::format("{}/{}/{}", publication_stamp_, row.text(8), row.text(9)),
+          fmt::format("{}/{}/{}", catalog_.publication.version.stamp, row.text(8), row.text(9)),
           row.flag(10) && !wholesale, row.text(11)};
     }
   }
@@ -297,6 +319,30 @@ class CatalogReader {
     }
   }
 
+  void read_partition_bounds() {
+    const auto partitioned = [](const auto& table) { return table.second.entry.partitioned; };
+    if (std::ranges::none_of(catalog_.tables, partitioned)) return;
+    for (const Row& row : connection_.query(kPartitionBounds, {number_array(catalog_.watched)})) {
+      RelationFacts& facts = facts_[row.oid(0)];
+      facts.bound = row.text(1);
+      facts.bound_column = row.text(2);
+      facts.made_as_partition = row.flag(3);
+    }
+  }
+
+  // By the bounds of the leaf, and of the partitions between it and the table.
+  void locate_keys(const SourceTable& table, Leaf& leaf) {
+    leaf.keys.exact = true;
+    for (Oid oid = leaf.oid; oid != table.entry.oid; oid = catalog_.entries.at(oid).parent) {
+      const RelationFacts& facts = facts_[oid];
+      const auto column = std::ranges::find(table.columns, facts.bound_column, &SourceColumn::name);
+      add_partition_bound(facts.bound, column == table.columns.end() ? ColumnId{0} : column->id,
+                          leaf.keys);
+      leaf.is_default = leaf.is_default || facts.bound == "DEFAULT";
+    }
+    if (facts_[leaf.oid].made_as_partition) leaf.attached_by = 0;
+  }
+
   void read_indexes() {
     for (const Row& row : connection_.query(kIndexes, {number_array(catalog_.watched)})) {
       RelationFacts& facts = facts_[row.oid(0)];
@@ -351,6 +397,7 @@ class CatalogReader {
     for (const UniqueIndex& index : facts.indexes) {
       if (index.identity) leaf.identity = index.columns;
     }
+    if (table.entry.partitioned) locate_keys(table, leaf);
     table.leaves.push_back(std::move(leaf));
   }
 
@@ -387,7 +434,7 @@ class CatalogReader {
   Connection& connection_;
   Catalog catalog_;
   bool all_tables_ = false;
-  std::string publication_stamp_;
+  
   std::map<Oid, Membership> memberships_;
   std::map<Oid, std::vector<Oid>> partitions_;
   // For each table, its inheritance children and the version of the catalog row that says so.
@@ -400,8 +447,9 @@ class CatalogReader {
 }  // namespace
 
 Catalog read_catalog(Connection& connection, const std::string& publication,
+                     const std::optional<PublicationVersion>& known,
                      const std::function<std::set<Oid>(const Catalog&)>& choose) {
-  return CatalogReader(connection).read(publication, choose);
+  return CatalogReader(connection).read(publication, known, choose);
 }
 
 Publication find_publication(Connection& connection, const std::string& name) {

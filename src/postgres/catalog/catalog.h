@@ -15,6 +15,18 @@
 // long ALTER of one does not hold up the rest.
 namespace walferry::postgres {
 
+// A publication that leaves out changes for a while leaves no trace but a new version of its catalog
+// row. A new owner makes one too, and is told from that by comparing with the row as last seen.
+struct PublicationVersion {
+  std::string row;
+  Oid owner = 0;
+  std::string options;
+  // The last `row` that a new owner does not explain.
+  std::string stamp;
+
+  bool operator==(const PublicationVersion&) const = default;
+};
+
 struct Publication {
   Oid oid = 0;  // 0 if there is none.
   bool owned = false;
@@ -22,6 +34,7 @@ struct Publication {
   bool truncates = false;
   bool via_root = false;
   bool generated_columns = false;
+  PublicationVersion version;
 };
 
 // What is known of every table, selected or not.
@@ -76,6 +89,14 @@ struct UniqueIndex {
   bool identity = false;
 };
 
+// Where a leaf's keys lie: within all of the bounds. If it is `exact`, no other leaf's keys do.
+struct KeyRegion {
+  std::vector<KeyBound> bounds;
+  bool exact = false;
+
+  bool operator==(const KeyRegion&) const = default;
+};
+
 // A table that holds rows: a partition, an inheritance child, or an unpartitioned table itself.
 struct Leaf {
   Oid oid = 0;
@@ -83,12 +104,17 @@ struct Leaf {
   Oid file = 0;
   // Changes if it is detached and attached again.
   std::string link;
+  // The transaction that attached it; 0 if that also made it, so that it had no earlier bounds.
   Xid attached_by = 0;
   // Foreign or unlogged: its changes are not in the log.
   bool unlogged = false;
   bool full_identity = false;
   // The columns of the replica identity, unless that is full.
   std::vector<std::string> identity;
+
+  KeyRegion keys;
+  // It is or is part of a DEFAULT partition, so it takes over the keys of one that is dropped.
+  bool is_default = false;
 
   // The rest is for a table with inheritance children, whose leaves are each published by name.
   std::vector<UniqueIndex> indexes;
@@ -145,9 +171,12 @@ struct Catalog {
   Lsn position = 0;
 };
 
-// `choose` gets the publication and the entries, and picks the tables to read in full.
+// `known` is the publication as last seen, if it was. `choose` gets the publication and the entries,
+// and picks the tables to read in full.
 [[nodiscard]] Catalog read_catalog(Connection& connection, const std::string& publication,
+                                   const std::optional<PublicationVersion>& known,
                                    const std::function<std::set<Oid>(const Catalog&)>& choose);
+
 // Cheap to read. While it equals `catalog.stamp`, reading the catalog again would show no change.
 [[nodiscard]] std::string catalog_stamp(Connection& connection, const Catalog& catalog);
 

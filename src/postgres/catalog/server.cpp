@@ -85,8 +85,7 @@ Lsn durable_position(Connection& connection, Lsn above) {
 }
 
 Lsn make_durable(Connection& connection, Lsn position) {
-  return log_flushed(connection) >= position ? position
-                                             : std::min(position, commit_marker(connection));
+  return std::min(position, commit_marker(connection));
 }
 
 bool are_visible(Connection& connection, std::span<const Xid> xids) {

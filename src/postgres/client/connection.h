@@ -157,6 +157,8 @@ struct ConnectionPair {
 class Transaction {
  public:
   Transaction(Connection& connection, const std::string& begin);
+  // For one that the next statement begins.
+  explicit Transaction(Connection& connection) : connection_(connection) {}
   ~Transaction();
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;

@@ -69,8 +69,7 @@ void add_decoded(const Charset& charset, const CopyRequest& request, const RowBa
 class RangeReader {
  public:
   struct Read {
-    // Above all that was read.
-    Lsn position = 0;
+    TableAccess::AfterRead after;
     Checksum checksum = 0;
   };
 
@@ -82,13 +81,17 @@ class RangeReader {
   template <typename Take>
   std::optional<Read> read(const Extent& extent, std::uint64_t index, const Take& take,
                            const std::function<void()>& discard) {
-    for (ReadTries tries;; discard()) {
-      const auto access =
-          TableAccess::find(connection_, {request_.table, extent.leaf, request_.filtered_by});
+    std::optional<TableAccess> access;
+    if (extent.access) access = *extent.access;
+    for (ReadTries tries;; discard(), access.reset()) {
+      if (!access) {
+        access = TableAccess::find(connection_, {request_.table, extent.leaf, request_.filtered_by});
+      }
       if (!access) return std::nullopt;
       try {
-        const auto result = try_read(RangeQuery(request_, *access, extent, index), extent, take);
-        if (!result || access->is_current(connection_)) return result;
+        const Read result = try_read(*access, extent, index, take);
+        if (extent.file != 0 && result.after.file != extent.file) return std::nullopt;
+        if (result.after.current) return result;
       } catch (const Error& error) {
         if (tries.waits_out(error)) continue;
         if (connection_.broken() || access->is_current(connection_)) throw;
@@ -118,13 +121,25 @@ class RangeReader {
   }
 
   template <typename Take>
-  std::optional<Read> try_read(const RangeQuery& range, const Extent& extent, const Take& take) {
-    Transaction transaction(connection_, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+  Read try_read(const TableAccess& access, const Extent& extent, std::uint64_t index,
+                const Take& take) {
+    const RangeQuery range(request_, access, extent, index);
+    const bool polled = request_.polled.contains(extent.leaf);
+    const bool one_snapshot = polled || !request_.snapshot.empty();
+    std::string begin = fmt::format("BEGIN READ ONLY, ISOLATION LEVEL {}; ",
+                                    one_snapshot ? "REPEATABLE READ" : "READ COMMITTED");
     if (!request_.snapshot.empty()) {
-      connection_.query("SET TRANSACTION SNAPSHOT " + quote_literal(request_.snapshot));
+      begin += "SET TRANSACTION SNAPSHOT " + quote_literal(request_.snapshot) + "; ";
     }
-    connection_.query(range.settings());
-    binary_ = binary_reader(range);
+    Transaction transaction(connection_);
+    // The query for the types locks the table, so they stay as they are until the transaction ends.
+    const bool binary = BinaryRowReader::suits(request_.columns);
+    std::vector<std::string> functions;
+    for (const Row& row :
+         connection_.query(begin + range.settings() + (binary ? "; " + range.type_functions() : ""))) {
+      functions.push_back(row.text(0));
+    }
+    binary_ = binary ? BinaryRowReader::make(request_.columns, functions) : std::nullopt;
     connection_.start_copy(
         fmt::format("COPY ({}) TO STDOUT{}", range.rows(), binary_ ? " (FORMAT binary)" : ""),
         range.patience());
@@ -137,25 +152,14 @@ class RangeReader {
       take(lines);
     };
     connection_.drain_copy(check_and_take, range.patience());
-    const Checksum checksum =
-        request_.polled.contains(extent.leaf) ? range.checksum(connection_) : 0;
-    // Asked while the COPY's lock is held: a rewrite hides every row from an older snapshot.
-    const Result after =
-        connection_.query(fmt::format("SELECT pg_relation_filenode($1::oid), {}", kLogEnd),
-                          {std::to_string(extent.leaf == 0 ? request_.table : extent.leaf)});
-    transaction.commit();
-    if (extent.file != 0 && after.front().oid(0) != extent.file) return std::nullopt;
-    return Read{after.front().lsn(1), checksum};
-  }
+    const Checksum checksum = polled ? range.checksum(connection_) : 0;
 
-  // None where it takes text. The query locks the table, so the types stay as they are until the
-  // transaction ends.
-  std::optional<BinaryRowReader> binary_reader(const RangeQuery& range) {
-    if (!BinaryRowReader::suits(request_.columns)) return std::nullopt;
-    std::vector<std::string> functions;
-    for (const Row& row : connection_.query(range.type_functions()))
-      functions.push_back(row.text(0));
-    return BinaryRowReader::make(request_.columns, functions);
+    // Asked while the COPY's lock is held. Then DDL that has queued behind it does not cost the
+    // range, and a rewrite, which hides every row from an older snapshot, shows.
+    TableAccess::AfterRead after = access.after_read(connection_);
+    transaction.commit();
+    if (one_snapshot) after.current = access.is_current(connection_);
+    return {after, checksum};
   }
 
   Connection& connection_;
@@ -203,10 +207,13 @@ std::optional<Extent> measure_pages(Connection& connection, Oid leaf, std::size_
 
 std::optional<Extent> measure(Connection& connection, const CopyRequest& request, Oid leaf,
                               std::size_t rows_per_range) {
-  const auto access = TableAccess::find(connection, {request.table, leaf});
+  const auto access = TableAccess::find(connection, {request.table, leaf, request.filtered_by});
   std::optional<Extent> extent = measure_pages(connection, leaf, rows_per_range);
   if (!access || !extent) return std::nullopt;
   if (!access->has_pages() || request.polled.contains(leaf)) hash_ranges(*extent);
+  if (leaf == request.table && extent->ranges() == 1) {
+    extent->access = std::make_shared<TableAccess>(*access);
+  }
   return extent;
 }
 
@@ -293,7 +300,8 @@ std::optional<Checksum> copy_range(Connection& connection, const CopyRequest& re
   if (!read) return std::nullopt;
   if (!has_rows) return read->checksum;
 
-  const Lsn durable = make_durable(connection, read->position);
+  const Lsn end = read->after.log_end;
+  const Lsn durable = read->after.log_flushed >= end ? end : make_durable(connection, end);
   overflow->replay([&](std::uint64_t, std::string_view line) {
     while (!add({&line, 1})) sink.store(durable);
   });

@@ -9,11 +9,13 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <memory>
 
 #include "model/row_batch.h"
 #include "postgres/table/binary_row.h"
 #include "postgres/client/connection.h"
 #include "base/spool.h"
+#include "postgres/table/table_access.h"
 
 // Reading a table in ranges, each in a short transaction of its own.
 namespace walferry::postgres {
@@ -28,6 +30,8 @@ struct Extent {
   // The ranges are shares of the keys' hashes, and each scans the leaf. That is for a leaf whose
   // rows have no ctid that the role may read, or must be read with the others of their key.
   bool by_hash = false;
+  // What `measure` looked up, to spare a small table's one range the same round trips. May be null.
+  std::shared_ptr<const TableAccess> access;
 
   [[nodiscard]] std::uint64_t ranges() const {
     return (pages + pages_per_range - 1) / pages_per_range;

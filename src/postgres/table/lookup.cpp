@@ -23,6 +23,22 @@ struct Statement {
   Connection::Parameters parameters;
 };
 
+// A FROM item with the keys as text in `k0`, `k1` and so on, and their `place` from 1.
+Statement key_table(const RowBatch& keys, std::size_t begin, std::size_t end) {
+  Statement statement;
+  std::string arrays;
+  std::string names;
+  for (std::size_t part = 0; part < keys.width(); ++part) {
+    ArrayText array;
+    for (std::size_t row = begin; row < end; ++row) array.add(keys.cell(row, part).value_or(""));
+    statement.parameters.push_back(array.text());
+    arrays += fmt::format("{}${}::text[]", part == 0 ? "" : ", ", part + 1);
+    names += fmt::format("k{}, ", part);
+  }
+  statement.sql = fmt::format("unnest({}) WITH ORDINALITY _walferry_key({}place)", arrays, names);
+  return statement;
+}
+
 class Lookup {
  public:
   Lookup(const LookupRequest& request, const TableAccess& access, const RowBatch& keys)
@@ -87,20 +103,10 @@ class Lookup {
   }
 
   [[nodiscard]] Statement joined(std::size_t begin, std::size_t end) const {
-    Statement statement;
-    std::string arrays;
-    std::string names;
-    for (std::size_t part = 0; part < keys_.width(); ++part) {
-      ArrayText array;
-      for (std::size_t row = begin; row < end; ++row) array.add(keys_.cell(row, part).value_or(""));
-      statement.parameters.push_back(array.text());
-      arrays += fmt::format("{}${}::text[]", part == 0 ? "" : ", ", part + 1);
-      names += fmt::format("k{}, ", part);
-    }
+    Statement statement = key_table(keys_, begin, end);
     statement.sql = fmt::format(
-        "SELECT found.* FROM unnest({}) WITH ORDINALITY _walferry_key({}place), LATERAL ({}) found "
-        "ORDER BY _walferry_key.place",
-        arrays, names, select("_walferry_key.place", [](std::size_t part) {
+        "SELECT found.* FROM {}, LATERAL ({}) found ORDER BY _walferry_key.place", statement.sql,
+        select("_walferry_key.place", [](std::size_t part) {
           return fmt::format("_walferry_key.k{}", part);
         }));
     return statement;
@@ -126,6 +132,32 @@ class Lookup {
 };
 
 }  // namespace
+
+std::vector<std::size_t> keys_in_partition(Connection& connection, const LookupRequest& request,
+                                           const RowBatch& keys) {
+  for (ReadTries tries;; tries.outdated()) {
+    const auto access = TableAccess::find(connection, request.source, request.key);
+    if (!access) return {};
+    const Result constraint = connection.query(
+        "SELECT coalesce(pg_get_partition_constraintdef($1), 'true')", {std::to_string(request.source.leaf)});
+    if (!access->is_current(connection)) continue;
+    std::string columns;
+    for (std::size_t part = 0; part < request.key.size(); ++part) {
+      const TableAccess::Column& column = access->required_column(request.key[part]);
+      columns += fmt::format(", k{}::{} AS {}", part, column.declared_type, column.name);
+    }
+    const Statement table = key_table(keys, 0, keys.rows());
+    std::vector<std::size_t> places;
+    for (const Row& row : connection.query(
+             fmt::format("SELECT _walferry_place FROM (SELECT place - 1 AS _walferry_place{} FROM {}) "
+                         "typed WHERE {} ORDER BY 1",
+                         columns, table.sql, constraint.front().text(0)),
+             table.parameters)) {
+      places.push_back(static_cast<std::size_t>(row.integer(0)));
+    }
+    return places;
+  }
+}
 
 FoundRows look_up(Pool& pool, const LookupRequest& request, const RowBatch& keys,
                   std::size_t first) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "postgres/client/refused.h"
 #include "postgres/client/sql.h"
+#include "postgres/catalog/server.h"
 
 namespace walferry::postgres {
 namespace {
@@ -29,7 +30,9 @@ constexpr const char* kTableAndLeaf = R"(
     c.relkind = 'p' OR c.relam IN (SELECT oid FROM pg_am WHERE amhandler::text = 'heap_tableam_handler')
   FROM unnest(ARRAY[$1::oid, $2::oid]) WITH ORDINALITY asked(oid, place)
     JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
-  ORDER BY place)";
+WHERE c.oid = $1 OR NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = $1)
+  OR $1 IN (SELECT relid::oid FROM pg_partition_ancestors(c.oid))
+ORDER BY place)";
 
 // An extension's type has its index's equality outside pg_catalog, and any other would not use the
 // index. A domain over an enum has no equality at all until it is cast to the enum.
@@ -48,13 +51,15 @@ constexpr const char* kPresentColumns = R"(
           AND m.amoprighttype = c.opcintype
         JOIN pg_operator o ON o.oid = m.amopopr AND o.oprname = '='
       WHERE i.indrelid = a.attrelid AND i.indisunique AND i.indkey[place] = a.attnum
-      LIMIT 1), 'pg_catalog') END
-  FROM pg_attribute a WHERE a.attrelid = $1 AND NOT a.attisdropped
+      LIMIT 1), 'pg_catalog') END,
+  format_type(a.atttypid, -1) || coalesce(' COLLATE ' || nullif(a.attcollation, 0)::regcollation, '')
+FROM pg_attribute a WHERE a.attrelid = $1 AND NOT a.attisdropped
     AND (a.attnum > 0 OR has_column_privilege(a.attrelid, a.attnum, 'SELECT')))";
 
 // Planning the rarely used parts of kPresentColumns takes longer than reading a small range.
 constexpr const char* kColumnNames = R"(
-  SELECT attnum, attname, NULL, NULL FROM pg_attribute WHERE attrelid = $1 AND NOT attisdropped
+  SELECT attnum, attname, NULL, NULL, NULL FROM pg_attribute
+WHERE attrelid = $1 AND NOT attisdropped
     AND (attnum > 0 OR has_column_privilege(attrelid, attnum, 'SELECT')))";
 
 struct Relation {
@@ -129,7 +134,7 @@ std::optional<TableAccess> TableAccess::find(Connection& connection, const RowSo
   for (const Row& row : key.empty() ? connection.query(kColumnNames, {oid})
                                     : connection.query(kPresentColumns, {oid, number_array(key)})) {
     access.columns_[static_cast<ColumnId>(row.integer(0))] = {
-        quote_name(row.text(1)), row.text(2), fmt::format("OPERATOR({}.=)", row.text(3))};
+        quote_name(row.text(1)), row.text(2), fmt::format("OPERATOR({}.=)", row.text(3)), row.text(4)};
   }
 
   // A role may be allowed to read a table and not its partitions or children.
@@ -169,6 +174,14 @@ bool ReadTries::waits_out(const Error& error) const {
 
 bool TableAccess::is_current(Connection& connection) const {
   return connection.query(kNamesStamp, table_and_leaf(source_)).front().text(0) == stamp_;
+}
+
+TableAccess::AfterRead TableAccess::after_read(Connection& connection) const {
+  const Result result = connection.query(
+      fmt::format("SELECT ({}), pg_relation_filenode($2::oid), {}, {}", kNamesStamp, kLogEnd, kLogFlushed),
+      table_and_leaf(source_));
+  const Row& row = result.front();
+  return {row.text(0) == stamp_, row.oid(1), row.lsn(2), row.lsn(3)};
 }
 
 const TableAccess::Column* TableAccess::column(ColumnId id) const {

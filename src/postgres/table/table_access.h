@@ -47,18 +47,30 @@ class TableAccess {
  public:
   struct Column {
     std::string name;  // Quoted.
-    // For the key's columns: the type under any domains, and the operator that its index has.
+    // For the key's columns: the type under any domains, the operator that its index has, and its
+    // own type and collation.
     std::string base_type;
     std::string equals;
+    std::string declared_type;
   };
 
-  // None if the table or the leaf is gone. Throws kRejected if the role cannot see all its rows.
+  // What is asked after a read, while its lock is still held.
+  struct AfterRead {
+    // As `is_current`, if each of the transaction's statements has a snapshot of its own.
+    bool current = false;
+    Oid file = 0;
+    Lsn log_end = 0;
+    Lsn log_flushed = 0;
+  };
+
+  // None if the table or the leaf is gone, or the leaf is no longer a partition of the table. Throws kRejected if the role cannot see all its rows.
   [[nodiscard]] static std::optional<TableAccess> find(Connection& connection,
                                                        const RowSource& source,
                                                        std::span<const ColumnId> key = {});
 
   // Outside a transaction.
   [[nodiscard]] bool is_current(Connection& connection) const;
+  [[nodiscard]] AfterRead after_read(Connection& connection) const;
 
   // Null for one that has been dropped, or a system column that the role may not read.
   [[nodiscard]] const Column* column(ColumnId id) const;

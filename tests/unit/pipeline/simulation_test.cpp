@@ -10,7 +10,7 @@
 #include <random>
 #include <vector>
 
-#include "write/table_channel.h"
+#include "write/chunk.h"
 #include "state/ack_tracker.h"
 #include "recovery/replay_check.h"
 
