@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "bigquery/client/appender.h"
 #include "bigquery/ddl/catalog.h"
 #include "bigquery/ddl/compatibility.h"
@@ -174,7 +175,7 @@ class BigQueryDestination final : public Destination {
     }
   }
 
-  TargetPtr create(const TableSpec& spec, Version floor) override {
+  Created create(const TableSpec& spec, Version floor) override {
     check_spec(spec, {});
     const TableName view = view_name(spec.name);
     TableName table;
@@ -184,10 +185,23 @@ class BigQueryDestination final : public Destination {
     // drop the changes that are waiting, and readers would miss those rows until it ends.
     const Member* member = member_in(stored, table, spec);
     if (floor != Version{} && member != nullptr) allow_for_lost_notes(table, *member);
-    return required(target_in(std::move(stored), table, spec), spec);
+    return {.target = required(target_in(stored, table, spec), spec),
+            .replaces = stored.live.table != table};
   }
 
-  TargetPtr open(const TableSpec& spec, const std::string& id) override {
+  std::vector<Opened> open(std::span<const TableRef> tables) override {
+    std::vector<Opened> opened(tables.size());
+    in_parallel(tables.size(), [&](std::size_t at) {
+      opened[at].target = find(tables[at].spec, tables[at].id);
+    });
+    return opened;
+  }
+
+  bool can_apply(const Target& /*target*/, const KeyBound& /*bound*/) override { return false; }
+  void read_keys(const Target& /*target*/, std::span<const KeyBound> /*bounds*/, Version /*floor*/,
+                 Version /*below*/, const BatchVisitor& /*visit*/) override {}
+
+  TargetPtr find(const TableSpec& spec, const std::string& id) {
     const TableName table = split_name(id);
     const std::optional<TableName> view = catalog_.view_of(table);
     if (!view) return nullptr;
@@ -249,17 +263,11 @@ class BigQueryDestination final : public Destination {
     rows.clear_retired_fields(appender_);
   }
 
-  // A DELETE leaves no row behind, and BigQuery forgets it by itself.
-  void purge(const Target& /*target*/, Version /*horizon*/, std::chrono::seconds /*age*/) override {
-  }
-
   Version newest_version(const Target& target) override {
     return std::max(rows_of(target).newest_version(),
                     state_.newest_noted(TableTarget::of(target).table(),
                                         target.spec().record_source.value_or("")));
   }
-
-  std::size_t active_parts() override { return 0; }
 
   void join_view(const TableName& view, const std::string& hash_key,
                  const std::string& record_source, const Target& member) override {

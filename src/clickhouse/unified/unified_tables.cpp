@@ -184,12 +184,16 @@ TargetPtr UnifiedTables::expose(const TableTarget& target, Version floor) {
   return exposed;
 }
 
-TargetPtr UnifiedTables::open(const TableSpec& spec, const std::string& id) {
-  TargetPtr target = open_table(*cluster_, spec, id);
-  if (!target) return nullptr;
-  const std::vector<Member> members = registry_->read({spec.name, id});
-  const Member* member = find_member(members, spec.record_source.value_or(""));
-  return is_whole(member, spec, read_all_columns(spec.name)) ? target : nullptr;
+std::vector<Opened> UnifiedTables::open(std::span<const TableRef> members) {
+  std::vector<Opened> opened;
+  for (const auto& [spec, id, floor] : members) {
+    opened.push_back(open_table(*cluster_, spec, id));
+    if (!opened.back().target) continue;
+    const std::vector<Member> entries = registry_->read({spec.name, id});
+    const Member* member = find_member(entries, spec.record_source.value_or(""));
+    if (!is_whole(member, spec, read_all_columns(spec.name))) opened.back() = {};
+  }
+  return opened;
 }
 
 // No lock covers this, so the member may have joined again by the time that any step arrives. It

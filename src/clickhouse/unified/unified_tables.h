@@ -20,7 +20,8 @@ class UnifiedTables {
   [[nodiscard]] TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
                                 Version floor);
   [[nodiscard]] TargetPtr expose(const TableTarget& target, Version floor);
-  [[nodiscard]] TargetPtr open(const TableSpec& spec, const std::string& id);
+  // For members of one unified table.
+  [[nodiscard]] std::vector<Opened> open(std::span<const TableRef> members);
   // `table` is the one that holds the rows.
   void evict(const TableName& name, const Object& table, const std::string& record_source);
 
