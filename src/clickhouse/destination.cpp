@@ -51,11 +51,17 @@ class ClickHouse final : public Destination {
     }
     return plan;
   }
-  TargetPtr create(const TableSpec& spec, Version floor) override {
-    return spec.record_source ? unified_.create(spec) : own_tables::create(cluster_, spec, floor);
+  Created create(const TableSpec& spec, Version floor) override {
+    if (spec.record_source) return {.target = unified_.create(spec)};
+    return own_tables::create(cluster_, spec, floor);
   }
-  TargetPtr open(const TableSpec& spec, const std::string& id) override {
-    return spec.record_source ? unified_.open(spec, id) : open_table(cluster_, spec, id);
+  std::vector<Opened> open(std::span<const TableRef> tables) override {
+    std::vector<Opened> opened;
+    for (const TableRef& table : tables) {
+      opened.push_back(table.spec.record_source ? unified_.open({&table, 1}).front()
+                                                : open_table(cluster_, table.spec, table.id));
+    }
+    return opened;
   }
   TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
                   Version floor) override {
@@ -79,7 +85,7 @@ class ClickHouse final : public Destination {
            spec.record_source.has_value());
   }
 
-  void show(std::span<Delivery> deliveries) override {
+  void write_overlay(std::span<Delivery> deliveries) override {
     if (deliveries.empty()) return;
     const TableTarget& target = TableTarget::of(*deliveries.front().target);
     // An overlay's columns may be wider than its table's.
@@ -98,7 +104,9 @@ class ClickHouse final : public Destination {
   Version newest_version(const Target& target) override {
     return clickhouse::newest_version(cluster_, TableTarget::of(target));
   }
-  std::size_t active_parts() override { return clickhouse::active_parts(cluster_); }
+  std::map<std::string, std::size_t> active_parts() override {
+    return clickhouse::active_parts(cluster_);
+  }
 
   void join_view(const TableName& view, const std::string& hash_key,
                  const std::string& record_source, const Target& member) override {
@@ -131,7 +139,7 @@ class ClickHouse final : public Destination {
   }
 
   void read_latest(const Target& target, const RowBatch& keys,
-                   const std::function<void(const RowBatch&)>& visit) override {
+                   const BatchVisitor& visit) override {
     const TableTarget& table = TableTarget::of(target);
     std::string pending;
     const auto take = [&](std::string_view piece) {
@@ -146,6 +154,10 @@ class ClickHouse final : public Destination {
                             {{"select_sequential_consistency", "1"}});
     if (!pending.empty()) fail_within_rows(target);
   }
+
+  bool can_apply(const Target&, const KeyBound&) override { return false; }
+  void read_keys(const Target&, std::span<const KeyBound>, Version, Version,
+                 const BatchVisitor&) override {}
 
  private:
   [[noreturn]] void fail_within_rows(const Target& target) const {

@@ -164,17 +164,21 @@ Version newest_version(Cluster& cluster, const TableTarget& target) {
   return std::max(shown, newest_in(cluster, target.table(), target.spec()));
 }
 
-std::size_t active_parts(Cluster& cluster) {
+std::map<std::string, std::size_t> active_parts(Cluster& cluster) {
   const std::string query = fmt::format(
-      "SELECT toString(count()) FROM system.parts WHERE active AND (database, table) IN "
-      "(SELECT database, name FROM system.tables WHERE startsWith(comment, {})) "
-      "GROUP BY database, table, partition_id ORDER BY count() DESC LIMIT 1",
+      "SELECT comment, toString(max(parts)) FROM (SELECT database, table AS name, count() AS parts "
+      "FROM system.parts WHERE active GROUP BY database, table, partition_id) AS partitions JOIN "
+      "(SELECT database, name, comment FROM system.tables WHERE startsWith(comment, {})) AS ours "
+      "USING (database, name) GROUP BY comment",
       literal(kMarkerPrefix));
-  std::size_t most = 0;
+  std::map<std::string, std::size_t> parts;
   for (const Node& node : cluster.nodes()) {
-    for (const Row& row : node.server->select(query)) most = std::max(most, number_in(row.at(0)));
+    for (const Row& row : node.server->select(query)) {
+      std::size_t& most = parts[parse_marker(row.at(0)).id];
+      most = std::max(most, number_in(row.at(1)));
+    }
   }
-  return most;
+  return parts;
 }
 
 }  // namespace walferry::clickhouse

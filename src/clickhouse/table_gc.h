@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -24,6 +25,6 @@ void trim(Cluster& cluster, const TableTarget& target, Version from, Version bel
 void sweep(Cluster& cluster, const TableTarget& target, Version floor);
 void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::chrono::seconds age);
 [[nodiscard]] Version newest_version(Cluster& cluster, const TableTarget& target);
-[[nodiscard]] std::size_t active_parts(Cluster& cluster);
+[[nodiscard]] std::map<std::string, std::size_t> active_parts(Cluster& cluster);
 
 }  // namespace walferry::clickhouse

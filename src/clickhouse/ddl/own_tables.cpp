@@ -274,18 +274,18 @@ TablePlan plan(Cluster& cluster, const TableSpec& spec) {
   return {creation.statements(0, {}), describe_risks(spec, creation.design(), creation.features())};
 }
 
-TargetPtr create(Cluster& cluster, const TableSpec& spec, Version floor) {
+Created create(Cluster& cluster, const TableSpec& spec, Version floor) {
   const Creation creation(cluster, spec);
   for (std::size_t node = 0; node < cluster.nodes().size(); ++node) {
     for (const TableName& name : creation.leftovers(node)) drop(cluster.nodes()[node], name);
     run(cluster.nodes()[node], creation.statements(node, floor));
   }
   // IF NOT EXISTS also passes when another got there first.
-  const auto target = open_table(cluster, spec, creation.id());
+  const auto target = open_table(cluster, spec, creation.id()).target;
   if (!target) {
     fail(Fault::kTransient, "{}: another table took the name as it was made", spec.name.text());
   }
-  return creation.starts_from_nothing() ? target->as_made_empty() : target;
+  return {target, creation.starts_from_nothing(), creation.table() != cluster.storage(spec.name)};
 }
 
 TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor) {

@@ -10,7 +10,7 @@
 namespace walferry::clickhouse::own_tables {
 
 [[nodiscard]] TablePlan plan(Cluster& cluster, const TableSpec& spec);
-[[nodiscard]] TargetPtr create(Cluster& cluster, const TableSpec& spec, Version floor);
+[[nodiscard]] Created create(Cluster& cluster, const TableSpec& spec, Version floor);
 [[nodiscard]] TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor);
 [[nodiscard]] TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableSpec& to,
                               const std::string& id, Version floor);

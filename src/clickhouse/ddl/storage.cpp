@@ -210,8 +210,7 @@ std::shared_ptr<const TableTarget> make_target(const Cluster& cluster, const Tab
   return std::make_shared<TableTarget>(spec, marker.id, table, std::move(codecs));
 }
 
-std::shared_ptr<const TableTarget> open_table(Cluster& cluster, const TableSpec& spec,
-                                              const std::string& id) {
+Opened open_table(Cluster& cluster, const TableSpec& spec, const std::string& id) {
   std::optional<Object> table;
   std::set<TableName> names;
   for (const Node& node : cluster.nodes()) {
@@ -219,7 +218,7 @@ std::shared_ptr<const TableTarget> open_table(Cluster& cluster, const TableSpec&
         look_up(*node.server, {cluster.storage(spec.name)}, staging_name(spec.name, id).table);
     // Under any other name it is the user's now, as a backup may be.
     const Object* found = find_table(objects, id);
-    if (found == nullptr || found->marker.shards != cluster.shards()) return nullptr;
+    if (found == nullptr || found->marker.shards != cluster.shards()) return {};
     table = *found;
     names.insert(found->name);
     if (spec.record_source) continue;
@@ -228,15 +227,15 @@ std::shared_ptr<const TableTarget> open_table(Cluster& cluster, const TableSpec&
       if (holds(&other, id)) names.insert(other.name);
     }
     // No server has it under another name, and yet one has another table under this name.
-    if (names.size() == 1 && !agree(others, *found)) return nullptr;
+    if (names.size() == 1 && !agree(others, *found)) return {};
   }
-  if (!table) return nullptr;
+  if (!table) return {};
   const auto target = make_target(cluster, spec, table->marker, table->name,
                                   read_columns(*cluster.nodes().back().server, table->name));
   // An insert has one name for all shards, and must not use one that may pass to the old table.
   const bool steady = names.size() == 1 && (table->name == cluster.storage(spec.name) ||
                                             table->name == staging_name(spec.name, id));
-  return steady ? target : target->as_half_exposed();
+  return {.target = target, .half_exposed = !steady};
 }
 
 }  // namespace walferry::clickhouse

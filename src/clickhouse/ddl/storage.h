@@ -46,8 +46,7 @@ void run(const Node& node, const std::vector<std::string>& statements);
                                                              const TableName& table,
                                                              const StoredColumns& actual);
 
-// Null unless every node has the table, laid out for the cluster's present shards.
-[[nodiscard]] std::shared_ptr<const TableTarget> open_table(Cluster& cluster, const TableSpec& spec,
-                                                            const std::string& id);
+// The target is null unless every node has the table, laid out for the cluster's present shards.
+[[nodiscard]] Opened open_table(Cluster& cluster, const TableSpec& spec, const std::string& id);
 
 }  // namespace walferry::clickhouse

@@ -32,16 +32,10 @@ class TableTarget final : public Target {
   }
   [[nodiscard]] bool packs() const override { return true; }
   void pack(const RowBatch& rows, PackedRows& packed) const override;
-  [[nodiscard]] bool made_empty() const override { return made_empty_; }
-  [[nodiscard]] TargetPtr as_made_empty() const;
-  [[nodiscard]] bool half_exposed() const override { return half_exposed_; }
-  [[nodiscard]] std::shared_ptr<const TableTarget> as_half_exposed() const;
 
  private:
   TableName table_;
   std::vector<Codec> codecs_;
-  bool made_empty_ = false;
-  bool half_exposed_ = false;
 };
 
 }  // namespace walferry::clickhouse
