@@ -11,11 +11,11 @@
 #include "bigquery/client/appender.h"
 #include "bigquery/ddl/catalog.h"
 #include "bigquery/ddl/compatibility.h"
-#include "bigquery/ddl/layout.h"
-#include "bigquery/member_rows.h"
+#include "bigquery/ddl/manifest_edits.h"
 #include "bigquery/ddl/names.h"
-#include "bigquery/state_table.h"
 #include "bigquery/ddl/view_sql.h"
+#include "bigquery/member_rows.h"
+#include "bigquery/state_table.h"
 
 namespace walferry::bigquery {
 namespace {
@@ -54,16 +54,9 @@ class TableTarget final : public Target {
   std::int64_t replaced_at_;
 };
 
-const Member* member_in(Manifest& manifest, const TableName& table, const TableSpec& spec) {
-  const Generation* generation = manifest.find(table);
-  const Member* member =
-      generation == nullptr ? nullptr : generation->find(spec.record_source.value_or(""));
-  return member == nullptr || member->leaving ? nullptr : member;
-}
-
 // Null if the manifest has no place for the spec in that table.
-TargetPtr target_in(Manifest manifest, const TableName& table, const TableSpec& spec) {
-  const Member* member = member_in(manifest, table, spec);
+TargetPtr target_in(const Manifest& manifest, const TableName& table, const TableSpec& spec) {
+  const Member* member = manifest.writer(table, spec);
   std::optional<RowFormat> format = member == nullptr ? std::nullopt : row_format(spec, *member);
   if (!format) return nullptr;
   return std::make_shared<TableTarget>(spec, *manifest.find(table), view_name(manifest.name),
@@ -73,6 +66,15 @@ TargetPtr target_in(Manifest manifest, const TableName& table, const TableSpec& 
 TargetPtr required(TargetPtr target, const TableSpec& spec) {
   if (!target) fail(Fault::kTransient, "{} was changed by someone else", spec.name.text());
   return target;
+}
+
+// For checks that do no I/O, and so would refuse the same again.
+void refuse_for_good(const std::function<void()>& check) {
+  try {
+    check();
+  } catch (const Error& error) {
+    throw error.as_final();
+  }
 }
 
 // For each member, the newest of the versions that a query might not show.
@@ -93,8 +95,8 @@ std::vector<StateTable::Newest> newest_unseen(std::span<const Delivery> deliveri
 }
 
 // The DDL that is equal to the REST calls which take one manifest to the other.
-std::vector<std::string> statements(const std::string& project, Manifest before, Manifest after,
-                                    const TableName& table) {
+std::vector<std::string> statements(const std::string& project, const Manifest& before,
+                                    const Manifest& after, const TableName& table) {
   const Generation& generation = *after.find(table);
   const Generation* old = before.find(table);
   std::vector<std::string> added;
@@ -103,7 +105,7 @@ std::vector<std::string> statements(const std::string& project, Manifest before,
   }
   std::vector<std::string> list;
   if (old == nullptr) {
-    const TableDefinition definition = define_table(after.shape, generation);
+    const TableDefinition definition = define_table(after.kind, generation);
     list.push_back(fmt::format(
         "CREATE TABLE {} (\n  {},\n  PRIMARY KEY (`{}`) NOT ENFORCED\n) CLUSTER BY `{}`",
         quote_table(project, table), fmt::join(added, ",\n  "), fmt::join(definition.key, "`, `"),
@@ -179,42 +181,43 @@ class BigQueryDestination final : public Destination {
     check_spec(spec, {});
     const TableName view = view_name(spec.name);
     TableName table;
-    Manifest stored = catalog_.change(
+    const Manifest stored = catalog_.change(
         view, [&](Manifest& manifest) { table = admit(manifest, spec, fresh_table_name(view)); });
     // Only a load with no stored state has a floor. Any other must stay in its epoch, or it would
     // drop the changes that are waiting, and readers would miss those rows until it ends.
-    const Member* member = member_in(stored, table, spec);
+    const Member* member = stored.writer(table, spec);
     if (floor != Version{} && member != nullptr) allow_for_lost_notes(table, *member);
     return {.target = required(target_in(stored, table, spec), spec),
             .replaces = stored.live.table != table};
   }
 
   std::vector<Opened> open(std::span<const TableRef> tables) override {
+    // The members of a unified table share one reading of it.
+    std::map<std::string, std::vector<std::size_t>> by_id;
+    for (std::size_t at = 0; at < tables.size(); ++at) by_id[tables[at].id].push_back(at);
+    const std::vector<decltype(by_id)::value_type> groups(by_id.begin(), by_id.end());
     std::vector<Opened> opened(tables.size());
-    in_parallel(tables.size(), [&](std::size_t at) {
-      opened[at].target = find(tables[at].spec, tables[at].id);
+    in_parallel(groups.size(), [&](std::size_t group) {
+      const std::vector<std::size_t>& members = groups[group].second;
+      const TableName table = split_name(groups[group].first);
+      try {
+        const auto [manifest, sound] = manifest_of(table, tables[members.front()].spec);
+        for (const std::size_t at : members) {
+          opened[at] = {.target = target_in(manifest, table, tables[at].spec),
+                        .intact = sound && is_evolved(manifest, table, tables[at].spec)};
+        }
+      } catch (const Error& error) {
+        if (error.fault() == Fault::kTransient) throw;
+        for (const std::size_t at : members) opened[at] = {.error = error};
+      }
     });
     return opened;
-  }
-
-  bool can_apply(const Target& /*target*/, const KeyBound& /*bound*/) override { return false; }
-  void read_keys(const Target& /*target*/, std::span<const KeyBound> /*bounds*/, Version /*floor*/,
-                 Version /*below*/, const BatchVisitor& /*visit*/) override {}
-
-  TargetPtr find(const TableSpec& spec, const std::string& id) {
-    const TableName table = split_name(id);
-    const std::optional<TableName> view = catalog_.view_of(table);
-    if (!view) return nullptr;
-    TargetPtr target = target_in(catalog_.read(*view), table, spec);
-    if (target || *view == view_name(spec.name)) return target;
-    // A late request of an earlier rename has pointed the table at a name that it has left.
-    return target_in(catalog_.read(view_name(spec.name)), table, spec);
   }
 
   // The manifest has the floor already.
   TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
                   Version /*floor*/) override {
-    check_spec(to, {});
+    refuse_for_good([&] { check_spec(to, {}); });
     const TableName table = split_name(id);
     const TableName view = view_name(to.name);
     if (from.record_source != to.record_source) return nullptr;
@@ -222,23 +225,21 @@ class BigQueryDestination final : public Destination {
       if (to.record_source || !catalog_.rename(table, from.name, to.name)) return nullptr;
     }
     bool evolved = false;
-    Manifest stored = catalog_.change(view, [&](Manifest& manifest) {
-      evolved = evolve(manifest, table, from, to);
-      if (!evolved) return;
-      manifest.name = to.name;
-      if (from.max_staleness_seconds != to.max_staleness_seconds) {
+    const Manifest stored = catalog_.change(view, [&](Manifest& manifest) {
+      refuse_for_good([&] { evolved = evolve(manifest, table, from, to); });
+      if (evolved && from.max_staleness_seconds != to.max_staleness_seconds) {
         allow_staleness(manifest, table, to, std::time(nullptr));
       }
     });
-    return evolved ? target_in(std::move(stored), table, to) : nullptr;
+    return evolved ? target_in(stored, table, to) : nullptr;
   }
 
   TargetPtr expose(const Target& target, Version floor) override {
     const TableTarget& own = TableTarget::of(target);
-    Manifest stored = catalog_.change(own.view(), [&](Manifest& manifest) {
-      publish(manifest, own.table(), own.spec(), floor, std::time(nullptr));
+    const Manifest stored = catalog_.change(own.view(), [&](Manifest& manifest) {
+      expose_table(manifest, own.table(), own.spec(), floor, std::time(nullptr));
     });
-    return required(target_in(std::move(stored), own.table(), own.spec()), own.spec());
+    return required(target_in(stored, own.table(), own.spec()), own.spec());
   }
 
   void write(std::span<Delivery> deliveries) override {
@@ -284,7 +285,7 @@ class BigQueryDestination final : public Destination {
     Manifest before = catalog_.read(view);
     if (before.live.find(record_source) == nullptr) return;
     const auto keeps_table = [](const Manifest& manifest) {
-      return manifest.shape == Shape::kUnified && manifest.live.members.size() > 1;
+      return manifest.kind == ViewKind::kUnified && manifest.live.members.size() > 1;
     };
     const auto is_leaving = [&](const Manifest& manifest) {
       const Member* member = manifest.live.find(record_source);
@@ -296,7 +297,7 @@ class BigQueryDestination final : public Destination {
         if (Member* member = manifest.live.find(record_source)) member->leaving = true;
       });
       if (!is_leaving(before)) return;
-      MemberRows rows(rest_, before.shape, before.live, *before.live.find(record_source));
+      MemberRows rows(rest_, before.kind, before.live, *before.live.find(record_source));
       const StateTable::Newest newest{record_source, rows.newest_version()};
       if (!is_leaving(catalog_.read(view))) return;
       state_.note_newest(before.live.table, {&newest, 1});
@@ -321,9 +322,20 @@ class BigQueryDestination final : public Destination {
     rows_of(target).scan(target.spec(), TableTarget::of(target).format(), visit);
   }
 
-  void read_latest(const Target& target, const RowBatch& keys,
-                   const std::function<void(const RowBatch&)>& visit) override {
+  void read_latest(const Target& target, const RowBatch& keys, const BatchVisitor& visit) override {
     rows_of(target).read_latest(target.spec(), TableTarget::of(target).format(), keys, visit);
+  }
+
+  // With max_staleness, a query could miss some of the rows.
+  bool can_apply(const Target& target, const KeyBound& bound) override {
+    const TableTarget& own = TableTarget::of(target);
+    return !own.may_be_stale() && bound_sql(own.spec(), own.format(), bound);
+  }
+
+  void read_keys(const Target& target, std::span<const KeyBound> bounds, Version floor,
+                 Version below, const BatchVisitor& visit) override {
+    rows_of(target).read_keys(target.spec(), TableTarget::of(target).format(), bounds, floor, below,
+                              visit);
   }
 
   std::vector<std::string> key_values(const Target& target, std::string_view stored_key) override {
@@ -331,6 +343,16 @@ class BigQueryDestination final : public Destination {
   }
 
  private:
+  // As Catalog::inspect, for the view that the table is behind. Empty if the table is gone.
+  std::pair<Manifest, bool> manifest_of(const TableName& table, const TableSpec& spec) {
+    const std::optional<TableName> view = catalog_.view_of(table);
+    if (!view) return {};
+    auto found = catalog_.inspect(*view);
+    if (*view == view_name(spec.name)) return found;
+    // A late request of an earlier rename may have pointed the table at a name that it has left.
+    return {found.first.find(table) ? found.first : catalog_.read(view_name(spec.name)), false};
+  }
+
   // No query shows the deletes that BigQuery remembers, and their note may have been lost with the
   // state table. So with no note, an earlier load's whole epoch counts as used, and the next load
   // outranks those deletes even if it comes from a server whose log is further back.
@@ -353,10 +375,10 @@ class BigQueryDestination final : public Destination {
 
   MemberRows rows_of(const Target& target) {
     const TableTarget& own = TableTarget::of(target);
-    Manifest manifest = catalog_.read(own.view());
-    const Member* member = member_in(manifest, own.table(), own.spec());
+    const Manifest manifest = catalog_.read(own.view());
+    const Member* member = manifest.writer(own.table(), own.spec());
     if (member == nullptr) fail_as_gone(own.spec().name.text(), own.table());
-    return {rest_, manifest.shape, *manifest.find(own.table()), *member};
+    return {rest_, manifest.kind, *manifest.find(own.table()), *member};
   }
 
   const std::string storage_endpoint_;

@@ -6,8 +6,9 @@
 
 #include "base/error.h"
 #include "bigquery/ddl/names.h"
-#include "bigquery/encoding/value.h"
 #include "bigquery/ddl/view_sql.h"
+#include "bigquery/encoding/value.h"
+#include "model/column_diff.h"
 #include "model/values.h"
 
 namespace walferry::bigquery {
@@ -19,16 +20,17 @@ std::string version_is(std::string_view comparison, Version version) {
   return fmt::format("r.{} {} {}", kVersionField, comparison, quote_text(format_version(version)));
 }
 
-// As in " AND r.id IN (1, 2)". Empty if some value is too long to be a constant.
-std::string has_value_in(const RowFormat::Slot& slot, const RowBatch& rows, std::size_t column) {
+// As in " AND r.id IN (1, 2)". None if some value has no exact constant.
+std::optional<std::string> compare_sql(const RowFormat::Slot& slot, std::string_view comparison,
+                                       const std::vector<std::string>& texts) {
   std::vector<std::string> constants;
-  for (std::size_t row = 0; row < rows.rows(); ++row) {
-    const auto constant =
-        sql_constant(slot.field.type, slot.source, rows.cell(row, column).value_or(""));
-    if (!constant) return "";
+  for (const std::string& text : texts) {
+    const auto constant = sql_constant(slot.field.type, slot.source, text);
+    if (!constant) return std::nullopt;
     constants.push_back(*constant);
   }
-  return fmt::format(" AND r.{} IN ({})", quote_name(slot.field.name), fmt::join(constants, ", "));
+  return fmt::format(" AND r.{} {} ({})", quote_name(slot.field.name), comparison,
+                     fmt::join(constants, ", "));
 }
 
 // A query gives BYTES as a bytea, also where they are the text of another type.
@@ -50,12 +52,33 @@ std::optional<std::string> as_written(const RowFormat::Slot& slot,
 
 }  // namespace
 
-MemberRows::MemberRows(Rest& rest, Shape shape, const Generation& generation, Member member)
+std::optional<std::string> bound_sql(const TableSpec& spec, const RowFormat& format,
+                                     const KeyBound& bound) {
+  const Column* column = with_id(spec.columns, bound.column);
+  if (column == nullptr || column->type.array) return std::nullopt;
+  const RowFormat::Slot& slot = format.slots[column - spec.columns.data()];
+  // Only a key is sure to be stored exactly.
+  if (!slot.key) return std::nullopt;
+  const Scalar stored = slot.field.type.scalar;
+  const Kind kind = column->type.kind;
+  // Of a key's types, only STRING can order or equate otherwise than the source does: by collation,
+  // and by a number's digits.
+  const bool ordered = stored != Scalar::kString;
+  if (!bound.one_of.empty()) {
+    const bool text = kind == Kind::kText || kind == Kind::kEnum || kind == Kind::kUuid;
+    return ordered || text ? compare_sql(slot, "IN", bound.one_of) : std::nullopt;
+  }
+  const auto from = bound.from ? compare_sql(slot, ">=", {*bound.from}) : "";
+  const auto below = bound.below ? compare_sql(slot, "<", {*bound.below}) : "";
+  return ordered && from && below ? std::optional(*from + *below) : std::nullopt;
+}
+
+MemberRows::MemberRows(Rest& rest, ViewKind kind, const Generation& generation, Member member)
     : rest_(rest),
       table_(generation.table),
       fields_(generation.fields),
       member_(std::move(member)) {
-  if (shape == Shape::kUnified) record_source_ = member_.record_source;
+  if (kind == ViewKind::kUnified) record_source_ = member_.record_source;
 }
 
 void MemberRows::select(const std::vector<std::string>& columns, const std::string& condition,
@@ -69,15 +92,14 @@ void MemberRows::select(const std::vector<std::string>& columns, const std::stri
 }
 
 void MemberRows::write_back(Appender& appender, const std::string& condition, bool deletes) {
-  const Layout& layout = member_.layout;
   TableSpec spec{table_};
   RowFormat format{{}, record_source_};
   // The values that are read have the defaults of added columns in them.
-  if (!deletes) format.last_column = std::ranges::max(layout.columns, {}, &MemberColumn::id).id;
+  if (!deletes) format.last_column = std::ranges::max(member_.columns, {}, &MemberColumn::id).id;
   std::vector<std::string> columns;
-  for (std::size_t position = 0; position < layout.columns.size(); ++position) {
-    const MemberColumn& column = layout.columns[position];
-    const bool key = std::ranges::count(layout.key, position) != 0;
+  for (std::size_t position = 0; position < member_.columns.size(); ++position) {
+    const MemberColumn& column = member_.columns[position];
+    const bool key = std::ranges::count(member_.key, position) != 0;
     if (deletes && !key) continue;
     const bool bytes = column.field.type.scalar == Scalar::kBytes;
     format.slots.push_back({column.field, Type{bytes ? Kind::kBytes : Kind::kOther}, key});
@@ -109,7 +131,7 @@ void MemberRows::erase(Appender& appender, Version floor) {
 void MemberRows::clear_retired_fields(Appender& appender) {
   std::vector<std::string> tests;
   for (const Field& field : fields_) {
-    if (std::ranges::count(member_.layout.retired, field.name) == 0) continue;
+    if (std::ranges::count(member_.retired, field.name) == 0) continue;
     const std::string value = "r." + quote_name(field.name);
     tests.push_back(field.type.repeated ? "ARRAY_LENGTH(" + value + ") > 0"
                                         : value + " IS NOT NULL");
@@ -135,8 +157,8 @@ std::vector<std::string> MemberRows::values_sql(const TableSpec& spec,
                                                 const RowFormat& format) const {
   std::vector<std::string> columns;
   for (const RowFormat::Slot& slot : format.slots) {
-    const auto column = std::ranges::find(member_.layout.columns, slot.field, &MemberColumn::field);
-    if (column == member_.layout.columns.end()) {
+    const auto column = std::ranges::find(member_.columns, slot.field, &MemberColumn::field);
+    if (column == member_.columns.end()) {
       fail(Fault::kTransient, "{} has changed since it was opened; try again", spec.name.text());
     }
     columns.push_back(
@@ -146,11 +168,32 @@ std::vector<std::string> MemberRows::values_sql(const TableSpec& spec,
 }
 
 void MemberRows::read_latest(const TableSpec& spec, const RowFormat& format, const RowBatch& keys,
-                             const std::function<void(const RowBatch&)>& visit) {
-  std::vector<std::string> columns = values_sql(spec, format);
-  columns.push_back(fmt::format("r.{}", kVersionField));
+                             const BatchVisitor& visit) {
   std::string condition = "TRUE";
-  for (const std::size_t at : spec.key) condition += has_value_in(format.slots[at], keys, at);
+  for (const std::size_t at : spec.key) {
+    std::vector<std::string> texts(keys.rows());
+    for (std::size_t row = 0; row < texts.size(); ++row)
+      texts[row] = keys.cell(row, at).value_or("");
+    condition += compare_sql(format.slots[at], "IN", texts).value_or("");
+  }
+  read_rows(format, values_sql(spec, format), condition, visit);
+}
+
+void MemberRows::read_keys(const TableSpec& spec, const RowFormat& format,
+                           std::span<const KeyBound> bounds, Version floor, Version below,
+                           const BatchVisitor& visit) {
+  std::vector<std::string> columns = values_sql(spec, format);
+  for (std::size_t at = 0; at < columns.size(); ++at) {
+    if (!spec.columns[at].locates) columns[at] = fmt::format("CAST(NULL AS STRING) AS c{}", at);
+  }
+  std::string condition = version_is(">=", floor) + " AND " + version_is("<", below);
+  for (const KeyBound& bound : bounds) condition += bound_sql(spec, format, bound).value();
+  read_rows(format, std::move(columns), condition, visit);
+}
+
+void MemberRows::read_rows(const RowFormat& format, std::vector<std::string> columns,
+                           const std::string& condition, const BatchVisitor& visit) {
+  columns.push_back(fmt::format("r.{}", kVersionField));
   select(columns, condition, [&](ResultRow& row) {
     RowBatch batch(format.slots.size());
     batch.add_row(parse_version(row.back().value_or("")), false);

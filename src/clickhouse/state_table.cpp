@@ -1,9 +1,9 @@
 #include "clickhouse/state_table.h"
 
-#include "clickhouse/encoding/binary.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/storage.h"
+#include "clickhouse/encoding/binary.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse {
@@ -26,17 +26,26 @@ bool check_present(Server& server, const TableName& name) {
 }  // namespace
 
 std::vector<StateEntry> StateTable::read(const std::string& prefix) const {
+  return read_where("startsWith(key, " + literal(prefix) + ")");
+}
+
+StateEntry StateTable::find(const std::string& key) const {
+  const std::vector<StateEntry> found = read_where("key = " + literal(key));
+  return found.empty() ? StateEntry{key} : found.front();
+}
+
+std::vector<StateEntry> StateTable::read_where(const std::string& condition) const {
   if (!created_ && !found_) found_ = check_present(cluster_->entry(), name_);
   if (!created_ && !found_ && !on_some_server()) return {};
   try {
-    return select(prefix);
+    return select(condition);
   } catch (const ServerError& error) {
     if (!error.missing()) throw;
   }
   if (!on_some_server()) return {};
   // A server that is new or was wiped must not hide what the others have.
   create();
-  return select(prefix);
+  return select(condition);
 }
 
 bool StateTable::on_some_server() const {
@@ -46,11 +55,11 @@ bool StateTable::on_some_server() const {
                                              literal(name_.space), literal(name_.table)));
 }
 
-std::vector<StateEntry> StateTable::select(const std::string& prefix) const {
+std::vector<StateEntry> StateTable::select(const std::string& condition) const {
   std::vector<Row> rows = cluster_->entry().select(
       fmt::format("SELECT key, argMax(value, revision), toString(max(revision)) FROM {} "
-                  "WHERE startsWith(key, {}) GROUP BY key ORDER BY key",
-                  cluster_->across_shards(name_), literal(prefix)),
+                  "WHERE {} GROUP BY key ORDER BY key",
+                  cluster_->across_shards(name_), condition),
       {{"select_sequential_consistency", "1"}});
   std::vector<StateEntry> entries;
   entries.reserve(rows.size());
@@ -74,7 +83,8 @@ void StateTable::write(std::span<const StateEntry> entries) {
 }
 
 void StateTable::create() const {
-  const std::string settings = join(cluster_->table_settings());
+  std::vector<std::string> settings = cluster_->table_settings();
+  settings.insert(settings.end(), settings_.begin(), settings_.end());
   for (const Node& node : cluster_->nodes()) {
     if (check_present(*node.server, name_) && node.on_cluster.empty()) continue;
     run(node, database_statements(node, name_.space));
@@ -83,7 +93,7 @@ void StateTable::create() const {
                   "written_at DateTime('UTC') DEFAULT now()) ENGINE = {} ORDER BY key {}COMMENT {}",
                   identifier(name_), node.on_cluster,
                   cluster_->engine(fingerprint(identifier(name_)), "revision"),
-                  settings.empty() ? "" : "SETTINGS " + settings + " ",
+                  settings.empty() ? "" : "SETTINGS " + join(settings) + " ",
                   literal(format_marker({.role = Role::kState})))});
   }
 }

@@ -14,20 +14,26 @@ namespace walferry::clickhouse {
 // shard, so that a write is stored whole or not at all, and are read through any server.
 class StateTable {
  public:
-  StateTable(Cluster& cluster, TableName name) : cluster_(&cluster), name_(std::move(name)) {}
+  // `settings` are for the table, if it has to be made.
+  StateTable(Cluster& cluster, TableName name, std::vector<std::string> settings = {})
+      : cluster_(&cluster), name_(std::move(name)), settings_(std::move(settings)) {}
 
   // Erased keys too, whose value is empty, since a later write must pass their revisions.
   [[nodiscard]] std::vector<StateEntry> read(const std::string& prefix) const;
+  // With no value and revision 0 if the key was never written.
+  [[nodiscard]] StateEntry find(const std::string& key) const;
   void write(std::span<const StateEntry> entries);
 
  private:
   [[nodiscard]] bool on_some_server() const;
-  [[nodiscard]] std::vector<StateEntry> select(const std::string& prefix) const;
+  [[nodiscard]] std::vector<StateEntry> read_where(const std::string& condition) const;
+  [[nodiscard]] std::vector<StateEntry> select(const std::string& condition) const;
   void create() const;
   void insert(std::span<const StateEntry> entries) const;
 
   Cluster* cluster_;
   TableName name_;
+  std::vector<std::string> settings_;
   std::atomic<bool> created_ = false;
   // On the server that is read from.
   mutable std::atomic<bool> found_ = false;

@@ -222,7 +222,7 @@ def test_sources_that_differ_share_a_table(ferry, destination, kind):
 def test_incompatible_sources_are_refused_by_name(ferry):
     unify(ferry, {"jp": "total int", "us": "total date"})
     output = ferry.command("run", status=2)
-    assert_said(output, '"total"', "integer in jp", "date in us")
+    assert_said(output, '"total"', 'integer in "jp"', 'date in "us"')
 
 
 @pytest.mark.parametrize("kind", ["table", "view"])

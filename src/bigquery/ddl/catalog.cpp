@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/lease_check.h"
 #include "bigquery/client/backoff.h"
-#include "bigquery/ddl/layout.h"
+#include "bigquery/ddl/manifest_edits.h"
 #include "bigquery/ddl/names.h"
 #include "bigquery/ddl/view_sql.h"
 
@@ -21,9 +21,12 @@ std::string signpost(const TableName& view) {
   return std::string(kSignpost) + view.text();
 }
 
-// A view's query, less the manifest on its first line.
-std::string_view without_manifest(std::string_view query) {
-  return query.substr(std::min(query.find('\n'), query.size()));
+// Whether the stored view differs from `query` in more than the manifest on their first lines.
+bool is_edited(const std::optional<StoredTable>& view, std::string_view query) {
+  const auto rest = [](std::string_view text) {
+    return text.substr(std::min(text.find('\n'), text.size()));
+  };
+  return view && rest(view->query) != rest(query);
 }
 
 }  // namespace
@@ -37,6 +40,16 @@ struct Catalog::Request {
 
 Manifest Catalog::read(const TableName& view) {
   return load(view).manifest;
+}
+
+std::pair<Manifest, bool> Catalog::inspect(const TableName& view) {
+  Snapshot found = load(view);
+  const bool sound = found.view && !found.view->expires &&
+                     !is_edited(found.view, view_query(rest_.project(), found.manifest)) &&
+                     std::ranges::none_of(found.manifest.discarded, [&](const TableName& table) {
+                       return rest_.find(table).has_value();
+                     });
+  return {std::move(found.manifest), sound};
 }
 
 std::optional<TableName> Catalog::view_of(const TableName& table) {
@@ -79,7 +92,8 @@ bool Catalog::is_elsewhere(const TableName& name, const StoredTable& table, cons
   }
   const TableName other = split_name(std::string_view(table.description).substr(kSignpost.size()));
   const std::optional<StoredTable> stored = rest_.find(other);
-  std::optional<Manifest> manifest = stored ? read_manifest(other, stored->query) : std::nullopt;
+  const std::optional<Manifest> manifest =
+      stored ? read_manifest(other, stored->query) : std::nullopt;
   return manifest && manifest->find(name) != nullptr;
 }
 
@@ -162,17 +176,14 @@ void Catalog::commit(const TableName& view, const std::vector<Request*>& request
 bool Catalog::store(const TableName& view, const Snapshot& before, const Manifest& manifest,
                     std::vector<TableName>& created) {
   const std::string query = view_query(rest_.project(), manifest);
-  const bool edited = before.view && !manifest.empty() &&
-                      without_manifest(before.view->query) != without_manifest(query);
+  const bool edited = !manifest.empty() && is_edited(before.view, query);
   // A view is emptied, never dropped: a drop takes no etag, and another member may be joining.
   if (manifest != before.manifest || edited) {
     // Tables come first, as a view cannot name what does not exist.
-    if (manifest.has_table() &&
-        !store_table(view, before, manifest.shape, manifest.live, created)) {
+    if (manifest.has_table() && !store_table(view, before, manifest.kind, manifest.live, created)) {
       return false;
     }
-    if (manifest.pending &&
-        !store_table(view, before, manifest.shape, *manifest.pending, created)) {
+    if (manifest.pending && !store_table(view, before, manifest.kind, *manifest.pending, created)) {
       return false;
     }
     const std::string etag = before.view ? before.view->etag : "";
@@ -182,11 +193,11 @@ bool Catalog::store(const TableName& view, const Snapshot& before, const Manifes
   return true;
 }
 
-bool Catalog::store_table(const TableName& view, const Snapshot& before, Shape shape,
+bool Catalog::store_table(const TableName& view, const Snapshot& before, ViewKind kind,
                           const Generation& generation, std::vector<TableName>& created) {
   const TableName& name = generation.table;
   if (const auto stored = before.tables.find(name); stored == before.tables.end()) {
-    TableDefinition definition = define_table(shape, generation);
+    TableDefinition definition = define_table(kind, generation);
     definition.description = signpost(view);
     created.push_back(name);
     rest_.create_table(name, definition);

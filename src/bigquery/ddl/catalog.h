@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "bigquery/ddl/manifest.h"
 #include "bigquery/client/rest.h"
+#include "bigquery/ddl/manifest.h"
 
 namespace walferry::bigquery {
 
@@ -23,6 +23,8 @@ class Catalog {
 
   // Empty if there is no such view. Throws kConfig if the name is someone else's.
   [[nodiscard]] Manifest read(const TableName& view);
+  // The same, and whether a `change` that edits nothing would find nothing to mend.
+  [[nodiscard]] std::pair<Manifest, bool> inspect(const TableName& view);
   // The view that `table` is behind; none if the table is gone.
   [[nodiscard]] std::optional<TableName> view_of(const TableName& table);
 
@@ -59,7 +61,7 @@ class Catalog {
   // These give false if someone else got there first.
   [[nodiscard]] bool store(const TableName& view, const Snapshot& before, const Manifest& manifest,
                            std::vector<TableName>& created);
-  [[nodiscard]] bool store_table(const TableName& view, const Snapshot& before, Shape shape,
+  [[nodiscard]] bool store_table(const TableName& view, const Snapshot& before, ViewKind kind,
                                  const Generation& generation, std::vector<TableName>& created);
 
   Rest& rest_;

@@ -3,12 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "base/error.h"
 #include "bigquery/ddl/names.h"
-#include "bigquery/ddl/view_sql.h"
 
 namespace walferry::bigquery {
 namespace {
@@ -16,16 +14,6 @@ namespace {
 constexpr std::size_t kKeyLimit = 16;
 // record_source, the version and the last column.
 constexpr std::size_t kOwnFields = 3;
-
-std::string key_text(const Layout& layout) {
-  std::vector<std::string> parts;
-  parts.reserve(layout.key.size());
-  for (const std::size_t position : layout.key) {
-    const MemberColumn& column = layout.columns[position];
-    parts.push_back(column.name + " " + column.source_type);
-  }
-  return fmt::format("({})", fmt::join(parts, ", "));
-}
 
 void check_names(const TableSpec& spec) {
   std::vector<std::string> names = column_names(spec);
@@ -64,23 +52,37 @@ std::string_view possible_loss(FieldType type, const Column& column) {
 }  // namespace
 
 Member member_for(const TableSpec& spec) {
-  Member member{spec.record_source.value_or(""), spec.owner, {{}, spec.key}};
+  Member member{spec.record_source.value_or(""), spec.owner, {}, spec.key};
   const std::vector<std::string> names = column_names(spec);
   for (std::size_t position = 0; position < names.size(); ++position) {
     const Column& column = spec.columns[position];
     const bool number = is_exact_number(column.type.kind) && !column.type.array;
-    member.layout.columns.push_back(
+    member.columns.push_back(
         {column.id, names[position], column.type.name, number, {"", field_type(spec, position)}});
   }
   return member;
 }
 
-bool same_key(const Layout& one, const Layout& other) {
-  return std::ranges::equal(one.key, other.key, [&](std::size_t first, std::size_t second) {
-    const MemberColumn& left = one.columns[first];
-    const MemberColumn& right = other.columns[second];
-    return left.name == right.name && left.field.type == right.field.type;
-  });
+std::string key_text(const Member& member) {
+  std::vector<std::string> parts;
+  parts.reserve(member.key.size());
+  for (const std::size_t position : member.key) {
+    const MemberColumn& column = member.columns[position];
+    parts.push_back(quote_name(column.name) + " " + type_name(column.field.type));
+  }
+  return fmt::format("the key ({})", fmt::join(parts, ", "));
+}
+
+std::string matching_name(const MemberColumn& column) {
+  return fold_case(column.name);
+}
+
+std::optional<MemberColumn> widened(MemberColumn column, const MemberColumn& other) {
+  FieldType& type = column.field.type;
+  if (type == other.field.type) return column;
+  if (!column.number || !other.number || type.repeated || other.field.type.repeated) return {};
+  type.scalar = std::max(type.scalar, other.field.type.scalar);
+  return type.scalar <= Scalar::kString ? std::optional(column) : std::nullopt;
 }
 
 void check_spec(const TableSpec& spec, std::span<const TableSpec> peers) {
@@ -105,48 +107,26 @@ void check_spec(const TableSpec& spec, std::span<const TableSpec> peers) {
   check_names(spec);
   std::vector<Member> members(peers.size());
   std::ranges::transform(peers, members.begin(), member_for);
-  check_fellows(spec.name, member_for(spec), members);
+  fan_in::check_agreement(spec.name, member_for(spec), members);
 }
 
-void check_claim(const Manifest& manifest, Shape shape, const TableName& name,
+void check_claim(const Manifest& manifest, ViewKind kind, const TableName& name,
                  const Member& wanted) {
   const std::string view = view_name(name).text();
   if (manifest.name != name) {
     fail(Fault::kConfig, "{} and {} would both be {} in BigQuery; give one another name",
          manifest.name.text(), name.text(), view);
   }
-  if (manifest.shape != shape) {
+  if (manifest.kind != kind) {
     fail(Fault::kConfig,
          "{} is already another kind of copy; drop that view, or choose another name", view);
   }
   const Member* present = manifest.live.find(wanted.record_source);
-  if (present != nullptr && present->owner != wanted.owner) {
-    fail(Fault::kConfig, "{} is written by {}, not by {}; choose another {}", view, present->owner,
-         wanted.owner, shape == Shape::kSingle ? "name" : "record_source");
-  }
-}
-
-void check_fellows(const TableName& name, const Member& wanted, std::span<const Member> members) {
-  std::map<std::string, const MemberColumn*> own;
-  for (const MemberColumn& column : wanted.layout.columns) own[fold_case(column.name)] = &column;
-  for (const Member& member : members) {
-    if (member.record_source == wanted.record_source) continue;
-    if (!same_key(wanted.layout, member.layout)) {
-      fail(Fault::kConfig,
-           "{}: the key is {} in {} and {} in {}; make them agree with `key`, column_names or "
-           "column_types, or evict one",
-           name.text(), key_text(wanted.layout), wanted.record_source, key_text(member.layout),
-           member.record_source);
-    }
-    for (const MemberColumn& theirs : member.layout.columns) {
-      const auto ours = own.find(fold_case(theirs.name));
-      if (ours == own.end() || common_type(*ours->second, theirs)) continue;
-      fail(Fault::kConfig,
-           "{}: column \"{}\" is {} in {} and {} in {}; make them agree with column_types, or "
-           "rename or exclude one",
-           name.text(), theirs.name, ours->second->source_type, wanted.record_source,
-           theirs.source_type, member.record_source);
-    }
+  if (kind != ViewKind::kSingle) {
+    fan_in::check_owner(name, wanted, present);
+  } else if (present != nullptr && present->owner != wanted.owner) {
+    fail(Fault::kConfig, "{} is written by {}, not by {}; choose another name", view,
+         present->owner, wanted.owner);
   }
 }
 

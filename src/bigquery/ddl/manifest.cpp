@@ -19,9 +19,9 @@ Field read_field(const json& name, const json& type) {
 }
 
 // A view's text is limited to 256 K characters, hence arrays in place of objects.
-json write_layout(const Layout& layout) {
+json write_columns(const Member& member) {
   json columns = json::array();
-  for (const MemberColumn& column : layout.columns) {
+  for (const MemberColumn& column : member.columns) {
     json& entry = columns.emplace_back(
         json::array({column.id, column.name, column.source_type, column.number, column.field.name,
                      type_name(column.field.type), column.backfill}));
@@ -30,26 +30,26 @@ json write_layout(const Layout& layout) {
       entry.push_back(type_name(column.previous->type));
     }
   }
-  return {{"columns", columns}, {"key", layout.key}, {"retired", layout.retired}};
+  return {{"columns", columns}, {"key", member.key}, {"retired", member.retired}};
 }
 
-Layout read_layout(const json& stored) {
-  Layout layout{{}, stored.at("key"), stored.at("retired")};
+void read_columns(const json& stored, Member& member) {
+  stored.at("key").get_to(member.key);
+  stored.at("retired").get_to(member.retired);
   for (const json& entry : stored.at("columns")) {
-    layout.columns.push_back({entry.at(0), entry.at(1), entry.at(2), entry.at(3),
+    member.columns.push_back({entry.at(0), entry.at(1), entry.at(2), entry.at(3),
                               read_field(entry.at(4), entry.at(5)), std::nullopt, entry.at(6)});
-    if (entry.size() > 7) layout.columns.back().previous = read_field(entry.at(7), entry.at(8));
+    if (entry.size() > 7) member.columns.back().previous = read_field(entry.at(7), entry.at(8));
   }
-  for (const std::size_t position : layout.key) std::ignore = layout.columns.at(position);
-  return layout;
+  for (const std::size_t position : member.key) std::ignore = member.columns.at(position);
 }
 
-// Most members have the same layout, which is then written once.
+// Most members have the same columns, which are then written once.
 json write_generation(const Generation& generation) {
   json layouts = json::array();
   json members = json::array();
   for (const Member& member : generation.members) {
-    const json layout = write_layout(member.layout);
+    const json layout = write_columns(member);
     const auto index = std::find(layouts.begin(), layouts.end(), layout) - layouts.begin();
     layouts[index] = layout;
     members.push_back(json::array({member.record_source, member.owner, index, member.floor.version,
@@ -71,12 +71,12 @@ Generation read_generation(const json& stored) {
                         stored.at("max_staleness"),
                         stored.at("replaced_at")};
   for (const json& entry : stored.at("members")) {
-    generation.members.push_back({entry.at(0),
-                                  entry.at(1),
-                                  read_layout(stored.at("layouts").at(entry.at(2).get<size_t>())),
-                                  {entry.at(3), entry.at(4), entry.at(5)},
-                                  entry.at(6),
-                                  entry.size() > 7 && entry.at(7).get<bool>()});
+    generation.members.push_back({.record_source = entry.at(0),
+                                  .owner = entry.at(1),
+                                  .floor = {entry.at(3), entry.at(4), entry.at(5)},
+                                  .view = entry.at(6),
+                                  .leaving = entry.size() > 7 && entry.at(7).get<bool>()});
+    read_columns(stored.at("layouts").at(entry.at(2).get<size_t>()), generation.members.back());
   }
   return generation;
 }
@@ -93,13 +93,24 @@ Member* Generation::find(std::string_view record_source) {
 }
 
 Generation* Manifest::find(const TableName& table) {
+  return const_cast<Generation*>(std::as_const(*this).find(table));
+}
+
+const Generation* Manifest::find(const TableName& table) const {
   if (!empty() && live.table == table) return &live;
   return pending && pending->table == table ? &*pending : nullptr;
 }
 
+const Member* Manifest::writer(const TableName& table, const TableSpec& spec) const {
+  const Generation* generation = find(table);
+  const Member* member =
+      generation == nullptr ? nullptr : generation->find(spec.record_source.value_or(""));
+  return member == nullptr || member->leaving ? nullptr : member;
+}
+
 std::string manifest_comment(const Manifest& manifest) {
   json stored{{"format", kFormat},
-              {"shape", manifest.shape},
+              {"shape", manifest.kind},
               {"name", manifest.name},
               {"hash_key", manifest.hash_key},
               {"live", write_generation(manifest.live)},

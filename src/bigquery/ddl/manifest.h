@@ -29,15 +29,6 @@ struct MemberColumn {
   bool operator==(const MemberColumn&) const = default;
 };
 
-struct Layout {
-  std::vector<MemberColumn> columns;
-  std::vector<std::size_t> key;  // Positions in `columns`.
-  // Fields where the member's older rows have values that no column shows.
-  std::vector<std::string> retired;
-
-  bool operator==(const Layout&) const = default;
-};
-
 struct Floor {
   Version version;
   // With max_staleness, a reader may not see the rows that replace those below `version` until
@@ -52,7 +43,10 @@ struct Floor {
 struct Member {
   std::string record_source;
   std::string owner;
-  Layout layout;
+  std::vector<MemberColumn> columns;
+  std::vector<std::size_t> key;  // Positions in `columns`.
+  // Fields where the member's older rows have values that no column shows.
+  std::vector<std::string> retired;
   Floor floor;
   TableName view;  // What a union view reads.
   // An eviction has begun, so some of its rows may be gone. Only a load takes this back.
@@ -77,10 +71,10 @@ struct Generation {
   bool operator==(const Generation&) const = default;
 };
 
-enum class Shape : std::uint8_t { kSingle, kUnified, kUnion };
+enum class ViewKind : std::uint8_t { kSingle, kUnified, kUnion };
 
 struct Manifest {
-  Shape shape = Shape::kSingle;
+  ViewKind kind = ViewKind::kSingle;
   TableName name;  // As it was asked for. Two such names can have one legal form.
   std::string hash_key;
   Generation live;
@@ -91,8 +85,11 @@ struct Manifest {
 
   // Whether there is no view, or one that shows nothing.
   [[nodiscard]] bool empty() const { return live.members.empty(); }
-  [[nodiscard]] bool has_table() const { return shape != Shape::kUnion && !empty(); }
+  [[nodiscard]] bool has_table() const { return kind != ViewKind::kUnion && !empty(); }
   [[nodiscard]] Generation* find(const TableName& table);
+  [[nodiscard]] const Generation* find(const TableName& table) const;
+  // The member that writes the spec's rows to that table; null if there is none, or it is leaving.
+  [[nodiscard]] const Member* writer(const TableName& table, const TableSpec& spec) const;
   bool operator==(const Manifest&) const = default;
 };
 

@@ -6,32 +6,27 @@
 #include <map>
 #include <vector>
 
+#include "bigquery/ddl/compatibility.h"
 #include "bigquery/ddl/names.h"
 
 namespace walferry::bigquery {
 namespace {
 
-// One column of the view, and what each member has under its name.
-struct ViewColumn {
-  MemberColumn widest;
-  std::vector<const MemberColumn*> by_member;
-};
-
-std::vector<ViewColumn> view_columns(const std::vector<Member>& members) {
-  std::vector<ViewColumn> columns;
-  std::map<std::string, std::size_t> positions;
-  for (std::size_t index = 0; index < members.size(); ++index) {
-    for (const MemberColumn& column : members[index].layout.columns) {
-      if (column.id == kChildColumn) continue;
-      const auto [position, is_new] = positions.emplace(fold_case(column.name), columns.size());
-      if (is_new) columns.push_back({column, std::vector<const MemberColumn*>(members.size())});
-      ViewColumn& shown = columns[position->second];
-      shown.by_member[index] = &column;
-      // Members were admitted only if this has a value.
-      shown.widest.field.type = common_type(shown.widest, column).value_or(FieldType{});
-    }
-  }
+// Members were admitted only if their columns merge.
+std::vector<MemberColumn> view_columns(const std::vector<Member>& members) {
+  std::vector<MemberColumn> columns;
+  for (const Member& member : members) fan_in::merge_columns(columns, member.columns);
+  std::erase_if(columns, [](const MemberColumn& column) { return column.id == kChildColumn; });
   return columns;
+}
+
+// What the member has under the name of a column of the view, or null.
+const MemberColumn* namesake(const Member& member, const MemberColumn& shown) {
+  auto found = std::ranges::find(member.columns, shown.name, &MemberColumn::name);
+  if (found == member.columns.end()) {
+    found = std::ranges::find(member.columns, matching_name(shown), matching_name);
+  }
+  return found == member.columns.end() ? nullptr : &*found;
 }
 
 std::string field_sql(std::string_view name) {
@@ -58,25 +53,26 @@ std::string by_record_source(const std::vector<Member>& members,
   return sql + " END";
 }
 
-bool has_values_in(const Layout& layout, const std::string& field) {
-  return std::ranges::count(layout.retired, field) > 0 ||
-         std::ranges::any_of(layout.columns, [&](const MemberColumn& column) {
+bool has_values_in(const Member& member, const std::string& field) {
+  return std::ranges::count(member.retired, field) > 0 ||
+         std::ranges::any_of(member.columns, [&](const MemberColumn& column) {
            return column.field.name == field || (column.previous && column.previous->name == field);
          });
 }
 
 // A bare field wherever that is right, as BigQuery can then prune by it.
-std::string shared_column_sql(const std::vector<Member>& members, const ViewColumn& shown) {
-  const FieldType type = shown.widest.field.type;
-  const MemberColumn& origin = **std::ranges::find_if(shown.by_member, std::identity());
+std::string shared_column_sql(const std::vector<Member>& members, const MemberColumn& shown) {
+  const FieldType type = shown.field.type;
+  const auto has_it = [&](const Member& member) { return namesake(member, shown) != nullptr; };
+  const MemberColumn& origin = *namesake(*std::ranges::find_if(members, has_it), shown);
   const std::string common = column_sql(origin, type);
   const bool bare = common == field_sql(origin.field.name);
   bool uniform = true;
   std::vector<std::string> choices;
-  for (std::size_t index = 0; index < members.size(); ++index) {
-    const MemberColumn* column = shown.by_member[index];
+  for (const Member& member : members) {
+    const MemberColumn* column = namesake(member, shown);
     choices.push_back(column == nullptr ? "" : column_sql(*column, type));
-    uniform &= column == nullptr ? bare && !has_values_in(members[index].layout, origin.field.name)
+    uniform &= column == nullptr ? bare && !has_values_in(member, origin.field.name)
                                  : choices.back() == common;
   }
   return uniform ? common : by_record_source(members, choices);
@@ -90,11 +86,11 @@ std::string floor_sql(const Floor& floor) {
 }
 
 // JSON keeps the parts apart, whatever they contain.
-std::string hash_key_sql(const std::string& record_source, const Layout& layout) {
+std::string hash_key_sql(const std::string& record_source, const Member& member) {
   std::string parts = record_source;
-  for (const std::size_t position : layout.key) {
-    if (layout.columns[position].id == kChildColumn) continue;
-    const Field& field = layout.columns[position].field;
+  for (const std::size_t position : member.key) {
+    if (member.columns[position].id == kChildColumn) continue;
+    const Field& field = member.columns[position].field;
     parts += ", " + cast_sql(field_sql(field.name), field.type, {Scalar::kString});
   }
   return fmt::format("TO_HEX(MD5(TO_JSON_STRING([{}])))", parts);
@@ -115,14 +111,14 @@ class SelectList {
 
 std::string table_query(std::string_view project, const Manifest& manifest) {
   const std::vector<Member>& members = manifest.live.members;
-  const bool unified = manifest.shape == Shape::kUnified;
+  const bool unified = manifest.kind == ViewKind::kUnified;
   SelectList list;
   if (unified) list.add(field_sql(kRecordSource), kRecordSource);
-  for (const ViewColumn& shown : view_columns(members)) {
-    list.add(shared_column_sql(members, shown), shown.widest.name);
+  for (const MemberColumn& shown : view_columns(members)) {
+    list.add(shared_column_sql(members, shown), shown.name);
   }
   if (!manifest.hash_key.empty()) {
-    list.add(hash_key_sql(field_sql(kRecordSource), members.front().layout), manifest.hash_key);
+    list.add(hash_key_sql(field_sql(kRecordSource), members.front()), manifest.hash_key);
   }
   std::vector<std::string> floors(members.size());
   std::ranges::transform(members, floors.begin(), floor_sql, &Member::floor);
@@ -133,44 +129,34 @@ std::string table_query(std::string_view project, const Manifest& manifest) {
 
 std::string union_query(std::string_view project, const Manifest& manifest) {
   const std::vector<Member>& members = manifest.live.members;
-  const std::vector<ViewColumn> columns = view_columns(members);
+  const std::vector<MemberColumn> columns = view_columns(members);
   std::vector<std::string> branches;
-  for (std::size_t index = 0; index < members.size(); ++index) {
-    const std::string record_source = quote_text(members[index].record_source);
+  for (const Member& member : members) {
+    const std::string record_source = quote_text(member.record_source);
     SelectList list;
     list.add(record_source, kRecordSource);
-    for (const auto& [widest, by_member] : columns) {
-      list.add(by_member[index] == nullptr
-                   ? fmt::format("CAST(NULL AS {})", type_name(widest.field.type))
-                   : column_sql(*by_member[index], widest.field.type),
-               widest.name);
+    for (const MemberColumn& shown : columns) {
+      const MemberColumn* own = namesake(member, shown);
+      list.add(own == nullptr ? fmt::format("CAST(NULL AS {})", type_name(shown.field.type))
+                              : column_sql(*own, shown.field.type),
+               shown.name);
     }
     if (!manifest.hash_key.empty()) {
-      list.add(hash_key_sql(record_source, members[index].layout), manifest.hash_key);
+      list.add(hash_key_sql(record_source, member), manifest.hash_key);
     }
-    branches.push_back(list.from(project, members[index].view));
+    branches.push_back(list.from(project, member.view));
   }
   return fmt::format("{}", fmt::join(branches, "\nUNION ALL\n"));
 }
 
 }  // namespace
 
-std::optional<FieldType> common_type(const MemberColumn& one, const MemberColumn& other) {
-  const FieldType first = one.field.type;
-  const FieldType second = other.field.type;
-  if (first == second) return first;
-  const FieldType wider{std::max(first.scalar, second.scalar)};
-  const bool widens = one.number && other.number && !first.repeated && !second.repeated &&
-                      wider.scalar <= Scalar::kString;
-  return widens ? std::optional(wider) : std::nullopt;
-}
-
 std::string view_query(std::string_view project, const Manifest& manifest) {
   if (manifest.empty()) {
     return fmt::format("{}SELECT CAST(NULL AS STRING) AS {} LIMIT 0", manifest_comment(manifest),
                        quote_name(kRecordSource));
   }
-  return manifest_comment(manifest) + (manifest.shape == Shape::kUnion
+  return manifest_comment(manifest) + (manifest.kind == ViewKind::kUnion
                                            ? union_query(project, manifest)
                                            : table_query(project, manifest));
 }

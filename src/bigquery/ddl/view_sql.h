@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -8,10 +7,6 @@
 
 // The SQL of views, and of reads from the tables behind them.
 namespace walferry::bigquery {
-
-// The type that shows both columns' values exactly; none if they are not compatible.
-[[nodiscard]] std::optional<FieldType> common_type(const MemberColumn& one,
-                                                   const MemberColumn& other);
 
 // The view's whole text, with the manifest.
 [[nodiscard]] std::string view_query(std::string_view project, const Manifest& manifest);

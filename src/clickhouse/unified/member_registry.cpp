@@ -5,8 +5,9 @@
 
 #include "base/error.h"
 #include "base/lease_check.h"
-#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/overlay.h"
+#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -25,6 +26,11 @@ std::vector<Member> MemberRegistry::read(const Group& group) {
   return members;
 }
 
+std::optional<Member> MemberRegistry::find(const Group& group, const std::string& record_source) {
+  const StateEntry entry = table_of(group).find(prefix_of(group) + record_source);
+  return entry.value.empty() ? std::nullopt : std::optional(parse_member(entry.value));
+}
+
 void MemberRegistry::put(const Group& group, const Member& member) {
   write(group, member.record_source, format_member(member));
 }
@@ -33,31 +39,26 @@ void MemberRegistry::erase(const Group& group, const std::string& record_source)
   write(group, record_source, "");
 }
 
-void MemberRegistry::write(const Group& group, const std::string& record_source, std::string value) {
-  using std::chrono::microseconds;
+void MemberRegistry::write(const Group& group, const std::string& record_source,
+                           std::string value) {
+  StateTable& table = table_of(group);
+  StateEntry entry = table.find(prefix_of(group) + record_source);
+  if (entry.value == value) return;
+  entry.value = std::move(value);
   // The clock puts this write above one that failed and may yet arrive; the stored revision, above
   // one from a clock that ran ahead.
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  StateEntry entry{prefix_of(group) + record_source, std::move(value),
-                   static_cast<std::uint64_t>(duration_cast<microseconds>(now).count())};
-  StateTable& table = table_of(group);
-  for (const StateEntry& stored : table.read(entry.key)) {
-    if (stored.key != entry.key) continue;
-    if (stored.value == entry.value) return;
-    entry.revision = std::max(entry.revision, stored.revision + 1);
-  }
+  const auto now =
+      duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch());
+  entry.revision = std::max<std::uint64_t>(now.count(), entry.revision + 1);
   // It would outrank a successor's entry, and so counts as DDL.
   LeaseCheck::pass();
   table.write({&entry, 1});
 }
 
-void MemberRegistry::converge(const Group& group, const std::string& record_source, const Derive& derive) {
+void MemberRegistry::converge(const Group& group, const std::string& record_source,
+                              const Derive& derive) {
   constexpr int kRounds = 50;
-  std::unique_lock lock(mutex_);
-  std::mutex& turn = turns_[group.name];
-  lock.unlock();
-  const std::scoped_lock our_turn(turn);
-
+  const auto turn = take_turn(current_view(group.name));
   const Spares spares(group.name, record_source);
   for (int round = 0; round < kRounds; ++round) {
     const std::vector<Member> members = read(group);
@@ -74,29 +75,26 @@ void MemberRegistry::converge(const Group& group, const std::string& record_sour
   fail(Fault::kTransient, "{}: other processes keep changing its view", group.name.text());
 }
 
+std::unique_lock<std::mutex> MemberRegistry::take_turn(const TableName& name) {
+  std::unique_lock lock(mutex_);
+  std::mutex& turn = turns_[name];
+  lock.unlock();
+  return std::unique_lock(turn);
+}
+
+// The server reads whole granules, which by default would hold every member's entry.
 StateTable& MemberRegistry::table_of(const Group& group) {
   const std::scoped_lock lock(mutex_);
-  auto& table = tables_[group.name.space];
-  if (!table) {
-    table =
-        std::make_unique<StateTable>(*cluster_, TableName{group.name.space, "_walferry_members"});
-  }
-  return *table;
+  const std::string& space = group.name.space;
+  return tables_
+      .try_emplace(space, *cluster_, TableName{space, "_walferry_members"},
+                   std::vector<std::string>{"index_granularity = 4"})
+      .first->second;
 }
 
 const Member* find_member(const std::vector<Member>& members, const std::string& record_source) {
   const auto found = std::ranges::find(members, record_source, &Member::record_source);
   return found == members.end() ? nullptr : &*found;
-}
-
-void check_record_source(const Group& group, const std::vector<Member>& members,
-                         const Member& member) {
-  const Member* holder = find_member(members, member.record_source);
-  if (holder == nullptr || holder->owner == member.owner) return;
-  fail(Fault::kConfig,
-       "{}: both \"{}\" and \"{}\" would write under the record_source \"{}\", and replace each "
-       "other's rows; set `record_source` so that they differ, or `evict` the first",
-       group.name.text(), holder->owner, member.owner, member.record_source);
 }
 
 }  // namespace walferry::clickhouse

@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <map>
-#include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +26,8 @@ class MemberRegistry {
 
   // In the order of record_source.
   [[nodiscard]] std::vector<Member> read(const Group& group);
+  // Reads a few rows, however many members there are.
+  [[nodiscard]] std::optional<Member> find(const Group& group, const std::string& record_source);
   void put(const Group& group, const Member& member);
   void erase(const Group& group, const std::string& record_source);
 
@@ -36,21 +38,21 @@ class MemberRegistry {
   using Derive = std::function<std::vector<DerivedObject>(const Node&, const std::vector<Member>&)>;
   void converge(const Group& group, const std::string& record_source, const Derive& derive);
 
+  // Lets one of this process's threads at a time change the object of this name. The others would
+  // only repeat its work, or make it fail.
+  [[nodiscard]] std::unique_lock<std::mutex> take_turn(const TableName& name);
+
  private:
   [[nodiscard]] StateTable& table_of(const Group& group);
   void write(const Group& group, const std::string& record_source, std::string value);
 
   Cluster* cluster_;
   std::mutex mutex_;
-  std::map<std::string, std::unique_ptr<StateTable>> tables_;
+  std::map<std::string, StateTable> tables_;
   std::map<TableName, std::mutex> turns_;
 };
 
 [[nodiscard]] const Member* find_member(const std::vector<Member>& members,
                                         const std::string& record_source);
-
-// Throws kConfig if the member's record_source is another owner's.
-void check_record_source(const Group& group, const std::vector<Member>& members,
-                         const Member& member);
 
 }  // namespace walferry::clickhouse

@@ -4,8 +4,8 @@
 #include <ranges>
 
 #include "base/error.h"
-#include "clickhouse/names.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -16,15 +16,14 @@ std::string guard(const StoredColumn& column) {
   return fmt::format("ADD CONSTRAINT walferry_{} ASSUME 1", fingerprint(column.definition()));
 }
 
-// Throws kConfig unless no other member's values are in the column.
-void require_unused(const TableSpec& spec, const Member& member, const StoredColumn& column,
-                    const std::vector<Member>& others) {
-  const auto stored = parse_type(column.type);
+// Throws kConfig if one of `others` has the column with a type that `conflicts`.
+template <typename Test>
+void refuse_any(const TableSpec& spec, const Member& member, const std::string& column,
+                const std::vector<Member>& others, const Test& conflicts) {
   for (const Member& other : others) {
-    const StoredType* claimed = other.type_of(column.name);
-    // A member that itself waits for another type has left the column.
-    if (claimed != nullptr && (!stored || widen(*stored, *claimed))) {
-      throw Error(Fault::kConfig, describe_type_conflict(spec.name, column.name, member, other));
+    const Member::Claim* theirs = other.claim_on(column);
+    if (theirs != nullptr && conflicts(theirs->type)) {
+      fan_in::refuse_types(spec.name, member, *member.claim_on(column), other, *theirs);
     }
   }
 }
@@ -36,17 +35,6 @@ void require_ours(const TableSpec& spec, const StoredColumn& column, const Store
        "{}: \"{}\" has a column \"{}\", and the table has one of that name that is not walferry's; "
        "rename that one, or use column_names or exclude_columns",
        spec.name.text(), spec.record_source.value_or(""), column.name);
-}
-
-// A column that is not there yet goes to whoever comes first, unless two have come at once.
-void require_agreement(const TableSpec& spec, const Member& member, const std::string& column,
-                       const std::vector<Member>& others) {
-  for (const Member& other : others) {
-    const StoredType* claimed = other.type_of(column);
-    if (claimed != nullptr && !widen(*claimed, *member.type_of(column))) {
-      throw Error(Fault::kConfig, describe_type_conflict(spec.name, column, member, other));
-    }
-  }
 }
 
 [[noreturn]] void refuse_key_type(const TableSpec& spec, const std::string& column,
@@ -104,7 +92,8 @@ std::string add_command(StoredColumn column, const StoredColumns& actual) {
 Member make_member(const TableSpec& spec, const Design& design) {
   Member member{.record_source = spec.record_source.value_or(""),
                 .owner = spec.owner,
-                .hash_key = spec.hash_key};
+                .hash_key = spec.hash_key,
+                .fresh = spec.fresh};
   for (std::size_t at = 0; at < spec.columns.size(); ++at) {
     member.columns.push_back({spec.columns[at].name, design.types[at]});
   }
@@ -112,18 +101,21 @@ Member make_member(const TableSpec& spec, const Design& design) {
   return member;
 }
 
-std::string describe_type_conflict(const TableName& unified, const std::string& column,
-                                   const Member& one, const Member& other) {
-  const auto type_in = [&](const Member& member) {
-    StoredType type = member.type_of(column)->plain();
-    type.nullable = false;
-    return type.text();
-  };
-  return fmt::format(
-      "{}: column \"{}\" is {} in \"{}\" and {} in \"{}\", and no type holds both; give it one "
-      "type in both with column_types, another name in one with column_names, or list it in "
-      "exclude_columns",
-      unified.text(), column, type_in(one), one.record_source, type_in(other), other.record_source);
+std::string key_text(const Member& member) {
+  return "the key (" + join(member.key) + ")";
+}
+
+std::string type_text(const Member::Claim& claim) {
+  StoredType type = claim.type.plain();
+  type.nullable = false;
+  return type.text();
+}
+
+std::optional<Member::Claim> widened(Member::Claim claim, const Member::Claim& other) {
+  const auto wider = widen(claim.type, other.type);
+  if (!wider) return std::nullopt;
+  claim.type = *wider;
+  return claim;
 }
 
 void check_compatible(const TableSpec& spec, const TableSpec& peer, const Features& features) {
@@ -132,10 +124,7 @@ void check_compatible(const TableSpec& spec, const TableSpec& peer, const Featur
   const Member member = make_member(spec, design);
   const Member other = make_member(peer, theirs);
   if (design.layout != theirs.layout) {
-    fail(Fault::kConfig,
-         "{}: \"{}\" has {}, and \"{}\" has {}; the members of a unified table need the same, so "
-         "set `key` or column_names for one of them",
-         spec.name.text(), member.record_source, design.layout, other.record_source, theirs.layout);
+    fan_in::refuse_keys(spec.name, member, design.layout, other, theirs.layout);
   }
   for (std::size_t at = 0; at < spec.columns.size(); ++at) {
     const Column& column = spec.columns[at];
@@ -144,8 +133,8 @@ void check_compatible(const TableSpec& spec, const TableSpec& peer, const Featur
       refuse_key_type(spec, column.name, design.types[at].text(), "\"" + other.record_source + "\"",
                       claimed->text());
     }
-    require_agreement(spec, member, column.name, {other});
   }
+  fan_in::check_agreement(spec.name, member, {other});
 }
 
 std::vector<std::string> plan_widening(const TableSpec& spec, const Design& design,
@@ -157,8 +146,10 @@ std::vector<std::string> plan_widening(const TableSpec& spec, const Design& desi
   for (const StoredColumn& wanted : design.columns | std::views::reverse) {
     const StoredColumn* present = find_column(actual, wanted.name);
     const StoredType* type = member.type_of(wanted.name);
+    const auto disagrees = [&](const StoredType& theirs) { return !widen(theirs, *type); };
     if (present == nullptr) {
-      if (type != nullptr) require_agreement(spec, member, wanted.name, others);
+      // The column goes to whoever comes first, unless two have come at once.
+      if (type != nullptr) refuse_any(spec, member, wanted.name, others, disagrees);
       commands.push_back(add_command(wanted, actual));
       continue;
     }
@@ -171,8 +162,10 @@ std::vector<std::string> plan_widening(const TableSpec& spec, const Design& desi
     const auto wider = stored ? widen(*stored, *type) : std::nullopt;
     if (wider && wider == stored) continue;
     if (!wider) {
-      require_unused(spec, member, *present, others);
-      require_agreement(spec, member, wanted.name, others);
+      // The column is free once each of its members waits for a type that it cannot hold.
+      refuse_any(spec, member, wanted.name, others, [&](const StoredType& theirs) {
+        return !stored || widen(*stored, theirs) || disagrees(theirs);
+      });
     }
     commands.push_back(guard(*present));
     commands.push_back(

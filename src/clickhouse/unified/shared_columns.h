@@ -5,16 +5,20 @@
 
 #include "clickhouse/ddl/design.h"
 #include "clickhouse/ddl/records.h"
+#include "destination/fan_in.h"
 
 // How the members of a unified table or union view share columns. No I/O.
 namespace walferry::clickhouse {
 
 [[nodiscard]] Member make_member(const TableSpec& spec, const Design& design);
 
-// The message for a column on which two members cannot agree.
-[[nodiscard]] std::string describe_type_conflict(const TableName& unified,
-                                                 const std::string& column, const Member& one,
-                                                 const Member& other);
+// For destination/fan_in.h.
+[[nodiscard]] std::string key_text(const Member& member);
+[[nodiscard]] inline const std::string& matching_name(const Member::Claim& claim) {
+  return claim.name;
+}
+[[nodiscard]] std::string type_text(const Member::Claim& claim);
+[[nodiscard]] std::optional<Member::Claim> widened(Member::Claim claim, const Member::Claim& other);
 
 // Throws kConfig if two members that are to make a new table together cannot.
 void check_compatible(const TableSpec& spec, const TableSpec& peer, const Features& features);

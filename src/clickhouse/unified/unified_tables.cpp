@@ -5,12 +5,15 @@
 
 #include "base/log.h"
 #include "clickhouse/client/errors.h"
-#include "clickhouse/names.h"
-#include "clickhouse/ddl/overlay.h"
-#include "clickhouse/unified/shared_columns.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/ddl/storage.h"
+#include "clickhouse/ddl/swap.h"
+#include "clickhouse/names.h"
 #include "clickhouse/table_gc.h"
+#include "clickhouse/unified/backfill.h"
+#include "clickhouse/unified/shared_columns.h"
+#include "model/column_diff.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -36,8 +39,9 @@ std::string floor_expression(const std::vector<Member>& members) {
 }
 
 // The view has the columns that some member has now.
-std::vector<DerivedObject> derived_from(const Cluster& cluster, const TableName& name, const Marker& marker,
-                               const StoredColumns& columns, const std::vector<Member>& members) {
+std::vector<DerivedObject> derived_from(const Cluster& cluster, const TableName& name,
+                                        const Marker& marker, const StoredColumns& columns,
+                                        const std::vector<Member>& members) {
   Exposure exposure{
       .name = name, .id = marker.id, .columns = columns, .floor = floor_expression(members)};
   for (const StoredColumn& column : columns) {
@@ -60,56 +64,89 @@ std::vector<Member> all_but(std::vector<Member> members, const std::string& reco
   return members;
 }
 
-// What tells the column from an earlier or later one of its name: its comments, as walferry gives
-// each column that it adds or retypes a new one. Empty unless every node has the column.
-std::string mark_of(const std::vector<StoredColumns>& nodes, const std::string& name) {
-  std::string comments;
-  for (const StoredColumns& columns : nodes) {
-    const StoredColumn* column = find_column(columns, name);
-    if (column == nullptr) return {};
-    comments += column->comment;
-  }
-  return fingerprint(comments);
-}
-
-// Whether the table has all that the member has written. An eviction takes its rows, and a column
-// that was dropped takes their values, even if another member has added it again.
-bool is_whole(const Member* member, const TableSpec& spec,
-              const std::vector<StoredColumns>& nodes) {
-  if (member == nullptr || member->owner != spec.owner || member->floor.commit == kEvicted) {
+// Whether the member's stored rows can be kept. Other members share its columns, so it can only add
+// one, or widen one in a way that leaves each value as a reload would store it.
+bool keeps_rows(const TableSpec& from, const TableSpec& to, const Features& features) {
+  const Design before = design_table(from, features);
+  const Design after = design_table(to, features);
+  if (from.name != to.name || from.record_source != to.record_source ||
+      before.layout != after.layout) {
     return false;
   }
-  return std::ranges::all_of(member->columns, [&](const Member::Claim& claim) {
-    if (claim.mark.empty()) return true;
-    const StoredColumn* column = find_column(nodes.front(), claim.name);
-    if (column == nullptr || !holds_all_of(column->type, claim.type.text())) return false;
-    const bool users_comment = !column->comment.empty() && !column->comment.starts_with(kOurColumn);
-    return users_comment || mark_of(nodes, claim.name) == claim.mark;
+  return std::ranges::all_of(diff_columns(from, to), [&](const ColumnChange& change) {
+    const auto& [old, column] = change;
+    if (old == nullptr) return !column->locates;
+    if (column == nullptr || column->name != old->name) return false;
+    const StoredType& old_type = before.types[old - from.columns.data()];
+    const StoredType& type = after.types[column - to.columns.data()];
+    // Under an override, values may have been rounded. A float has other digits once it is wider.
+    return type == old_type ||
+           (!column->locates && old->type_override.empty() && column->type_override.empty() &&
+            type.family != Family::kFloat && widen(type, old_type) == type);
   });
 }
 
-// Whether the member's stored rows already read as `to` says: old rows are NULL in a new column,
-// and nothing else can be changed for one member alone.
-bool needs_no_reload(const TableSpec& from, const TableSpec& to, const Features& features) {
-  const Design design = design_table(to, features);
-  const Design before = design_table(from, features);
-  if (from.name != to.name || from.record_source != to.record_source ||
-      before.layout != design.layout || to.columns.size() < from.columns.size()) {
-    return false;
-  }
-  for (std::size_t at = 0; at < to.columns.size(); ++at) {
-    const Column& column = to.columns[at];
-    const bool certain =
-        at < from.columns.size()
-            ? column.id == from.columns[at].id && column.name == from.columns[at].name &&
-                  design.types[at] == before.types[at]
-            : !column.locates && backfill_clause(column, design.types[at], features) == "";
-    if (!certain) return false;
-  }
-  return true;
-}
-
 }  // namespace
+
+struct UnifiedTables::Stored {
+  Group group;
+  Marker marker;
+  Features features;
+  std::vector<StoredColumns> nodes;  // Its columns on each node.
+
+  [[nodiscard]] Design design(const TableSpec& spec) const {
+    return design_table(spec, features, nodes.front());
+  }
+
+  // What tells the column from an earlier or later one of its name: its comments, as walferry gives
+  // each column that it adds or retypes a new one. Empty unless every node has the column.
+  [[nodiscard]] std::string mark_of(const std::string& name) const {
+    std::string comments;
+    for (const StoredColumns& columns : nodes) {
+      const StoredColumn* column = find_column(columns, name);
+      if (column == nullptr) return {};
+      comments += column->comment;
+    }
+    return fingerprint(comments);
+  }
+
+  // The registry's entry for a member whose values are in the columns that are there now.
+  [[nodiscard]] Member entry(const TableSpec& spec, Version floor) const {
+    Member member = make_member(spec, design(spec));
+    member.floor = floor;
+    for (Member::Claim& claim : member.columns) claim.mark = mark_of(claim.name);
+    return member;
+  }
+
+  [[nodiscard]] bool holds(const Member::Claim& claim) const {
+    return std::ranges::all_of(nodes, [&](const StoredColumns& columns) {
+      const StoredColumn* column = find_column(columns, claim.name);
+      return column != nullptr && holds_all_of(column->type, claim.type.text());
+    });
+  }
+  [[nodiscard]] bool holds(const Member& member) const {
+    return std::ranges::all_of(member.columns, [&](const auto& claim) { return holds(claim); });
+  }
+
+  // Whether it has all that the member has written. An eviction takes its rows, and a column that
+  // was dropped takes their values, even if another member has added it again.
+  [[nodiscard]] bool is_whole(const Member* member, const TableSpec& spec) const {
+    if (member == nullptr || member->owner != spec.owner || member->floor.commit == kEvicted) {
+      return false;
+    }
+    return std::ranges::all_of(member->columns, [&](const Member::Claim& claim) {
+      if (claim.mark.empty()) return true;
+      if (!holds(claim)) return false;
+      const std::string& comment = find_column(nodes.front(), claim.name)->comment;
+      const bool users_comment = !comment.empty() && !comment.starts_with(kOurColumn);
+      return users_comment || mark_of(claim.name) == claim.mark;
+    });
+  }
+
+  [[nodiscard]] auto target(const Cluster& cluster, const TableSpec& spec) const {
+    return make_target(cluster, spec, marker, cluster.storage(spec.name), nodes.back());
+  }
+};
 
 TablePlan UnifiedTables::plan(const TableSpec& spec, std::span<const TableSpec> peers) {
   const Node& node = cluster_->nodes().front();
@@ -121,7 +158,6 @@ TablePlan UnifiedTables::plan(const TableSpec& spec, std::span<const TableSpec> 
   const StoredColumns actual = made ? read_columns(*node.server, storage) : StoredColumns{};
   const Design design = design_table(spec, features, actual);
   Member member = make_member(spec, design);
-  member.fresh = spec.fresh;
   check_names_free(*cluster_, *node.server, spec, design, objects);
   TablePlan plan{.notices = describe_risks(spec, design, features)};
 
@@ -141,7 +177,7 @@ TablePlan UnifiedTables::plan(const TableSpec& spec, std::span<const TableSpec> 
   check_marker(spec, design, table->marker);
   const Group group{spec.name, table->marker.id};
   std::vector<Member> members = registry_->read(group);
-  check_record_source(group, members, member);
+  fan_in::check_owner(spec.name, member, find_member(members, member.record_source));
   for (const TableSpec& peer : peers) {
     const Member other = make_member(peer, design_table(peer, features, actual));
     members = all_but(std::move(members), other.record_source);
@@ -153,29 +189,22 @@ TablePlan UnifiedTables::plan(const TableSpec& spec, std::span<const TableSpec> 
 }
 
 TargetPtr UnifiedTables::create(const TableSpec& spec) {
-  return enrol(spec, make_table(spec), std::nullopt, true);
+  return enrol(spec, spec, read_table(spec.name, make_table(spec)), std::nullopt, true);
 }
 
 TargetPtr UnifiedTables::alter(const TableSpec& from, const TableSpec& to, const std::string& id,
                                Version floor) {
-  if (!needs_no_reload(from, to, cluster_->features())) return nullptr;
-  const auto marker = find_marker(to.name, id);
-  if (!marker) return nullptr;
+  if (!keeps_rows(from, to, cluster_->features())) return nullptr;
+  std::optional<Stored> table = find_table(to.name, id);
   // A member's entry may be too old to have marks, so the types are compared as well.
-  for (const StoredColumns& actual : read_all_columns(to.name)) {
-    const Design before = design_table(from, features_for(*cluster_, *marker), actual);
-    for (std::size_t at = 0; at < from.columns.size(); ++at) {
-      const StoredColumn* column = find_column(actual, from.columns[at].name);
-      if (column == nullptr || !holds_all_of(column->type, before.types[at].text())) return nullptr;
-    }
-  }
-  return enrol(to, *marker, floor, from != to);
+  if (!table || !table->holds(table->entry(from, floor))) return nullptr;
+  return enrol(from, to, std::move(*table), floor, from != to);
 }
 
 TargetPtr UnifiedTables::expose(const TableTarget& target, Version floor) {
   const TableSpec& spec = target.spec();
-  const auto marker = find_marker(spec.name, target.id());
-  TargetPtr exposed = marker ? enrol(spec, *marker, floor, true) : nullptr;
+  std::optional<Stored> table = find_table(spec.name, target.id());
+  TargetPtr exposed = table ? enrol(spec, spec, std::move(*table), floor, true) : nullptr;
   if (!exposed) {
     fail(Fault::kRejected,
          "{}: the rows of \"{}\", or one of its columns, are gone from ClickHouse",
@@ -185,13 +214,32 @@ TargetPtr UnifiedTables::expose(const TableTarget& target, Version floor) {
 }
 
 std::vector<Opened> UnifiedTables::open(std::span<const TableRef> members) {
-  std::vector<Opened> opened;
-  for (const auto& [spec, id, floor] : members) {
-    opened.push_back(open_table(*cluster_, spec, id));
-    if (!opened.back().target) continue;
-    const std::vector<Member> entries = registry_->read({spec.name, id});
-    const Member* member = find_member(entries, spec.record_source.value_or(""));
-    if (!is_whole(member, spec, read_all_columns(spec.name))) opened.back() = {};
+  std::vector<Opened> opened(members.size());
+  const TableName& name = members.front().spec.name;
+  const std::optional<Stored> table = find_table(name, members.front().id);
+  if (!table) return opened;
+  const std::vector<Member> entries = registry_->read(table->group);
+  bool views_right = true;
+  for (std::size_t at = 0; at < table->nodes.size(); ++at) {
+    const Objects objects = survey(*cluster_, cluster_->nodes()[at], name);
+    const auto derived = derived_from(*cluster_, name, table->marker, table->nodes[at], entries);
+    // Anything beside these and the table is a spare or an overlay that is to be dropped.
+    views_right = views_right && objects.all.size() == derived.size() + 1 &&
+                  std::ranges::all_of(derived, [&](const DerivedObject& object) {
+                    return object.is(objects.find(object.name));
+                  });
+  }
+  for (std::size_t at = 0; at < members.size(); ++at) {
+    const TableSpec& spec = members[at].spec;
+    const Member* known = find_member(entries, spec.record_source.value_or(""));
+    if (!table->is_whole(known, spec)) continue;
+    try {
+      const Member wanted = table->entry(spec, members[at].floor);
+      opened[at] = {.target = table->target(*cluster_, spec),
+                    .intact = views_right && *known == wanted && table->holds(wanted)};
+    } catch (const Error& error) {
+      opened[at].error = error;
+    }
   }
   return opened;
 }
@@ -217,11 +265,10 @@ void UnifiedTables::evict(const TableName& name, const Object& table,
   constexpr int kRounds = 4;
   for (int round = 0; round < kRounds; ++round) {
     const std::optional<std::string> rows = rows_so_far(*cluster_, table.name, its_rows);
-    const std::vector<Member> now = registry_->read(group);
-    const Member* member = find_member(now, record_source);
-    if (member != nullptr && member->floor.commit != kEvicted) return;
+    const std::optional<Member> member = registry_->find(group, record_source);
+    if (member && member->floor.commit != kEvicted) return;
     if (!rows) {
-      if (member != nullptr) registry_->erase(group, record_source);
+      if (member) registry_->erase(group, record_source);
       install_view(name, table.marker, record_source);
       return;
     }
@@ -285,80 +332,130 @@ void UnifiedTables::check_marker(const TableSpec& spec, const Design& design,
        marker.layout);
 }
 
-std::vector<StoredColumns> UnifiedTables::read_all_columns(const TableName& name) {
-  std::vector<StoredColumns> nodes;
+UnifiedTables::Stored UnifiedTables::read_table(const TableName& name, const Marker& marker) {
+  Stored table{{name, marker.id}, marker, features_for(*cluster_, marker)};
   for (const Node& node : cluster_->nodes()) {
-    nodes.push_back(read_columns(*node.server, cluster_->storage(name)));
+    table.nodes.push_back(read_columns(*node.server, cluster_->storage(name)));
   }
-  return nodes;
+  return table;
 }
 
-// The member's entry comes before the columns: that is how the others learn what it is waiting for.
-TargetPtr UnifiedTables::enrol(const TableSpec& spec, const Marker& marker,
+std::optional<UnifiedTables::Stored> UnifiedTables::find_table(const TableName& name,
+                                                               const std::string& id) {
+  Marker marker;
+  for (const Node& node : cluster_->nodes()) {
+    const Objects objects = look_up(*node.server, {cluster_->storage(name)});
+    marker = objects.all.empty() ? Marker{} : objects.all.front().marker;
+    if (marker.id != id || marker.shards != cluster_->shards()) return std::nullopt;
+  }
+  return read_table(name, marker);
+}
+
+// Unless the table or its view has to change, this reads no other member's entry. So the work of a
+// migration that each member makes grows only as their number does.
+TargetPtr UnifiedTables::enrol(const TableSpec& from, const TableSpec& to, Stored table,
                                std::optional<Version> floor, bool may_widen) {
-  const Group group{spec.name, marker.id};
-  const std::vector<Member> members = registry_->read(group);
-  std::vector<StoredColumns> actual = read_all_columns(spec.name);
-  const Design design = design_table(spec, features_for(*cluster_, marker), actual.front());
-  Member member = make_member(spec, design);
-  check_record_source(group, members, member);
-  const Member* known = find_member(members, member.record_source);
-  if (floor && !is_whole(known, spec, actual)) return nullptr;
-  const bool has_floor = known != nullptr && known->floor.commit != kEvicted;
-  member.fresh = spec.fresh;
-  member.floor = floor.value_or(has_floor ? known->floor : Version{});
-  for (Member::Claim& claim : member.columns) claim.mark = mark_of(actual, claim.name);
-  if (known == nullptr || *known != member) registry_->put(group, member);
+  const Design design = table.design(to);
+  Member member = table.entry(to, floor.value_or(Version{}));
+  const std::optional<Member> entry = registry_->find(table.group, member.record_source);
+  const Member* known = entry ? &*entry : nullptr;
+  fan_in::check_owner(to.name, member, known);
+  if (floor && !table.is_whole(known, to)) return nullptr;
+  if (!floor && known != nullptr && known->floor.commit != kEvicted) member.floor = known->floor;
 
-  const auto fits = [&](const StoredColumns& columns) {
-    return describe_misfit(columns, design).empty();
-  };
-  if (may_widen && !std::ranges::all_of(actual, fits)) {
-    widen_table(spec, design, group);
-    actual = read_all_columns(spec.name);
-    const Member before = member;
-    for (Member::Claim& claim : member.columns) {
-      if (!floor || claim.mark.empty()) claim.mark = mark_of(actual, claim.name);
+  // The entry comes before the columns: that is how the others learn what the member is waiting
+  // for. But it must stay true if this is cut short. So a column gets its mark once it is filled,
+  // which also tells a repeat not to fill it again, and its wider type once the table has that.
+  std::vector<std::size_t> unfilled;
+  for (std::size_t at = 0; floor && at < to.columns.size(); ++at) {
+    Member::Claim& claim = member.columns[at];
+    const Member::Claim* before = known->claim_on(claim.name);
+    if (before != nullptr && !before->mark.empty()) {
+      if (!table.holds(claim)) claim = *before;
+    } else if (with_id(from.columns, to.columns[at].id) == nullptr) {
+      unfilled.push_back(at);
+      claim.mark.clear();
     }
-    if (member != before) registry_->put(group, member);
   }
-  install_view(spec.name, marker, member.record_source);
-  return make_target(*cluster_, spec, marker, cluster_->storage(spec.name), actual.back());
+  if (entry != member) registry_->put(table.group, member);
+  if (may_widen && widen_table(to, design, table)) {
+    table = read_table(to.name, table.marker);
+    if (floor && !table.is_whole(&member, to)) return nullptr;
+  }
+  // With equal specs the view is to be mended, and only all the entries can tell if it is right.
+  const bool only_columns_change = from != to && from.fresh == to.fresh && known->floor == floor;
+  if (!only_columns_change || !view_shows(table, member)) {
+    install_view(to.name, table.marker, member.record_source);
+  }
+  auto target = table.target(*cluster_, to);
+  if (!backfill(*cluster_, *target, member.floor, unfilled, table.nodes.front(), table.features)) {
+    return nullptr;
+  }
+  if (const Member done = table.entry(to, member.floor); done != member) {
+    registry_->put(table.group, done);
+  }
+  return target;
 }
 
-void UnifiedTables::widen_table(const TableSpec& spec, const Design& design, const Group& group) {
+bool UnifiedTables::widen_table(const TableSpec& spec, const Design& design, const Stored& table) {
   constexpr int kRounds = 20;
+  const auto fits = [&](const StoredColumns& actual) {
+    try {
+      return describe_misfit(actual, design).empty() ||
+             plan_widening(spec, design, actual, {}).empty();
+    } catch (const Error&) {
+      // It is thrown again below, where it can name the other members.
+      return false;
+    }
+  };
+  if (std::ranges::all_of(table.nodes, fits)) return false;
   const TableName storage = cluster_->storage(spec.name);
+  const auto turn = registry_->take_turn(storage);
   for (const Node& node : cluster_->nodes()) {
     for (int round = 1;; ++round) {
       const StoredColumns actual = read_columns(*node.server, storage);
-      if (describe_misfit(actual, design).empty()) break;
-      const auto commands = plan_widening(
-          spec, design, actual, all_but(registry_->read(group), spec.record_source.value_or("")));
-      if (commands.empty()) break;
+      if (fits(actual)) break;
       if (round > kRounds) {
         fail(Fault::kTransient, "{}: other processes keep changing its columns", storage.text());
       }
+      const auto others = all_but(registry_->read(table.group), spec.record_source.value_or(""));
       try {
-        run(node, {alter_statement(node, storage, commands)});
+        run(node, {alter_statement(node, storage, plan_widening(spec, design, actual, others))});
       } catch (const ServerError& error) {
         if (error.code() != kIllegalColumn || round == kRounds) throw;
       }
     }
   }
+  return true;
 }
 
-std::optional<Marker> UnifiedTables::find_marker(const TableName& name, const std::string& id) {
-  const Objects objects = look_up(*cluster_->nodes().front().server, {cluster_->storage(name)});
-  if (objects.all.empty() || objects.all.front().marker.id != id) return std::nullopt;
-  return objects.all.front().marker;
+// The view is replaced after the Distributed table and the overlay, so it speaks for them too. The
+// member's entry is stored by now, and so no other process will take these columns out for good.
+bool UnifiedTables::view_shows(const Stored& table, const Member& member) {
+  const TableName view = current_view(table.group.name);
+  const Spares spares(table.group.name, member.record_source);
+  for (std::size_t at = 0; at < table.nodes.size(); ++at) {
+    const Node& node = cluster_->nodes()[at];
+    // A spare means that an earlier try was cut short.
+    const Objects objects = look_up(*node.server, {view}, spares.prefix.table);
+    if (objects.all.size() != 1 || !objects.find(view)) return false;
+    if (objects.all.front().marker.id != table.marker.id) return false;
+    const StoredColumns shown = read_columns(*node.server, view);
+    for (const Member::Claim& claim : member.columns) {
+      if (claim.name == kChildColumnName) continue;
+      const StoredColumn* column = find_column(shown, claim.name);
+      const StoredColumn* stored = find_column(table.nodes[at], claim.name);
+      if (column == nullptr || stored == nullptr || column->type != stored->type) return false;
+    }
+  }
+  return true;
 }
 
 void UnifiedTables::install_view(const TableName& name, const Marker& marker,
                                  const std::string& record_source) {
   const auto derive = [&](const Node& node, const std::vector<Member>& members) {
-    return derived_from(*cluster_, name, marker, read_columns(*node.server, cluster_->storage(name)),
-                      members);
+    return derived_from(*cluster_, name, marker,
+                        read_columns(*node.server, cluster_->storage(name)), members);
   };
   registry_->converge({name, marker.id}, record_source, derive);
 }

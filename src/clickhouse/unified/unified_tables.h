@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "clickhouse/unified/member_registry.h"
 #include "clickhouse/encoding/target.h"
+#include "clickhouse/unified/member_registry.h"
 
 namespace walferry::clickhouse {
 
@@ -13,7 +13,8 @@ namespace walferry::clickhouse {
 // floor of its own in the view.
 class UnifiedTables {
  public:
-  UnifiedTables(Cluster& cluster, MemberRegistry& registry) : cluster_(&cluster), registry_(&registry) {}
+  UnifiedTables(Cluster& cluster, MemberRegistry& registry)
+      : cluster_(&cluster), registry_(&registry) {}
 
   [[nodiscard]] TablePlan plan(const TableSpec& spec, std::span<const TableSpec> peers);
   [[nodiscard]] TargetPtr create(const TableSpec& spec);
@@ -26,16 +27,22 @@ class UnifiedTables {
   void evict(const TableName& name, const Object& table, const std::string& record_source);
 
  private:
+  // A table as it was read.
+  struct Stored;
+
   [[nodiscard]] Marker make_table(const TableSpec& spec);
   void check_marker(const TableSpec& spec, const Design& design, const Marker& marker);
-  void widen_table(const TableSpec& spec, const Design& design, const Group& group);
-  // The table's columns on each node.
-  [[nodiscard]] std::vector<StoredColumns> read_all_columns(const TableName& name);
-  // With a floor, the member goes on with the rows that it has, and null means that they are not
-  // all there. With none, it is about to load them.
-  [[nodiscard]] TargetPtr enrol(const TableSpec& spec, const Marker& marker,
+  [[nodiscard]] Stored read_table(const TableName& name, const Marker& marker);
+  // None unless every node has the table, laid out for the cluster's present shards.
+  [[nodiscard]] std::optional<Stored> find_table(const TableName& name, const std::string& id);
+  // With a floor, the member goes on with the rows that it has, which were written under `from`,
+  // and null means that they are not all there. With none, it is about to load them.
+  [[nodiscard]] TargetPtr enrol(const TableSpec& from, const TableSpec& to, Stored table,
                                 std::optional<Version> floor, bool may_widen);
-  [[nodiscard]] std::optional<Marker> find_marker(const TableName& name, const std::string& id);
+  // Gives whether there was anything to do.
+  bool widen_table(const TableSpec& spec, const Design& design, const Stored& table);
+  // Whether the view has each of the member's columns, with the type that the table has.
+  [[nodiscard]] bool view_shows(const Stored& table, const Member& member);
   void install_view(const TableName& name, const Marker& marker, const std::string& record_source);
 
   Cluster* cluster_;

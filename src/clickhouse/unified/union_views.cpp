@@ -4,53 +4,14 @@
 #include <utility>
 
 #include "base/error.h"
+#include "clickhouse/client/sql.h"
 #include "clickhouse/names.h"
 #include "clickhouse/unified/shared_columns.h"
-#include "clickhouse/client/sql.h"
 
 namespace walferry::clickhouse {
 namespace {
 
 using Claim = Member::Claim;
-
-// Empty if there is none.
-std::string describe_conflict(const TableName& view, const Member& member,
-                              const std::vector<Member>& members) {
-  for (const Member& other : members) {
-    if (other.record_source == member.record_source) continue;
-    if (other.key != member.key) {
-      return fmt::format(
-          "{}: \"{}\" has the key ({}), and \"{}\" has ({}); the members of a unified table need "
-          "the same, so set `key` or column_names for one of them",
-          view.text(), member.record_source, join(member.key), other.record_source,
-          join(other.key));
-    }
-    for (const Claim& claim : member.columns) {
-      const StoredType* theirs = other.type_of(claim.name);
-      if (theirs != nullptr && !widen(*theirs, claim.type)) {
-        return describe_type_conflict(view, claim.name, member, other);
-      }
-    }
-  }
-  return {};
-}
-
-// Gives false, and leaves `shared` alone, if some column has no type in common.
-bool merge_columns(std::vector<Claim>& shared, const Member& member) {
-  std::vector<Claim> merged = shared;
-  for (const Claim& claim : member.columns) {
-    const auto found = std::ranges::find(merged, claim.name, &Claim::name);
-    if (found == merged.end()) {
-      merged.push_back(claim);
-      continue;
-    }
-    const auto wider = widen(found->type, claim.type);
-    if (!wider) return false;
-    found->type = *wider;
-  }
-  shared = std::move(merged);
-  return true;
-}
 
 // Between a time of day and PostgreSQL's text for it.
 std::string convert_time(const std::string& value, const StoredType& to) {
@@ -102,6 +63,7 @@ Member member_of(const TableTarget& target, const std::string& record_source,
   member.record_source = record_source;
   member.hash_key = hash_key;
   member.table = spec.name;
+  member.fresh = false;
   return member;
 }
 
@@ -122,14 +84,15 @@ void keep_types(Member& member, const TableSpec& spec, const std::vector<Member>
   }
 }
 
-}  // namespace
-
+// The columns and query of a view over the members' `_current` views. A member that conflicts with
+// an earlier one is left out.
 std::string union_definition(const std::vector<Member>& members) {
   std::vector<Claim> shared;
   std::vector<Member> joined;
   std::string hash_key;
   for (const Member& member : members) {
-    if (member.key != members.front().key || !merge_columns(shared, member)) continue;
+    if (member.key != members.front().key) continue;
+    if (!fan_in::merge_columns(shared, member.columns)) continue;
     joined.push_back(member);
     if (hash_key.empty()) hash_key = member.hash_key;
   }
@@ -148,6 +111,8 @@ std::string union_definition(const std::vector<Member>& members) {
   return fmt::format("({})\nAS ({})", join(columns), join(queries, "\nUNION ALL "));
 }
 
+}  // namespace
+
 void UnionViews::enrol(const TableName& view, const std::string& hash_key,
                        const std::string& record_source, const TableTarget& target) {
   Member member = member_of(target, record_source, hash_key);
@@ -161,27 +126,26 @@ void UnionViews::enrol(const TableName& view, const std::string& hash_key,
   check_names_free(view);
   const Group group{.name = view};
   const std::vector<Member> members = registry_->read(group);
-  check_record_source(group, members, member);
+  fan_in::check_owner(view, member, find_member(members, record_source));
   keep_types(member, target.spec(), members);
-  std::string conflict = describe_conflict(view, member, members);
-  if (conflict.empty()) {
-    registry_->put(group, member);
-    conflict = describe_conflict(view, member, registry_->read(group));
-  }
-  if (conflict.empty()) {
-    install_view(view, record_source);
-    return;
-  }
-  // Its table no longer has the columns that the view reads, which would fail every query.
-  evict(view, record_source);
-  throw Error(Fault::kConfig, conflict);
+  const auto agree_with = [&](const std::vector<Member>& others) {
+    try {
+      fan_in::check_agreement(view, member, others);
+    } catch (const Error&) {
+      // Its table no longer has the columns that the view reads, which would fail every query.
+      evict(view, record_source);
+      throw;
+    }
+  };
+  agree_with(members);
+  registry_->put(group, member);
+  // Another member may have joined at the same moment.
+  agree_with(registry_->read(group));
+  install_view(view, record_source);
 }
 
 void UnionViews::evict(const TableName& view, const std::string& record_source) {
-  const Group group{.name = view};
-  if (find_member(registry_->read(group), record_source) != nullptr) {
-    registry_->erase(group, record_source);
-  }
+  registry_->erase({.name = view}, record_source);
   install_view(view, record_source);
 }
 
@@ -205,7 +169,8 @@ void UnionViews::install_view(const TableName& view, const std::string& record_s
       return derived_objects;
     }
     const std::string definition = union_definition(members);
-    for (const TableName& name : names) derived_objects.push_back({name, Role::kUnionView, "", definition});
+    for (const TableName& name : names)
+      derived_objects.push_back({name, Role::kUnionView, "", definition});
     return derived_objects;
   };
   registry_->converge({.name = view}, record_source, derive);

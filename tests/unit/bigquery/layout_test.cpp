@@ -1,8 +1,9 @@
-#include "bigquery/ddl/layout.h"
+#include "bigquery/ddl/manifest_edits.h"
 
 #include "bigquery/ddl/compatibility.h"
 #include "bigquery/ddl/names.h"
 #include "bigquery/ddl/view_sql.h"
+#include "bigquery/member_rows.h"
 #include "fixtures.h"
 
 namespace walferry::bigquery {
@@ -68,7 +69,7 @@ TEST(Types, ANumericGetsTheNarrowestTypeThatHoldsIt) {
   EXPECT_EQ(type_for(0, 0), "STRING");
 }
 
-TEST(Layout, AReloadIsInPlaceUnlessAColumnGoesOrChangesType) {
+TEST(ManifestEdits, AReloadIsInPlaceUnlessAColumnGoesOrChangesType) {
   const TableSpec spec = spec_with({column(2, "v", Kind::kInt32)});
   const auto table_for = [&](const std::vector<Column>& columns) {
     Manifest manifest = admitting({spec});
@@ -79,44 +80,76 @@ TEST(Layout, AReloadIsInPlaceUnlessAColumnGoesOrChangesType) {
   EXPECT_EQ(table_for({}), second_table());
 }
 
-TEST(Layout, ASwapCanBeRepeated) {
+TEST(ManifestEdits, ASwapCanBeRepeated) {
   Manifest manifest = admitting({spec_with({column(2, "v", Kind::kInt32)})});
   const TableSpec spec = spec_with({});
   ASSERT_EQ(admit(manifest, spec, second_table()), second_table());
   EXPECT_THAT(view_query("p", manifest), HasSubstr("FROM `p.shop.first`"));
-  for (int attempt = 0; attempt < 2; ++attempt) publish(manifest, second_table(), spec, {5, 0}, 0);
+  for (int attempt = 0; attempt < 2; ++attempt)
+    expose_table(manifest, second_table(), spec, {5, 0}, 0);
   EXPECT_THAT(view_query("p", manifest), HasSubstr("FROM `p.shop.second`"));
   EXPECT_THAT(manifest.discarded, ElementsAre(first_table()));
 }
 
-TEST(Layout, OnlyTheTableThatReadersSeeCanBeAltered) {
-  const TableSpec old = spec_with({column(2, "v", Kind::kInt32)});
-  Manifest manifest = admitting({old});
+TEST(ManifestEdits, ATableThatIsBeingLoadedIsAlteredUnseen) {
+  Manifest manifest = admitting({spec_with({column(2, "v", Kind::kInt32)})});
   const TableSpec spec = spec_with({});
   ASSERT_EQ(admit(manifest, spec, second_table()), second_table());
-  const Manifest before = manifest;
-  EXPECT_FALSE(evolve(manifest, second_table(), spec, spec));
-  EXPECT_TRUE(evolve(manifest, first_table(), old, old));
-  EXPECT_EQ(manifest, before);
+  const Generation live = manifest.live;
+  TableSpec more = spec_with({column(3, "w", Kind::kInt32)});
+  more.columns[1].backfill = "7";
+  EXPECT_FALSE(is_evolved(manifest, second_table(), more));
+  ASSERT_TRUE(evolve(manifest, second_table(), spec, more));
+  EXPECT_TRUE(is_evolved(manifest, second_table(), more));
+  EXPECT_EQ(manifest.live, live);
+  expose_table(manifest, second_table(), more, {5, 0}, 0);
+  EXPECT_THAT(view_query("p", manifest), HasSubstr("IF(r.`_last_column` < 3, 7, r.`w`) AS `w`"));
+  EXPECT_FALSE(evolve(manifest, first_table(), spec, spec));
 }
 
-TEST(Layout, StalenessBeginsOneIntervalAfterASwap) {
+TEST(ManifestEdits, ANumberWidensInPlaceWhileItsFieldHoldsIt) {
+  const auto numeric = [](int precision) {
+    return spec_with({{.id = 2, .name = "v", .type = {Kind::kNumeric, false, precision, 2}}});
+  };
+  Manifest manifest = admitting({numeric(10)});
+  EXPECT_TRUE(evolve(manifest, first_table(), numeric(10), numeric(12)));
+  EXPECT_FALSE(evolve(manifest, first_table(), numeric(12), numeric(40)));
+}
+
+TEST(Bounds, ApplyOnlyWhereTheStoredTypeComparesAsTheSourceDoes) {
+  const auto sql = [](Kind kind, const KeyBound& bound) {
+    TableSpec spec = spec_with({column(2, "v", Kind::kInt32)});
+    spec.columns[0].type.kind = kind;
+    const Manifest manifest = admitting({spec});
+    return bound_sql(spec, row_format(spec, manifest.live.members[0]).value(), bound)
+        .value_or("none");
+  };
+  EXPECT_EQ(sql(Kind::kInt32, {1, {}, "-1", "5"}), " AND r.`id` >= (-1) AND r.`id` < (5)");
+  EXPECT_EQ(sql(Kind::kDate, {1, {}, {}, "1970-01-03"}), " AND r.`id` < (DATE_FROM_UNIX_DATE(2))");
+  EXPECT_EQ(sql(Kind::kText, {1, {"a'", "b"}}), R"( AND r.`id` IN ('a\'', 'b'))");
+  EXPECT_EQ(sql(Kind::kText, {1, {}, "a", "b"}), "none");
+  EXPECT_EQ(sql(Kind::kNumeric, {1, {"1.0"}}), "none");
+  EXPECT_EQ(sql(Kind::kDate, {1, {}, "2020-01-01", "infinity"}), "none");
+  EXPECT_EQ(sql(Kind::kInt32, {2, {"1"}}), "none");
+}
+
+TEST(ManifestEdits, StalenessBeginsOneIntervalAfterASwap) {
   Manifest manifest = admitting({spec_with({column(2, "v", Kind::kInt32)})});
   TableSpec spec = spec_with({});
   spec.max_staleness_seconds = 900;
-  publish(manifest, admit(manifest, spec, second_table()), spec, {5, 0}, 1000);
+  expose_table(manifest, admit(manifest, spec, second_table()), spec, {5, 0}, 1000);
   allow_staleness(manifest, second_table(), spec, 1899);
   EXPECT_EQ(manifest.live.max_staleness, 0);
   allow_staleness(manifest, second_table(), spec, 1900);
   EXPECT_EQ(manifest.live.max_staleness, 900);
 }
 
-TEST(Layout, WithStalenessAFloorWaitsForTheRowsThatReplaceTheOld) {
+TEST(ManifestEdits, WithStalenessAFloorWaitsForTheRowsThatReplaceTheOld) {
   TableSpec spec = spec_with({});
   spec.max_staleness_seconds = 900;
   Manifest manifest = admitting({spec});
   const auto floor_after = [&](Version floor, std::int64_t now) {
-    publish(manifest, first_table(), spec, floor, now);
+    expose_table(manifest, first_table(), spec, floor, now);
     return manifest.live.members[0].floor;
   };
   EXPECT_EQ(floor_after({1, 0}, 1000), (Floor{{1, 0}}));
@@ -126,7 +159,7 @@ TEST(Layout, WithStalenessAFloorWaitsForTheRowsThatReplaceTheOld) {
   EXPECT_EQ(floor_after({4, 0}, 5000), (Floor{{4, 0}, {3, 0}, 5900}));
 }
 
-TEST(Layout, AColumnAddedAgainDoesNotShowItsOldValues) {
+TEST(ManifestEdits, AColumnAddedAgainDoesNotShowItsOldValues) {
   const TableSpec before = spec_with({column(2, "v", Kind::kInt32)});
   const TableSpec after = spec_with({column(3, "v", Kind::kInt32)});
   Manifest manifest = admitting({before});
@@ -137,14 +170,14 @@ TEST(Layout, AColumnAddedAgainDoesNotShowItsOldValues) {
   EXPECT_THAT(view_query("p", manifest), HasSubstr("r.`v_2` AS `v`"));
 }
 
-TEST(Layout, ColumnsWhosePlainNamesAreEqualGetFieldsOfTheirOwn) {
+TEST(ManifestEdits, ColumnsWhosePlainNamesAreEqualGetFieldsOfTheirOwn) {
   const Manifest manifest = admitting({member_spec(
       "jp", {column(2, "record source", Kind::kText), column(3, "Record-Source", Kind::kText)})});
   EXPECT_THAT(view_query("p", manifest), HasSubstr("r.`record_source_2` AS `record source`"));
   EXPECT_THAT(view_query("p", manifest), HasSubstr("r.`Record_Source_3` AS `Record-Source`"));
 }
 
-TEST(Layout, ADefaultThatDoesNotFitNeedsAReload) {
+TEST(ManifestEdits, ADefaultThatDoesNotFitNeedsAReload) {
   TableSpec after = spec_with({column(2, "day", Kind::kDate)});
   after.columns[1].backfill = "infinity";
   Manifest manifest = admitting({spec_with({})});
@@ -153,16 +186,16 @@ TEST(Layout, ADefaultThatDoesNotFitNeedsAReload) {
   EXPECT_EQ(manifest, before);
 }
 
-TEST(Layout, AMemberThatWidensAColumnKeepsShowingItsOldRows) {
+TEST(ManifestEdits, AMemberThatWidensAColumnKeepsShowingItsOldRows) {
   const TableSpec wider = member_spec("jp", {column(2, "v", Kind::kMoney)});
   Manifest manifest =
       admitting({member_spec("jp", {column(2, "v", Kind::kInt32)}), member_spec("us", {}), wider});
   EXPECT_THAT(view_query("p", manifest), HasSubstr("COALESCE(r.`v_2`, CAST(r.`v` AS NUMERIC))"));
-  publish(manifest, first_table(), wider, {9, 0}, 0);
+  expose_table(manifest, first_table(), wider, {9, 0}, 0);
   EXPECT_THAT(view_query("p", manifest), HasSubstr("r.`v_2` AS `v`"));
 }
 
-TEST(Layout, ANameHasOneOwner) {
+TEST(ManifestEdits, ANameHasOneOwner) {
   const auto refusal = [](const TableSpec& present, const TableSpec& wanted) {
     return [=] { admitting({present, wanted}); };
   };
@@ -172,10 +205,10 @@ TEST(Layout, ANameHasOneOwner) {
   EXPECT_THAT(refusal(spec_with({}), member_spec("jp", {})), fails_with(Fault::kConfig, "kind"));
   other = member_spec("us", {});
   other.columns[0].type.kind = Kind::kUuid;
-  EXPECT_THAT(refusal(member_spec("jp", {}), other), fails_with(Fault::kConfig, "the key is"));
+  EXPECT_THAT(refusal(member_spec("jp", {}), other), fails_with(Fault::kConfig, "has the key"));
 }
 
-TEST(Layout, RefusesAKeyOfMoreThanSixteenColumns) {
+TEST(ManifestEdits, RefusesAKeyOfMoreThanSixteenColumns) {
   TableSpec spec = spec_with({});
   for (ColumnId id = 2; id <= 16; ++id) {
     spec.key.push_back(spec.columns.size());

@@ -1,4 +1,4 @@
-#include "bigquery/ddl/layout.h"
+#include "bigquery/ddl/manifest_edits.h"
 
 #include <algorithm>
 #include <map>
@@ -7,50 +7,45 @@
 #include "bigquery/ddl/compatibility.h"
 #include "bigquery/ddl/names.h"
 #include "bigquery/encoding/value.h"
-#include "bigquery/ddl/view_sql.h"
+#include "model/column_diff.h"
 
 namespace walferry::bigquery {
 namespace {
 
 constexpr std::size_t kClusteringLimit = 4;
 
-const MemberColumn* column_with_id(const Layout& layout, ColumnId id) {
-  const auto found = std::ranges::find(layout.columns, id, &MemberColumn::id);
-  return found == layout.columns.end() ? nullptr : &*found;
-}
-
-const MemberColumn* column_named(const Layout& layout, const std::string& name) {
-  const auto found = std::ranges::find(layout.columns, name, &MemberColumn::name);
-  return found == layout.columns.end() ? nullptr : &*found;
+const MemberColumn* column_named(const Member& member, const std::string& name) {
+  const auto found = std::ranges::find(member.columns, name, &MemberColumn::name);
+  return found == member.columns.end() ? nullptr : &*found;
 }
 
 ColumnId last_column(const TableSpec& spec) {
   return std::ranges::max(spec.columns, {}, &Column::id).id;
 }
 
-std::vector<std::string> fields_in_use(const Layout& layout) {
+std::vector<std::string> fields_in_use(const Member& member) {
   std::vector<std::string> names;
-  for (const MemberColumn& column : layout.columns) {
+  for (const MemberColumn& column : member.columns) {
     if (!column.field.name.empty()) names.push_back(column.field.name);
     if (column.previous) names.push_back(column.previous->name);
   }
   return names;
 }
 
-// Retires the fields of `old` that `layout` has no use for, and gives each column that lacks a
-// field one where the member has no values. Members share a field where they can.
-void assign_fields(Layout& layout, const Layout& old, std::vector<Field>& fields) {
-  std::vector<std::string> taken = fields_in_use(layout);
-  layout.retired = old.retired;
+// Retires the fields of `old` that `member` has no use for, and gives each column that lacks a
+// field one where it has no values. Members share a field where they can.
+void assign_fields(Member& member, const Member& old, std::vector<Field>& fields) {
+  std::vector<std::string> taken = fields_in_use(member);
+  member.retired = old.retired;
   for (const std::string& name : fields_in_use(old)) {
-    if (std::ranges::count(taken, name) == 0) layout.retired.push_back(name);
+    if (std::ranges::count(taken, name) == 0) member.retired.push_back(name);
   }
-  taken.insert(taken.end(), layout.retired.begin(), layout.retired.end());
+  taken.insert(taken.end(), member.retired.begin(), member.retired.end());
   taken.emplace_back(kRecordSource);
 
   std::map<std::string, Field> existing;
   for (const Field& field : fields) existing.emplace(fold_case(field.name), field);
-  for (MemberColumn& column : layout.columns) {
+  for (MemberColumn& column : member.columns) {
     const std::string stem = plain_name(column.name);
     for (int attempt = 1; column.field.name.empty(); ++attempt) {
       const Field wanted{attempt == 1 ? stem : fmt::format("{}_{}", stem, attempt),
@@ -66,73 +61,65 @@ void assign_fields(Layout& layout, const Layout& old, std::vector<Field>& fields
   }
 }
 
-std::vector<std::string> clustering_for(const TableSpec& spec, const Layout& layout) {
+std::vector<std::string> clustering_for(const TableSpec& spec, const Member& member) {
   std::vector<std::string> names;
   if (spec.record_source) names.emplace_back(kRecordSource);
   for (const std::size_t position : spec.order_by.empty() ? spec.key : spec.order_by) {
-    const Field& field = layout.columns[position].field;
+    const Field& field = member.columns[position].field;
     if (is_key_type(field.type) && names.size() < kClusteringLimit) names.push_back(field.name);
   }
   return names;
 }
 
-// A newcomer's key goes where the others have theirs.
-void adopt_key(Layout& layout, const Layout& other) {
-  for (std::size_t part = 0; part < layout.key.size(); ++part) {
-    layout.columns[layout.key[part]].field = other.columns[other.key[part]].field;
-  }
-}
-
 Generation new_generation(const TableSpec& spec, const TableName& table) {
   Generation generation{table, {member_for(spec)}};
   if (spec.record_source) generation.fields.push_back({kRecordSource, {Scalar::kString}});
-  Layout& layout = generation.members.front().layout;
-  assign_fields(layout, {}, generation.fields);
+  assign_fields(generation.members.front(), {}, generation.fields);
   generation.fields.push_back({kVersionField, {Scalar::kString}});
   generation.fields.push_back({kLastColumnField, {Scalar::kInt64}});
-  generation.clustering = clustering_for(spec, layout);
+  generation.clustering = clustering_for(spec, generation.members.front());
   return generation;
 }
 
-// Lays the member out anew in the same table. Its rows stay readable wherever a column keeps its
-// name and its type holds the old values.
-void relay(Generation& generation, Member wanted) {
+// Gives the member the columns of `wanted` in the same table. Its rows stay readable wherever a
+// column keeps its name and its type holds the old values.
+void reassign(Generation& generation, Member wanted) {
   Member* member = generation.find(wanted.record_source);
-  const Layout old = member == nullptr ? Layout{} : member->layout;
-  for (MemberColumn& column : wanted.layout.columns) {
+  const Member old = member == nullptr ? Member{} : *member;
+  for (MemberColumn& column : wanted.columns) {
     const MemberColumn* before = column_named(old, column.name);
     if (before == nullptr) continue;
     if (before->field.type == column.field.type) {
       column.field = before->field;
       column.previous = before->previous;
       if (before->id == column.id) column.backfill = before->backfill;
-    } else if (common_type(*before, column) == column.field.type) {
+    } else if (widened(column, *before) == column) {
       column.previous = before->field;
     }
   }
-  adopt_key(wanted.layout, generation.members.front().layout);
-  assign_fields(wanted.layout, old, generation.fields);
-  if (member == nullptr) {
-    generation.members.push_back(std::move(wanted));
-  } else {
-    member->layout = std::move(wanted.layout);
-    member->leaving = false;
+  // A newcomer's key goes where the others have theirs.
+  const Member& first = generation.members.front();
+  for (std::size_t part = 0; part < wanted.key.size(); ++part) {
+    wanted.columns[wanted.key[part]].field = first.columns[first.key[part]].field;
   }
+  assign_fields(wanted, old, generation.fields);
+  wanted.floor = old.floor;
+  (member != nullptr ? *member : generation.members.emplace_back()) = std::move(wanted);
 }
 
 // Whether a table of one source can be reloaded in place while readers keep all that they had.
 bool fits_in_place(const Generation& live, const TableSpec& spec) {
   const Member wanted = member_for(spec);
-  const Layout& old = live.members.front().layout;
+  const Member& old = live.members.front();
   const bool keeps_columns = std::ranges::all_of(old.columns, [&](const MemberColumn& before) {
-    const MemberColumn* column = column_named(wanted.layout, before.name);
+    const MemberColumn* column = column_named(wanted, before.name);
     return column != nullptr && column->field.type == before.field.type;
   });
-  if (!keeps_columns || !same_key(old, wanted.layout)) return false;
+  if (!keeps_columns || key_text(old) != key_text(wanted)) return false;
   Generation trial = live;
-  relay(trial, wanted);
+  reassign(trial, wanted);
   return trial.fields.size() <= kFieldLimit &&
-         clustering_for(spec, trial.members.front().layout) == live.clustering;
+         clustering_for(spec, trial.members.front()) == live.clustering;
 }
 
 void discard_pending(Manifest& manifest) {
@@ -140,19 +127,24 @@ void discard_pending(Manifest& manifest) {
   manifest.pending.reset();
 }
 
-// The layout that shows the old rows as `to` has them; none if there is no such thing.
-std::optional<Layout> evolved_layout(const Layout& old, const TableSpec& from,
-                                     const TableSpec& to) {
-  Layout layout = member_for(to).layout;
-  for (std::size_t position = 0; position < layout.columns.size(); ++position) {
-    MemberColumn& column = layout.columns[position];
-    const Column& source = to.columns[position];
-    if (const MemberColumn* before = column_with_id(old, column.id)) {
+// The member with its old rows shown as `to` has them; none if that cannot be. An added column has
+// no field yet.
+std::optional<Member> evolved(const Member& old, const TableSpec& from, const TableSpec& to) {
+  Member member = member_for(to);
+  member.owner = old.owner;
+  member.retired = old.retired;
+  member.floor = old.floor;
+  const std::vector<ColumnChange> changes = diff_columns(from, to);
+  for (std::size_t position = 0; position < member.columns.size(); ++position) {
+    MemberColumn& column = member.columns[position];
+    const Column& source = *changes[position].after;
+    // An earlier try may have added it already.
+    if (const MemberColumn* before = with_id(old.columns, column.id)) {
       if (before->field.type != column.field.type) return std::nullopt;
       column.field = before->field;
       column.previous = before->previous;
       column.backfill = before->backfill;
-    } else if (std::ranges::count(from.columns, column.id, &Column::id) > 0) {
+    } else if (changes[position].before != nullptr) {
       return std::nullopt;
     } else if (source.backfill) {
       const auto constant = sql_constant(
@@ -162,42 +154,42 @@ std::optional<Layout> evolved_layout(const Layout& old, const TableSpec& from,
       column.backfill = *constant;
     }
   }
-  const auto key_field = [](const Layout& of) {
+  const auto key_field = [](const Member& of) {
     return [&of](std::size_t position) { return of.columns[position].field; };
   };
-  if (!std::ranges::equal(layout.key, old.key, {}, key_field(layout), key_field(old))) return {};
-  return layout;
+  if (!std::ranges::equal(member.key, old.key, {}, key_field(member), key_field(old))) return {};
+  return member;
 }
 
 }  // namespace
 
 TableName admit(Manifest& manifest, const TableSpec& spec, const TableName& fresh) {
-  const Shape shape = spec.record_source ? Shape::kUnified : Shape::kSingle;
+  const ViewKind kind = spec.record_source ? ViewKind::kUnified : ViewKind::kSingle;
   if (manifest.empty()) {
     discard_pending(manifest);
-    manifest.shape = shape;
+    manifest.kind = kind;
     manifest.name = spec.name;
     manifest.hash_key = column_name(spec.hash_key);
     manifest.live = new_generation(spec, fresh);
     return fresh;
   }
   const Member wanted = member_for(spec);
-  check_claim(manifest, shape, spec.name, wanted);
+  check_claim(manifest, kind, spec.name, wanted);
   Generation& live = manifest.live;
   const bool alone = live.members.size() == 1 && live.find(wanted.record_source) != nullptr;
   if (!alone && manifest.pending) {
     fail(Fault::kTransient, "{}: \"{}\" joins once the table's reload has ended", spec.name.text(),
          wanted.record_source);
   }
-  check_fellows(spec.name, wanted, live.members);
+  fan_in::check_agreement(spec.name, wanted, live.members);
   discard_pending(manifest);
   manifest.hash_key = column_name(spec.hash_key);
-  if (shape == Shape::kSingle ? !fits_in_place(live, spec)
-                              : !same_key(live.members.front().layout, wanted.layout)) {
+  if (kind == ViewKind::kSingle ? !fits_in_place(live, spec)
+                                : key_text(live.members.front()) != key_text(wanted)) {
     manifest.pending = new_generation(spec, fresh);
     return fresh;
   }
-  relay(live, wanted);
+  reassign(live, wanted);
   if (live.fields.size() > kFieldLimit) {
     fail(Fault::kConfig, "{}: its sources need more than BigQuery's {} columns; exclude some",
          spec.name.text(), kFieldLimit);
@@ -207,39 +199,45 @@ TableName admit(Manifest& manifest, const TableSpec& spec, const TableName& fres
 
 bool evolve(Manifest& manifest, const TableName& table, const TableSpec& from,
             const TableSpec& to) {
-  if (manifest.live.table != table) return false;
-  Generation next = manifest.live;
-  Member* member = next.find(to.record_source.value_or(""));
-  if (member == nullptr || member->leaving) return false;
-  std::optional<Layout> layout = evolved_layout(member->layout, from, to);
-  if (!layout) return false;
-  assign_fields(*layout, member->layout, next.fields);
-  if (next.fields.size() > kFieldLimit) return false;
-  member->layout = std::move(*layout);
-  check_fellows(to.name, *member, next.members);
-  manifest.live = std::move(next);
+  const Member* old = manifest.writer(table, to);
+  std::optional<Member> member = old == nullptr ? std::nullopt : evolved(*old, from, to);
+  if (!member) return false;
+  Generation& generation = *manifest.find(table);
+  std::vector<Field> fields = generation.fields;
+  assign_fields(*member, *old, fields);
+  if (fields.size() > kFieldLimit) return false;
+  fan_in::check_agreement(to.name, *member, generation.members);
+  generation.fields = std::move(fields);
+  *generation.find(old->record_source) = std::move(*member);
+  manifest.name = to.name;
   manifest.hash_key = column_name(to.hash_key);
   return true;
 }
 
-void publish(Manifest& manifest, const TableName& table, const TableSpec& spec, Version floor,
-             std::int64_t now) {
+bool is_evolved(const Manifest& manifest, const TableName& table, const TableSpec& spec) {
+  const Member* member = manifest.writer(table, spec);
+  return member != nullptr && evolved(*member, spec, spec) == *member &&
+         manifest.name == spec.name && manifest.hash_key == column_name(spec.hash_key);
+}
+
+void expose_table(Manifest& manifest, const TableName& table, const TableSpec& spec, Version floor,
+                  std::int64_t now) {
   if (manifest.pending && manifest.pending->table == table) {
     manifest.discarded.push_back(manifest.live.table);
     manifest.live = *std::exchange(manifest.pending, {});
     manifest.live.replaced_at = now;
   }
+  if (manifest.writer(table, spec) == nullptr) fail_as_gone(spec.name.text(), table);
   Generation& live = manifest.live;
-  Member* member = live.table == table ? live.find(spec.record_source.value_or("")) : nullptr;
-  if (member == nullptr || member->leaving) fail_as_gone(spec.name.text(), table);
+  Member* member = live.find(spec.record_source.value_or(""));
   if (Floor& current = member->floor; floor > current.version) {
     if (current.version != Version{}) live.replaced_at = now;
     const Version in_effect = now < current.effective_at ? current.earlier : current.version;
     current =
         live.max_staleness == 0 ? Floor{floor} : Floor{floor, in_effect, now + live.max_staleness};
   }
-  for (MemberColumn& column : member->layout.columns) {
-    if (column.previous) member->layout.retired.push_back(std::exchange(column.previous, {})->name);
+  for (MemberColumn& column : member->columns) {
+    if (column.previous) member->retired.push_back(std::exchange(column.previous, {})->name);
   }
   allow_staleness(manifest, table, spec, now);
 }
@@ -262,10 +260,10 @@ void join_union(Manifest& manifest, const TableName& name, const std::string& ha
   check_spec(spec, {});
   Member wanted = member_for(spec);
   wanted.view = view_name(member.name);
-  for (MemberColumn& column : wanted.layout.columns) column.field.name = column.name;
-  if (!manifest.empty()) check_claim(manifest, Shape::kUnion, name, wanted);
-  check_fellows(name, wanted, manifest.live.members);
-  manifest.shape = Shape::kUnion;
+  for (MemberColumn& column : wanted.columns) column.field.name = column.name;
+  if (!manifest.empty()) check_claim(manifest, ViewKind::kUnion, name, wanted);
+  fan_in::check_agreement(name, wanted, manifest.live.members);
+  manifest.kind = ViewKind::kUnion;
   manifest.name = name;
   manifest.hash_key = column_name(hash_key);
   if (Member* present = manifest.live.find(record_source)) {
@@ -276,20 +274,20 @@ void join_union(Manifest& manifest, const TableName& name, const std::string& ha
 }
 
 void remove_member(Manifest& manifest, const std::string& record_source) {
-  if (manifest.shape == Shape::kSingle || manifest.live.find(record_source) == nullptr) return;
+  if (manifest.kind == ViewKind::kSingle || manifest.live.find(record_source) == nullptr) return;
   std::erase_if(manifest.live.members,
                 [&](const Member& member) { return member.record_source == record_source; });
-  if (!manifest.empty() || manifest.shape == Shape::kUnion) return;
+  if (!manifest.empty() || manifest.kind == ViewKind::kUnion) return;
   discard_pending(manifest);
   manifest.discarded.push_back(std::exchange(manifest.live, {}).table);
 }
 
-TableDefinition define_table(Shape shape, const Generation& generation) {
+TableDefinition define_table(ViewKind kind, const Generation& generation) {
   TableDefinition definition{generation.fields, {}, generation.clustering};
-  if (shape == Shape::kUnified) definition.key.emplace_back(kRecordSource);
-  const Layout& layout = generation.members.front().layout;
-  for (const std::size_t position : layout.key) {
-    definition.key.push_back(layout.columns[position].field.name);
+  if (kind == ViewKind::kUnified) definition.key.emplace_back(kRecordSource);
+  const Member& member = generation.members.front();
+  for (const std::size_t position : member.key) {
+    definition.key.push_back(member.columns[position].field.name);
   }
   return definition;
 }
@@ -298,7 +296,7 @@ std::optional<RowFormat> row_format(const TableSpec& spec, const Member& member)
   RowFormat format{{}, spec.record_source, last_column(spec)};
   for (std::size_t position = 0; position < spec.columns.size(); ++position) {
     const Column& column = spec.columns[position];
-    const MemberColumn* stored = column_with_id(member.layout, column.id);
+    const MemberColumn* stored = with_id(member.columns, column.id);
     const FieldType type = field_type(spec, position);
     if (stored == nullptr || stored->field.type != type) return std::nullopt;
     const Type source = column.type.array && !type.repeated ? Type{} : column.type;
