@@ -64,6 +64,15 @@ std::vector<Member> all_but(std::vector<Member> members, const std::string& reco
   return members;
 }
 
+// Tells without the other members' entries. They matter only to a change, or to a refusal's words.
+bool is_wide_enough(const TableSpec& spec, const Design& design, const StoredColumns& actual) {
+  try {
+    return plan_widening(spec, design, actual, {}).empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 // Whether the member's stored rows can be kept. Other members share its columns, so it can only add
 // one, or widen one in a way that leaves each value as a reload would store it.
 bool keeps_rows(const TableSpec& from, const TableSpec& to, const Features& features) {
@@ -176,15 +185,17 @@ TablePlan UnifiedTables::plan(const TableSpec& spec, std::span<const TableSpec> 
 
   check_marker(spec, design, table->marker);
   const Group group{spec.name, table->marker.id};
+  const std::optional<Member> holder = registry_->find(group, member.record_source);
+  fan_in::check_owner(spec.name, member, holder ? &*holder : nullptr);
+  if (is_wide_enough(spec, design, actual)) return plan;
   std::vector<Member> members = registry_->read(group);
-  fan_in::check_owner(spec.name, member, find_member(members, member.record_source));
   for (const TableSpec& peer : peers) {
     const Member other = make_member(peer, design_table(peer, features, actual));
     members = all_but(std::move(members), other.record_source);
     members.push_back(other);
   }
   const auto commands = plan_widening(spec, design, actual, all_but(members, member.record_source));
-  if (!commands.empty()) plan.statements.push_back(alter_statement(node, storage, commands));
+  plan.statements.push_back(alter_statement(node, storage, commands));
   return plan;
 }
 
@@ -400,13 +411,7 @@ TargetPtr UnifiedTables::enrol(const TableSpec& from, const TableSpec& to, Store
 bool UnifiedTables::widen_table(const TableSpec& spec, const Design& design, const Stored& table) {
   constexpr int kRounds = 20;
   const auto fits = [&](const StoredColumns& actual) {
-    try {
-      return describe_misfit(actual, design).empty() ||
-             plan_widening(spec, design, actual, {}).empty();
-    } catch (const Error&) {
-      // It is thrown again below, where it can name the other members.
-      return false;
-    }
+    return describe_misfit(actual, design).empty() || is_wide_enough(spec, design, actual);
   };
   if (std::ranges::all_of(table.nodes, fits)) return false;
   const TableName storage = cluster_->storage(spec.name);
