@@ -16,7 +16,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Lowest first.
-foreach(stage base model config destination postgres clickhouse bigquery
+foreach(stage base model config http destination postgres clickhouse bigquery
               state status plan write recovery stream load sync observe check pipeline admin verify cli)
   if(WALFERRY_BIGQUERY OR NOT stage STREQUAL bigquery)
     add_subdirectory(src/${stage})

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <random>
+#include <thread>
 
 namespace walferry {
 
@@ -29,24 +31,39 @@ class Bell {
   bool rung_ = false;
 };
 
-// When to try again: after a tenth of a second, and twice as long with each further failure.
+// When to try again: soon at first, and twice as late with each further failure.
 class Backoff {
  public:
-  explicit Backoff(Clock::duration longest) : longest_(longest) {}
+  constexpr explicit Backoff(Clock::duration longest,
+                             Clock::duration shortest = std::chrono::milliseconds(100))
+      : longest_(longest), shortest_(shortest) {}
 
   void failed(Clock::time_point now) {
-    delay_ = std::clamp<Clock::duration>(2 * delay_, kShortest, longest_);
+    delay_ = std::clamp(2 * delay_, shortest_, longest_);
     next_ = now + delay_;
   }
-  void succeeded() { *this = Backoff(longest_); }
+  void succeeded() { *this = Backoff(longest_, shortest_); }
   [[nodiscard]] bool failing() const { return delay_ != Clock::duration::zero(); }
   [[nodiscard]] Clock::time_point next() const { return next_; }
 
- private:
-  static constexpr std::chrono::milliseconds kShortest{100};
+  // For a caller that waits on its own thread: counts a failure, and sleeps until the next try.
+  // Gives false instead once the sleeps so far add up to `patience`.
+  bool pause(Clock::duration patience = Clock::duration::max(), Clock::duration at_least = {}) {
+    if (slept_ >= patience) return false;
+    failed(Clock::now());
+    delay_ = std::max(delay_, at_least);
+    // Up to half as much again, by chance, keeps callers that collided from colliding again.
+    const Clock::duration length = delay_ + (delay_ * (std::random_device{}() % 50) / 100);
+    std::this_thread::sleep_for(length);
+    slept_ += length;
+    return true;
+  }
 
+ private:
   Clock::duration longest_;
+  Clock::duration shortest_;
   Clock::duration delay_{};
+  Clock::duration slept_{};
   Clock::time_point next_;
 };
 

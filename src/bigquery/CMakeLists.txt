@@ -1,7 +1,6 @@
 set(WALFERRY_GOOGLEAPIS "" CACHE PATH "A googleapis checkout; empty fetches the pinned definitions")
 include(${PROJECT_SOURCE_DIR}/cmake/Googleapis.cmake)
 
-find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++ protobuf absl_strings)
@@ -28,7 +27,7 @@ set_target_properties(walferry_googleapis PROPERTIES UNITY_BUILD OFF)
 # Rows are encoded elsewhere, so optimizing this would only slow the build.
 target_compile_options(walferry_googleapis PRIVATE -O0 -g0 -w)
 
-walferry_stage(bigquery walferry_destination walferry_config)
+walferry_stage(bigquery walferry_destination walferry_http)
 target_link_libraries(walferry_bigquery PRIVATE
-  walferry_googleapis CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json Threads::Threads)
+  walferry_googleapis OpenSSL::Crypto nlohmann_json::nlohmann_json Threads::Threads)
 target_compile_definitions(walferry_bigquery INTERFACE WALFERRY_BIGQUERY)

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <utility>
 
+#include "config/url.h"
 #include "config/words.h"
 
 namespace walferry::inspect {
@@ -27,19 +27,6 @@ std::string_view take(std::string_view& text, std::size_t size) {
   return taken;
 }
 
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    auto byte = static_cast<unsigned char>(take(text, 1).front());
-    if (byte == '%') {
-      const std::string_view digits = take(text, 2);
-      std::from_chars(digits.begin(), digits.end(), byte, 16);
-    }
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
-}
-
 // The value at the start of a keyword string, with its quotes.
 std::string_view take_keyword_value(std::string_view& text) {
   const bool quoted = text.starts_with('\'');
@@ -50,6 +37,8 @@ std::string_view take_keyword_value(std::string_view& text) {
   return take(text, quoted ? end + 1 : end);
 }
 
+// libpq and libcurl can neither read a URL that has variables in it nor say where each part was
+// written, so this walks the text itself, by libpq's rules.
 class Hider {
  public:
   Hider(const std::string& prefix, std::set<std::string>& variables)
@@ -70,7 +59,7 @@ class Hider {
       std::string_view parameter = take(url, url.find('&'));
       const std::string_view key = take(parameter, parameter.find('='));
       (text += key) += take(parameter, 1);
-      text += hidden(percent_decoded(key), parameter);
+      text += hidden(percent_decode(key), parameter);
     }
     return text;
   }

@@ -1,6 +1,5 @@
-find_package(CURL REQUIRED)
 find_library(ZSTD_LIBRARY zstd REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
-walferry_stage(clickhouse walferry_destination walferry_config)
+walferry_stage(clickhouse walferry_destination walferry_http)
 target_link_libraries(walferry_clickhouse
-  PRIVATE CURL::libcurl ${ZSTD_LIBRARY} ${XXHASH_LIBRARY} nlohmann_json::nlohmann_json)
+  PRIVATE ${ZSTD_LIBRARY} ${XXHASH_LIBRARY} nlohmann_json::nlohmann_json)

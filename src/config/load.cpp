@@ -75,11 +75,8 @@ void set_patterns(Node& root, const char* flag, std::string_view key,
 
 void add_source(Node& sources, const std::string& given) {
   const Node url = flag_node("--source", "url", given);
-  const std::string expanded = as_url(url);
-  const std::string name = at_place(url, [&] {
-    check_source_url(expanded);
-    return source_database(expanded);
-  });
+  const std::string expanded = as_url(url, check_source_url);
+  const std::string name = at_place(url, [&] { return source_database(expanded); });
   if (sources.find(name) != nullptr) {
     url.refuse(
         fmt::format("two databases are both called {}; give each a name of its own with "

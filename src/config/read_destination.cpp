@@ -7,12 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::string as_http_url(const Node& node) {
-  std::string url = as_url(node);
-  at_place(node, [&] { check_http_url(url); });
-  return url;
-}
-
 void forbid_other_kinds(const Node& section, DestinationKind kind) {
   if (kind == DestinationKind::kBigQuery) {
     const char* reason = "it applies to ClickHouse, and the destination is BigQuery";
@@ -33,7 +27,7 @@ ClickHouseConfig read_clickhouse(const Node& section) {
   if (const Node* n = section.find("cluster")) config.cluster = as_text(*n);
   if (const Node* n = section.find("cluster_urls")) {
     if (config.cluster.empty()) n->refuse("it needs `cluster`, the cluster's name; add that");
-    for (const Node* item : as_list(*n)) config.cluster_urls.push_back(as_http_url(*item));
+    for (const Node* item : as_list(*n)) config.cluster_urls.push_back(as_url(*item, clickhouse_url));
   }
   if (const Node* n = section.find("replicated"); n != nullptr && !is_word(*n, "auto")) {
     config.replicated = as_bool(*n);
@@ -52,9 +46,9 @@ BigQueryConfig read_bigquery(const Node& section) {
   BigQueryConfig config;
   if (const Node* n = section.find("location")) config.location = as_text(*n);
   if (const Node* n = section.find("credentials_file")) config.credentials_file = as_file(*n);
-  if (const Node* n = section.find("rest_endpoint")) config.rest_endpoint = as_http_url(*n);
+  if (const Node* n = section.find("rest_endpoint")) config.rest_endpoint = as_url(*n, HttpUrl::parse);
   if (const Node* n = section.find("storage_endpoint")) config.storage_endpoint = as_url(*n);
-  if (const Node* n = section.find("token_endpoint")) config.token_endpoint = as_http_url(*n);
+  if (const Node* n = section.find("token_endpoint")) config.token_endpoint = as_url(*n, HttpUrl::parse);
   if (const Node* n = section.find("max_staleness")) {
     config.max_staleness = as_seconds(*n, kLongestAge);
   }
@@ -83,10 +77,7 @@ DestinationConfig read_destination(const Node& section) {
   keys::allow_only(
       section, {keys::kDestination, keys::kClickHouse, keys::kClickHouseServer, keys::kBigQuery});
   DestinationConfig config;
-  if (const Node* n = section.find("url")) {
-    config.url = as_url(*n);
-    at_place(*n, [&] { check_destination_url(config.url); });
-  }
+  if (const Node* n = section.find("url")) config.url = as_url(*n, check_destination_url);
   forbid_other_kinds(section, destination_kind(config.url));
 
   if (const Node* n = section.find("sync_interval"); n != nullptr && !is_word(*n, "auto")) {

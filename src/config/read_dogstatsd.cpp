@@ -59,9 +59,7 @@ void add_environment_tags(std::vector<std::string>& tags) {
   }
   const std::string listed = environment("DD_TAGS");
   for (std::string_view rest = listed; !rest.empty();) {
-    const std::string_view tag = rest.substr(0, rest.find_first_of(", "));
-    if (!tag.empty()) tags.emplace_back(tag);
-    rest.remove_prefix(std::min(tag.size() + 1, rest.size()));
+    if (const std::string_view tag = take_until(rest, ", "); !tag.empty()) tags.emplace_back(tag);
   }
 }
 

@@ -120,8 +120,7 @@ SourceConfig read_source(const Node& section, DestinationKind kind, SourceConfig
   source.name = section.key;
   const Node* url = section.find("url");
   if (url == nullptr) section.refuse(R"(it has no url; add url = "postgres://user@host/database")");
-  source.url = as_url(*url);
-  at_place(*url, [&] { check_source_url(source.url); });
+  source.url = as_url(*url, check_source_url);
   read_shared_keys(section, kind, source);
   return source;
 }

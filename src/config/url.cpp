@@ -1,15 +1,17 @@
 #include "config/url.h"
 
+#include <arpa/inet.h>
+#include <curl/curl.h>
 #include <libpq-fe.h>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <memory>
 #include <vector>
 
 #include "base/error.h"
 #include "config/words.h"
+#include "model/values.h"
 
 namespace walferry {
 namespace {
@@ -25,20 +27,43 @@ constexpr const char* kEncodeAdvice =
     "percent-encode special characters in the password (@ is %40, / is %2F, % is %25), or put it "
     "in with ${VARIABLE}";
 
-std::optional<std::uint16_t> parse_port(std::string_view text) {
-  std::uint16_t port = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), port);
-  return error == std::errc() && end == text.end() ? std::optional(port) : std::nullopt;
+using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
+
+class CurlUrl {
+ public:
+  explicit CurlUrl(const std::string& text)
+      : valid_(curl_url_set(url_.get(), CURLUPART_URL, text.c_str(), 0) == CURLUE_OK) {}
+
+  // Empty if the URL lacks it.
+  [[nodiscard]] std::string part(CURLUPart which) const {
+    char* found = nullptr;
+    if (curl_url_get(url_.get(), which, &found, 0) != CURLUE_OK) return {};
+    return CurlText(found, curl_free).get();
+  }
+
+  // None if the URL is not valid.
+  [[nodiscard]] std::optional<HostPort> server() const {
+    if (!valid_) return std::nullopt;
+    std::string host = part(CURLUPART_HOST);
+    if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
+    if (const std::string zone = part(CURLUPART_ZONEID); !zone.empty()) host += "%" + zone;
+    return HostPort{host, values::parse_number<std::uint16_t>(part(CURLUPART_PORT))};
+  }
+
+ private:
+  std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url_{curl_url(), curl_url_cleanup};
+  bool valid_;
+};
+
+bool is_http(std::string_view url) {
+  return url.starts_with("http://") || url.starts_with("https://");
 }
 
-std::string_view behind_scheme(std::string_view url) {
-  return url.substr(url.find("://") + 3);
-}
-
-// Otherwise the rest of the password is read as a host or a database, and shows up in errors.
-void check_login_ends_once(std::string_view text) {
-  const std::size_t last = text.rfind('@');
-  if (last != kNone && text.find_first_of("@/") != last) {
+// A parser ends the login at the first of `delimiters`. If a password has one of them unencoded,
+// its rest would be read as a host or a database, and show up in errors.
+void check_login_ends_once(std::string_view behind_scheme, const char* delimiters) {
+  const std::size_t last = behind_scheme.rfind('@');
+  if (last != kNone && behind_scheme.find_first_of(delimiters) != last) {
     fail(Fault::kConfig, "the URL has an @ out of place; {}", kEncodeAdvice);
   }
 }
@@ -75,35 +100,72 @@ void check_source_option(std::string_view keyword, std::string_view value) {
     fail(Fault::kConfig, "its sslmode must be {}", join_words(kSslModes, "or"));
   }
   while (keyword == "port" && !value.empty()) {
-    const std::string_view one = value.substr(0, value.find(','));
-    if (!one.empty() && parse_port(trim(one)).value_or(0) == 0) {
+    const std::string_view one = take_until(value, ",");
+    if (!one.empty() && values::parse_number<std::uint16_t>(trim(one)).value_or(0) == 0) {
       fail(Fault::kConfig, "its port is not a number from 1 to 65535; {}", kSourceForm);
     }
-    value.remove_prefix(std::min(one.size() + 1, value.size()));
   }
 }
 
 }  // namespace
 
 std::optional<HostPort> HostPort::parse(std::string_view text) {
-  const bool bracketed = text.starts_with('[');
-  const std::size_t end = text.find(bracketed ? ']' : ':');
-  if (bracketed && end == kNone) return std::nullopt;
-  HostPort address{std::string(bracketed ? text.substr(1, end - 1) : text.substr(0, end))};
-  const auto is_host_part = [&](char c) {
-    return is_letter(c) || is_digit(c) || c == '.' || c == '-' || c == '_' ||
-           (bracketed && (c == ':' || c == '%'));
-  };
-  if (!std::ranges::all_of(address.host, is_host_part)) return std::nullopt;
-  text.remove_prefix(address.host.size() + (bracketed ? 2 : 0));
-  if (text.empty()) return address;
-  address.port = text.starts_with(':') ? parse_port(text.substr(1)) : std::nullopt;
-  return address.port ? std::optional(address) : std::nullopt;
+  if (text.find_first_of("@/?#") != kNone || text.ends_with(':')) return std::nullopt;
+  // libcurl reads only whole URLs, and each needs a host.
+  const bool has_host = !text.empty() && !text.starts_with(':');
+  auto address = CurlUrl(fmt::format("http://{}{}", has_host ? "" : "any", text)).server();
+  if (address && !has_host) address->host.clear();
+  return address;
 }
 
 std::string HostPort::text() const {
   const std::string name = contains(host, ":") ? "[" + host + "]" : host;
   return port ? fmt::format("{}:{}", name, *port) : name;
+}
+
+bool HostPort::is_loopback() const {
+  in_addr v4{};
+  in6_addr v6{};
+  if (inet_pton(AF_INET, host.c_str(), &v4) == 1) return ntohl(v4.s_addr) >> 24 == 127;
+  if (inet_pton(AF_INET6, host.c_str(), &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
+  return lower_case(host) == "localhost";
+}
+
+HttpUrl HttpUrl::parse(std::string_view text) {
+  if (!is_http(text)) fail(Fault::kConfig, "it must start with http:// or https://");
+  if (std::ranges::any_of(text, is_space)) fail(Fault::kConfig, "the URL has a space; write it %20");
+  check_login_ends_once(text.substr(text.find("//") + 2), "@/?#");
+  const CurlUrl url{std::string(text)};
+  const std::optional<HostPort> server = url.server();
+  if (!server || server->port == 0) {
+    fail(Fault::kConfig,
+         "the URL has no usable host and port; write it as https://user:password@host:8443");
+  }
+  return {.secure = text.starts_with("https"),
+          .server = *server,
+          .path = url.part(CURLUPART_PATH),
+          .has_parameters = text.find_first_of("?#") != kNone,
+          .user = percent_decode(url.part(CURLUPART_USER)),
+          .password = percent_decode(url.part(CURLUPART_PASSWORD))};
+}
+
+std::string HttpUrl::origin() const {
+  return (secure ? "https://" : "http://") + server.text();
+}
+
+// To libcurl, a length of 0 means that the text ends in a NUL.
+std::string percent_encode(std::string_view text) {
+  if (text.empty()) return {};
+  return CurlText(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free)
+      .get();
+}
+
+std::string percent_decode(std::string_view text) {
+  if (text.empty()) return {};
+  int size = 0;
+  const CurlText decoded(
+      curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size), curl_free);
+  return {decoded.get(), static_cast<std::size_t>(size)};
 }
 
 DestinationKind destination_kind(std::string_view url) {
@@ -112,39 +174,33 @@ DestinationKind destination_kind(std::string_view url) {
                                           : DestinationKind::kClickHouse;
 }
 
-void check_http_url(std::string_view url) {
-  if (!url.starts_with("http://") && !url.starts_with("https://")) {
-    fail(Fault::kConfig, "it must start with http:// or https://");
+HttpUrl clickhouse_url(std::string_view url) {
+  HttpUrl parsed = HttpUrl::parse(url);
+  if (parsed.has_parameters) {
+    fail(Fault::kConfig, "the URL takes no parameters; write it as https://user:password@host:8443");
   }
-  if (std::ranges::any_of(url, is_space)) fail(Fault::kConfig, "the URL has a space; write it %20");
-  const std::string_view rest = behind_scheme(url);
-  std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
-  const std::size_t query = rest.find('?');
-  const bool login_is_cut_short = !contains(rest.substr(std::min(query, rest.size())), "=");
-  check_login_ends_once(rest.substr(0, query));
-  if (contains(rest.substr(authority.size()), "@") && login_is_cut_short) {
-    fail(Fault::kConfig, "the URL has an @ out of place; {}", kEncodeAdvice);
-  }
-  authority.remove_prefix(authority.find('@') + 1);
-  const auto address = HostPort::parse(authority);
-  if (!address || address->host.empty() || address->port == 0) {
+  if (!parsed.server.port) parsed.server.port = parsed.secure ? 8443 : 8123;
+  if (parsed.user.empty() && !parsed.password.empty()) parsed.user = "default";
+  return parsed;
+}
+
+// A project's id can hold a colon, as in example.com:shop, so it is no host that libcurl would read.
+std::string bigquery_project(std::string_view url) {
+  std::string project(url.starts_with(kBigQueryScheme) ? url.substr(kBigQueryScheme.size()) : "");
+  if (project.ends_with('/')) project.pop_back();
+  if (project.empty() ||
+      project.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.:") != kNone) {
     fail(Fault::kConfig,
-         "the URL has no usable host and port; write it as https://user:password@host:8443");
+         "write it as bigquery://project, with the project's id; `database` chooses the dataset");
   }
+  return project;
 }
 
 void check_destination_url(std::string_view url) {
   if (url.starts_with(kBigQueryScheme)) {
-    std::string_view project = behind_scheme(url);
-    if (project.ends_with('/')) project.remove_suffix(1);
-    const auto is_project_part = [](char c) {
-      return is_letter(c) || is_digit(c) || c == '-' || c == '_' || c == '.' || c == ':';
-    };
-    if (project.empty() || !std::ranges::all_of(project, is_project_part)) {
-      fail(Fault::kConfig, "write it as bigquery://project; `database` chooses the dataset");
-    }
-  } else if (url.starts_with("http://") || url.starts_with("https://")) {
-    check_http_url(url);
+    bigquery_project(url);
+  } else if (is_http(url)) {
+    clickhouse_url(url);
   } else if (url.starts_with("clickhouse") || url.starts_with("tcp://")) {
     fail(Fault::kConfig,
          "walferry uses ClickHouse's HTTP interface, not its native protocol; write "
@@ -157,8 +213,8 @@ void check_destination_url(std::string_view url) {
 
 void check_source_url(const std::string& url) {
   if (url.starts_with("postgres://") || url.starts_with("postgresql://")) {
-    const std::string_view rest = behind_scheme(url);
-    check_login_ends_once(rest.substr(0, rest.find('?', rest.find_first_of("@/"))));
+    const std::string_view rest = std::string_view(url).substr(url.find("//") + 2);
+    check_login_ends_once(rest.substr(0, rest.find('?', rest.find_first_of("@/"))), "@/");
   } else if (url.find('=') >= url.find("://")) {
     fail(Fault::kConfig, "it is not a PostgreSQL address; {}", kSourceForm);
   }

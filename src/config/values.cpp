@@ -1,14 +1,13 @@
 #include "config/values.h"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
-#include <optional>
 #include <set>
 
 #include "config/naming.h"
 #include "config/units.h"
 #include "config/variables.h"
+#include "model/values.h"
 
 namespace walferry {
 namespace {
@@ -41,13 +40,6 @@ std::string checked_text(const Node& node, std::string (*expand)(std::string_vie
   if (trim(text).empty()) node.refuse("it is empty; give a value, or leave it out");
   if (text.find('\0') != std::string::npos) node.refuse("it holds a NUL; remove that");
   return text;
-}
-
-template <typename Number>
-std::optional<Number> parse_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
 std::string word_of(const Node& node) {
@@ -103,7 +95,7 @@ bool as_bool(const Node& node) {
 }
 
 std::uint64_t as_integer(const Node& node, std::uint64_t least, std::uint64_t most) {
-  const auto number = parse_number<std::uint64_t>(trim(single_value(node)));
+  const auto number = values::parse_number<std::uint64_t>(trim(single_value(node)));
   if (!number || *number < least || *number > most) {
     refuse_value(node, fmt::format("a whole number from {} to {}", least, most));
   }
@@ -111,7 +103,7 @@ std::uint64_t as_integer(const Node& node, std::uint64_t least, std::uint64_t mo
 }
 
 double as_real(const Node& node, double least, double most) {
-  const auto number = parse_number<double>(trim(single_value(node)));
+  const auto number = values::parse_number<double>(trim(single_value(node)));
   if (number && *number >= least && *number <= most) return *number;
   refuse_value(node, fmt::format("a number from {} to {}", least, most));
 }

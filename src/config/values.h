@@ -31,6 +31,12 @@ auto at_place(const Node& node, const Action& action) {
 // Not empty.
 [[nodiscard]] std::string as_text(const Node& node);
 [[nodiscard]] std::string as_url(const Node& node);
+// One for which `check` does not throw.
+[[nodiscard]] std::string as_url(const Node& node, const auto& check) {
+  std::string url = as_url(node);
+  at_place(node, [&] { static_cast<void>(check(url)); });
+  return url;
+}
 [[nodiscard]] std::string as_template(const Node& node);
 // The path of a file or folder that exists.
 [[nodiscard]] std::string as_file(const Node& node);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "config/url.h"
 #include "config/words.h"
 
 namespace walferry {
@@ -48,16 +49,6 @@ std::string expand(std::string_view text, Escape escape) {
   return result;
 }
 
-std::string percent_encode(std::string_view value, std::string_view keep = "") {
-  std::string text;
-  for (const char c : value) {
-    const bool plain = is_letter(c) || is_digit(c) || c == '-' || c == '.' || c == '_' ||
-                       c == '~' || keep.find(c) != std::string_view::npos;
-    text += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
-  }
-  return text;
-}
-
 // `before` starts behind the scheme.
 std::string escape_in_url(std::string_view before, std::string_view value, std::string_view after) {
   if (contains(before, "?")) {
@@ -70,7 +61,9 @@ std::string escape_in_url(std::string_view before, std::string_view value, std::
   if (!in_login) return std::string(value);
   // With no colon written, the variable may be the whole of user:password.
   const bool colon_is_written = contains(before, ":") || contains(after.substr(0, next), ":");
-  return percent_encode(value, colon_is_written ? "" : ":");
+  const std::size_t colon = colon_is_written ? std::string_view::npos : value.find(':');
+  if (colon == std::string_view::npos) return percent_encode(value);
+  return percent_encode(value.substr(0, colon)) + ":" + percent_encode(value.substr(colon + 1));
 }
 
 bool ends_in_keyword_value(std::string_view text) {

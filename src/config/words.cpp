@@ -38,6 +38,12 @@ std::string_view trim(std::string_view text) {
   return text;
 }
 
+std::string_view take_until(std::string_view& text, const char* separators) {
+  const std::string_view taken = text.substr(0, text.find_first_of(separators));
+  text.remove_prefix(std::min(taken.size() + 1, text.size()));
+  return taken;
+}
+
 std::string lower_case(std::string_view text) {
   std::string result(text);
   for (char& c : result) {

@@ -24,6 +24,8 @@ using Words = std::span<const std::string_view>;
 }
 
 [[nodiscard]] std::string_view trim(std::string_view text);
+// Takes off `text` what comes before the first of `separators`, and that one too. Gives the former.
+std::string_view take_until(std::string_view& text, const char* separators);
 [[nodiscard]] std::string lower_case(std::string_view text);
 
 // The word that `typed` is most likely a slip for, if any.

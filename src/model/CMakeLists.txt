@@ -1,1 +1,2 @@
-walferry_stage(model walferry_base nlohmann_json::nlohmann_json)
+find_package(utf8cpp REQUIRED)
+walferry_stage(model walferry_base utf8cpp nlohmann_json::nlohmann_json)

@@ -13,16 +13,8 @@ namespace {
 using nlohmann::json;
 
 std::string escape(std::string_view text) {
-  std::string escaped;
-  while (!text.empty()) {
-    const std::size_t size = text.front() == '\0' ? 0 : utf8_size(text);
-    if (size == 0) {
-      escaped += fmt::format("{}{:02x}", '\0', static_cast<unsigned char>(text.front()));
-    }
-    escaped += text.substr(0, size);
-    text.remove_prefix(size == 0 ? 1 : size);
-  }
-  return escaped;
+  return replace_bytes(text, [](char32_t character) { return character != 0; },
+                       [](unsigned char byte) { return fmt::format("{}{:02x}", '\0', byte); });
 }
 
 std::string unescape(std::string_view text) {

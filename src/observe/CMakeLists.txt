@@ -2,7 +2,7 @@ find_package(PkgConfig REQUIRED)
 find_package(OpenSSL REQUIRED)
 pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-walferry_stage(observe walferry_config walferry_status PkgConfig::PROMETHEUS)
+walferry_stage(observe walferry_http walferry_status PkgConfig::PROMETHEUS)
 target_link_libraries(walferry_observe
   PRIVATE PkgConfig::HTTPLIB OpenSSL::Crypto nlohmann_json::nlohmann_json)
 

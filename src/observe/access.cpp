@@ -1,6 +1,5 @@
 #include "observe/access.h"
 
-#include <arpa/inet.h>
 #include <openssl/crypto.h>
 
 #include "config/url.h"
@@ -25,18 +24,10 @@ bool is_from_another_page(const Caller& caller) {
 
 }  // namespace
 
-bool is_loopback(const std::string& host) {
-  in_addr v4{};
-  in6_addr v6{};
-  if (inet_pton(AF_INET, host.c_str(), &v4) == 1) return ntohl(v4.s_addr) >> 24 == 127;
-  if (inet_pton(AF_INET6, host.c_str(), &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
-  return lower_case(host) == "localhost";
-}
-
 std::optional<Refusal> AccessRules::check(const Caller& caller) const {
   // A page can point its own DNS name at 127.0.0.1, and would then count as the same origin.
   const auto host = HostPort::parse(caller.host);
-  if (on_loopback && !caller.host.empty() && !(host && is_loopback(host->host))) {
+  if (on_loopback && !caller.host.empty() && !(host && host->is_loopback())) {
     return Refusal{403, "this listener answers only as localhost or 127.0.0.1; use one of those"};
   }
   if (!caller.changes_state) return std::nullopt;

@@ -29,7 +29,4 @@ struct AccessRules {
   [[nodiscard]] std::optional<Refusal> check(const Caller& caller) const;
 };
 
-// Whether the name is sure to mean this machine, without asking DNS.
-[[nodiscard]] bool is_loopback(const std::string& host);
-
 }  // namespace walferry::observe

@@ -1,39 +1,34 @@
 #include "observe/client.h"
 
-#include <httplib.h>
-
 #include "base/error.h"
 #include "config/words.h"
+#include "http/client.h"
 
 namespace walferry::observe {
 namespace {
 
-httplib::Client connect_to(const HostPort& address) {
-  httplib::Client http(address.host, address.port.value());
-  http.set_connection_timeout(5);
-  http.set_read_timeout(30);
-  http.set_tcp_nodelay(true);
-  return http;
+// With a body, it is a POST.
+HttpReply ask(const HostPort& address, const std::string& action, const std::string& body = {},
+              const std::string& token = {}) {
+  HttpRequest request{.method = body.empty() ? "GET" : "POST",
+                      .url = fmt::format("http://{}/api/{}", address.text(), action),
+                      .headers = {"Content-Type: application/json"},
+                      .body = body,
+                      .direct = true,
+                      .connect_timeout = std::chrono::seconds(5)};
+  if (!token.empty()) request.headers.push_back("Authorization: Bearer " + token);
+  return HttpClient(std::chrono::seconds(30)).send(request);
 }
 
-const httplib::Response& expect_success(const httplib::Result& result, const HostPort& address) {
-  if (!result) {
+std::string body_of(const HttpReply& reply, const HostPort& address) {
+  if (!reply.complete()) {
     fail(Fault::kTransient, "{} gave no answer; see the log of the walferry there", address.text());
   }
-  if (result->status == 200) return *result;
-  if (result->status == 404 || !result->has_header("Cross-Origin-Resource-Policy")) {
+  if (reply.status == 200) return reply.body;
+  if (reply.status == 404 || !reply.headers.contains("cross-origin-resource-policy")) {
     fail(Fault::kConfig, "what listens on {} is not walferry; check `listen`", address.text());
   }
-  fail(result->status < 500 ? Fault::kConfig : Fault::kTransient, "{}", trim(result->body));
-}
-
-std::string post_json(const HostPort& address, const std::string& action, const std::string& body,
-                      const std::string& token) {
-  httplib::Headers headers;
-  if (!token.empty()) headers.emplace("Authorization", "Bearer " + token);
-  const httplib::Result result =
-      connect_to(address).Post("/api/" + action, headers, body, "application/json");
-  return expect_success(result, address).body;
+  fail(reply.status < 500 ? Fault::kConfig : Fault::kTransient, "{}", trim(reply.body));
 }
 
 }  // namespace
@@ -44,18 +39,18 @@ Client::Client(const std::string& listen) : address_(HostPort::parse(listen).val
 }
 
 std::optional<std::string> Client::status() const {
-  const httplib::Result result = connect_to(address_).Get("/api/status");
-  if (result.error() == httplib::Error::Connection) return std::nullopt;
-  return expect_success(result, address_).body;
+  const HttpReply reply = ask(address_, "status");
+  if (reply.failure == HttpReply::Failure::kUnreachable) return std::nullopt;
+  return body_of(reply, address_);
 }
 
 void Client::post(const std::string& action, const Subject& subject,
                   const std::string& token) const {
-  post_json(address_, action, subject_to_json(subject), token);
+  body_of(ask(address_, action, subject_to_json(subject), token), address_);
 }
 
 Flushed Client::flush(const FlushRequest& request, const std::string& token) const {
-  return flushed_from_json(post_json(address_, "flush", flush_request_to_json(request), token));
+  return flushed_from_json(body_of(ask(address_, "flush", flush_request_to_json(request), token), address_));
 }
 
 }  // namespace walferry::observe

@@ -73,7 +73,7 @@ class Listener::Server {
  public:
   Server(HostPort address, std::string token, Control& control)
       : address_(std::move(address)),
-        rules_{is_loopback(address_.host), std::move(token)},
+        rules_{address_.is_loopback(), std::move(token)},
         control_(&control) {
     configure();
     add_page_routes();

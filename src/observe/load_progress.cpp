@@ -1,6 +1,7 @@
 #include "observe/load_progress.h"
 
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <cmath>
@@ -37,11 +38,8 @@ std::string LoadProgress::Report::bar(std::size_t width) const {
   std::string text = fmt::format("[{}{}] {}  {}", std::string(filled, '#'),
                                  std::string(kCells - filled, '.'), figures(*this), what);
   // A line that wraps could not be erased. No character is wider than it has bytes.
-  while (!text.empty() && text.size() >= width) {
-    while ((text.back() & 0xc0) == 0x80) text.pop_back();
-    text.pop_back();
-  }
-  return text;
+  if (text.size() >= width) text.resize(std::max<std::size_t>(width, 1) - 1);
+  return text.substr(0, utf8::find_invalid(text));
 }
 
 std::optional<LoadProgress::Report> LoadProgress::update(std::chrono::steady_clock::time_point now,

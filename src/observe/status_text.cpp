@@ -1,11 +1,13 @@
 #include "observe/status_text.h"
 
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <vector>
 
 #include "config/units.h"
+#include "config/words.h"
 #include "observe/health.h"
 #include "observe/printable.h"
 
@@ -15,7 +17,7 @@ namespace {
 using Row = std::vector<std::string>;
 
 std::size_t characters(const std::string& text) {
-  return std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; });
+  return utf8::distance(text.begin(), text.end());
 }
 
 // `alignments` has < or > for each column.
@@ -79,9 +81,7 @@ Row table_row(const SourceStatus& source, const TableStatus& table) {
 std::string error_text(const std::string& subject, std::string_view error) {
   std::string text;
   while (!error.empty()) {
-    const std::string_view line = error.substr(0, error.find('\n'));
-    text += (text.empty() ? subject + ": " : "    ") + printable(line) + "\n";
-    error.remove_prefix(std::min(line.size() + 1, error.size()));
+    text += (text.empty() ? subject + ": " : "    ") + printable(take_until(error, "\n")) + "\n";
   }
   return text;
 }

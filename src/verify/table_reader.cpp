@@ -6,7 +6,6 @@
 #include <future>
 #include <mutex>
 #include <set>
-#include <thread>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -286,9 +285,9 @@ bool TableReader::await_writers(std::chrono::milliseconds limit) const {
   };
   const auto deadline = Clock::now() + limit;
   std::set<std::string> awaited = open_now();
-  for (auto pause = std::chrono::milliseconds(1); !awaited.empty() && Clock::now() < deadline;
-       pause = std::min(2 * pause, std::chrono::milliseconds(20))) {
-    std::this_thread::sleep_for(pause);
+  Backoff backoff(std::chrono::milliseconds(20), std::chrono::milliseconds(1));
+  while (!awaited.empty() && Clock::now() < deadline) {
+    backoff.pause();
     const std::set<std::string> open = open_now();
     std::erase_if(awaited, [&](const std::string& name) { return !open.contains(name); });
   }

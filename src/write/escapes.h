@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "destination/destination.h"
+#include "destination/alteration.h"
 
 namespace walferry {
 

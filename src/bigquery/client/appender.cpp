@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "bigquery/client/backoff.h"
 #include "bigquery/ddl/names.h"
 
 namespace walferry::bigquery {
@@ -78,7 +77,7 @@ void Appender::deliver(const TableName& table, const std::vector<Field>& fields,
   std::ranges::transform(requests, unstored.begin(), [](const Request& each) { return &each; });
   const auto started = std::chrono::steady_clock::now();
   bool refreshed = false;
-  for (Backoff backoff;;) {
+  for (Backoff backoff = kCallBackoff;;) {
     std::vector<const EncodedRows*> payloads(unstored.size());
     std::ranges::transform(unstored, payloads.begin(), [](auto* each) { return &each->rows; });
     const Identity identity = credentials_.identity();

@@ -1,18 +1,18 @@
 #include "bigquery/client/credentials.h"
 
+#include <absl/strings/escaping.h>
 #include <openssl/evp.h>
 #include <openssl/pem.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "bigquery/client/backoff.h"
-#include "bigquery/client/base64.h"
+#include "config/url.h"
+#include "config/words.h"
 
 namespace walferry::bigquery {
 namespace {
@@ -36,11 +36,6 @@ struct Grant {
   std::string quota_project;
 };
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 std::string text_in(const json& object, const char* key) {
   const auto found = object.find(key);
   return found != object.end() && found->is_string() ? found->get<std::string>() : "";
@@ -54,9 +49,9 @@ bool is_word(std::string_view text) {
 // Empty if there is none.
 std::string credentials_path(const BigQueryConfig& config) {
   if (!config.credentials_file.empty()) return config.credentials_file;
-  if (std::string path = variable("GOOGLE_APPLICATION_CREDENTIALS"); !path.empty()) return path;
-  std::string folder = variable("CLOUDSDK_CONFIG");
-  if (folder.empty()) folder = variable("HOME") + "/.config/gcloud";
+  if (std::string path = environment("GOOGLE_APPLICATION_CREDENTIALS"); !path.empty()) return path;
+  std::string folder = environment("CLOUDSDK_CONFIG");
+  if (folder.empty()) folder = environment("HOME") + "/.config/gcloud";
   const std::string path = folder + "/application_default_credentials.json";
   std::error_code ignored;
   return std::filesystem::exists(path, ignored) ? path : "";
@@ -105,7 +100,7 @@ class CredentialsFile {
   [[nodiscard]] std::string refresh_form() const {
     std::string form = "grant_type=refresh_token";
     for (const char* key : {"client_id", "client_secret", "refresh_token"}) {
-      form += fmt::format("&{}={}", key, url_encode(required(key)));
+      form += fmt::format("&{}={}", key, percent_encode(required(key)));
     }
     return form;
   }
@@ -118,10 +113,10 @@ class CredentialsFile {
                       {"aud", kGoogleTokenUrl},
                       {"iat", now},
                       {"exp", now + 3600}};
-    const std::string message = to_base64url(header.dump()) + "." + to_base64url(claims.dump());
+    const std::string message = absl::WebSafeBase64Escape(header.dump()) + "." + absl::WebSafeBase64Escape(claims.dump());
     return fmt::format("grant_type={}&assertion={}.{}",
-                       url_encode("urn:ietf:params:oauth:grant-type:jwt-bearer"), message,
-                       to_base64url(sign(message)));
+                       percent_encode("urn:ietf:params:oauth:grant-type:jwt-bearer"), message,
+                       absl::WebSafeBase64Escape(sign(message)));
   }
 
   [[nodiscard]] std::string sign(std::string_view message) const {
@@ -152,25 +147,25 @@ class CredentialsFile {
 };
 
 Grant metadata_grant() {
-  std::string host = variable("GCE_METADATA_HOST");
+  std::string host = environment("GCE_METADATA_HOST");
   if (host.empty()) host = "metadata.google.internal";
   return {"the metadata server at " + host,
-          {"GET",
-           "http://" + host + "/computeMetadata/v1/instance/service-accounts/default/token",
-           {"Metadata-Flavor: Google"},
-           "",
-           true}};
+          {.method = "GET",
+           .url = "http://" + host + "/computeMetadata/v1/instance/service-accounts/default/token",
+           .headers = {"Metadata-Flavor: Google"},
+           .direct = true,
+           .connect_timeout = std::chrono::seconds(3)}};
 }
 
 [[noreturn]] void fail_grant(const Grant& grant, const HttpReply& reply, bool worked_before) {
-  std::string why = reply.body;
-  if (reply.status != 0) {
+  std::string why = reply.error;
+  if (reply.complete()) {
     // Only the error's code is repeated: the rest could echo the request.
     const std::string code = text_in(json::parse(reply.body, nullptr, false), "error");
     why = fmt::format("HTTP {}{}{}", reply.status, code.empty() ? "" : " ", code.substr(0, 64));
   }
   // Outside Google's cloud there is no metadata server to wait for.
-  const bool absent = grant.request.local && reply.status == 0 && !worked_before;
+  const bool absent = grant.request.direct && !reply.complete() && !worked_before;
   if (reply.transient() && !absent) {
     fail(Fault::kTransient, "could not get a Google token with {}: {}", grant.origin, why);
   }
@@ -205,10 +200,10 @@ void Credentials::refresh() {
       path.empty() ? metadata_grant() : CredentialsFile(path).grant(config_.token_endpoint);
   // The metadata server can be silent in a pod's first seconds.
   const bool worked_before = !identity_.token.empty();
-  const auto patience = grant.request.local && !worked_before ? 3 * kBriefPatience : kBriefPatience;
+  const auto patience = grant.request.direct && !worked_before ? 3 * kBriefPatience : kBriefPatience;
   const Clock::time_point asked = Clock::now();
   HttpReply reply = http_.send(grant.request);
-  for (Backoff backoff;
+  for (Backoff backoff = kCallBackoff;
        reply.transient() && Clock::now() < asked + patience && backoff.pause(patience);) {
     reply = http_.send(grant.request);
   }

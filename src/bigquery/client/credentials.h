@@ -4,11 +4,17 @@
 #include <mutex>
 #include <string>
 
-#include "bigquery/client/http.h"
+#include "base/timing.h"
 #include "bigquery/client/storage_client.h"
 #include "config/config.h"
+#include "http/client.h"
 
 namespace walferry::bigquery {
+
+// For the attempts of one call to Google, which ride out a single hiccup. Longer outages are for
+// the pipeline to wait out.
+constexpr Backoff kCallBackoff(std::chrono::seconds(3), std::chrono::milliseconds(50));
+constexpr std::chrono::milliseconds kBriefPatience{1'000};
 
 // Finds Google credentials as Google's libraries do, and keeps an access token fresh. Thread-safe.
 class Credentials {

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/lease_check.h"
-#include "bigquery/client/backoff.h"
 #include "bigquery/encoding/value.h"
+#include "config/url.h"
 #include "model/values.h"
 
 namespace walferry::bigquery {
@@ -39,7 +39,7 @@ struct Refusal {
 
 // Some failures come with no body, or with a proxy's.
 Refusal refusal_in(const HttpReply& reply) {
-  if (reply.status == 0) return {"", reply.body};
+  if (!reply.complete()) return {"", reply.error};
   const json body = json::parse(reply.body, nullptr, false);
   const auto text_at = [&](const char* path) {
     const json::json_pointer pointer(path);
@@ -133,9 +133,9 @@ std::string visit_page(json& page, const std::function<void(ResultRow&)>& visit)
   const std::string token = page.value("pageToken", "");
   if (page.at("jobComplete").get<bool>() && token.empty()) return {};
   const json& job = page.at("jobReference");
-  return fmt::format("/queries/{}?location={}{}{}", url_encode(job.at("jobId").get<std::string>()),
-                     url_encode(job.at("location").get<std::string>()),
-                     token.empty() ? "" : "&pageToken=", url_encode(token));
+  return fmt::format("/queries/{}?location={}{}{}", percent_encode(job.at("jobId").get<std::string>()),
+                     percent_encode(job.at("location").get<std::string>()),
+                     token.empty() ? "" : "&pageToken=", percent_encode(token));
 }
 
 }  // namespace
@@ -150,7 +150,7 @@ Rest::Rest(std::string project, const DestinationConfig& config, HttpClient& htt
       credentials_(credentials) {
   if (base_url_.empty()) base_url_ = "https://bigquery.googleapis.com";
   if (base_url_.ends_with('/')) base_url_.pop_back();
-  base_url_ += "/bigquery/v2/projects/" + url_encode(project_);
+  base_url_ += "/bigquery/v2/projects/" + percent_encode(project_);
 }
 
 HttpReply Rest::call(const std::string& subject, HttpRequest request,
@@ -160,7 +160,7 @@ HttpReply Rest::call(const std::string& subject, HttpRequest request,
   const std::size_t own_headers = request.headers.size();
   const auto deadline = std::chrono::steady_clock::now() + timeout_;
   bool refreshed = false;
-  for (Backoff backoff;;) {
+  for (Backoff backoff = kCallBackoff;;) {
     const Identity identity = credentials_.identity();
     request.headers.resize(own_headers);
     request.headers.push_back("Authorization: Bearer " + identity.token);
@@ -186,7 +186,7 @@ HttpReply Rest::call(const std::string& subject, HttpRequest request,
 
 HttpRequest Rest::on_table(const char* method, const TableName& name, const json& body) const {
   return {method,
-          fmt::format("/datasets/{}/tables/{}", url_encode(name.space), url_encode(name.table)),
+          fmt::format("/datasets/{}/tables/{}", percent_encode(name.space), percent_encode(name.table)),
           {},
           body.is_null() ? "" : to_text(body)};
 }
@@ -210,7 +210,7 @@ bool Rest::insert(const TableName& name, json body) {
   body["tableReference"] = dataset;
   body["tableReference"]["tableId"] = name.table;
   const HttpRequest request{
-      "POST", fmt::format("/datasets/{}/tables", url_encode(name.space)), {}, to_text(body)};
+      "POST", fmt::format("/datasets/{}/tables", percent_encode(name.space)), {}, to_text(body)};
   HttpReply reply = call(name.text(), request, {kNotFound, kExists});
   if (reply.status == kNotFound) {
     json definition{{"datasetReference", dataset}};

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "bigquery/client/credentials.h"
-#include "bigquery/client/http.h"
 #include "bigquery/encoding/types.h"
 #include "config/config.h"
 

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/lease_check.h"
-#include "bigquery/client/backoff.h"
 #include "bigquery/ddl/layout.h"
 #include "bigquery/ddl/names.h"
 #include "bigquery/ddl/view_sql.h"
@@ -124,7 +123,7 @@ Catalog::Snapshot Catalog::recover(const TableName& view, std::vector<TableName>
 
 void Catalog::commit(const TableName& view, const std::vector<Request*>& requests,
                      std::vector<TableName>& created) {
-  for (Backoff backoff;;) {
+  for (Backoff backoff = kCallBackoff;;) {
     Snapshot before = recover(view, created);
     drop_discarded(before.manifest);
     before.manifest.discarded.clear();

@@ -10,7 +10,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "bigquery/encoding/utf8.h"
+#include "model/utf8.h"
 
 namespace walferry::bigquery {
 namespace {

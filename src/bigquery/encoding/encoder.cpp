@@ -2,7 +2,6 @@
 
 #include <google/protobuf/io/coded_stream.h>
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -17,7 +16,6 @@ namespace {
 
 using google::protobuf::io::CodedOutputStream;
 
-constexpr std::size_t kKeysPerAlteration = 5;
 constexpr std::uint64_t kVarint = 0;
 constexpr std::uint64_t kFixed64 = 1;
 constexpr std::uint64_t kDelimited = 2;
@@ -160,18 +158,14 @@ void RowEncoder::note(std::size_t slot, const RowBatch& rows, std::size_t row) {
   const std::string_view rule = pieces_[slot].rule;
   if (column.key) {
     const bool has_override = column.field.type.scalar != Scalar::kString;
-    fail(Fault::kRejected, "{}: the key {} does not fit BigQuery's {} (it would be: {}); {}",
+    const std::string message =
+        fmt::format("{}: the key {} does not fit BigQuery's {} (it would be: {}); {}",
          spec_.name.text(), describe_key(spec_, rows, row), type_name(column.field.type), rule,
          has_override ? fmt::format(R"(set column_types = {{ "{}" = "STRING" }})", name)
                       : "change that key in the source");
+    throw Error(Fault::kRejected, message).as_final();
   }
-  auto found = std::ranges::find_if(alterations_, [&](const Alteration& alteration) {
-    return alteration.column == name && alteration.rule == rule;
-  });
-  if (found == alterations_.end()) found = alterations_.insert(found, {name, std::string(rule)});
-  ++found->count;
-  if (found->keys.size() < kKeysPerAlteration)
-    found->keys.push_back(describe_key(spec_, rows, row));
+  count_alteration(alterations_, rule, spec_, rows, row, slot);
 }
 
 }  // namespace walferry::bigquery

@@ -40,7 +40,7 @@ class RowEncoder {
   // Both must outlive the encoder.
   RowEncoder(const TableSpec& spec, const RowFormat& format) : spec_(spec), format_(format) {}
 
-  // Appends the row as a CDC change. Throws kRejected for a key that cannot be stored exactly.
+  // Appends the row as a CDC change. A key that cannot be stored exactly is a final kRejected.
   void encode(const RowBatch& rows, std::size_t row, std::string& out);
   [[nodiscard]] RowDigest digest(const RowBatch& rows, std::size_t row);
 

@@ -1,13 +1,14 @@
 #include "bigquery/encoding/value.h"
 
+#include <absl/strings/escaping.h>
+
 #include <algorithm>
 #include <limits>
 
 #include "base/error.h"
-#include "bigquery/client/base64.h"
 #include "bigquery/encoding/json_value.h"
 #include "bigquery/ddl/names.h"
-#include "bigquery/encoding/utf8.h"
+#include "model/utf8.h"
 #include "model/values.h"
 
 namespace walferry::bigquery {
@@ -72,8 +73,8 @@ Value to_time(std::string_view text, std::string& scratch) {
 }
 
 Value to_string(std::string_view text, std::string& scratch) {
-  if (is_utf8(text)) return {text};
-  scratch = repair_utf8(text);
+  if (is_ascii(text) || utf8::is_valid(text)) return {text};
+  scratch = replace_bytes(text, [](char32_t) { return true; }, [](char) { return "\uFFFD"; });
   return {scratch, "invalid UTF-8 replaced with U+FFFD"};
 }
 
@@ -150,7 +151,10 @@ std::optional<std::string> sql_constant(FieldType type, const Type& source, std:
 }
 
 std::string postgres_text(Scalar scalar, std::string cell) {
-  if (scalar == Scalar::kBytes) return values::format_bytes(from_base64(cell));
+  if (std::string bytes; scalar == Scalar::kBytes) {
+    if (absl::Base64Unescape(cell, &bytes)) return values::format_bytes(bytes);
+    fail(Fault::kRejected, "BigQuery sent BYTES that are not base64");
+  }
   if (scalar == Scalar::kTimestamp) return values::format_timestamp(integer_cell(cell), true);
   if (scalar == Scalar::kDateTime) std::ranges::replace(cell, 'T', ' ');
   return cell;

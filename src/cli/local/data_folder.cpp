@@ -15,7 +15,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "clickhouse/client/endpoint.h"
+#include "config/url.h"
 
 namespace walferry::cli {
 namespace {
@@ -145,7 +145,7 @@ std::string url_with_login(const ServerAddress& server, const fs::path& folder) 
   std::string url = server.url;
   if (server.has_password) {
     url.insert(url.find("//") + 2,
-               fmt::format("default:{}@", clickhouse::percent_encode(read_password(folder))));
+               fmt::format("default:{}@", percent_encode(read_password(folder))));
   }
   return url;
 }

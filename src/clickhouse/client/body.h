@@ -1,19 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <string>
 #include <string_view>
 #include <utility>
 
-namespace walferry::clickhouse {
+#include "http/client.h"
 
-// A request's content, made piece by piece as it is sent.
-class Body {
- public:
-  virtual ~Body() = default;
-  // Empty at the end. A piece lasts until the next call.
-  [[nodiscard]] virtual std::string_view next() = 0;
-};
+namespace walferry::clickhouse {
 
 class TextBody final : public Body {
  public:

@@ -9,11 +9,9 @@
 namespace walferry::clickhouse {
 
 Cluster::Cluster(const DestinationConfig& config) : config_(config.clickhouse) {
-  servers_.push_back(
-      std::make_unique<Server>(parse_endpoint(config.url, "destination.url"), config));
+  servers_.push_back(std::make_unique<Server>(config.url, config));
   for (const std::string& url : config_.cluster_urls) {
-    servers_.push_back(
-        std::make_unique<Server>(parse_endpoint(url, "destination.cluster_urls"), config));
+    servers_.push_back(std::make_unique<Server>(url, config));
     nodes_.push_back({.server = servers_.back().get()});
   }
   if (nodes_.empty())

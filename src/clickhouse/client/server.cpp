@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/lease_check.h"
+#include "clickhouse/client/errors.h"
 #include "clickhouse/encoding/binary.h"
 #include "model/values.h"
 
@@ -68,11 +69,45 @@ void add_read_settings(Settings& settings, const std::string& heartbeat_ms) {
   settings.emplace_back("http_headers_progress_interval_ms", heartbeat_ms);
 }
 
+int exception_code(const HttpReply& reply) {
+  const auto found = reply.headers.find("x-clickhouse-exception-code");
+  return found == reply.headers.end() ? 0 : values::parse_number<int>(found->second).value_or(0);
+}
+
+// Some other server's 200 must not count as a stored insert.
+bool is_accepted(const HttpReply& reply) {
+  return reply.status == 200 && exception_code(reply) == 0 &&
+         (reply.headers.contains("x-clickhouse-summary") ||
+          reply.headers.contains("x-clickhouse-query-id"));
+}
+
+[[noreturn]] void fail_transport(const HttpReply& reply, const std::string& address) {
+  switch (reply.failure) {
+    case HttpReply::Failure::kTimeout:
+      fail(Fault::kTransient, "ClickHouse at {} timed out: {}", address, reply.error);
+    case HttpReply::Failure::kUnanswered:
+      fail(Fault::kTransient, "ClickHouse at {} closed the connection without an answer", address);
+    case HttpReply::Failure::kNotTls:
+      fail(Fault::kConfig,
+           "no TLS connection to ClickHouse at {}: {}; this port does not speak TLS, so write "
+           "http:// or name the HTTPS port", address, reply.error);
+    case HttpReply::Failure::kUntrusted:
+      fail(Fault::kConfig,
+           "no TLS connection to ClickHouse at {}: {}; use the host name in the server's "
+           "certificate, and set destination.ca_file to the PEM file of the authority that signed it",
+           address, reply.error);
+    case HttpReply::Failure::kNotHttp: throw classify({}, address);
+    default: fail(Fault::kTransient, "cannot reach ClickHouse at {}: {}", address, reply.error);
+  }
+}
+
 }  // namespace
 
-Server::Server(Endpoint endpoint, const DestinationConfig& config)
-    : http_(std::move(endpoint), {.timeout = config.timeout, .ca_file = config.clickhouse.ca_file}),
-      compress_(config.clickhouse.compress.value_or(!http_.endpoint().loopback)),
+Server::Server(std::string_view url, const DestinationConfig& config)
+    : url_(clickhouse_url(url)),
+      address_(url_.origin()),
+      http_(config.timeout, config.clickhouse.ca_file),
+      compress_(config.clickhouse.compress.value_or(!url_.server.is_loopback())),
       heartbeat_ms_(std::to_string(config.timeout.count() / 3)) {}
 
 void Server::probe() {
@@ -111,7 +146,7 @@ bool Server::affirms(std::string_view statement) {
 void Server::stream(std::string_view query, const Sink& sink, Settings settings) {
   add_read_settings(settings, heartbeat_ms_);
   TextBody body(query);
-  http_.post({.parameters = parameters(settings), .body = &body, .sink = sink});
+  post(parameters(settings), body, sink);
 }
 
 void Server::execute(std::string_view statement, Settings settings) {
@@ -121,7 +156,7 @@ void Server::execute(std::string_view statement, Settings settings) {
                                    {"distributed_ddl_output_mode", "throw"}});
   TextBody body(statement);
   LeaseCheck::pass();
-  http_.post({.parameters = parameters(settings) + "wait_end_of_query=1", .body = &body});
+  post(parameters(settings) + "wait_end_of_query=1", body, {});
 }
 
 void Server::insert(Body& body, Settings settings) {
@@ -135,9 +170,39 @@ void Server::insert(Body& body, Settings settings) {
                                    {"max_partitions_per_insert_block", "0"}});
   // One part is one thread's work, and handing its blocks between threads adds a tenth to that.
   settings.emplace_back("max_threads", "1");
-  http_.post({.parameters = parameters(settings) + "wait_end_of_query=1",
-              .body = &body,
-              .compress = compress_});
+  const std::unique_ptr<Body> compressed = compress_ ? compress(body) : nullptr;
+  post(parameters(settings) + "wait_end_of_query=1", compress_ ? *compressed : body, {}, compress_);
+}
+
+void Server::post(const std::string& parameters, Body& body, const Sink& sink, bool compressed) {
+  constexpr std::size_t kKeptBytes = std::size_t{32} << 10;
+  HttpRequest request{.method = "POST",
+                      .url = address_ + url_.path + "?" + parameters,
+                      .headers = {"Content-Type: application/octet-stream"},
+                      .direct = url_.server.is_loopback(),
+                      .user = url_.user,
+                      .password = url_.password};
+  if (compressed) request.headers.emplace_back("Content-Encoding: zstd");
+  // Where an error's text would be: the start of a refusal, or the end of an accepted answer.
+  std::string kept;
+  const HttpReply reply =
+      http_.stream(request, body, [&](const HttpReply& head, std::string_view piece) {
+        if (!is_accepted(head)) {
+          if (kept.size() < kKeptBytes) kept += piece;
+          return;
+        }
+        if (kept.size() > 2 * kKeptBytes) kept.erase(0, kept.size() - kKeptBytes);
+        kept += piece;
+        if (sink) sink(piece);
+      });
+  // After a 200 header, the server reports an error by appending it and breaking the connection.
+  // Where no data is expected, an appended error is enough.
+  const bool failed_late = (!reply.complete() || !sink) && holds_exception(kept);
+  // A 200 that broke off may have done so before the headers that mark it as ClickHouse's.
+  const bool refused =
+      reply.status != 0 && !is_accepted(reply) && (reply.complete() || reply.status != 200);
+  if (failed_late || refused) throw classify({reply.status, exception_code(reply), kept}, address_);
+  if (!reply.complete()) fail_transport(reply, address_);
 }
 
 std::string Server::parameters(const Settings& settings) {
@@ -156,9 +221,7 @@ std::string Server::parameters(const Settings& settings) {
 std::string Server::ask(std::string_view query, const std::string& parameters) {
   TextBody body(query);
   std::string answer;
-  http_.post({.parameters = parameters, .body = &body, .sink = [&](std::string_view piece) {
-                answer += piece;
-              }});
+  post(parameters, body, [&](std::string_view piece) { answer += piece; });
   return answer;
 }
 

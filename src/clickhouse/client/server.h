@@ -8,19 +8,22 @@
 #include <utility>
 #include <vector>
 
-#include "clickhouse/client/http.h"
+#include "clickhouse/client/body.h"
 #include "clickhouse/encoding/types.h"
 #include "config/config.h"
+#include "config/url.h"
 
 namespace walferry::clickhouse {
 
 using Row = std::vector<std::string>;
 using Settings = std::vector<std::pair<std::string_view, std::string>>;
+// Takes an answer piece by piece.
+using Sink = std::function<void(std::string_view)>;
 
 constexpr std::string_view kTimeSetting = "enable_time_time64_type";
 
-// Runs statements on one server. Settings that the server is too old to know are left out.
-// Thread-safe.
+// Runs statements on one server. Settings that the server is too old to know are left out. No
+// statement is ever sent twice. Thread-safe.
 class Server {
  public:
   struct Facts {
@@ -30,9 +33,10 @@ class Server {
     bool forbids_fsync = false;
   };
 
-  Server(Endpoint endpoint, const DestinationConfig& config);
+  Server(std::string_view url, const DestinationConfig& config);
 
-  [[nodiscard]] const std::string& address() const { return http_.endpoint().address; }
+  // scheme://host:port, which is safe to print.
+  [[nodiscard]] const std::string& address() const { return address_; }
   // Asks the server now, and throws kConfig if it is too old.
   void probe();
   // As of the first probe that succeeded.
@@ -50,10 +54,14 @@ class Server {
   void insert(Body& body, Settings settings);
 
  private:
+  // Returns only if ClickHouse itself reported success. `sink` may be empty.
+  void post(const std::string& parameters, Body& body, const Sink& sink, bool compressed = false);
   [[nodiscard]] std::string parameters(const Settings& settings);
   [[nodiscard]] std::string ask(std::string_view query, const std::string& parameters);
   [[nodiscard]] std::vector<Row> fetch(std::string_view query, const std::string& parameters);
 
+  HttpUrl url_;
+  std::string address_;
   HttpClient http_;
   bool compress_;
   std::string heartbeat_ms_;

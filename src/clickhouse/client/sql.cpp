@@ -1,6 +1,6 @@
 #include "clickhouse/client/sql.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <random>
@@ -45,12 +45,7 @@ std::string version_number(Version version) {
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string out;
-  for (const std::string& part : parts) {
-    if (&part != parts.data()) out += separator;
-    out += part;
-  }
-  return out;
+  return fmt::format("{}", fmt::join(parts, separator));
 }
 
 std::string identifiers(const std::vector<std::string>& names) {

@@ -13,7 +13,6 @@ namespace {
 constexpr std::size_t kBlockRows = 8192;
 constexpr std::size_t kBlockBytes = std::size_t{1} << 20;
 constexpr std::size_t kLargeValue = std::size_t{64} << 10;
-constexpr std::size_t kSampleKeys = 5;
 
 }  // namespace
 
@@ -190,19 +189,14 @@ void BlockEncoder::note(Loss loss, std::size_t row, std::size_t column) {
 
   const std::string& name = spec.columns[column].name;
   const StoredType& type = target_->codecs()[column].type();
-  std::string rule = describe_loss(loss, type);
   if (in_key) {
-    fail(Fault::kRejected,
-         "{}: the key {} cannot be stored exactly in column \"{}\" of type {}, and two rows could "
-         "become one; set column_types = {{ \"{}\" = \"String\" }} for this table",
-         spec.name.text(), describe_key(spec, *rows_, row), name, type.text(), name);
+    const std::string message = fmt::format(
+        "{}: the key {} cannot be stored exactly in column \"{}\" of type {}, and two rows could "
+        "become one; set column_types = {{ \"{}\" = \"String\" }} for this table",
+        spec.name.text(), describe_key(spec, *rows_, row), name, type.text(), name);
+    throw Error(Fault::kRejected, message).as_final();
   }
-  std::vector<Alteration>& all = *alterations_;
-  auto found = std::ranges::find_if(
-      all, [&](const Alteration& other) { return other.column == name && other.rule == rule; });
-  if (found == all.end()) found = all.insert(found, {.column = name, .rule = std::move(rule)});
-  ++found->count;
-  if (found->keys.size() < kSampleKeys) found->keys.push_back(describe_key(spec, *rows_, row));
+  count_alteration(*alterations_, describe_loss(loss, type), spec, *rows_, row, column);
 }
 
 }  // namespace walferry::clickhouse

@@ -23,7 +23,7 @@ void put_block_size(std::string& out, const TableSpec& spec, std::size_t rows);
 class BlockEncoder {
  public:
   // Takes rows from `begin` on, and gives the first that it has left. Adds to `alterations`. Throws
-  // kRejected for a key that cannot be stored exactly.
+  // a final kRejected for a key that cannot be stored exactly.
   [[nodiscard]] std::size_t encode(const TableTarget& target, const RowBatch& rows,
                                    std::size_t begin, std::vector<Alteration>& alterations);
   // The next piece of what was encoded; empty at the end. It lasts until the next call.

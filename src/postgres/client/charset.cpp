@@ -9,6 +9,7 @@
 namespace walferry::postgres {
 namespace {
 
+constexpr char32_t kEscapeBase = 0xF0000;
 // In UTF-8, U+F0080 to U+F00FF are these two bytes, then 0x82 or 0x83, and one more.
 constexpr std::string_view kEscapeStart = "\xF3\xB0";
 constexpr std::size_t kEscapeSize = 4;
@@ -23,16 +24,11 @@ bool starts_with_escape(std::string_view text) {
 }
 
 void escape(std::string_view bytes, std::string& out) {
-  for (const unsigned char byte : bytes) {
-    out += kEscapeStart;
-    out += static_cast<char>(0x80U | (byte >> 6U));
-    out += static_cast<char>(0x80U | (byte & 0x3FU));
-  }
+  for (const unsigned char byte : bytes) utf8::append(kEscapeBase + byte, out);
 }
 
 char unescape(std::string_view text) {
-  const auto bits = [&](std::size_t at) { return static_cast<unsigned char>(text[at]) & 0x3FU; };
-  return static_cast<char>((bits(2) << 6U) | bits(3));
+  return static_cast<char>(utf8::peek_next(text.begin(), text.end()) - kEscapeBase);
 }
 
 std::uint32_t number_of(std::string_view character) {
