@@ -7,14 +7,14 @@
 #include "base/error.h"
 #include "base/timing.h"
 #include "check/known_gap.h"
-#include "pipeline/slot_watch.h"
 #include "plan/source_endpoint.h"
-#include "state/state_format.h"
-#include "state/state_store.h"
 #include "postgres/catalog/server.h"
 #include "postgres/catalog/slot_owner.h"
+#include "state/state_format.h"
+#include "state/state_store.h"
+#include "status/source_monitor.h"
 
-namespace walferry::inspect {
+namespace walferry::admin {
 namespace {
 
 // The lock of a process that has just ended lingers for a moment.
@@ -31,14 +31,13 @@ void add_load_progress(const LoadState& load, TableStatus& table) {
   }
 }
 
-TableStatus table_status(const TableRecord& replica, const Requests& requests, bool flows) {
-  TableStatus table{replica.source_table, replica.spec.name, replica.spec.record_source};
-  if (replica.stale || requests.resync_all ||
-      requests.resync_tables.contains(replica.source_table)) {
+TableStatus table_status(const TableRecord& stored, const Requests& requests, bool flows) {
+  TableStatus table{stored.source_table, stored.spec.name, stored.spec.record_source};
+  if (stored.stale || requests.resync_all || requests.resync_tables.contains(stored.source_table)) {
     table.state = TableState::kWaiting;
-  } else if (replica.load) {
-    table.state = replica.load->reload ? TableState::kReloading : TableState::kLoading;
-    add_load_progress(*replica.load, table);
+  } else if (stored.load) {
+    table.state = stored.load->reload ? TableState::kReloading : TableState::kLoading;
+    add_load_progress(*stored.load, table);
   } else {
     table.state = flows ? TableState::kStreaming : TableState::kLoaded;
   }
@@ -47,8 +46,8 @@ TableStatus table_status(const TableRecord& replica, const Requests& requests, b
 
 void add_record(const SourceRecord& record, SourceStatus& status) {
   const bool flows = status.state == SourceState::kRunning;
-  for (const auto& [key, replica] : record.tables) {
-    status.tables.push_back(table_status(replica, record.requests, flows));
+  for (const auto& [key, stored] : record.tables) {
+    status.tables.push_back(table_status(stored, record.requests, flows));
   }
   if (record.requests.paused) status.state = SourceState::kPaused;
   if (!record.checkpoint) return;
@@ -71,7 +70,7 @@ SourceStatus source_status(const Config& config, const SourceSetup& setup,
     const std::optional<postgres::Slot> slot = postgres::read_slot(source, setup.slot());
     status.slot = status_of(slot);
     if (slot && slot->active) status.state = SourceState::kRunning;
-    if (const auto gap = record ? known_gap(setup, *record, slot) : std::nullopt) {
+    if (const auto gap = record ? check::known_gap(setup, *record, slot) : std::nullopt) {
       status.error = gap->text;
     }
   } catch (const Error& error) {
@@ -83,12 +82,12 @@ SourceStatus source_status(const Config& config, const SourceSetup& setup,
 
 }  // namespace
 
-SourceRecord read_record(Destination& destination, const SourceSetup& setup) {
+SourceRecord read_record(StateStorage& destination, const SourceSetup& setup) {
   StateWriter writer(destination);
   return std::move(StateStore(writer, setup).record());
 }
 
-PipelineStatus stored_status(const Config& config, Destination* destination) {
+PipelineStatus stored_status(const Config& config, StateStorage* destination) {
   PipelineStatus status{config.name};
   std::vector<std::future<SourceStatus>> sources;
   for (const SourceConfig& source : config.sources) {
@@ -120,7 +119,7 @@ std::unique_ptr<postgres::Connection> lock_source(const Config& config, const So
   return source;
 }
 
-void change_requests(const Config& config, const SourceConfig& source, Destination& destination,
+void change_requests(const Config& config, const SourceConfig& source, StateStorage& destination,
                      const std::function<void(Requests&)>& change) {
   const SourceSetup setup = SourceSetup::of(config, source);
   const auto lock = lock_source(config, setup);
@@ -136,4 +135,4 @@ void change_requests(const Config& config, const SourceConfig& source, Destinati
   if (requests != store.record().requests) store.write({encode_state(setup.slot(), requests)});
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::admin

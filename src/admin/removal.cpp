@@ -1,12 +1,12 @@
 #include "admin/removal.h"
 
-#include "base/error.h"
 #include "admin/offline.h"
-#include "state/state_store.h"
+#include "base/error.h"
 #include "postgres/catalog/publication.h"
 #include "postgres/replication/slot.h"
+#include "state/state_store.h"
 
-namespace walferry::inspect {
+namespace walferry::admin {
 namespace {
 
 // Null for a server that is said to be gone, and is.
@@ -23,7 +23,7 @@ std::unique_ptr<postgres::Connection> take_over(const Config& config, const Remo
   return source;
 }
 
-void erase_progress(const SourceSetup& setup, Destination& destination) {
+void erase_progress(const SourceSetup& setup, StateStorage& destination) {
   StateWriter writer(destination);
   StateStore store(writer, setup);
   std::vector<StateEntry> entries;
@@ -42,7 +42,7 @@ std::vector<std::string> Removal::items() const {
   return items;
 }
 
-Removal plan_removal(const Config& config, const SourceConfig& source, Destination* destination,
+Removal plan_removal(const Config& config, const SourceConfig& source, StateStorage* destination,
                      bool progress_only) {
   Removal removal{SourceSetup::of(config, source), progress_only};
   const std::string name = removal.setup.slot();
@@ -72,7 +72,7 @@ Removal plan_removal(const Config& config, const SourceConfig& source, Destinati
   return removal;
 }
 
-void remove(const Config& config, const Removal& removal, Destination* destination) {
+void remove(const Config& config, const Removal& removal, StateStorage* destination) {
   const auto source = take_over(config, removal);
   const std::string name = removal.setup.slot();
   // The slot goes first: it is what can harm the source.
@@ -87,4 +87,4 @@ void remove(const Config& config, const Removal& removal, Destination* destinati
   }
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::admin

@@ -7,7 +7,7 @@
 #include "destination/destination.h"
 #include "plan/selection.h"
 
-namespace walferry::inspect {
+namespace walferry::admin {
 
 // What walferry has made for one source, apart from the copies.
 struct Removal {
@@ -25,7 +25,7 @@ struct Removal {
 // A null destination is not asked. Both of these throw kTransient while the source is being
 // replicated.
 [[nodiscard]] Removal plan_removal(const Config& config, const SourceConfig& source,
-                                   Destination* destination, bool progress_only);
-void remove(const Config& config, const Removal& removal, Destination* destination);
+                                   StateStorage* destination, bool progress_only);
+void remove(const Config& config, const Removal& removal, StateStorage* destination);
 
-}  // namespace walferry::inspect
+}  // namespace walferry::admin

@@ -5,13 +5,13 @@
 #include <set>
 
 #include "check/known_gap.h"
-#include "check/server_checks.h"
 #include "check/leftovers.h"
+#include "check/server_checks.h"
 #include "postgres/catalog/publication.h"
-#include "postgres/replication/slot.h"
 #include "postgres/client/sql.h"
+#include "postgres/replication/slot.h"
 
-namespace walferry::inspect {
+namespace walferry::check {
 namespace {
 
 using Severity = Finding::Severity;
@@ -148,7 +148,7 @@ std::size_t Checkup::problems() const {
   return std::ranges::count_if(findings, is_problem);
 }
 
-Checkup check(const Config& config, Destination* destination, std::string destination_error) {
+Checkup examine(const Config& config, Destination* destination, std::string destination_error) {
   std::optional<Preflight> flight;
   std::vector<std::string> leftovers;
   try {
@@ -188,4 +188,4 @@ Checkup check(const Config& config, Destination* destination, std::string destin
   return result;
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::check

@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "check/preflight.h"
 #include "config/config.h"
 #include "destination/destination.h"
-#include "check/preflight.h"
 
 // All that `check` finds. Nothing here changes either side.
-namespace walferry::inspect {
+namespace walferry::check {
 
 struct SourcePlan {
   std::string name;
@@ -27,7 +27,11 @@ struct Checkup {
 };
 
 // With a null destination, `destination_error` says why there is none.
-[[nodiscard]] Checkup check(const Config& config, Destination* destination,
-                            std::string destination_error);
+[[nodiscard]] Checkup examine(const Config& config, Destination* destination,
+                              std::string destination_error);
 
-}  // namespace walferry::inspect
+// With `plan` the text is SQL, and the findings are its comments.
+[[nodiscard]] std::string checkup_text(const Checkup& checkup, bool plan);
+[[nodiscard]] std::string checkup_json(const Checkup& checkup, bool plan);
+
+}  // namespace walferry::check

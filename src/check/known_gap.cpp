@@ -4,7 +4,7 @@
 
 #include "recovery/lineage.h"
 
-namespace walferry::inspect {
+namespace walferry::check {
 
 std::optional<KnownGap> known_gap(const SourceSetup& setup, const SourceRecord& record,
                                   const std::optional<postgres::Slot>& slot) {
@@ -26,4 +26,4 @@ std::optional<KnownGap> known_gap(const SourceSetup& setup, const SourceRecord& 
   }
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::check

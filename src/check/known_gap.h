@@ -4,10 +4,10 @@
 #include <string>
 
 #include "plan/selection.h"
-#include "state/record.h"
 #include "postgres/replication/slot.h"
+#include "state/record.h"
 
-namespace walferry::inspect {
+namespace walferry::check {
 
 struct KnownGap {
   std::string text;  // With what to do.
@@ -20,4 +20,4 @@ struct KnownGap {
                                                 const SourceRecord& record,
                                                 const std::optional<postgres::Slot>& slot);
 
-}  // namespace walferry::inspect
+}  // namespace walferry::check

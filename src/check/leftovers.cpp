@@ -12,7 +12,7 @@ namespace walferry {
 namespace {
 
 // A slot's name can start like ours and be another configuration's. Its tables say whose it is.
-std::vector<std::string> recorded_slots(const Config& config, Destination& destination) {
+std::vector<std::string> recorded_slots(const Config& config, StateStorage& destination) {
   std::map<std::string, SourceRecord> records;
   for (const StateEntry& entry : destination.read_state(slot_prefix(config.name))) {
     const std::string slot = entry.key.substr(0, entry.key.find('/'));
@@ -22,8 +22,8 @@ std::vector<std::string> recorded_slots(const Config& config, Destination& desti
       log::debug("{}", error.what());
     }
   }
-  const auto is_ours = [&](const auto& replica) {
-    return replica.second.spec.owner.starts_with(config.name + "/");
+  const auto is_ours = [&](const auto& stored) {
+    return stored.second.spec.owner.starts_with(config.name + "/");
   };
   std::vector<std::string> slots;
   for (const auto& [slot, record] : records) {
@@ -35,7 +35,7 @@ std::vector<std::string> recorded_slots(const Config& config, Destination& desti
 }  // namespace
 
 std::vector<std::string> leftover_slots(const Config& config, const Preflight& seen,
-                                        Destination* destination) {
+                                        StateStorage* destination) {
   std::set<std::string> accounted_for;
   for (const Survey& survey : seen.sources) {
     if (survey.setup.streams()) accounted_for.insert(survey.setup.slot());
@@ -51,7 +51,8 @@ std::vector<std::string> leftover_slots(const Config& config, const Preflight& s
           "configuration that made it, or SELECT pg_drop_replication_slot('{0}')",
           slot, survey.setup.source.name));
     }
-    // Its database was looked at, so its old progress has nothing more to tell.
+    // If this source has a slot from an earlier mode, the loop above has seen it. Stored progress
+    // is a hint only for slots in databases that were not looked at.
     accounted_for.insert(survey.setup.slot());
   }
   if (destination == nullptr || std::ranges::none_of(seen.sources, &Survey::has_run)) {

@@ -7,7 +7,7 @@
 #include "config/url.h"
 #include "config/words.h"
 
-namespace walferry::inspect {
+namespace walferry::check {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
@@ -97,4 +97,4 @@ std::string without_passwords(std::string_view url, const std::string& prefix,
   return url.find("://") < url.find('=') ? hider.in_url(url) : hider.in_keywords(url);
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::check

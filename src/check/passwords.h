@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace walferry::inspect {
+namespace walferry::check {
 
 // A URL or a libpq keyword string as the user wrote it, with ${<prefix>_PASSWORD} in the place of
 // its password, and likewise for libpq's other secrets. Adds the variables to `variables`. A
@@ -12,4 +12,4 @@ namespace walferry::inspect {
 [[nodiscard]] std::string without_passwords(std::string_view url, const std::string& prefix,
                                             std::set<std::string>& variables);
 
-}  // namespace walferry::inspect
+}  // namespace walferry::check

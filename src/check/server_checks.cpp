@@ -1,8 +1,10 @@
 #include "check/server_checks.h"
 
+#include <functional>
+
 #include "postgres/client/sql.h"
 
-namespace walferry::inspect {
+namespace walferry::check {
 namespace {
 
 using Severity = Finding::Severity;
@@ -19,91 +21,50 @@ constexpr const char* kFacts = R"(
     current_setting('synchronized_standby_slots', true)
   FROM pg_roles WHERE rolname = current_user)";
 
-class ServerCheck {
- public:
-  ServerCheck(const SourceSetup& setup, const postgres::ServerInfo& server,
-              const ServerFacts& facts)
-      : setup_(setup), server_(server), facts_(facts) {}
+// Takes a finding's severity and text.
+using AddFinding = std::function<void(Severity, std::string)>;
 
-  std::vector<Finding> run(Needs needs) {
-    check_room(needs);
-    check_wal_limit();
-    if (server_.standby) {
-      check_standby();
-    } else if (facts_.has_standbys || postgres::names_several_hosts(setup_.source.url)) {
-      check_failover();
-    }
-    return std::move(findings_);
+// The preflight has tried the role and counted one slot, unless wal_level stopped it.
+void check_room(const postgres::ServerInfo& server, const ServerFacts& facts, Needs needs,
+                const AddFinding& add) {
+  const bool tried = server.wal_level == "logical";
+  if (!tried && !facts.may_replicate) {
+    add(Severity::kFatal, fmt::format("the role may not replicate; run ALTER ROLE {} REPLICATION",
+                                      postgres::quote_name(server.user)));
   }
-
- private:
-  void add(Severity severity, std::string text) {
-    findings_.push_back({severity, Fault::kConfig, setup_.source.name, std::move(text)});
+  if (needs.slots > server.free_slots && (!tried || server.free_slots > 0)) {
+    add(Severity::kFatal,
+        fmt::format("the server has {} free replication slots and needs {}; drop one that is "
+                    "unused, or raise max_replication_slots and restart PostgreSQL",
+                    server.free_slots, needs.slots));
   }
-
-  // The preflight has tried the role and counted one slot, unless wal_level stopped it.
-  void check_room(Needs needs) {
-    const bool tried = server_.wal_level == "logical";
-    if (!tried && !facts_.may_replicate) {
-      add(Severity::kFatal, fmt::format("the role may not replicate; run ALTER ROLE {} REPLICATION",
-                                        postgres::quote_name(server_.user)));
-    }
-    if (needs.slots > server_.free_slots && (!tried || server_.free_slots > 0)) {
-      add(Severity::kFatal,
-          fmt::format("the server has {} free replication slots and needs {}; drop one that is "
-                      "unused, or raise max_replication_slots and restart PostgreSQL",
-                      server_.free_slots, needs.slots));
-    }
-    if (needs.senders > facts_.free_senders) {
-      add(Severity::kFatal,
-          fmt::format("the server has {} free WAL senders and needs {}; raise max_wal_senders and "
-                      "restart PostgreSQL",
-                      facts_.free_senders, needs.senders));
-    }
+  if (needs.senders > facts.free_senders) {
+    add(Severity::kFatal,
+        fmt::format("the server has {} free WAL senders and needs {}; raise max_wal_senders and "
+                    "restart PostgreSQL",
+                    facts.free_senders, needs.senders));
   }
+}
 
-  void check_wal_limit() {
-    if (!facts_.unlimited_wal) return;
+void check_failover(const ServerFacts& facts, const AddFinding& add) {
+  if (facts.version < 170000) {
     add(Severity::kNotice,
-        "max_slot_wal_keep_size is unlimited, so the slot can fill the server's disk while "
-        "walferry is down; with a size that the disk can spare, run ALTER SYSTEM SET "
-        "max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();");
+        "before PostgreSQL 17 a slot does not survive a failover, so every table must then be "
+        "loaded again; set on_gap = \"reload\" for that to happen by itself");
+    return;
   }
-
-  void check_standby() {
-    if (facts_.version >= 160000 && !facts_.standby_feedback) {
-      add(Severity::kNotice,
-          "the source is a standby without hot_standby_feedback, so the primary's vacuum can "
-          "invalidate the slot; run ALTER SYSTEM SET hot_standby_feedback = on; SELECT "
-          "pg_reload_conf();");
-    }
-  }
-
-  void check_failover() {
-    if (facts_.version < 170000) {
-      add(Severity::kNotice,
-          "before PostgreSQL 17 a slot does not survive a failover, so every table must then be "
-          "loaded again; set on_gap = \"reload\" for that to happen by itself");
-      return;
-    }
-    if (facts_.synchronized_standby_slots.empty()) {
-      add(Severity::kNotice,
-          "synchronized_standby_slots is empty, so the copy can get ahead of a standby and need a "
-          "reload after a failover; on the primary, run ALTER SYSTEM SET "
-          "synchronized_standby_slots = '<the standbys' physical slots>'; SELECT "
-          "pg_reload_conf();");
-    }
+  if (facts.synchronized_standby_slots.empty()) {
     add(Severity::kNotice,
-        "the slot survives a failover only to a standby that has sync_replication_slots = on, "
-        "hot_standby_feedback = on, a primary_slot_name, and dbname in its primary_conninfo; "
-        "check these on each standby");
+        "synchronized_standby_slots is empty, so the copy can get ahead of a standby and need a "
+        "reload after a failover; on the primary, run ALTER SYSTEM SET "
+        "synchronized_standby_slots = '<the standbys' physical slots>'; SELECT "
+        "pg_reload_conf();");
   }
-
-  const SourceSetup& setup_;
-  const postgres::ServerInfo& server_;
-  const ServerFacts& facts_;
-  std::vector<Finding> findings_;
-};
+  add(Severity::kNotice,
+      "the slot survives a failover only to a standby that has sync_replication_slots = on, "
+      "hot_standby_feedback = on, a primary_slot_name, and dbname in its primary_conninfo; "
+      "check these on each standby");
+}
 
 }  // namespace
 
@@ -118,7 +79,27 @@ ServerFacts read_server_facts(postgres::Connection& source) {
 
 std::vector<Finding> check_server(const SourceSetup& setup, const postgres::ServerInfo& server,
                                   const ServerFacts& facts, Needs needs) {
-  return ServerCheck(setup, server, facts).run(needs);
+  std::vector<Finding> findings;
+  const AddFinding add = [&](Severity severity, std::string text) {
+    findings.push_back({severity, Fault::kConfig, setup.source.name, std::move(text)});
+  };
+  check_room(server, facts, needs, add);
+  if (facts.unlimited_wal) {
+    add(Severity::kNotice,
+        "max_slot_wal_keep_size is unlimited, so the slot can fill the server's disk while "
+        "walferry is down; with a size that the disk can spare, run ALTER SYSTEM SET "
+        "max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();");
+  }
+  if (server.standby && facts.version >= 160000 && !facts.standby_feedback) {
+    add(Severity::kNotice,
+        "the source is a standby without hot_standby_feedback, so the primary's vacuum can "
+        "invalidate the slot; run ALTER SYSTEM SET hot_standby_feedback = on; SELECT "
+        "pg_reload_conf();");
+  }
+  if (!server.standby && (facts.has_standbys || postgres::names_several_hosts(setup.source.url))) {
+    check_failover(facts, add);
+  }
+  return findings;
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::check

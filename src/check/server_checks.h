@@ -7,7 +7,7 @@
 #include "postgres/client/connection.h"
 
 // What `check` asks of a source's server beyond what a run needs in order to start.
-namespace walferry::inspect {
+namespace walferry::check {
 
 struct ServerFacts {
   std::string identity;  // The same for all the databases of one server.
@@ -33,4 +33,4 @@ struct Needs {
                                                 const postgres::ServerInfo& server,
                                                 const ServerFacts& facts, Needs needs);
 
-}  // namespace walferry::inspect
+}  // namespace walferry::check

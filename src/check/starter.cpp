@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "config/words.h"
 #include "check/passwords.h"
+#include "config/words.h"
 #include "observe/printable.h"
 
-namespace walferry::inspect {
+namespace walferry::check {
 namespace {
 
 constexpr std::size_t kMostListed = 10;
@@ -36,8 +36,7 @@ std::string literal(std::string value) {
 }
 
 std::string toml_key(const std::string& name) {
-  const auto bare = [](char c) { return is_letter(c) || is_digit(c) || c == '_' || c == '-'; };
-  return std::ranges::all_of(name, bare) ? name : toml_string(name);
+  return std::ranges::all_of(name, is_bare) ? name : toml_string(name);
 }
 
 std::string pattern_list(const std::vector<TablePattern>& patterns) {
@@ -118,4 +117,4 @@ Starter write_starter(const ConfigFlags& flags, const Config& config, const Pref
   return starter;
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::check

@@ -3,10 +3,10 @@
 #include <set>
 #include <string>
 
-#include "config/load.h"
 #include "check/preflight.h"
+#include "config/load.h"
 
-namespace walferry::inspect {
+namespace walferry::check {
 
 // A first configuration file.
 struct Starter {
@@ -19,4 +19,4 @@ struct Starter {
 [[nodiscard]] Starter write_starter(const ConfigFlags& flags, const Config& config,
                                     const Preflight& survey);
 
-}  // namespace walferry::inspect
+}  // namespace walferry::check

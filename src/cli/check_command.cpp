@@ -1,10 +1,9 @@
 #include <fmt/core.h>
 
+#include "check/checkup.h"
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
 #include "cli/stored_setup.h"
-#include "verify/report_json.h"
-#include "verify/report_text.h"
 
 namespace walferry::cli {
 namespace {
@@ -27,8 +26,8 @@ class CheckCommand final : public Command {
   int run() override {
     const Config config = load_config(flags_);
     DestinationIfUp destination(config);
-    const inspect::Checkup checkup = inspect::check(config, destination.get(), destination.error());
-    fmt::print("{}", (json_ ? inspect::checkup_json : inspect::checkup_text)(checkup, plan_));
+    const check::Checkup checkup = check::examine(config, destination.get(), destination.error());
+    fmt::print("{}", (json_ ? check::checkup_json : check::checkup_text)(checkup, plan_));
     return checkup.problems() == 0 ? kExitDone : kExitFailed;
   }
 

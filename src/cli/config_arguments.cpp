@@ -7,6 +7,10 @@ void declare_setup(Arguments& arguments, ConfigFlags& flags) {
                  flags.file);
   arguments.list({"--source", "URL", "A PostgreSQL database, in place of a file; may be repeated"},
                  flags.sources);
+  declare_copy(arguments, flags);
+}
+
+void declare_copy(Arguments& arguments, ConfigFlags& flags) {
   arguments.text({"--destination", "URL", "ClickHouse over HTTP(S), or bigquery://project"},
                  flags.destination);
   arguments.list({"--tables", "PATTERN", "The tables to copy, as in 'app.*' (all)"}, flags.tables);

@@ -3,10 +3,11 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "cli/commands.h"
-#include "cli/stored_setup.h"
-#include "cli/local/system.h"
 #include "check/starter.h"
+#include "cli/commands.h"
+#include "cli/config_arguments.h"
+#include "cli/local/system.h"
+#include "cli/stored_setup.h"
 
 namespace walferry::cli {
 namespace {
@@ -24,16 +25,7 @@ class InitCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.list({"--source", "URL", "A PostgreSQL database; may be repeated", Need::kRequired},
                    flags_.sources);
-    arguments.text({"--destination", "URL", "ClickHouse over HTTP(S), or bigquery://project"},
-                   flags_.destination);
-    arguments.list({"--tables", "PATTERN", "The tables to copy, as in 'app.*' (all)"},
-                   flags_.tables);
-    arguments.list({"--exclude-tables", "PATTERN", "The tables to leave out"},
-                   flags_.exclude_tables);
-    arguments.text({"--publication", "NAME", "An existing publication to use"}, flags_.publication);
-    arguments.text({"--name", "NAME", "Slots are called walferry_<name>_<source> (main)"},
-                   flags_.name);
-    arguments.text({"--data", "DIR", "The local ClickHouse's folder (walferry-data)"}, flags_.data);
+    declare_copy(arguments, flags_);
     arguments.text({"-c,--config", "FILE", "The file to write (walferry.toml)"}, file_);
     arguments.flag("--force", "Replace the file if it exists", force_);
   }
@@ -49,7 +41,7 @@ class InitCommand final : public Command {
     const Config config = load_config(flags_);
     const Preflight seen = preflight(config, nullptr, Occasion::kCheck);
     require_tables_seen(seen);
-    const inspect::Starter starter = inspect::write_starter(flags_, config, seen);
+    const check::Starter starter = check::write_starter(flags_, config, seen);
     save(starter.text);
 
     fmt::print("Wrote {}.\n", file_);

@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
+#include "admin/offline.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
 #include "cli/running.h"
 #include "cli/stored_setup.h"
-#include "admin/offline.h"
 #include "observe/printable.h"
 
 namespace walferry::cli {
@@ -57,13 +57,13 @@ class PauseCommand final : public Command {
  private:
   [[nodiscard]] int store_request(const NotRunning& absent) const {
     const Config config = load_config_instead(flags_, absent);
-    const std::vector<SourceConfig> sources = choose_sources(config, names_);
+    const std::vector<SourceConfig> sources = choose_sources(config.sources, names_);
     DestinationHandle handle(config, DestinationHandle::IfInUse::kShare);
     handle.destination().connect();
     for (const SourceConfig& source : sources) {
       for_source(source.name, [&] {
-        inspect::change_requests(config, source, handle.destination(),
-                                 [&](Requests& requests) { requests.paused = pause_; });
+        admin::change_requests(config, source, handle.destination(),
+                               [&](Requests& requests) { requests.paused = pause_; });
       });
       fmt::print("{}: {} when walferry next runs\n", observe::printable(source.name),
                  pause_ ? "stays paused" : "resumes");

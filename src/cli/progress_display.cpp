@@ -3,8 +3,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/log.h"
-
 namespace walferry::cli {
 namespace {
 
@@ -20,10 +18,6 @@ std::size_t terminal_width() {
 }
 
 }  // namespace
-
-ProgressDisplay::FooterRemover::~FooterRemover() {
-  log::set_footer("");
-}
 
 ProgressDisplay::ProgressDisplay(const observe::Control& control)
     : next_line_(std::chrono::steady_clock::now() + kFirstLineAfter),

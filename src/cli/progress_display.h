@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "base/log.h"
 #include "observe/control.h"
 #include "observe/load_progress.h"
 #include "observe/ticker.h"
@@ -15,7 +16,7 @@ class ProgressDisplay {
 
  private:
   struct FooterRemover {
-    ~FooterRemover();
+    ~FooterRemover() { log::set_footer(""); }
   };
 
   void show(const PipelineStatus& status);

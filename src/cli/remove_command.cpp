@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <iostream>
 
+#include "admin/removal.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
@@ -11,7 +12,6 @@
 #include "config/url.h"
 #include "config/variables.h"
 #include "config/words.h"
-#include "admin/removal.h"
 #include "observe/printable.h"
 
 namespace walferry::cli {
@@ -70,11 +70,11 @@ class RemoveCommand final : public Command {
     }
 
     bool complete = true;
-    std::vector<inspect::Removal> removals;
+    std::vector<admin::Removal> removals;
     for (const SourceConfig& source : sources) {
       complete &= attempt(source.name, [&] {
-        const inspect::Removal removal =
-            inspect::plan_removal(config, source, destination, progress_only_);
+        const admin::Removal removal =
+            admin::plan_removal(config, source, destination, progress_only_);
         if (removal.slot && destination != nullptr && !removal.progress && !force_) {
           fail(Fault::kConfig,
                "the destination has no record of the replication slot {}, which may feed another "
@@ -91,10 +91,10 @@ class RemoveCommand final : public Command {
       });
     }
     if (!removals.empty() && !yes_) require_consent();
-    for (const inspect::Removal& removal : removals) {
+    for (const admin::Removal& removal : removals) {
       const std::string& name = removal.setup.source.name;
       complete &= attempt(name, [&] {
-        inspect::remove(config, removal, destination);
+        admin::remove(config, removal, destination);
         fmt::print("{}: removed; the destination keeps its tables\n", observe::printable(name));
       });
     }
@@ -103,7 +103,7 @@ class RemoveCommand final : public Command {
 
  private:
   [[nodiscard]] std::vector<SourceConfig> choose(const Config& config) const {
-    if (url_.empty() && !progress_only_) return choose_sources(config, names_);
+    if (url_.empty() && !progress_only_) return choose_sources(config.sources, names_);
     if (names_.size() != 1 || (progress_only_ && !url_.empty())) {
       fail(Fault::kConfig, "name one source, and give it either --url or --progress-only");
     }

@@ -1,13 +1,13 @@
 #include <set>
 #include <utility>
 
+#include "admin/offline.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
 #include "cli/running.h"
 #include "cli/stored_setup.h"
 #include "config/words.h"
-#include "admin/offline.h"
 #include "observe/printable.h"
 
 namespace walferry::cli {
@@ -72,10 +72,10 @@ class ResyncCommand final : public Command {
  private:
   [[nodiscard]] int store_requests(const NotRunning& absent) const {
     Config config = load_config_instead(flags_, absent);
-    config.sources = choose_sources(config, from_);
+    config.sources = choose_sources(config.sources, from_);
     DestinationHandle handle(config, DestinationHandle::IfInUse::kShare);
     handle.destination().connect();
-    const PipelineStatus stored = inspect::stored_status(config, &handle.destination());
+    const PipelineStatus stored = admin::stored_status(config, &handle.destination());
     if (!stored.destination_error.empty()) throw Error(Fault::kTransient, stored.destination_error);
     const Resyncs chosen = choose(stored.sources);
     for (const SourceConfig& source : config.sources) {
@@ -85,7 +85,7 @@ class ResyncCommand final : public Command {
       }
       if (tables.empty() && !all_) continue;
       for_source(source.name, [&] {
-        inspect::change_requests(config, source, handle.destination(), [&](Requests& requests) {
+        admin::change_requests(config, source, handle.destination(), [&](Requests& requests) {
           requests.resync_all = requests.resync_all || all_;
           requests.resync_tables.insert(tables.begin(), tables.end());
         });

@@ -1,29 +1,13 @@
 #include "cli/running.h"
 
-#include <algorithm>
-#include <utility>
-
 #include "base/error.h"
-#include "config/words.h"
+#include "cli/config_arguments.h"
 
 namespace walferry::cli {
 
 std::vector<SourceStatus> Running::sources(const std::vector<std::string>& names) const {
   if (status.sources.empty()) fail(Fault::kTransient, "walferry is still starting; try again");
-  if (names.empty()) return status.sources;
-  std::vector<std::string_view> known;
-  known.reserve(status.sources.size());
-  for (const SourceStatus& source : status.sources) known.emplace_back(source.name);
-  std::vector<SourceStatus> chosen;
-  for (const std::string& name : names) {
-    const auto found = std::ranges::find(status.sources, name, &SourceStatus::name);
-    if (found == status.sources.end()) {
-      fail(Fault::kConfig, "there is no source {}; choose {}", shown(name),
-           join_words(known, "or"));
-    }
-    chosen.push_back(*found);
-  }
-  return chosen;
+  return choose_sources(status.sources, names);
 }
 
 std::variant<Running, NotRunning> find_running(const ConfigFlags& flags) {

@@ -16,7 +16,7 @@ struct Running {
   std::string status_json;
   PipelineStatus status;
 
-  // The sources of these names, or all for none. Throws kConfig for a name that is not there.
+  // As choose_sources.
   [[nodiscard]] std::vector<SourceStatus> sources(const std::vector<std::string>& names) const;
 };
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <chrono>
 
+#include "admin/offline.h"
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
 #include "cli/running.h"
 #include "cli/stored_setup.h"
-#include "admin/offline.h"
 #include "observe/status_text.h"
 
 namespace walferry::cli {
@@ -45,7 +45,7 @@ class StatusCommand final : public Command {
     config.stream.timeout = std::min(config.stream.timeout, kLongestWait);
     config.destination.timeout = std::min(config.destination.timeout, kLongestWait);
     DestinationIfUp destination(config);
-    PipelineStatus status = inspect::stored_status(config, destination.get());
+    PipelineStatus status = admin::stored_status(config, destination.get());
     status.destination = destination.address();
     if (destination.get() == nullptr) status.destination_error = destination.error();
     if (json_) {

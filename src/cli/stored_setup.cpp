@@ -1,10 +1,8 @@
 #include "cli/stored_setup.h"
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "cli/local/system.h"
-#include "config/words.h"
 
 namespace walferry::cli {
 namespace {
@@ -21,21 +19,6 @@ fs::path make_temporary_folder() {
 }
 
 }  // namespace
-
-std::vector<SourceConfig> choose_sources(const Config& config,
-                                         const std::vector<std::string>& names) {
-  std::vector<std::string_view> known;
-  std::vector<SourceConfig> chosen;
-  for (const SourceConfig& source : config.sources) {
-    known.emplace_back(source.name);
-    if (names.empty() || std::ranges::count(names, source.name) != 0) chosen.push_back(source);
-  }
-  for (const std::string& name : names) {
-    if (std::ranges::count(known, name) != 0) continue;
-    fail(Fault::kConfig, "there is no source {}; choose {}", shown(name), join_words(known, "or"));
-  }
-  return chosen;
-}
 
 Config load_config_instead(const ConfigFlags& flags, const NotRunning& absent) {
   if (!load_name(flags)) {

@@ -4,7 +4,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "base/error.h"
 #include "cli/destination_handle.h"
@@ -14,15 +13,11 @@
 // For commands that go to the servers themselves, and not to a running walferry.
 namespace walferry::cli {
 
-// The sources of these names, or all for none. Throws kConfig for a name that is not there.
-[[nodiscard]] std::vector<SourceConfig> choose_sources(const Config& config,
-                                                       const std::vector<std::string>& names);
-
 // Throws why nothing is running, if there is no configuration to go by either.
 [[nodiscard]] Config load_config_instead(const ConfigFlags& flags, const NotRunning& absent);
 
-// The destination if it answers. A local one that was never made is stood in for by an empty one
-// in a temporary folder, so that looking leaves nothing behind.
+// The destination if it answers. Starting a local ClickHouse makes its data folder, and a command
+// that only looks must leave nothing behind. So if there is none yet, it gets a temporary one.
 class DestinationIfUp {
  public:
   explicit DestinationIfUp(Config config);

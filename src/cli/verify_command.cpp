@@ -8,8 +8,7 @@
 #include "cli/commands.h"
 #include "cli/config_arguments.h"
 #include "cli/stored_setup.h"
-#include "verify/report_json.h"
-#include "verify/report_text.h"
+#include "verify/report.h"
 #include "verify/verify.h"
 
 namespace walferry::cli {
@@ -19,8 +18,9 @@ namespace {
 constexpr std::size_t kKeysInText = 20;
 constexpr std::size_t kKeysInJson = 10'000;
 
-// The listener knows sooner than the checkpoint does. Once it has failed, it is asked no more.
-inspect::Flush flush_by_listener(const Config& config, const Destination& destination) {
+// A running walferry knows at once how far a table is stored, while its checkpoint says so only
+// after an interval. So its listener is asked, until that fails or turns out to be another setup's.
+verify::Flush flush_by_listener(const Config& config, const Destination& destination) {
   const auto gone =
       std::make_shared<std::atomic<bool>>(config.listen.empty() || config.listen.ends_with(":0"));
   return [&config, &destination, gone](const std::string& source, const TableName& table,
@@ -60,21 +60,21 @@ class VerifyCommand final : public Command {
 
   int run() override {
     const Config config = load_config(flags_);
-    inspect::VerifyRequest request{choose_sources(config, from_)};
+    verify::VerifyRequest request{choose_sources(config.sources, from_)};
     for (const std::string& text : tables_) request.tables.push_back(TablePattern::parse(text));
     request.repair = repair_;
     request.keys_named = json_ ? kKeysInJson : kKeysInText;
-    request.report = [&](const inspect::TableVerdict& table) {
+    request.report = [&](const verify::TableVerdict& table) {
       if (json_) return;
-      fmt::print("{}", inspect::table_text(table));
+      fmt::print("{}", verify::table_text(table));
       static_cast<void>(std::fflush(stdout));
     };
     DestinationIfUp destination(config);
     request.flush = flush_by_listener(config, destination.require());
 
-    const inspect::Verdict verdict = inspect::verify(config, destination.require(), request);
+    const verify::Verdict verdict = verify::compare_all(config, destination.require(), request);
     fmt::print("{}",
-               json_ ? inspect::verdict_json(verdict) : inspect::summary_text(verdict, repair_));
+               json_ ? verify::verdict_json(verdict) : verify::summary_text(verdict, repair_));
     return verdict.equal() ? kExitDone : kExitFailed;
   }
 

@@ -16,10 +16,7 @@ constexpr std::size_t kMaxDepth = 8;
 constexpr std::size_t kMaxLineBytes = std::size_t{16} << 10;
 
 std::string child_path(const std::string& parent, std::string_view key) {
-  const bool bare =
-      !key.empty() && key.size() < 64 &&
-      std::ranges::all_of(
-          key, [](char c) { return is_letter(c) || is_digit(c) || c == '_' || c == '-'; });
+  const bool bare = !key.empty() && key.size() < 64 && std::ranges::all_of(key, is_bare);
   return (parent.empty() ? "" : parent + ".") + (bare ? std::string(key) : shown(key));
 }
 

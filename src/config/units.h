@@ -17,5 +17,7 @@ namespace walferry {
 [[nodiscard]] std::string format_seconds(double seconds);
 [[nodiscard]] std::string format_size(std::uint64_t bytes);
 [[nodiscard]] std::string format_count(std::uint64_t count);
+// "1 table", "2,000 tables".
+[[nodiscard]] std::string counted(std::uint64_t count, const char* noun);
 
 }  // namespace walferry

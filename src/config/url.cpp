@@ -133,7 +133,8 @@ bool HostPort::is_loopback() const {
 
 HttpUrl HttpUrl::parse(std::string_view text) {
   if (!is_http(text)) fail(Fault::kConfig, "it must start with http:// or https://");
-  if (std::ranges::any_of(text, is_space)) fail(Fault::kConfig, "the URL has a space; write it %20");
+  if (std::ranges::any_of(text, is_space))
+    fail(Fault::kConfig, "the URL has a space; write it %20");
   check_login_ends_once(text.substr(text.find("//") + 2), "@/?#");
   const CurlUrl url{std::string(text)};
   const std::optional<HostPort> server = url.server();
@@ -177,14 +178,16 @@ DestinationKind destination_kind(std::string_view url) {
 HttpUrl clickhouse_url(std::string_view url) {
   HttpUrl parsed = HttpUrl::parse(url);
   if (parsed.has_parameters) {
-    fail(Fault::kConfig, "the URL takes no parameters; write it as https://user:password@host:8443");
+    fail(Fault::kConfig,
+         "the URL takes no parameters; write it as https://user:password@host:8443");
   }
   if (!parsed.server.port) parsed.server.port = parsed.secure ? 8443 : 8123;
   if (parsed.user.empty() && !parsed.password.empty()) parsed.user = "default";
   return parsed;
 }
 
-// A project's id can hold a colon, as in example.com:shop, so it is no host that libcurl would read.
+// A project's id can hold a colon, as in example.com:shop, so it is no host that libcurl would
+// read.
 std::string bigquery_project(std::string_view url) {
   std::string project(url.starts_with(kBigQueryScheme) ? url.substr(kBigQueryScheme.size()) : "");
   if (project.ends_with('/')) project.pop_back();

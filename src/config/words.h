@@ -19,6 +19,10 @@ using Words = std::span<const std::string_view>;
 [[nodiscard]] constexpr bool is_space(char c) {
   return c == ' ' || (c >= '\t' && c <= '\r');
 }
+// As in a TOML key that needs no quotes.
+[[nodiscard]] constexpr bool is_bare(char c) {
+  return is_letter(c) || is_digit(c) || c == '_' || c == '-';
+}
 [[nodiscard]] constexpr bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

@@ -24,7 +24,8 @@ void count_alteration(std::vector<Alteration>& alterations, std::string_view rul
 void log_alterations(std::string_view label, std::span<const Alteration> alterations) {
   for (const auto& [column, rule, count, keys] : alterations) {
     log::warn("{}: column {}: {}, in {} {}: {}{}", label, column, rule, count,
-              count == 1 ? "row" : "rows", fmt::join(keys, ", "), count > keys.size() ? ", ..." : "");
+              count == 1 ? "row" : "rows", fmt::join(keys, ", "),
+              count > keys.size() ? ", ..." : "");
   }
 }
 

@@ -115,7 +115,8 @@ class HttpClient::Transfer {
     Transfer& self = *static_cast<Transfer*>(transfer);
     std::size_t filled = 0;
     const auto fill = [&] {
-      while (filled < room && !(self.piece_.empty() && (self.piece_ = self.body_->next()).empty())) {
+      while (filled < room &&
+             !(self.piece_.empty() && (self.piece_ = self.body_->next()).empty())) {
         const std::size_t size = self.piece_.copy(buffer + filled, room - filled);
         self.piece_.remove_prefix(size);
         filled += size;

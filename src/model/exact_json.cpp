@@ -13,8 +13,9 @@ namespace {
 using nlohmann::json;
 
 std::string escape(std::string_view text) {
-  return replace_bytes(text, [](char32_t character) { return character != 0; },
-                       [](unsigned char byte) { return fmt::format("{}{:02x}", '\0', byte); });
+  return replace_bytes(
+      text, [](char32_t character) { return character != 0; },
+      [](unsigned char byte) { return fmt::format("{}{:02x}", '\0', byte); });
 }
 
 std::string unescape(std::string_view text) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <array>
 #include <charconv>
 #include <cstdint>
@@ -45,6 +47,13 @@ template <typename Number>
     value = (value * 10) + (digit - '0');
   }
   return negative ? -value : value;
+}
+
+// The digits of a number, without its sign, its point, its exponent and the zeros around them.
+[[nodiscard]] std::string significant_digits(std::string_view number);
+// Whether the float or double that `text` was read as would be written with other digits.
+[[nodiscard]] bool was_rounded(std::string_view text, auto value) {
+  return significant_digits(text) != significant_digits(fmt::format("{}", value));
 }
 
 // Two's complement, lowest word first. Its leading bytes are the same number in a narrower type.

@@ -121,6 +121,13 @@ std::optional<std::int64_t> parse_ordinary(std::string_view text, int precision,
 
 }  // namespace
 
+std::string significant_digits(std::string_view number) {
+  std::string digits(number.substr(0, number.find_first_of("eE")));
+  std::erase_if(digits, [](char c) { return !is_digit(c); });
+  digits.erase(digits.find_last_not_of('0') + 1);
+  return digits.erase(0, digits.find_first_not_of('0'));
+}
+
 std::optional<Decimal> parse_decimal(std::string_view text, int precision, int scale) {
   if (const auto value = parse_ordinary(text, precision, scale)) {
     const std::uint64_t sign = *value < 0 ? ~std::uint64_t{0} : 0;

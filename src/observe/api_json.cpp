@@ -1,28 +1,13 @@
 #include "observe/api_json.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "observe/health.h"
+#include "observe/json.h"
 
 namespace walferry::observe {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json or_null(const std::string& error) {
-  return error.empty() ? Json() : Json(error);
-}
 
 template <typename Value>
 std::optional<Value> optional_at(const Json& json, const char* key) {

@@ -50,7 +50,8 @@ void Client::post(const std::string& action, const Subject& subject,
 }
 
 Flushed Client::flush(const FlushRequest& request, const std::string& token) const {
-  return flushed_from_json(body_of(ask(address_, "flush", flush_request_to_json(request), token), address_));
+  return flushed_from_json(
+      body_of(ask(address_, "flush", flush_request_to_json(request), token), address_));
 }
 
 }  // namespace walferry::observe

@@ -21,7 +21,7 @@ constexpr std::size_t kMaxTagBytes = 200;
 std::string clean_tag(std::string_view text) {
   std::string tag(text.substr(0, kMaxTagBytes));
   for (char& c : tag) {
-    if (!is_letter(c) && !is_digit(c) && !contains("_-:./", std::string_view(&c, 1))) c = '_';
+    if (!is_bare(c) && c != ':' && c != '.' && c != '/') c = '_';
   }
   return tag;
 }

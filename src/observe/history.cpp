@@ -32,7 +32,8 @@ void History::record(std::chrono::system_clock::time_point at, const PipelineSta
     point.pulled_per_second = std::max(0.0, now.pulled - last.pulled) / (now.time - last.time);
     point.pushed_per_second = std::max(0.0, now.pushed - last.pushed) / (now.time - last.time);
   }
-  // When all is well nothing is waiting at most instants, so what was stored meanwhile counts too.
+  // `lag_seconds` is the age of what waits at this instant, and in a healthy stream that is mostly
+  // nothing. So the mean lag of the rows stored since the last point counts too.
   if (now.lag_count > last.lag_count) {
     point.lag_seconds = std::max(point.lag_seconds,
                                  (now.lag_sum - last.lag_sum) / (now.lag_count - last.lag_count));

@@ -9,8 +9,9 @@ namespace walferry::observe {
 
 std::string printable(std::string_view text) {
   // The control characters are those below the space, and DEL with the C1 block after it.
-  return replace_bytes(text, [](char32_t c) { return c >= 0x20 && (c < 0x7f || c > 0x9f); },
-                       [](unsigned char byte) { return fmt::format("\\x{:02x}", byte); });
+  return replace_bytes(
+      text, [](char32_t c) { return c >= 0x20 && (c < 0x7f || c > 0x9f); },
+      [](unsigned char byte) { return fmt::format("\\x{:02x}", byte); });
 }
 
 std::string printable(const TableName& name) {

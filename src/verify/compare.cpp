@@ -7,9 +7,8 @@
 #include "base/error.h"
 #include "verify/recheck.h"
 #include "verify/repair.h"
-#include "pipeline/services.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 constexpr std::size_t kSpoolMemory = 32 * kMiB;
@@ -117,4 +116,4 @@ void compare(const Comparison& comparison, TableVerdict& verdict) {
   record(comparison, differing, mended, verdict);
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

@@ -7,11 +7,11 @@
 #include "verify/table_reader.h"
 #include "verify/verdict.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 
 struct Comparison {
   const Config& config;
-  Destination& destination;
+  RowWriter& destination;
   const TableReader& table;
   const StreamWait& stream;
   const DesiredTable& desired;
@@ -28,4 +28,4 @@ struct Comparison {
 // Compares one copy with its source, and fills in the verdict as far as it gets.
 void compare(const Comparison& comparison, TableVerdict& verdict);
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <vector>
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 // Parts go by a hash's high bits, which leaves the low ones to the table of one part.
@@ -91,4 +91,4 @@ bool DigestJoin::drain(const std::function<bool(Mismatch)>& visit) {
   return true;
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

@@ -8,10 +8,10 @@
 #include <string>
 #include <string_view>
 
-#include "destination/destination.h"
 #include "base/spool.h"
+#include "destination/destination.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 
 // The rows that one side has under one key: one, if all is well.
 struct Tally {
@@ -70,4 +70,4 @@ class DigestJoin {
   std::array<Stream, 2> sides_;
 };
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

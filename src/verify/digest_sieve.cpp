@@ -4,7 +4,7 @@
 #include <future>
 #include <utility>
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 constexpr std::size_t kBlockBytes = std::size_t{128} << 10;
@@ -24,8 +24,8 @@ Item item_at(const char* items, std::size_t index) {
   return item;
 }
 
-template <typename DesiredTable, typename Visit>
-void visit_rows(std::string_view records, const DesiredTable& desired, const Visit& visit) {
+template <typename Filter, typename Visit>
+void visit_rows(std::string_view records, const Filter& passes, const Visit& visit) {
   while (!records.empty()) {
     const std::size_t rows = item_at<Count>(records.data(), 0);
     records.remove_prefix(sizeof(Count));
@@ -37,7 +37,7 @@ void visit_rows(std::string_view records, const DesiredTable& desired, const Vis
     };
     for (std::size_t row = 0; row < rows; ++row) {
       const auto digest = item_at<RowDigest>(digests, row);
-      if (desired(digest))
+      if (passes(digest))
         visit(digest, records.substr(start_of(row), start_of(row + 1) - start_of(row)));
     }
     records.remove_prefix(start_of(rows));
@@ -87,4 +87,4 @@ void DigestSieve::pass_to(DigestJoin& join) {
   source.get();
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

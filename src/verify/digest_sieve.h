@@ -8,7 +8,7 @@
 #include "base/byte_buffer.h"
 #include "verify/digest_join.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 
 // Spares a DigestJoin the rows that agree, which are nearly all. Each side's digests are summed in
 // buckets by key, and only rows in buckets whose sums differ are passed on.
@@ -43,4 +43,4 @@ class DigestSieve {
   std::array<Stream, 2> sides_;
 };
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

@@ -9,14 +9,15 @@
 #include "base/error.h"
 #include "postgres/catalog/server.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 constexpr int kRounds = 3;
 // A row that flips between a few values can seem to stand still, at worst one round in seven.
 constexpr int kRoundsIfFrozen = 10;
 constexpr std::chrono::milliseconds kBetweenLooks{1};
-// However soon the stream catches up. Many keys make for a long round by themselves.
+// Absent keys are looked for this often however soon the stream catches up, so that a row that
+// comes and goes has time to show. With more than kManyKeys, a round is that long anyway.
 constexpr int kLeastLooks = 8;
 constexpr std::size_t kManyKeys = 1000;
 constexpr std::chrono::milliseconds kLongestCommit{1000};
@@ -140,4 +141,4 @@ Rechecked recheck(const TableReader& table, const StreamWait& stream,
   return result;
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

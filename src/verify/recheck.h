@@ -11,7 +11,7 @@
 // the source is read again. If the source's row is the very same both times, the destination had
 // to have that row, and anything else there is a difference. So is a row that stands still in the
 // destination, round after round, while the source's keeps changing and never equals it.
-namespace walferry::inspect {
+namespace walferry::verify {
 
 struct Rechecked {
   std::vector<Suspect> differing;
@@ -22,4 +22,4 @@ struct Rechecked {
 [[nodiscard]] Rechecked recheck(const TableReader& table, const StreamWait& stream,
                                 std::vector<Suspect> suspects);
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

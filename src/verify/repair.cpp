@@ -1,13 +1,10 @@
 #include "verify/repair.h"
 
-#include <fmt/format.h>
-
 #include "base/error.h"
-#include "base/log.h"
-#include "write/escapes.h"
 #include "postgres/catalog/server.h"
+#include "write/escapes.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 constexpr std::size_t kBatchRows = 10'000;
@@ -23,7 +20,7 @@ std::size_t next_batch_size(std::span<const Suspect> left) {
 
 }  // namespace
 
-void repair(const TableReader& table, Destination& destination, std::uint32_t epoch,
+void repair(const TableReader& table, RowWriter& destination, std::uint32_t epoch,
             std::span<const Suspect> differing) {
   Lsn position = 0;
   bool decoded = false;
@@ -47,11 +44,8 @@ void repair(const TableReader& table, Destination& destination, std::uint32_t ep
     Delivery delivery{&table.target(), &rows, {}};
     destination.write({&delivery, 1});
     if (decoded) count_escapes(table.target().spec(), rows, delivery.alterations);
-    for (const Alteration& altered : delivery.alterations) {
-      log::warn("{}: column {}: {} (values: {}), as at {}", table.target().spec().name.text(),
-                altered.column, altered.rule, altered.count, fmt::join(altered.keys, ", "));
-    }
+    log_alterations(table.target().spec().name.text(), delivery.alterations);
   }
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

@@ -5,11 +5,11 @@
 
 #include "verify/table_reader.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 
 // Writes what the source has now under these keys. It is a load of just those rows, at a load's
 // version, so it commutes with the stream: any later change outranks it.
-void repair(const TableReader& table, Destination& destination, std::uint32_t epoch,
+void repair(const TableReader& table, RowWriter& destination, std::uint32_t epoch,
             std::span<const Suspect> differing);
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

@@ -5,7 +5,7 @@
 
 #include "model/values.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 // A number is followed by a NUL, which no single text can hold.
@@ -41,4 +41,4 @@ std::string source_key_text(const TableSpec& spec, std::string key) {
   return text;
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

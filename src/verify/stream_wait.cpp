@@ -5,12 +5,12 @@
 
 #include "base/error.h"
 #include "base/timing.h"
-#include "state/state_format.h"
 #include "postgres/catalog/server.h"
-#include "postgres/replication/slot.h"
 #include "postgres/client/sql.h"
+#include "postgres/replication/slot.h"
+#include "state/state_format.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 using std::chrono::milliseconds;
@@ -31,7 +31,7 @@ constexpr const char* kHasChanges = R"(
 }  // namespace
 
 StreamWait::StreamWait(const SourceSetup& setup, const DesiredTable& table, postgres::Pool& pool,
-                       Destination& destination, Flush flush)
+                       StateStorage& destination, Flush flush)
     : setup_(setup),
       table_(table),
       pool_(pool),
@@ -117,4 +117,4 @@ bool StreamWait::slot_has_changes(postgres::Connection& source, Lsn from, Lsn to
       .flag(0);
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

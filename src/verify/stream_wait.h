@@ -9,7 +9,7 @@
 #include "plan/selection.h"
 #include "postgres/client/pool.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 
 // Asks a running walferry to write a source's table up to a position, and gives how far it is
 // stored by now; none if no walferry answers. Thread-safe.
@@ -19,7 +19,7 @@ using Flush = std::function<std::optional<Lsn>(const std::string&, const TableNa
 class StreamWait {
  public:
   StreamWait(const SourceSetup& setup, const DesiredTable& table, postgres::Pool& pool,
-             Destination& destination, Flush flush);
+             StateStorage& destination, Flush flush);
 
   // Returns once no commit to the table below `position` is still on its way to the destination.
   // Throws kTransient if one is, and nothing brings it.
@@ -37,8 +37,8 @@ class StreamWait {
   const SourceSetup& setup_;
   const DesiredTable& table_;
   postgres::Pool& pool_;
-  Destination& destination_;
+  StateStorage& destination_;
   Flush flush_;
 };
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

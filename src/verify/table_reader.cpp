@@ -10,12 +10,12 @@
 
 #include "base/error.h"
 #include "base/timing.h"
-#include "verify/source_keys.h"
-#include "model/values.h"
 #include "load/copy_request.h"
+#include "model/values.h"
 #include "postgres/catalog/server.h"
+#include "verify/source_keys.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 constexpr std::size_t kKeysPerLookup = 5'000;
@@ -54,7 +54,7 @@ void look_up_all(postgres::Pool& pool, const postgres::LookupRequest& lookup, co
 
 }  // namespace
 
-TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination& destination,
+TableReader::TableReader(const Config& config, postgres::Pool& pool, RowReader& destination,
                          TargetPtr target, const DesiredTable& desired)
     : config_(config), pool_(pool), destination_(destination), target_(std::move(target)) {
   copy_ = copy_request(desired, *target_, config.stream);
@@ -294,4 +294,4 @@ bool TableReader::await_writers(std::chrono::milliseconds limit) const {
   return awaited.empty();
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

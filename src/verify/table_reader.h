@@ -10,13 +10,13 @@
 
 #include "config/config.h"
 #include "destination/destination.h"
-#include "verify/digest_sieve.h"
-#include "state/record.h"
+#include "postgres/client/pool.h"
 #include "postgres/table/copy.h"
 #include "postgres/table/lookup.h"
-#include "postgres/client/pool.h"
+#include "state/record.h"
+#include "verify/digest_sieve.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 
 // What the source has under one key at one moment.
 struct Reading {
@@ -43,8 +43,8 @@ struct Suspect {
 // Reads one copy of a table, and its source. No read holds a transaction open for long.
 class TableReader {
  public:
-  TableReader(const Config& config, postgres::Pool& pool, Destination& destination,
-              TargetPtr target, const DesiredTable& desired);
+  TableReader(const Config& config, postgres::Pool& pool, RowReader& destination, TargetPtr target,
+              const DesiredTable& desired);
 
   // Reads all of both sides, and returns the number of rows in the destination. Reading that side
   // begins during the source's last ranges, and in a large table after `catch_up`. A row that has
@@ -76,7 +76,7 @@ class TableReader {
 
   const Config& config_;
   postgres::Pool& pool_;
-  Destination& destination_;
+  RowReader& destination_;
   TargetPtr target_;
   std::vector<postgres::Oid> leaves_;
   postgres::CopyRequest copy_;
@@ -86,4 +86,4 @@ class TableReader {
   std::vector<postgres::LookupRequest> lookups_;
 };
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

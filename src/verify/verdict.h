@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "plan/desired_table.h"
+#include "state/record.h"
 
 // What `verify` finds.
-namespace walferry::inspect {
+namespace walferry::verify {
 
 // Past this many in one table the search ends: a reload is the better repair.
 constexpr std::size_t kMostDifferences = 100'000;
@@ -57,4 +57,4 @@ struct Verdict {
   [[nodiscard]] bool equal() const;
 };
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

@@ -5,17 +5,17 @@
 #include <set>
 #include <thread>
 
-#include "base/error.h"
-#include "config/words.h"
-#include "verify/compare.h"
-#include "check/known_gap.h"
 #include "admin/offline.h"
-#include "recovery/lineage.h"
+#include "base/error.h"
+#include "check/known_gap.h"
+#include "config/words.h"
 #include "plan/schema_diff.h"
 #include "plan/source_endpoint.h"
 #include "postgres/catalog/names.h"
+#include "recovery/lineage.h"
+#include "verify/compare.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 // A TRUNCATE or plain DDL takes a running walferry a moment to carry out.
@@ -102,12 +102,12 @@ class SourceVerifier {
     }
   }
 
-  // A copy that nothing keeps current is not well, however equal it is just now.
+  // After a gap no change reaches the copy any more, so it is an error even if the rows are equal.
   void require_no_gap() const {
     std::optional<postgres::Slot> slot;
     pool().use(
         [&](postgres::Connection& source) { slot = postgres::read_slot(source, setup_.slot()); });
-    if (const auto gap = known_gap(setup_, read_record(destination_, setup_), slot)) {
+    if (const auto gap = check::known_gap(setup_, admin::read_record(destination_, setup_), slot)) {
       throw Error(Fault::kRejected, gap->text);
     }
   }
@@ -122,7 +122,7 @@ class SourceVerifier {
     if (!setup_.streams()) return;
     try {
       const Checkpoint checkpoint =
-          read_record(destination_, setup_).checkpoint.value_or(Checkpoint{});
+          admin::read_record(destination_, setup_).checkpoint.value_or(Checkpoint{});
       postgres::Connection replication(pool().endpoint(),
                                        postgres::Connection::Purpose::kReplication);
       const postgres::Identity server = postgres::identify(replication);
@@ -141,7 +141,8 @@ class SourceVerifier {
   }
 
   [[nodiscard]] Picture look() const {
-    auto record = std::async(std::launch::async, [&] { return read_record(destination_, setup_); });
+    auto record =
+        std::async(std::launch::async, [&] { return admin::read_record(destination_, setup_); });
     postgres::Catalog catalog;
     std::string system;
     pool().use([&](postgres::Connection& source) {
@@ -182,7 +183,7 @@ class SourceVerifier {
       fail(Fault::kTransient, "it was altered, truncated or reloaded while it was being compared");
     };
     try {
-      TargetPtr target = destination_.open(visible_part(state.spec), state.target_id);
+      TargetPtr target = destination_.open_one({visible_part(state.spec), state.target_id}).target;
       if (!target) fail(Fault::kRejected, "its destination table is gone; run `walferry resync`");
       const TableReader table(config_, pool(), destination_, std::move(target), desired);
       const StreamWait stream(setup_, desired, pool(), destination_, request_.flush);
@@ -236,7 +237,7 @@ bool Verdict::equal() const {
   return errors.empty() && std::ranges::all_of(tables, &TableVerdict::equal);
 }
 
-Verdict verify(const Config& config, Destination& destination, const VerifyRequest& request) {
+Verdict compare_all(const Config& config, Destination& destination, const VerifyRequest& request) {
   Verdict verdict;
   OnePool pools;
   std::map<std::string, SourceVerifier> verifiers;
@@ -264,4 +265,4 @@ Verdict verify(const Config& config, Destination& destination, const VerifyReque
   return verdict;
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

@@ -9,7 +9,7 @@
 #include "verify/stream_wait.h"
 #include "verify/verdict.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 
 struct VerifyRequest {
   std::vector<SourceConfig> sources;
@@ -24,7 +24,7 @@ struct VerifyRequest {
 
 // Compares copies with their sources, value by value, while writes go on. Throws kConfig for a
 // pattern that matches no table.
-[[nodiscard]] Verdict verify(const Config& config, Destination& destination,
-                             const VerifyRequest& request);
+[[nodiscard]] Verdict compare_all(const Config& config, Destination& destination,
+                                  const VerifyRequest& request);
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

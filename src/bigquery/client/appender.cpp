@@ -75,7 +75,7 @@ void Appender::deliver(const TableName& table, const std::vector<Field>& fields,
                                          rest_.project(), table.space, table.table);
   std::vector<const Request*> unstored(requests.size());
   std::ranges::transform(requests, unstored.begin(), [](const Request& each) { return &each; });
-  const auto started = std::chrono::steady_clock::now();
+  const auto started = Clock::now();
   bool refreshed = false;
   for (Backoff backoff = kCallBackoff;;) {
     std::vector<const EncodedRows*> payloads(unstored.size());
@@ -104,7 +104,7 @@ void Appender::deliver(const TableName& table, const std::vector<Field>& fields,
     refreshed = false;
     const bool over_quota = failure.status == Outcome::kOverQuota;
     // An attempt that was slow to fail is reported, not repeated in silence.
-    if (std::chrono::steady_clock::now() - started > 5 * kBriefPatience ||
+    if (Clock::now() - started > 5 * kBriefPatience ||
         !backoff.pause(2 * kBriefPatience, over_quota ? kQuotaPause : std::chrono::seconds(0))) {
       throw Error(Fault::kTransient, what);
     }
@@ -138,8 +138,8 @@ void Appender::judge(const TableName& table, const Request& request, const Appen
   }
 }
 
-std::chrono::steady_clock::duration Appender::unready_for(const TableName& table) {
-  const auto now = std::chrono::steady_clock::now();
+Clock::duration Appender::unready_for(const TableName& table) {
+  const auto now = Clock::now();
   const std::lock_guard lock(mutex_);
   // A table that has not failed for a while has caught up, and gets its full time again.
   std::erase_if(unready_, [&](const auto& entry) {

@@ -113,7 +113,8 @@ class CredentialsFile {
                       {"aud", kGoogleTokenUrl},
                       {"iat", now},
                       {"exp", now + 3600}};
-    const std::string message = absl::WebSafeBase64Escape(header.dump()) + "." + absl::WebSafeBase64Escape(claims.dump());
+    const std::string message =
+        absl::WebSafeBase64Escape(header.dump()) + "." + absl::WebSafeBase64Escape(claims.dump());
     return fmt::format("grant_type={}&assertion={}.{}",
                        percent_encode("urn:ietf:params:oauth:grant-type:jwt-bearer"), message,
                        absl::WebSafeBase64Escape(sign(message)));
@@ -200,7 +201,8 @@ void Credentials::refresh() {
       path.empty() ? metadata_grant() : CredentialsFile(path).grant(config_.token_endpoint);
   // The metadata server can be silent in a pod's first seconds.
   const bool worked_before = !identity_.token.empty();
-  const auto patience = grant.request.direct && !worked_before ? 3 * kBriefPatience : kBriefPatience;
+  const auto patience =
+      grant.request.direct && !worked_before ? 3 * kBriefPatience : kBriefPatience;
   const Clock::time_point asked = Clock::now();
   HttpReply reply = http_.send(grant.request);
   for (Backoff backoff = kCallBackoff;

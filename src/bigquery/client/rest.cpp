@@ -133,7 +133,8 @@ std::string visit_page(json& page, const std::function<void(ResultRow&)>& visit)
   const std::string token = page.value("pageToken", "");
   if (page.at("jobComplete").get<bool>() && token.empty()) return {};
   const json& job = page.at("jobReference");
-  return fmt::format("/queries/{}?location={}{}{}", percent_encode(job.at("jobId").get<std::string>()),
+  return fmt::format("/queries/{}?location={}{}{}",
+                     percent_encode(job.at("jobId").get<std::string>()),
                      percent_encode(job.at("location").get<std::string>()),
                      token.empty() ? "" : "&pageToken=", percent_encode(token));
 }
@@ -158,7 +159,7 @@ HttpReply Rest::call(const std::string& subject, HttpRequest request,
   request.url.insert(0, base_url_);
   request.headers.emplace_back("Content-Type: application/json");
   const std::size_t own_headers = request.headers.size();
-  const auto deadline = std::chrono::steady_clock::now() + timeout_;
+  const auto deadline = Clock::now() + timeout_;
   bool refreshed = false;
   for (Backoff backoff = kCallBackoff;;) {
     const Identity identity = credentials_.identity();
@@ -177,7 +178,7 @@ HttpReply Rest::call(const std::string& subject, HttpRequest request,
     }
     const Refusal refusal = refusal_in(reply);
     const bool again = refusal.rate_limited() || reply.transient() || refusal.job_faulted();
-    if (!again || std::chrono::steady_clock::now() > deadline ||
+    if (!again || Clock::now() > deadline ||
         !backoff.pause(refusal.rate_limited() ? kRatePatience : kBriefPatience)) {
       fail_call(subject, reply, refusal);
     }
@@ -185,10 +186,11 @@ HttpReply Rest::call(const std::string& subject, HttpRequest request,
 }
 
 HttpRequest Rest::on_table(const char* method, const TableName& name, const json& body) const {
-  return {method,
-          fmt::format("/datasets/{}/tables/{}", percent_encode(name.space), percent_encode(name.table)),
-          {},
-          body.is_null() ? "" : to_text(body)};
+  return {
+      method,
+      fmt::format("/datasets/{}/tables/{}", percent_encode(name.space), percent_encode(name.table)),
+      {},
+      body.is_null() ? "" : to_text(body)};
 }
 
 std::optional<StoredTable> Rest::find(const TableName& name) {
@@ -283,7 +285,7 @@ void Rest::query(const std::string& sql, const std::function<void(ResultRow&)>& 
   if (!location_.empty()) body["location"] = location_;
   const std::string subject = "a query in project " + project_;
   HttpRequest request{"POST", "/queries", {}, to_text(body)};
-  const auto deadline = std::chrono::steady_clock::now() + kQueryLimit;
+  const auto deadline = Clock::now() + kQueryLimit;
   while (true) {
     bool complete = false;
     const std::string next = read_reply(call(subject, request), [&](json& page) {
@@ -292,7 +294,7 @@ void Rest::query(const std::string& sql, const std::function<void(ResultRow&)>& 
       return visit_page(page, visit);
     });
     if (next.empty()) return;
-    if (!complete && std::chrono::steady_clock::now() > deadline) {
+    if (!complete && Clock::now() > deadline) {
       fail(Fault::kTransient, "BigQuery, {}: it has not finished in an hour", subject);
     }
     request = {"GET", fmt::format("{}&timeoutMs={}&maxResults={}&{}", next, wait, kPageRows,

@@ -18,12 +18,12 @@
 #include <sanitizer/tsan_interface.h>
 #endif
 
+#include "base/timing.h"
 #include "bigquery/client/append_messages.h"
 
 namespace walferry::bigquery {
 namespace {
 
-using SteadyClock = std::chrono::steady_clock;
 using Stub = grpc::TemplatedGenericStub<api::AppendRowsRequest, api::AppendRowsResponse>;
 using Reply = std::shared_ptr<std::optional<AppendOutcome>>;
 // A completion queue's tag: what to do when an operation ends, given whether it succeeded.
@@ -75,7 +75,7 @@ class Call : public std::enable_shared_from_this<Call> {
     const std::lock_guard lock(mutex_);
     Reply reply = std::make_shared<std::optional<AppendOutcome>>(ending_);
     if (ending_) return reply;
-    if (unanswered_.empty()) progress_ = SteadyClock::now();
+    if (unanswered_.empty()) progress_ = Clock::now();
     if (schema_) {
       request.set_write_stream(stream_name_);
       *request.mutable_proto_rows()->mutable_writer_schema() = *std::exchange(schema_, {});
@@ -89,7 +89,7 @@ class Call : public std::enable_shared_from_this<Call> {
   AppendOutcome await(const Reply& reply, std::chrono::milliseconds timeout) {
     std::unique_lock lock(mutex_);
     while (!reply->has_value()) {
-      if (SteadyClock::now() < progress_ + timeout) {
+      if (Clock::now() < progress_ + timeout) {
         answered_.wait_until(lock, progress_ + timeout);
         continue;
       }
@@ -149,7 +149,7 @@ class Call : public std::enable_shared_from_this<Call> {
     if (ok && !unanswered_.empty()) {
       *unanswered_.front() = outcome_of(response_);
       unanswered_.pop_front();
-      progress_ = SteadyClock::now();
+      progress_ = Clock::now();
       answered_.notify_all();
     }
     read_next(ok);
@@ -186,7 +186,7 @@ class Call : public std::enable_shared_from_this<Call> {
   bool writable_ = false;
   bool finishing_ = false;
   std::optional<AppendOutcome> ending_;
-  SteadyClock::time_point progress_;
+  Clock::time_point progress_;
 };
 
 class StorageClient::Calls {
@@ -238,7 +238,7 @@ class StorageClient::Calls {
     std::shared_ptr<Call> lease;
     std::vector<Field> fields;
     Identity identity;
-    SteadyClock::time_point used;
+    Clock::time_point used;
   };
 
   void complete() {
@@ -266,7 +266,7 @@ class StorageClient::Calls {
   std::shared_ptr<Call> lease(const std::string& stream, const std::vector<Field>& fields,
                               const Identity& identity) {
     const std::lock_guard lock(mutex_);
-    const SteadyClock::time_point now = SteadyClock::now();
+    const Clock::time_point now = Clock::now();
     std::erase_if(open_, [&](const auto& entry) { return now - entry.second.used > kIdleLimit; });
     for (auto [entry, last] = open_.equal_range(stream); entry != last; ++entry) {
       Open& open = entry->second;

@@ -158,11 +158,11 @@ void RowEncoder::note(std::size_t slot, const RowBatch& rows, std::size_t row) {
   const std::string_view rule = pieces_[slot].rule;
   if (column.key) {
     const bool has_override = column.field.type.scalar != Scalar::kString;
-    const std::string message =
-        fmt::format("{}: the key {} does not fit BigQuery's {} (it would be: {}); {}",
-         spec_.name.text(), describe_key(spec_, rows, row), type_name(column.field.type), rule,
-         has_override ? fmt::format(R"(set column_types = {{ "{}" = "STRING" }})", name)
-                      : "change that key in the source");
+    const std::string message = fmt::format(
+        "{}: the key {} does not fit BigQuery's {} (it would be: {}); {}", spec_.name.text(),
+        describe_key(spec_, rows, row), type_name(column.field.type), rule,
+        has_override ? fmt::format(R"(set column_types = {{ "{}" = "STRING" }})", name)
+                     : "change that key in the source");
     throw Error(Fault::kRejected, message).as_final();
   }
   count_alteration(alterations_, rule, spec_, rows, row, slot);

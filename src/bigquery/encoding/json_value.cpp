@@ -1,24 +1,14 @@
 #include "bigquery/encoding/json_value.h"
 
-#include <array>
-#include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <vector>
 
+#include "model/values.h"
+
 namespace walferry::bigquery {
 namespace {
-
-std::string significant_digits(std::string_view number) {
-  std::string digits;
-  for (const char character : number.substr(0, number.find_first_of("eE"))) {
-    if (character > '0' && character <= '9') digits += character;
-    if (character == '0' && !digits.empty()) digits += character;
-  }
-  digits.erase(digits.find_last_not_of('0') + 1);
-  return digits;
-}
 
 // Builds the document, and notes what it loses. As in PostgreSQL, the last of equal keys counts.
 class DocumentBuilder final : public nlohmann::json::json_sax_t {
@@ -43,7 +33,7 @@ class DocumentBuilder final : public nlohmann::json::json_sax_t {
   }
 
   bool number_float(double value, const std::string& text) override {
-    if (!is_same_number(text, value)) rule_ = "JSON number rounded to FLOAT64";
+    if (values::was_rounded(text, value)) rule_ = "JSON number rounded to FLOAT64";
     const bool whole = std::trunc(value) == value && std::abs(value) < 0x1p53;
     return whole ? put(static_cast<std::int64_t>(value)) : put(value);
   }
@@ -86,13 +76,6 @@ std::optional<StoredJson> stored_json(std::string_view text) {
   DocumentBuilder builder(document);
   if (!nlohmann::json::sax_parse(text, &builder)) return std::nullopt;
   return StoredJson{document.dump(), builder.rule()};
-}
-
-bool is_same_number(std::string_view text, double value) {
-  std::array<char, 32> shortest{};
-  const auto written = std::to_chars(shortest.data(), shortest.data() + shortest.size(), value,
-                                     std::chars_format::scientific);
-  return significant_digits(text) == significant_digits({shortest.data(), written.ptr});
 }
 
 }  // namespace walferry::bigquery

@@ -16,7 +16,4 @@ struct StoredJson {
 // BigQuery would refuse it.
 [[nodiscard]] std::optional<StoredJson> stored_json(std::string_view text);
 
-// Whether the shortest text of `value` is the number `text`.
-[[nodiscard]] bool is_same_number(std::string_view text, double value);
-
 }  // namespace walferry::bigquery

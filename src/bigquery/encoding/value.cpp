@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "base/error.h"
-#include "bigquery/encoding/json_value.h"
 #include "bigquery/ddl/names.h"
+#include "bigquery/encoding/json_value.h"
 #include "model/utf8.h"
 #include "model/values.h"
 
@@ -46,7 +46,7 @@ Value to_integer(std::string_view text, std::string& scratch) {
 Value to_float(std::string_view text, Kind source) {
   const std::optional<double> number = values::parse_number<double>(text);
   if (!number) return kOutOfRange;
-  const bool rounded = is_exact_number(source) && !is_same_number(text, *number);
+  const bool rounded = is_exact_number(source) && values::was_rounded(text, *number);
   return {*number, rounded ? "rounded to FLOAT64" : ""};
 }
 

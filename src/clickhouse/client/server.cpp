@@ -90,11 +90,13 @@ bool is_accepted(const HttpReply& reply) {
     case HttpReply::Failure::kNotTls:
       fail(Fault::kConfig,
            "no TLS connection to ClickHouse at {}: {}; this port does not speak TLS, so write "
-           "http:// or name the HTTPS port", address, reply.error);
+           "http:// or name the HTTPS port",
+           address, reply.error);
     case HttpReply::Failure::kUntrusted:
       fail(Fault::kConfig,
            "no TLS connection to ClickHouse at {}: {}; use the host name in the server's "
-           "certificate, and set destination.ca_file to the PEM file of the authority that signed it",
+           "certificate, and set destination.ca_file to the PEM file of the authority that signed "
+           "it",
            address, reply.error);
     case HttpReply::Failure::kNotHttp: throw classify({}, address);
     default: fail(Fault::kTransient, "cannot reach ClickHouse at {}: {}", address, reply.error);

@@ -88,12 +88,10 @@ void set_raw(char* out, const Value& value, std::size_t size = sizeof(Value)) {
   }
 }
 
-// The digits of a number, without the zeros around them.
-std::string significant_digits(std::string_view text) {
-  std::string digits(text.substr(0, text.find_first_of("eE")));
-  std::erase_if(digits, [](char c) { return c < '0' || c > '9'; });
-  digits.erase(digits.find_last_not_of('0') + 1);
-  return digits.erase(0, digits.find_first_not_of('0'));
+template <typename Value>
+Loss put_parsed(const std::optional<Value>& value, char* out) {
+  if (value) set_raw(out, *value);
+  return value ? Loss::kNone : Loss::kUnreadable;
 }
 
 // `converts` is whether the text came from another type, and so may have more digits.
@@ -102,8 +100,7 @@ Loss put_float(std::string_view text, bool converts, char* out) {
   const auto value = values::parse_number<Float>(text);
   set_raw(out, value.value_or(0));
   if (!value) return Loss::kUnreadable;
-  const bool rounded = converts && std::isfinite(*value) &&
-                       significant_digits(text) != significant_digits(fmt::format("{}", *value));
+  const bool rounded = converts && std::isfinite(*value) && values::was_rounded(text, *value);
   return rounded ? Loss::kRounded : Loss::kNone;
 }
 
@@ -185,24 +182,9 @@ Loss Codec::encode_fixed(std::string_view text, char* out) const {
     case Family::kDate:
     case Family::kDate32: return encode_date(text, out);
     case Family::kDateTime64: return encode_timestamp(text, out);
-    case Family::kBool:
-      if (const auto value = values::parse_bool(text)) {
-        set_raw(out, *value);
-        return Loss::kNone;
-      }
-      break;
-    case Family::kUuid:
-      if (const auto value = values::parse_uuid(text)) {
-        set_raw(out, *value);
-        return Loss::kNone;
-      }
-      break;
-    case Family::kTime64:
-      if (const auto value = values::parse_time(text)) {
-        set_raw(out, *value);
-        return Loss::kNone;
-      }
-      break;
+    case Family::kBool: return put_parsed(values::parse_bool(text), out);
+    case Family::kUuid: return put_parsed(values::parse_uuid(text), out);
+    case Family::kTime64: return put_parsed(values::parse_time(text), out);
   }
   return Loss::kUnreadable;
 }
@@ -255,10 +237,7 @@ Loss Codec::encode_float(std::string_view text, char* out) const {
   if (type_.bits == 32) return put_float<float>(text, kind_ != Kind::kFloat32, out);
   if (kind_ != Kind::kFloat32) return put_float<double>(text, kind_ != Kind::kFloat64, out);
   // The same value as the server gets when it widens a stored Float32.
-  const auto value = values::parse_number<float>(text);
-  if (!value) return Loss::kUnreadable;
-  set_raw(out, double{*value});
-  return Loss::kNone;
+  return put_parsed<double>(values::parse_number<float>(text), out);
 }
 
 Loss Codec::encode_decimal(std::string_view text, char* out) const {

@@ -25,7 +25,8 @@ constexpr const char* kPassword =
 constexpr const char* kReplication = "run ALTER ROLE ... REPLICATION for this role";
 constexpr const char* kMissing = "check the database and user in the source's URL";
 
-// Words tell more than a SQLSTATE does, but the server's may be in any language.
+// A message's words tell more than its SQLSTATE does, so they come first. The code is for a server
+// that speaks another language than English.
 constexpr std::array kByWords = {
     Cause{"authentication failed", kPassword},
     Cause{"no password supplied", kPassword},
@@ -45,6 +46,14 @@ constexpr std::array kByCode = {
     Cause{sqlstate::kInsufficientPrivilege,
           "grant this role CONNECT on the database, and run ALTER ROLE ... REPLICATION for it"},
 };
+
+// Empty if it is not set.
+std::string value_in(const Options& options, std::string_view keyword) {
+  for (const auto* each = options.get(); each != nullptr && each->keyword != nullptr; ++each) {
+    if (each->keyword == keyword && each->val != nullptr) return each->val;
+  }
+  return "";
+}
 
 Handle connect(const std::string& url, bool replication, const std::string& options) {
   // What comes before dbname is a default that the URL may override.
@@ -98,14 +107,7 @@ Handle log_in(const std::string& url, bool replication, const std::string& optio
 }
 
 std::string options_without_timeouts(pg_conn* connection) {
-  std::string text;
-  const Options options(PQconninfo(connection), PQconninfoFree);
-  for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
-       ++option) {
-    if (std::string_view(option->keyword) == "options" && option->val != nullptr) {
-      text = option->val;
-    }
-  }
+  std::string text = value_in({PQconninfo(connection), PQconninfoFree}, "options");
   text += " -c statement_timeout=0 -c idle_session_timeout=0 -c lock_timeout=0";
   // No version is known if this very timeout has ended the login.
   const int version = PQserverVersion(connection);
@@ -114,14 +116,7 @@ std::string options_without_timeouts(pg_conn* connection) {
 
 bool names_several_hosts(const std::string& url) {
   const Options options(PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
-  for (const auto* option = options.get(); option != nullptr && option->keyword != nullptr;
-       ++option) {
-    if (std::string_view(option->keyword).starts_with("host") && option->val != nullptr &&
-        std::string_view(option->val).find(',') != std::string_view::npos) {
-      return true;
-    }
-  }
-  return false;
+  return (value_in(options, "host") + value_in(options, "hostaddr")).find(',') != std::string::npos;
 }
 
 std::string one_line(const char* message) {

@@ -6,7 +6,6 @@
 #include <map>
 
 #include "bigquery/ddl/layout.h"
-#include "bigquery/encoding/utf8.h"
 #include "fixtures.h"
 
 namespace walferry::bigquery {
@@ -166,6 +165,8 @@ TEST(Encoder, NeverAltersAKey) {
               fails_with(Fault::kRejected, R"(column_types = { "id" = "STRING" })"));
   spec.columns[0].type.kind = Kind::kText;
   EXPECT_THAT([&] { Encoding(spec).encode({"\xFF"}); }, fails_with(Fault::kRejected, "UTF-8"));
+  EXPECT_THAT([&] { Encoding(spec).encode({"\xFF"}); },
+              testing::Throws<Error>(testing::Property(&Error::is_final, true)));
 }
 
 TEST(Encoder, ShedsTheLargestValuesOfARowThatIsTooLarge) {
@@ -186,15 +187,6 @@ TEST(Encoder, DigestsTellRowsApartByWhatIsStored) {
   EXPECT_NE(encoding.digest({"1", {}, "infinity"}).row, row.row);
   EXPECT_EQ(encoding.digest({"1", "x", {}}).key, row.key);
   EXPECT_NE(encoding.digest({"2", "", "infinity"}).key, row.key);
-}
-
-TEST(Utf8, RefusesOverlongFormsSurrogatesAndCutCharacters) {
-  EXPECT_TRUE(is_utf8("a\u00E9\u20AC\U0010FFFF"));
-  for (const char* text : {"\xC1\xBF", "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF4\x90\x80\x80",
-                           "\xE2\x82", "\x80", "\xF8\x88\x80\x80\x80"}) {
-    EXPECT_FALSE(is_utf8(text));
-    EXPECT_TRUE(is_utf8(repair_utf8(text)));
-  }
 }
 
 }  // namespace

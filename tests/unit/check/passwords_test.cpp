@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace walferry::inspect {
+namespace walferry::check {
 namespace {
 
 std::string hide(std::string_view url) {
@@ -32,4 +32,4 @@ TEST(Passwords, NothingElseChanges) {
 }
 
 }  // namespace
-}  // namespace walferry::inspect
+}  // namespace walferry::check

@@ -1,32 +1,8 @@
-#include "clickhouse/client/endpoint.h"
 #include "clickhouse/client/errors.h"
 #include "specs.h"
 
 namespace walferry::clickhouse {
 namespace {
-
-using ::testing::AllOf;
-using ::testing::FieldsAre;
-using ::testing::HasSubstr;
-using ::testing::Not;
-
-TEST(Endpoint, SetsTheSecretsApart) {
-  EXPECT_THAT(parse_endpoint("https://lo%40der:p%2F:@ss@ch.example:443/proxy/", "url"),
-              FieldsAre("https://ch.example:443", "/proxy/", "lo@der", "p/:@ss", false));
-  EXPECT_THAT(parse_endpoint("http://[::1]", "url"),
-              FieldsAre("http://[::1]:8123", "/", "", "", true));
-  EXPECT_THAT(parse_endpoint("https://127.0.0.1.example", "url"),
-              FieldsAre("https://127.0.0.1.example:8443", "/", "", "", false));
-}
-
-TEST(Endpoint, RefusesWithoutQuotingTheUrl) {
-  for (const char* url :
-       {"clickhouse://u:secret@h:9000", "http://u:12/secret@h", "http://h/?password=secret",
-        "http://h/?password=a@secret", "http://u:secret", "http://u:secret@"}) {
-    EXPECT_THAT(refusal_of([&] { return parse_endpoint(url, "destination.url"); }),
-                AllOf(HasSubstr("destination.url"), Not(HasSubstr("secret"))));
-  }
-}
 
 TEST(Errors, SayWhoHasToAct) {
   const std::vector<std::pair<Refusal, Fault>> answers = {

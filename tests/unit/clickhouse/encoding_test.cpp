@@ -174,6 +174,7 @@ TEST(Native, RejectsAKeyThatDoesNotFit) {
     };
     EXPECT_THAT(refusal_of(write, Fault::kRejected),
                 AllOf(HasSubstr("(id)=(3000-01-01)"), HasSubstr("column_types")));
+    EXPECT_THAT(write, testing::Throws<Error>(testing::Property(&Error::is_final, true)));
   }
 }
 

@@ -7,7 +7,7 @@
 
 #include "verify/digest_sieve.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 using Side = DigestJoin::Side;
@@ -76,4 +76,4 @@ TEST(DigestJoin, StopsWhenAskedTo) {
 }
 
 }  // namespace
-}  // namespace walferry::inspect
+}  // namespace walferry::verify

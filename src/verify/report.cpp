@@ -1,28 +1,21 @@
-#include "verify/report_text.h"
+#include "verify/report.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "config/units.h"
+#include "observe/json.h"
 #include "observe/printable.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
+using observe::Json;
+using observe::or_null;
 using observe::printable;
 
 constexpr std::size_t kLongestValue = 200;
-
-std::string counted(std::uint64_t count, const char* noun) {
-  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
-}
-
-std::string plan_text(const std::string& place, const std::vector<std::string>& statements) {
-  std::string text = fmt::format("\n-- In {}{}\n", place, statements.empty() ? ": nothing" : "");
-  for (const std::string& statement : statements) text += statement + ";\n";
-  return text;
-}
 
 std::string difference_text(const TableVerdict& table, const Difference& difference) {
   std::vector<std::string> values;
@@ -49,32 +42,43 @@ std::string outcome_text(const TableVerdict& table) {
   return table.error.empty() ? text : text + "; " + printable(table.error);
 }
 
-}  // namespace
-
-std::string finding_text(const Finding& finding) {
-  return fmt::format("{}: {}{}\n",
-                     finding.severity == Finding::Severity::kNotice ? "warning" : "problem",
-                     finding.source.empty() ? "" : "source " + printable(finding.source) + ": ",
-                     printable(finding.text));
+const char* state_of(const TableVerdict& table) {
+  if (table.found() > table.repaired) return "different";
+  if (!table.error.empty()) return "unverified";
+  return table.repaired == 0 ? "equal" : "repaired";
 }
 
-std::string checkup_text(const Checkup& checkup, bool plan) {
-  const std::string lead = plan ? "-- " : "";
-  std::string text;
-  for (const Finding& finding : checkup.findings) text += lead + finding_text(finding);
-  std::size_t tables = 0;
-  for (const SourcePlan& source : checkup.sources) tables += source.tables;
-  const std::size_t problems = checkup.problems();
-  text += fmt::format("{}{}{} in {}: {}, {}.\n", text.empty() ? "" : "\n", lead,
-                      counted(tables, "table"), counted(checkup.sources.size(), "source"),
-                      problems == 0 ? "ready to run" : counted(problems, "problem"),
-                      counted(checkup.findings.size() - problems, "warning"));
-  if (!plan) return text;
-  for (const SourcePlan& source : checkup.sources) {
-    text += plan_text("the source " + printable(source.name), source.statements);
+Json table_json(const TableVerdict& table) {
+  Json keys = Json::array();
+  for (const Difference& difference : table.differences) {
+    Json key = Json::object();
+    for (std::size_t at = 0; at < difference.key.size(); ++at) {
+      key[table.key_columns[at]] = difference.key[at];
+    }
+    keys.push_back({{"kind", Difference::kNames[static_cast<int>(difference.kind)]},
+                    {"key", std::move(key)},
+                    {"repaired", difference.repaired}});
   }
-  return text + plan_text("the destination", checkup.destination_statements);
+  return {{"source", table.source},
+          {"schema", table.source_table.space},
+          {"table", table.source_table.table},
+          {"destination_database", table.copy.name.space},
+          {"destination_table", table.copy.name.table},
+          {"record_source", or_null(table.copy.record_source.value_or(""))},
+          {"state", state_of(table)},
+          {"error", or_null(table.error)},
+          {"rows", table.rows},
+          {"missing", table.counts[0]},
+          {"extra", table.counts[1]},
+          {"different", table.counts[2]},
+          {"repaired", table.repaired},
+          {"moving", table.moving},
+          {"cut_short", table.cut_short},
+          {"keys", std::move(keys)},
+          {"notes", table.notes}};
 }
+
+}  // namespace
 
 std::string table_text(const TableVerdict& table) {
   std::string text =
@@ -119,4 +123,17 @@ std::string summary_text(const Verdict& verdict, bool repaired) {
              : text + "To mend them, run `walferry verify --repair`.\n";
 }
 
-}  // namespace walferry::inspect
+std::string verdict_json(const Verdict& verdict) {
+  Json tables = Json::array();
+  for (const TableVerdict& table : verdict.tables) tables.push_back(table_json(table));
+  Json errors = Json::array();
+  for (const SourceError& source : verdict.errors) {
+    errors.push_back({{"source", source.source}, {"error", source.error}});
+  }
+  return observe::dump({{"ok", verdict.equal()},
+                        {"tables", std::move(tables)},
+                        {"errors", std::move(errors)}}) +
+         "\n";
+}
+
+}  // namespace walferry::verify

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+
+// For the documents that scripts read. Fields may be added to those, and never changed.
+namespace walferry::observe {
+
+using Json = nlohmann::ordered_json;
+
+// Bytes that are not UTF-8, which a source's names can have, become U+FFFD.
+[[nodiscard]] inline std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+template <typename Value>
+[[nodiscard]] Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+[[nodiscard]] inline Json or_null(const std::string& text) {
+  return text.empty() ? Json() : Json(text);
+}
+
+}  // namespace walferry::observe
