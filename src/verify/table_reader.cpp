@@ -6,17 +6,16 @@
 #include <future>
 #include <mutex>
 #include <set>
-#include <thread>
 #include <unordered_map>
 
 #include "base/error.h"
 #include "base/timing.h"
-#include "verify/source_keys.h"
-#include "model/values.h"
 #include "load/copy_request.h"
+#include "model/values.h"
 #include "postgres/catalog/server.h"
+#include "verify/source_keys.h"
 
-namespace walferry::inspect {
+namespace walferry::verify {
 namespace {
 
 constexpr std::size_t kKeysPerLookup = 5'000;
@@ -55,7 +54,7 @@ void look_up_all(postgres::Pool& pool, const postgres::LookupRequest& lookup, co
 
 }  // namespace
 
-TableReader::TableReader(const Config& config, postgres::Pool& pool, Destination& destination,
+TableReader::TableReader(const Config& config, postgres::Pool& pool, RowReader& destination,
                          TargetPtr target, const DesiredTable& desired)
     : config_(config), pool_(pool), destination_(destination), target_(std::move(target)) {
   copy_ = copy_request(desired, *target_, config.stream);
@@ -286,13 +285,13 @@ bool TableReader::await_writers(std::chrono::milliseconds limit) const {
   };
   const auto deadline = Clock::now() + limit;
   std::set<std::string> awaited = open_now();
-  for (auto pause = std::chrono::milliseconds(1); !awaited.empty() && Clock::now() < deadline;
-       pause = std::min(2 * pause, std::chrono::milliseconds(20))) {
-    std::this_thread::sleep_for(pause);
+  Backoff backoff(std::chrono::milliseconds(20), std::chrono::milliseconds(1));
+  while (!awaited.empty() && Clock::now() < deadline) {
+    backoff.pause();
     const std::set<std::string> open = open_now();
     std::erase_if(awaited, [&](const std::string& name) { return !open.contains(name); });
   }
   return awaited.empty();
 }
 
-}  // namespace walferry::inspect
+}  // namespace walferry::verify
