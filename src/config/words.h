@@ -19,11 +19,17 @@ using Words = std::span<const std::string_view>;
 [[nodiscard]] constexpr bool is_space(char c) {
   return c == ' ' || (c >= '\t' && c <= '\r');
 }
+// As in a TOML key that needs no quotes.
+[[nodiscard]] constexpr bool is_bare(char c) {
+  return is_letter(c) || is_digit(c) || c == '_' || c == '-';
+}
 [[nodiscard]] constexpr bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
 [[nodiscard]] std::string_view trim(std::string_view text);
+// Takes off `text` what comes before the first of `separators`, and that one too. Gives the former.
+std::string_view take_until(std::string_view& text, const char* separators);
 [[nodiscard]] std::string lower_case(std::string_view text);
 
 // The word that `typed` is most likely a slip for, if any.
