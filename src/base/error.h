@@ -34,6 +34,12 @@ class Error : public std::runtime_error {
   bool final_ = false;
 };
 
+// Any other exception, such as running out of memory, counts against the one table.
+[[nodiscard]] inline Error as_error(const std::exception& exception) {
+  const auto* error = dynamic_cast<const Error*>(&exception);
+  return error != nullptr ? *error : Error(Fault::kRejected, exception.what());
+}
+
 template <typename... Args>
 [[noreturn]] void fail(Fault fault, fmt::format_string<Args...> format, Args&&... args) {
   throw Error(fault, fmt::format(format, std::forward<Args>(args)...));

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <future>
+#include <memory>
 #include <string>
 
 #include "base/timing.h"
@@ -26,5 +28,23 @@ class Executor {
   // Called by a task that waits for another.
   virtual void pause(Clock::duration length) = 0;
 };
+
+template <typename Result>
+[[nodiscard]] bool is_ready(const std::future<Result>& result) {
+  return result.valid() && result.wait_for(Clock::duration::zero()) == std::future_status::ready;
+}
+
+// Rings `bell` once the result is there.
+template <typename Work>
+[[nodiscard]] auto run_on_control_lane(Executor& executor, Bell& bell, Work work) {
+  const auto task = std::make_shared<std::packaged_task<decltype(work())()>>(std::move(work));
+  auto result = task->get_future();
+  const auto run = [task, &bell] {
+    (*task)();
+    bell.ring();
+  };
+  executor.submit(Executor::Lane::kControl, run, {});
+  return result;
+}
 
 }  // namespace walferry

@@ -28,7 +28,7 @@ struct TableConfig {
   std::optional<std::vector<std::string>> key;
   std::optional<std::vector<std::string>> order_by;
   std::optional<std::string> partition_by;
-  // These two are not merged by table_settings; see pipeline/exclusions.h.
+  // These two are not merged by table_settings; see plan/exclusions.h.
   std::optional<std::vector<std::string>> exclude_columns;
   std::optional<std::vector<std::string>> include_columns;
   std::map<std::string, std::string> column_types;

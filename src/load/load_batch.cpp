@@ -32,9 +32,9 @@ void LoadBatch::pack() {
   rows_.clear();
 }
 
-Delivery LoadBatch::delivery(const Target& target) {
+Delivery LoadBatch::delivery() {
   if (packing_ && packed_.rows > 0) pack();
-  return {.target = &target, .rows = &rows_, .packed = &packed_};
+  return {.target = target_.get(), .rows = &rows_, .packed = &packed_};
 }
 
 std::size_t LoadBatch::rows() const {

@@ -15,8 +15,7 @@ class LoadBatch {
   void expect_escapes() { has_escapes_ = true; }
   // Where to add the next few rows; null once the batch is full.
   [[nodiscard]] RowBatch* room();
-  // For the batch's own target, or a later one with the same spec.
-  [[nodiscard]] Delivery delivery(const Target& target);
+  [[nodiscard]] Delivery delivery();
   [[nodiscard]] std::size_t rows() const;
   // Keeps the memory.
   void clear();

@@ -1,7 +1,6 @@
 #include "load/table_load.h"
 
 #include <algorithm>
-#include <thread>
 
 namespace walferry {
 namespace {
@@ -15,22 +14,17 @@ std::uint64_t TableLoad::Range::pages() const {
   return std::min(extent.pages_per_range, extent.pages - (index * extent.pages_per_range));
 }
 
-TableLoad::TableLoad(Services& services, std::shared_ptr<TableChannel> channel, TargetPtr target,
-                     postgres::CopyRequest request, LoadState state)
-    : services_(services),
-      channel_(std::move(channel)),
+TableLoad::TableLoad(std::shared_ptr<TableChannel> channel, TargetPtr target,
+                     postgres::CopyRequest request, LoadState state, bool one_snapshot)
+    : channel_(std::move(channel)),
       target_(std::move(target)),
-      request_(std::move(request)) {
-  progress_.state = std::move(state);
-}
+      one_snapshot_(one_snapshot),
+      request_(std::move(request)),
+      progress_{std::move(state)} {}
 
-std::shared_ptr<TableLoad> TableLoad::start(Services& services, std::shared_ptr<TableChannel> channel,
-                                            TargetPtr target, postgres::CopyRequest request,
-                                            LoadState state, bool one_snapshot) {
-  auto load = std::make_shared<TableLoad>(services, std::move(channel), std::move(target),
-                                          std::move(request), std::move(state));
-  load->submit(one_snapshot ? &TableLoad::hold_snapshot : &TableLoad::prepare);
-  return load;
+void TableLoad::start(const LoadTools& tools) {
+  tools_.emplace(tools);
+  submit(&TableLoad::prepare);
 }
 
 TableLoad::Progress TableLoad::progress() const {
@@ -39,59 +33,49 @@ TableLoad::Progress TableLoad::progress() const {
 }
 
 void TableLoad::submit(void (TableLoad::*step)()) {
-  {
-    const std::lock_guard lock(mutex_);
-    ++tasks_;
-  }
-  services_.loaders.submit(
-      [self = shared_from_this(), step] {
-        const auto began = Clock::now();
-        std::optional<Error> failure;
-        try {
-          if (!self->cancelled_) ((*self).*step)();
-        } catch (const Error& error) {
-          failure = error;
-        } catch (const std::exception& error) {
-          failure = Error(Fault::kRejected, error.what());
-        }
-        const std::lock_guard lock(self->mutex_);
-        if (!self->progress_.failure) self->progress_.failure = failure;
-        self->progress_.busy += Clock::now() - began;
-        self->progress_.ended = --self->tasks_ == 0;
-        if (self->progress_.ended) {
-          self->snapshot_holder_.reset();
-          self->services_.spare_batches.forget(self.get());
-        }
-        self->channel_->link->monitor->bell.ring();
-      },
-      channel_->link->monitor.get());
+  const std::lock_guard lock(mutex_);
+  ++tasks_;
+  tools_->executor->submit(Executor::Lane::kLoads,
+                           [self = shared_from_this(), step] { self->run(step); }, {});
 }
 
-void TableLoad::hold_snapshot() {
-  snapshot_holder_ = std::make_unique<postgres::Connection>(channel_->link->pool.endpoint());
-  request_.snapshot = postgres::export_snapshot(*snapshot_holder_);
-  prepare();
+void TableLoad::run(void (TableLoad::*step)()) {
+  const auto began = Clock::now();
+  std::optional<Error> failure;
+  try {
+    if (!cancelled_) (this->*step)();
+  } catch (const CalledOff&) {
+    cancelled_ = true;
+  } catch (const std::exception& error) {
+    failure = as_error(error);
+  }
+  const std::lock_guard lock(mutex_);
+  if (!progress_.failure) progress_.failure = failure;
+  progress_.busy += Clock::now() - began;
+  progress_.ended = --tasks_ == 0;
+  if (progress_.ended) {
+    progress_.complete = !cancelled_ && !progress_.failure && progress_.outdated.empty();
+    snapshot_.reset();
+    tools_->spare_batches.forget(this);
+  }
+  channel_->link->monitor->bell.ring();
 }
 
 void TableLoad::prepare() {
+  if (one_snapshot_) snapshot_ = tools_->source->export_snapshot(request_);
   LoadState state = progress().state;
-  if (!state.extents) {
-    std::vector<postgres::Extent>& extents = state.extents.emplace();
-    channel_->link->pool.use([&](postgres::Connection& source) {
-      for (const postgres::Oid leaf : state.leaves) {
-        // A leaf that is gone shows in the catalog, which starts the load again.
-        if (auto extent =
-                postgres::measure(source, request_, leaf, services_.load.rows_per_range)) {
-          extents.push_back(*extent);
-        }
-      }
-    });
+  std::vector<postgres::Extent>& extents = state.extents ? *state.extents : state.extents.emplace();
+  for (const postgres::Oid leaf : state.leaves) {
+    if (std::ranges::count(extents, leaf, &postgres::Extent::leaf) != 0) continue;
+    // A leaf that is gone shows at the look that follows the copy.
+    if (const auto extent = tools_->source->measure(request_, leaf)) extents.push_back(*extent);
   }
+
   std::size_t tasks = 0;
   {
     const std::lock_guard lock(mutex_);
     std::uint64_t number = 0;
-    for (const postgres::Extent& extent : *state.extents) {
+    for (const postgres::Extent& extent : extents) {
       progress_.pages_total += extent.pages;
       for (std::uint64_t index = 0; index < extent.ranges(); ++index) {
         const Range range{number++, extent, index};
@@ -102,17 +86,17 @@ void TableLoad::prepare() {
         }
       }
     }
-    bulk_ = number >= kManyRanges * state.extents->size();
+    bulk_ = number >= kManyRanges * extents.size();
     std::ranges::reverse(left_);
     progress_.state = std::move(state);
-    tasks = std::min(left_.size(), services_.loaders.size());
+    tasks = std::min(left_.size(), tools_->threads);
   }
   for (; tasks > 0; --tasks) submit(&TableLoad::copy_next);
 }
 
 std::optional<TableLoad::Range> TableLoad::claim() {
   const std::lock_guard lock(mutex_);
-  if (left_.empty() || progress_.failure || progress_.outdated) return std::nullopt;
+  if (left_.empty() || progress_.failure || !progress_.outdated.empty()) return std::nullopt;
   const Range range = left_.back();
   left_.pop_back();
   return range;
@@ -122,27 +106,22 @@ std::optional<TableLoad::Range> TableLoad::claim() {
 void TableLoad::copy_next() {
   const std::optional<Range> range = claim();
   if (!range) return;
-  LoadBatch batch = services_.spare_batches.take(this, target_);
-  std::optional<postgres::Checksum> checksum;
-  channel_->link->pool.use([&](postgres::Connection& source) {
-    if (source.charset() != nullptr) {
-      channel_->link->decodes_text = true;
-      batch.expect_escapes();
-    }
-    checksum =
-        postgres::copy_range(source, request_, range->extent, range->index, services_.spool_space,
-                             {[&] { return batch.room(); },
-                              [&](Lsn read_at) {
-                                channel_->link->has_read(read_at);
-                                store(batch);
-                              },
-                              [&] { batch.clear(); }});
-  });
-  services_.spare_batches.keep(this, std::move(batch));
+  LoadBatch batch = tools_->spare_batches.take(this, target_);
+  if (channel_->link->decodes_text) batch.expect_escapes();
+  const postgres::RangeSink sink{[&] { return batch.room(); },
+                                 [&](Lsn read_at) {
+                                   channel_->link->has_read(read_at);
+                                   store(batch);
+                                 },
+                                 [&] { batch.clear(); }};
+  const auto checksum = tools_->source->copy_range(request_, range->extent, range->index, sink);
+  tools_->spare_batches.keep(this, std::move(batch));
   {
     const std::lock_guard lock(mutex_);
-    progress_.outdated = progress_.outdated || !checksum;
-    if (!checksum) return;
+    if (!checksum) {
+      progress_.outdated.insert(range->extent.leaf);
+      return;
+    }
     progress_.checksum += *checksum;
     progress_.state.done.add(range->number);
     progress_.pages_done += range->pages();
@@ -153,17 +132,12 @@ void TableLoad::copy_next() {
 void TableLoad::store(LoadBatch& batch) {
   const std::size_t rows = batch.rows();
   if (rows == 0) return;
-  std::unique_ptr<TableChannel::Pass> pass;
-  while (true) {
-    pass = TableChannel::enter(channel_);
-    // Asked once inside, since the channel may by now lead to the table of a later load.
-    if (cancelled_) fail(Fault::kTransient, "the load was called off");
-    if (pass) break;
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
-  Delivery delivery = batch.delivery(pass->target());
+  const std::unique_ptr<TableChannel::Pass> pass = tools_->enter(channel_);
+  // Asked once inside, since DDL that the rows do not fit may have come first.
+  if (!pass || cancelled_) throw CalledOff{};
+  Delivery delivery = batch.delivery();
   delivery.bulk = bulk_;
-  write_rows(services_.destination, {&delivery, 1}, services_.health);
+  write_rows(tools_->destination, {&delivery, 1}, tools_->health);
   channel_->stored(rows, delivery);
   batch.clear();
   channel_->monitor.get()->with([&](TableStatus& status) {

@@ -1,20 +1,18 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <vector>
 
-#include "write/table_channel.h"
-#include "pipeline/services.h"
+#include "load/load_tools.h"
 #include "state/record.h"
-#include "postgres/table/copy.h"
 
 namespace walferry {
 
-// One attempt at copying a table's remaining ranges, on the shared loader threads. It ends at the
+// One attempt at copying a load's remaining ranges, on the shared loader threads. It ends at the
 // first failure, or when it is cancelled; the next attempt resumes from its progress.
 class TableLoad : public std::enable_shared_from_this<TableLoad> {
  public:
@@ -27,22 +25,21 @@ class TableLoad : public std::enable_shared_from_this<TableLoad> {
     postgres::Checksum checksum = 0;
     Clock::duration busy{};
     bool ended = false;
+    // It has ended with every range stored.
+    bool complete = false;
     std::optional<Error> failure;
-    // The table's file changed, so the page numbers mean nothing now.
-    bool outdated = false;
+    // Leaves that are gone or have a new file, so that their page numbers mean nothing now.
+    std::set<postgres::Oid> outdated;
   };
 
-  // Without a stream to bring the rows that move between ranges, all are read from one snapshot.
-  [[nodiscard]] static std::shared_ptr<TableLoad> start(Services& services,
-                                                        std::shared_ptr<TableChannel> channel,
-                                                        TargetPtr target,
-                                                        postgres::CopyRequest request,
-                                                        LoadState state, bool one_snapshot);
-  [[nodiscard]] Progress progress() const;
-  void cancel() { cancelled_ = true; }
+  // Without a stream to bring the rows that move between ranges, all are read from `one_snapshot`.
+  TableLoad(std::shared_ptr<TableChannel> channel, TargetPtr target, postgres::CopyRequest request,
+            LoadState state, bool one_snapshot);
 
-  TableLoad(Services& services, std::shared_ptr<TableChannel> channel, TargetPtr target,
-            postgres::CopyRequest request, LoadState state);
+  void start(const LoadTools& tools);
+  [[nodiscard]] Progress progress() const;
+  // No write begins after this.
+  void cancel() { cancelled_ = true; }
 
  private:
   struct Range {
@@ -52,21 +49,22 @@ class TableLoad : public std::enable_shared_from_this<TableLoad> {
 
     [[nodiscard]] std::uint64_t pages() const;
   };
+  struct CalledOff {};
 
   void submit(void (TableLoad::*step)());
-  void hold_snapshot();
+  void run(void (TableLoad::*step)());
   void prepare();
   void copy_next();
   [[nodiscard]] std::optional<Range> claim();
   void store(LoadBatch& batch);
 
-  Services& services_;
   const std::shared_ptr<TableChannel> channel_;
-  // The spec stays as it is: DDL during a load starts the load again.
+  // It outlasts DDL that only adds columns. The attempt is cancelled for any other.
   const TargetPtr target_;
+  const bool one_snapshot_;
+  std::optional<LoadTools> tools_;
   postgres::CopyRequest request_;
-  std::unique_ptr<postgres::Connection> snapshot_holder_;
-
+  std::shared_ptr<void> snapshot_;
   std::atomic<bool> cancelled_{false};
   // Set before the first range is copied.
   bool bulk_ = false;

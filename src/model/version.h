@@ -14,7 +14,7 @@ using Lsn = std::uint64_t;
 [[nodiscard]] std::string format_lsn(Lsn lsn);
 [[nodiscard]] std::optional<Lsn> parse_lsn(std::string_view text);
 
-// ControlRequest the changes to one row, and is the same on every replay. A loaded row has change 0.
+// Orders the changes to one row, and is the same on every replay. A loaded row has change 0.
 struct Version {
   // The commit's LSN. Its top byte counts the times that the source's log went back (a restore,
   // a failover that lost commits), so that rows of the new history outrank all of the old.

@@ -1,6 +1,7 @@
 #include "pipeline/pipeline.h"
 
 #include <algorithm>
+#include <ranges>
 #include <map>
 #include <mutex>
 
@@ -103,8 +104,9 @@ class Pipeline::Impl {
     for (bell.wait_for(std::chrono::seconds(1)); !stop.stop_requested();
          bell.wait_for(kPartsInterval)) {
       try {
-        active_parts = services.destination.active_parts();
-        services.writer.set_active_parts(active_parts);
+        const std::map<std::string, std::size_t> parts = services.destination.active_parts();
+        services.writer.set_active_parts(parts);
+        active_parts = parts.empty() ? 0 : std::ranges::max(parts | std::views::values);
         if (services.writer.buffered_bytes() == 0) services.health.exchange("");
       } catch (const Error& error) {
         if (error.fault() != Fault::kRejected) services.health.exchange(error.what());
@@ -112,15 +114,14 @@ class Pipeline::Impl {
     }
   }
 
-  // One that this process can give orders to.
-  std::shared_ptr<SourceMonitor> active_monitor(const std::string& name) const {
+  // One that this process can pass requests to.
+  std::shared_ptr<Source> active_source(const std::string& name) const {
     const Sources all = sources.get();
     if (!all.contains(name)) fail(Fault::kConfig, "there is no source named \"{}\"", name);
-    const std::shared_ptr<SourceMonitor> monitor = all.at(name)->monitor();
-    if (monitor->status.get().state == SourceState::kStandby) {
+    if (all.at(name)->monitor()->status.get().state == SourceState::kStandby) {
       fail(Fault::kConfig, "this process only stands by for {}; ask the active one", name);
     }
-    return monitor;
+    return all.at(name);
   }
 
   const Config config;
@@ -259,13 +260,13 @@ PipelineStatus Pipeline::status() const {
 }
 
 void Pipeline::set_paused(const std::string& source, bool paused) {
-  const std::shared_ptr<SourceMonitor> monitor = impl_->active_monitor(source);
+  const std::shared_ptr<SourceMonitor> monitor = impl_->active_source(source)->monitor();
   monitor->requests.with([&](ControlRequest& requests) { requests.pause = paused; });
   monitor->bell.ring();
 }
 
 void Pipeline::resync(const std::string& source, const std::optional<TableName>& table) {
-  const std::shared_ptr<SourceMonitor> monitor = impl_->active_monitor(source);
+  const std::shared_ptr<SourceMonitor> monitor = impl_->active_source(source)->monitor();
   if (table && monitor->tables.get().empty() && monitor->status.get().state != SourceState::kRunning) {
     fail(Fault::kConfig, "the source {} has yet to read its tables; see `walferry status`", source);
   }
@@ -283,7 +284,7 @@ void Pipeline::resync(const std::string& source, const std::optional<TableName>&
 
 Flushed Pipeline::flush(const std::string& source, const TableName& table, Lsn position) {
   std::optional<Lsn> lowest;
-  for (const std::shared_ptr<TableChannel>& channel : impl_->active_monitor(source)->channels.get()) {
+  for (const std::shared_ptr<TableChannel>& channel : impl_->active_source(source)->routes().channels()) {
     if (channel->monitor.get()->with([&](const TableStatus& it) { return it.source_table != table; })) {
       continue;
     }

@@ -1,20 +1,33 @@
 #pragma once
 
+#include <thread>
+#include <vector>
+
+#include "base/spool.h"
 #include "base/thread_pool.h"
 #include "config/config.h"
 #include "destination/destination.h"
 #include "load/spare_batches.h"
 #include "state/state_store.h"
 #include "write/writer.h"
-#include "base/spool.h"
 
 namespace walferry {
 
-[[nodiscard]] std::string spool_directory(const StreamConfig& stream);
-
 // What all of a process's sources share.
 struct Services {
-  Services(const Config& config, Destination& target, bool catch_up_and_end);
+  Services(const Config& config, Destination& target, bool catch_up_and_end)
+      : load(config.load),
+        stream(config.stream),
+        once(catch_up_and_end),
+        destination(target),
+        spool_space{config.stream.spool_memory, spool_directory(config.stream)},
+        state_writer(target),
+        writer(target, health, config),
+        loaders(config.load.threads) {
+    while (writers.size() < target.traits().concurrent_writes) {
+      writers.emplace_back([this](const std::stop_token& stop) { writer.serve(stop); });
+    }
+  }
 
   const LoadConfig load;
   const StreamConfig stream;
@@ -23,19 +36,15 @@ struct Services {
   DestinationHealth health;
   SpoolSpace spool_space;
   StateWriter state_writer;
-  // Checkpoints are worth a moment's wait for one another.
   std::atomic<bool> several_sources{false};
-
-  // By target id.
-  Guarded<std::map<std::string, std::shared_ptr<OverlayRoom>>> overlay_rooms;
-
   SpareBatches spare_batches;
-
-  // Last, so that their threads end first.
   Writer writer;
+
+  // Last, so that the threads end first. See Executor::Lane for the pools.
+  std::vector<std::jthread> writers;
   ThreadPool loaders;
-  // For slow clean-ups in the destination that nothing waits for.
-  ThreadPool chores{1};
+  ThreadPool tables{12};
+  ThreadPool chores{3};
 };
 
 }  // namespace walferry

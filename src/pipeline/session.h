@@ -7,13 +7,14 @@
 #include <stop_token>
 
 #include "recovery/lock_holder.h"
-#include "pipeline/replica_set.h"
+#include "pipeline/services.h"
+#include "sync/coordinator.h"
 #include "stream/streamer.h"
 
 namespace walferry {
 
 // One stretch of being a source's active process, from the stored state to a stop or a lost
-// connection. Only the last commit seen and unstored orders are carried into the next, so
+// connection. Only the last commit seen and unstored requests are carried into the next, so
 // reconnecting and starting after a crash are the same thing. `run` is the source's control thread.
 class Session {
  public:
@@ -27,6 +28,7 @@ class Session {
     std::stop_token stop;
     // Breaks the session's connections.
     std::stop_source abort;
+    RouteTable& routes;
     std::optional<postgres::Commit>& last_seen;
   };
 
@@ -39,54 +41,38 @@ class Session {
   [[nodiscard]] End run();
 
  private:
+  class Lanes;
+
   [[nodiscard]] bool become_active();
-  [[nodiscard]] bool holds_lock();
-  // Throws, and breaks the session's connections, if another process may be the active one.
-  void require_lock();
   [[nodiscard]] bool wait_while_paused();
-  void connect_loaders();
   void start();
   [[nodiscard]] End follow();
-  void work_a_turn(bool may_load);
-  void take_orders();
-  [[nodiscard]] bool requests_changed();
-  void requests_stored();
-  void take_news();
-  void save_if_due();
-  void save(bool linger);
-  [[nodiscard]] std::optional<End> end_of_once();
-  [[nodiscard]] bool flushed() const;
+  [[nodiscard]] std::optional<End> reason_to_end();
   void wind_down();
+  // Gives when the next is due.
+  Clock::time_point tick();
+  // The stream has proved to continue from the checkpoint, or there is none.
+  [[nodiscard]] bool continuous() const;
 
   Ties ties_;
   const std::string slot_;
   const std::shared_ptr<SourceLink> link_;
-  const std::unique_ptr<postgres::Connection> source_;
+  // Until the coordinator takes it over.
+  std::unique_ptr<postgres::Connection> control_;
   // Holds the lock, until the streamer takes it over.
   LockHolder holder_;
   int holder_pid_ = 0;
+  const std::shared_ptr<Lanes> lanes_;
+
   std::optional<StateStore> store_;
-  Requests stored_requests_;
-  // They go back to the monitor if the session ends first.
-  ControlRequest unstored_orders_;
-
-  RouteTable routes_;
+  std::optional<RequestKeeper> requests_;
   Inbox inbox_;
-  Context context_;
-  std::optional<ReplicaSet> replicas_;
+  std::optional<Coordinator> coordinator_;
+  // From the resumption, until the stream starts.
+  std::optional<Streamer::Start> stream_start_;
   std::unique_ptr<Streamer> streamer_;
-
   // With --once, where the log was at the start.
   Lsn goal_ = 0;
-  // The stream has proved to continue from the checkpoint, or there is none.
-  bool running_ = false;
-  bool again_soon_ = false;
-  Clock::time_point looked_at_;
-  Clock::time_point next_look_;
-  Clock::time_point next_checkpoint_;
-  Clock::time_point last_save_;
-  Backoff save_backoff_{std::chrono::seconds(1)};
-  Clock::time_point saves_failing_since_;
 };
 
 }  // namespace walferry

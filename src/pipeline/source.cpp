@@ -40,10 +40,8 @@ void Source::run(const std::stop_token& stop) {
       again = run_session(stop);
     } catch (const Gap& gap) {
       again = after_gap(gap, stop);
-    } catch (const Error& error) {
-      again = after_failure(error, stop);
     } catch (const std::exception& error) {
-      again = after_failure(Error(Fault::kRejected, error.what()), stop);
+      again = after_failure(as_error(error), stop);
     }
   }
   if (!failed_) monitor_->set_state(SourceState::kDone);
@@ -56,7 +54,7 @@ bool Source::run_session(const std::stop_token& stop) {
   running_.exchange(running);
   connected_ = false;
   const Session::End end = [&] {
-    Session session({services_, setup_, monitor_, stop, running.abort, last_seen_},
+    Session session({services_, setup_, monitor_, stop, running.abort, routes_, last_seen_},
                     std::exchange(connections_, {}));
     connected_ = true;
     return session.run();

@@ -10,6 +10,7 @@
 #include "plan/selection.h"
 #include "pipeline/services.h"
 #include "pipeline/slot_watch.h"
+#include "stream/routes.h"
 
 namespace walferry {
 
@@ -31,6 +32,7 @@ class Source {
   [[nodiscard]] bool resting() const { return resting_; }
   [[nodiscard]] bool failed() const { return failed_; }
   [[nodiscard]] const SourceSetup& setup() const { return setup_; }
+  [[nodiscard]] RouteTable& routes() { return routes_; }
   [[nodiscard]] const std::shared_ptr<SourceMonitor>& monitor() const { return monitor_; }
 
  private:
@@ -54,6 +56,8 @@ class Source {
   postgres::ConnectionPair connections_;
   Guarded<Running> running_;
   std::optional<postgres::Commit> last_seen_;
+  // Empty between sessions.
+  RouteTable routes_;
   Backoff backoff_{std::chrono::seconds(1)};
   // Whether the last session got its connections.
   bool connected_ = false;

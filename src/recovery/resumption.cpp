@@ -182,7 +182,6 @@ class Resumer {
     std::vector<StateEntry> entries;
     for (auto& [key, table] : record_.tables) {
       table.go_stale();
-      table.versions_unknown = true;
       if (gap == Gap::Kind::kForked) ++table.epoch;
       entries.push_back(encode_state(name_, table));
     }

@@ -129,8 +129,6 @@ struct TableRecord {
 
   // Changes have been missed. Nothing flows until a load begins.
   bool stale = true;
-  // The destination may hold versions that this state knows nothing of.
-  bool versions_unknown = true;
   // The rows from before streaming began are there; not so after a start in stream-only mode.
   bool loaded = false;
   std::optional<LoadState> load;
@@ -148,6 +146,8 @@ struct TableRecord {
   std::optional<TableSpec> altering_to;
   bool unexposed = false;
   bool unswept = false;
+
+  [[nodiscard]] bool loads_whole() const { return load && load->whole; }
 
   // The next load makes up for all that was under way.
   void go_stale() {

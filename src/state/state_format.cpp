@@ -115,7 +115,6 @@ void table_fields(const auto& field, auto& table) {
   field("epoch", table.epoch);
   field("floor", table.floor);
   field("stale", table.stale);
-  field("versions_unknown", table.versions_unknown);
   field("loaded", table.loaded);
   field("unloaded_leaves", table.unloaded_leaves);
   field("altering_from", table.altering_from);

@@ -10,7 +10,7 @@
 // must read what a released one wrote.
 namespace walferry {
 
-constexpr int kStateFormat = 1;
+constexpr int kStateFormat = 2;
 
 [[nodiscard]] StateEntry encode_state(const std::string& slot, const Checkpoint& checkpoint);
 [[nodiscard]] StateEntry encode_state(const std::string& slot, const TableRecord& table);

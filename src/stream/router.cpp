@@ -73,11 +73,11 @@ void Router::row(const Commit& commit, Lsn lsn, const RowChange& change) {
 std::optional<SchemaMismatch> Router::mismatch_in(const Binding& binding, const Commit& commit,
                                          const RowChange& change, const Relation* partition) const {
   if (auto reason = binding.misfit(commit, change, partition)) {
-    return SchemaMismatch{binding.route().channel, commit.xid, std::move(*reason)};
+    return SchemaMismatch{binding.route().channel, commit, std::move(*reason)};
   }
   const std::size_t size = binding.text_size(change);
   if (size <= limits_.row_bytes) return std::nullopt;
-  return SchemaMismatch{binding.route().channel, commit.xid, postgres::large_row(size, limits_.row_bytes),
+  return SchemaMismatch{binding.route().channel, commit, postgres::large_row(size, limits_.row_bytes),
                true};
 }
 

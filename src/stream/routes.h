@@ -56,7 +56,7 @@ class RouteTable {
 // The stream has met a change that does not fit a route, and waits for the answer.
 struct SchemaMismatch {
   std::shared_ptr<TableChannel> channel;
-  postgres::Xid xid = 0;
+  postgres::Commit commit;
   std::string reason;
   // The first mismatch asks for a look at the catalog. If the change still does not fit, the second
   // asks for a reload.

@@ -1,7 +1,6 @@
 #include "verify/verify.h"
 
 #include <algorithm>
-#include <future>
 #include <set>
 #include <thread>
 
@@ -38,12 +37,11 @@ std::string reason_not_ready(const Picture& picture, const TableKey& key) {
   }
   const auto stored = picture.record.tables.find(key);
   if (stored == picture.record.tables.end()) return "it has not been loaded; run walferry first";
-  TableRecord state = stored->second;
-  if (state.stale || state.load || !state.unloaded_leaves.empty()) {
+  const TableRecord& record = stored->second;
+  if (record.stale || record.load || !record.unloaded_leaves.empty()) {
     return "its load has not finished; see `walferry status`";
   }
-  if (state.altering_from || state.unexposed || reason_to_reload(state, desired->second) ||
-      adopt(state, desired->second, 0)) {
+  if (!is_up_to_date(record, desired->second)) {
     return "it was altered or truncated, and walferry has yet to follow; see `walferry status`";
   }
   return "";
@@ -141,16 +139,15 @@ class SourceVerifier {
   }
 
   [[nodiscard]] Picture look() const {
-    auto record =
-        std::async(std::launch::async, [&] { return admin::read_record(destination_, setup_); });
+    Picture picture{admin::read_record(destination_, setup_), {}};
     postgres::Catalog catalog;
     std::string system;
     pool().use([&](postgres::Connection& source) {
       system = postgres::system_identifier(source);
-      catalog = postgres::read_catalog(source, setup_.publication(),
-                                       [&](const auto& all) { return choose_tables(setup_, all); });
+      catalog =
+          postgres::read_catalog(source, setup_.publication(), picture.record.publication_version(),
+                                 [&](const auto& all) { return choose_tables(setup_, all); });
     });
-    Picture picture{record.get(), {}};
     picture.selection = select(setup_, catalog, Known::of(picture.record, system));
     return picture;
   }

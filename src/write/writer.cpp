@@ -336,10 +336,8 @@ void Writer::write_to_table(Job& job) {
     for (ChannelBatch& part : job.parts) std::ranges::for_each(part.chunks, &Chunk::read_from_disk);
     const std::size_t rows = ship(job.parts, destination_, health_);
     if (!job.parts.empty()) record(job, rows, Clock::now() - started);
-  } catch (const Error& error) {
-    failure = error;
   } catch (const std::exception& error) {
-    failure = Error(Fault::kRejected, error.what());
+    failure = as_error(error);
   }
 
   const std::lock_guard lock(mutex_);

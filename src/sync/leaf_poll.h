@@ -3,20 +3,19 @@
 #include <future>
 #include <optional>
 
-#include "pipeline/turn.h"
-#include "postgres/table/copy.h"
+#include "sync/tick.h"
 
 namespace walferry {
 
 // Watches the inheritance children whose changes the stream does not carry, by a checksum of their
-// rows. It takes a small share of the source's time, the reloads that it causes included.
+// rows. It takes a small share of the source's time, the reloads that it causes included. No I/O.
 class LeafPoll {
  public:
-  explicit LeafPoll(Context& context) : context_(context) {}
+  explicit LeafPoll(const StreamConfig& stream) : stream_(stream) {}
 
   // Whether a checksum has just been found that is not `stored`. Starts the next when it is due.
   // Throws what stopped one.
-  [[nodiscard]] bool finds_change(Turn& turn, const postgres::CopyRequest& request,
+  [[nodiscard]] bool finds_change(Tick& tick, const DesiredTable& desired, const Target& target,
                                   std::optional<postgres::Checksum> stored);
   // A load has kept the loader threads busy for `cost`. It was `exact` if it has read all the
   // polled leaves, and each of their rows once.
@@ -26,15 +25,10 @@ class LeafPoll {
   [[nodiscard]] bool confirmed() const { return confirmed_; }
 
  private:
-  struct Result {
-    postgres::Checksum checksum = 0;
-    Clock::duration cost{};
-  };
-
   void rest(Clock::duration cost);
 
-  Context& context_;
-  std::future<Result> running_;
+  const StreamConfig& stream_;
+  std::future<Outcome> running_;
   Clock::time_point next_;
   bool confirmed_ = false;
 };

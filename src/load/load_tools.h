@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/executor.h"
+#include "load/spare_batches.h"
+#include "postgres/table/copy.h"
+#include "postgres/table/lookup.h"
+#include "write/write_request.h"
+
+namespace walferry {
+
+// Reads a source's tables. Each method is the function of its name in `postgres`, on a connection
+// of its own. Thread-safe.
+class TableSource {
+ public:
+  virtual ~TableSource() = default;
+
+  // Gives the request a snapshot, which lasts as long as the result.
+  [[nodiscard]] virtual std::shared_ptr<void> export_snapshot(postgres::CopyRequest& request) = 0;
+  [[nodiscard]] virtual std::optional<postgres::Extent> measure(
+      const postgres::CopyRequest& request, postgres::Oid leaf) = 0;
+  [[nodiscard]] virtual std::optional<postgres::Checksum> copy_range(
+      const postgres::CopyRequest& request, const postgres::Extent& extent, std::uint64_t index,
+      const postgres::RangeSink& sink) = 0;
+  [[nodiscard]] virtual postgres::Checksum polled_checksum(
+      const postgres::CopyRequest& request) = 0;
+  [[nodiscard]] virtual std::vector<std::size_t> keys_in_partition(
+      const postgres::LookupRequest& request, const RowBatch& keys) = 0;
+  // The places of the keys that have a row. No crash of the source brings one of the others back.
+  [[nodiscard]] virtual std::vector<std::size_t> keys_present(
+      const postgres::LookupRequest& request, const RowBatch& keys) = 0;
+};
+
+// What a load's tasks work with. They may run on after their session has ended.
+struct LoadTools {
+  Destination& destination;
+  DestinationHealth& health;
+  SpareBatches& spare_batches;
+  std::shared_ptr<TableSource> source;
+  std::shared_ptr<Executor> executor;
+  std::size_t threads = 1;
+
+  // Waits while DDL keeps the channel closed. Null if that lasts, as other tables need the thread.
+  [[nodiscard]] std::unique_ptr<TableChannel::Pass> enter(
+      const std::shared_ptr<TableChannel>& channel) const {
+    for (const auto deadline = Clock::now() + std::chrono::seconds(5);
+         !channel->cancelled && Clock::now() < deadline;
+         executor->pause(std::chrono::milliseconds(20))) {
+      if (auto pass = TableChannel::enter(channel)) return pass;
+    }
+    return nullptr;
+  }
+};
+
+}  // namespace walferry

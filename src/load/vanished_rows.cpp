@@ -1,0 +1,111 @@
+#include "load/vanished_rows.h"
+
+#include <algorithm>
+
+#include "plan/schema_diff.h"
+
+namespace walferry {
+namespace {
+
+// With more, asking the table as a whole takes fewer statements.
+constexpr std::size_t kMostHeirs = 4;
+
+struct ChannelClosed {};
+
+std::vector<ColumnId> column_ids(const TableSpec& spec) {
+  std::vector<ColumnId> ids(spec.columns.size());
+  std::ranges::transform(spec.columns, ids.begin(), &Column::id);
+  return ids;
+}
+
+RowBatch key_values(const TableSpec& spec, const RowBatch& rows) {
+  RowBatch keys(spec.key.size());
+  for (std::size_t row = 0; row < rows.rows(); ++row) {
+    keys.add_row({}, false);
+    for (const std::size_t column : spec.key) keys.add(rows.cell(row, column));
+  }
+  return keys;
+}
+
+}  // namespace
+
+VanishedRows::VanishedRows(const TableRecord& record, const DesiredTable& desired)
+    : lookup_{.source = {record.shape.oid, 0, desired.filtered_by},
+              .leaves = record.shape.leaves.size()},
+      floor_(record.floor),
+      version_(record.load->version) {
+  for (const postgres::KeyRegion& keys : record.load->lost) regions_.push_back({keys});
+  for (const auto& [oid, leaf] : record.shape.leaves) {
+    // One that has changed again may have been copied only in part. Its next load clears it.
+    const bool queued = std::ranges::count(record.unloaded_leaves, oid) != 0;
+    if (queued || std::ranges::count(record.load->leaves, oid) == 0) {
+      if (queued || leaf.is_default) heirs_.push_back(oid);
+    } else if (desired.apply_truncate) {
+      regions_.push_back({keys_of(record, oid), oid});
+    }
+  }
+  for (const std::size_t place : record.spec.key) {
+    lookup_.key.push_back(record.spec.columns[place].id);
+  }
+}
+
+std::vector<bool> VanishedRows::pick(TableSource& source, const Region& region, bool exact,
+                                     const TableSpec& spec, const RowBatch& rows) const {
+  std::vector<bool> vanished(rows.rows(), exact || region.leaf == 0);
+  postgres::LookupRequest request = lookup_;
+  if (spec.has_child_column()) {
+    for (std::size_t row = 0; row < rows.rows(); ++row) {
+      vanished[row] = rows.cell(row, 0) == region.keys.bounds.at(0).one_of.at(0);
+    }
+  } else if (region.leaf == 0) {
+    const bool ask_heirs = exact && heirs_.size() <= kMostHeirs;
+    for (const postgres::Oid leaf : ask_heirs ? heirs_ : std::vector<postgres::Oid>{0}) {
+      request.source.leaf = leaf;
+      for (const std::size_t row : source.keys_present(request, key_values(spec, rows))) {
+        vanished[row] = false;
+      }
+    }
+  } else if (!exact) {
+    request.source.leaf = region.leaf;
+    for (const std::size_t row : source.keys_in_partition(request, key_values(spec, rows))) {
+      vanished[row] = true;
+    }
+  }
+  return vanished;
+}
+
+bool VanishedRows::mark(const LoadTools& tools, const std::shared_ptr<TableChannel>& channel,
+                        const Target& target) const {
+  const auto write = [&](const RowBatch& rows, const std::vector<bool>& vanished) {
+    RowBatch markers(rows.width());
+    for (std::size_t row = 0; row < rows.rows(); ++row) {
+      if (!vanished[row]) continue;
+      markers.add_row(version_, true);
+      for (std::size_t at = 0; at < rows.width(); ++at) markers.add(rows.cell(row, at));
+    }
+    if (markers.empty()) return;
+    const std::unique_ptr<TableChannel::Pass> pass = tools.enter(channel);
+    if (!pass) throw ChannelClosed{};
+    markers = reshape(markers, column_ids(target.spec()), pass->target().spec());
+    Delivery delivery{&pass->target(), &markers};
+    write_rows(tools.destination, {&delivery, 1}, tools.health);
+    channel->stored(markers.rows(), delivery);
+  };
+  try {
+    for (const Region& region : regions_) {
+      std::vector<KeyBound> bounds = region.keys.bounds;
+      const auto unusable = std::erase_if(bounds, [&](const KeyBound& bound) {
+        return !tools.destination.can_apply(target, bound);
+      });
+      const bool exact = region.keys.exact && unusable == 0;
+      tools.destination.read_keys(target, bounds, floor_, version_, [&](const RowBatch& rows) {
+        if (!rows.empty()) write(rows, pick(*tools.source, region, exact, target.spec(), rows));
+      });
+    }
+    return true;
+  } catch (const ChannelClosed&) {
+    return false;
+  }
+}
+
+}  // namespace walferry

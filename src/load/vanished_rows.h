@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "load/load_tools.h"
+#include "plan/desired_table.h"
+#include "state/record.h"
+
+namespace walferry {
+
+// The rows that leaves have lost without a word in the stream, as by DROP, DETACH or TRUNCATE.
+//
+// A floor cannot hide some leaves' rows and not others', so each of these gets a delete marker at
+// the load's version. By then the load has given that version to every row that its leaves still
+// have, and the stream has brought those that moved meanwhile. So an older row among their keys is
+// gone. A change that comes later outranks the marker.
+class VanishedRows {
+ public:
+  // For the record's load of leaves. No I/O.
+  VanishedRows(const TableRecord& record, const DesiredTable& desired);
+
+  // Reads the keys from the copy. Returns false if the channel stayed closed before all was done.
+  [[nodiscard]] bool mark(const LoadTools& tools, const std::shared_ptr<TableChannel>& channel,
+                          const Target& target) const;
+
+ private:
+  struct Region {
+    postgres::KeyRegion keys;
+    // The leaf that has just been loaded, or 0 for one that is gone.
+    postgres::Oid leaf = 0;
+  };
+
+  // Which of the rows have vanished. With `exact`, they all lie in the region.
+  [[nodiscard]] std::vector<bool> pick(TableSource& source, const Region& region, bool exact,
+                                       const TableSpec& spec, const RowBatch& rows) const;
+
+  std::vector<Region> regions_;
+  // The leaves outside the load that may have taken over the keys of one that is gone.
+  std::vector<postgres::Oid> heirs_;
+  postgres::LookupRequest lookup_;
+  Version floor_;
+  Version version_;
+};
+
+}  // namespace walferry

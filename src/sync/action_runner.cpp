@@ -1,0 +1,139 @@
+#include "sync/action_runner.h"
+
+#include "base/lease_check.h"
+
+namespace walferry {
+namespace {
+
+using Lane = Executor::Lane;
+
+struct Performer {
+  const LoadTools& tools;
+  Destination& destination = tools.destination;
+
+  Outcome operator()(const action::Open& open) const { return of(destination.open_one(open.table)); }
+
+  Outcome operator()(const action::Create& create) const {
+    const Created made = destination.create(create.spec, create.floor);
+    return {.target = made.target,
+            .empty = made.empty,
+            .replaces = made.replaces,
+            .newest = made.empty ? Version{} : destination.newest_version(*made.target)};
+  }
+
+  Outcome operator()(const action::Alter& alter) const {
+    return {destination.alter(alter.from, alter.to.spec, alter.to.id, alter.to.floor)};
+  }
+
+  Outcome operator()(const action::Inspect& inspect) const {
+    return (*this)(action::Alter{inspect.table.spec, inspect.table});
+  }
+
+  Outcome operator()(const action::Expose& expose) const {
+    return {destination.expose(*expose.target, expose.floor)};
+  }
+
+  Outcome operator()(const action::JoinViews& join) const {
+    TargetPtr visible = join.target;
+    if (visible->spec().has_child_column()) {
+      visible = destination.open_one({visible_part(visible->spec()), visible->id()}).target;
+    }
+    if (!visible) return {};
+    for (const ViewMembership& member : join.views) {
+      destination.join_view(member.view, member.hash_key, member.record_source, *visible);
+    }
+    return {visible};
+  }
+
+  Outcome operator()(const action::Copy& copy) const {
+    copy.attempt->start(tools);
+    return {};
+  }
+
+  Outcome operator()(const action::DeleteVanished& clear) const {
+    return {.interrupted = !clear.rows.mark(tools, clear.channel, *clear.target)};
+  }
+
+  Outcome operator()(const action::SumPolledLeaves& sum) const {
+    const auto began = Clock::now();
+    return {.checksum = tools.source->polled_checksum(sum.request), .took = Clock::now() - began};
+  }
+
+  Outcome operator()(const action::Sweep& sweep) const {
+    destination.sweep(*sweep.target, sweep.floor);
+    return {};
+  }
+
+  Outcome operator()(const action::Purge& purge) const {
+    destination.purge(*purge.target, purge.horizon, purge.age);
+    return {};
+  }
+
+  Outcome operator()(const action::Trim& trim) const {
+    destination.trim(*trim.target, trim.from, trim.below);
+    return {};
+  }
+
+  static Outcome of(const Opened& opened) {
+    return {.target = opened.target, .half_exposed = opened.half_exposed, .intact = opened.intact};
+  }
+};
+
+Lane lane_for(const Action& action) {
+  using namespace action;
+  if (is_one_of<Copy, DeleteVanished, SumPolledLeaves>(action)) return Lane::kLoads;
+  return is_one_of<Sweep, Purge, Trim>(action) ? Lane::kChores : Lane::kTables;
+}
+
+}  // namespace
+
+void ActionRunner::start(std::vector<Job> jobs) {
+  const auto opens = std::make_shared<std::vector<Job>>();
+  for (Job& job : jobs) {
+    const Lane lane = lane_for(job.action);
+    if (is_one_of<action::Open>(job.action)) {
+      opens->push_back(std::move(job));
+      continue;
+    }
+    const auto shared = std::make_shared<Job>(std::move(job));
+    tools_.executor->submit(
+        lane, [self = shared_from_this(), shared, lane] { self->run(*shared, lane); },
+        shared->series);
+  }
+  if (opens->empty()) return;
+  tools_.executor->submit(Lane::kTables, [self = shared_from_this(), opens] { self->open(*opens); },
+                          {});
+}
+
+void ActionRunner::open(std::vector<Job>& jobs) const {
+  std::vector<TableRef> tables;
+  tables.reserve(jobs.size());
+  for (Job& job : jobs) tables.push_back(std::move(std::get<action::Open>(job.action).table));
+  std::vector<Opened> opened;
+  try {
+    opened = tools_.destination.open(tables);
+  } catch (const std::exception& error) {
+    opened.assign(jobs.size(), {.error = as_error(error)});
+  }
+  for (std::size_t at = 0; at < jobs.size(); ++at) {
+    if (opened[at].error) {
+      jobs[at].outcome.set_exception(std::make_exception_ptr(*opened[at].error));
+    } else {
+      jobs[at].outcome.set_value(Performer::of(opened[at]));
+    }
+  }
+  monitor_->bell.ring();
+}
+
+void ActionRunner::run(Job& job, Lane lane) const {
+  try {
+    std::optional<LeaseCheck> lease;
+    if (lane == Lane::kTables) lease.emplace([this] { source_->require_lease(); });
+    job.outcome.set_value(std::visit(Performer{tools_}, job.action));
+  } catch (const std::exception& error) {
+    job.outcome.set_exception(std::make_exception_ptr(as_error(error)));
+  }
+  monitor_->bell.ring();
+}
+
+}  // namespace walferry

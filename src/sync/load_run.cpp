@@ -1,0 +1,131 @@
+#include "sync/load_run.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "load/copy_request.h"
+
+namespace walferry {
+
+using std::chrono::milliseconds;
+
+LoadRun::LoadRun(const Context& context, bool resumed) : context_(context) {
+  if (!resumed) checksum_ = 0;
+}
+
+void LoadRun::interrupt() {
+  if (attempt_) attempt_->cancel();
+}
+
+void LoadRun::step(Tick& tick, const Table& table) {
+  const LoadState& load = *table.record.load;
+  if (stage_ == Stage::kCopying) stage_ = follow_attempt(table);
+  if (stage_ == Stage::kAwaitingWriters) stage_ = await_writers(tick, table);
+  if (stage_ == Stage::kLooking) stage_ = look(tick, load);
+  if (stage_ == Stage::kQueued) stage_ = start_attempt(tick, table);
+  if (stage_ == Stage::kCatchingUp && table.channel.has_stored(tick, catch_up_to_)) {
+    stage_ = load.whole ? Stage::kDone : Stage::kClearing;
+  }
+  if (stage_ == Stage::kClearing) stage_ = clear(tick, table);
+}
+
+bool LoadRun::writers_have_ended(const Observation& seen, const TableRecord& record) {
+  if (seen.open_transactions) {
+    if (!awaited_below_) awaited_below_ = seen.open_transactions->next;
+    return seen.open_transactions->oldest_open >= *awaited_below_;
+  }
+  const LoadState& load = *record.load;
+  std::set<std::string> open;
+  for (const auto& [table, writers] : seen.writers) {
+    // The keys of a leaf that is gone may be looked for in any other.
+    if (table == record.shape.oid || std::ranges::count(load.leaves, table) != 0 ||
+        (!load.lost.empty() && record.shape.leaves.contains(table))) {
+      open.insert(writers.begin(), writers.end());
+    }
+  }
+  if (!awaited_) awaited_ = open;
+  std::erase_if(*awaited_, [&](const std::string& name) { return !open.contains(name); });
+  return awaited_->empty();
+}
+
+LoadRun::Stage LoadRun::await_writers(Tick& tick, const Table& table) {
+  const LoadState& load = *table.record.load;
+  copied_ = load.leaves.empty();
+  const Stage next = copied_ ? Stage::kLooking : Stage::kQueued;
+  if (load.extents || !context_.setup.streams()) return next;
+  if (tick.now >= next_question_) {
+    const Observation* seen = tick.ask(ticket_, kWriters);
+    if (seen == nullptr) return stage_;
+    if (writers_have_ended(*seen, table.record)) return next;
+
+    const Clock::duration waited = tick.now - began_;
+    next_question_ =
+        tick.now + std::clamp<Clock::duration>(waited / 4, milliseconds(10), milliseconds(500));
+    if (waited > std::chrono::seconds(2) && !std::exchange(told_of_wait_, true)) {
+      log::info("{}: the load waits for open or prepared transactions {}",
+                table.channel.get()->label(),
+                seen->open_transactions ? "on the primary" : "that write to it; see pg_locks");
+    }
+  }
+  tick.wake_by(next_question_);
+  return stage_;
+}
+
+LoadRun::Stage LoadRun::start_attempt(Tick& tick, const Table& table) {
+  if (tick.copying >= tick.load_slots) return stage_;
+  ++tick.copying;
+  postgres::CopyRequest request = copy_request(table.desired, *table.target, context_.stream);
+  request.version = table.record.load->version;
+  attempt_ = std::make_shared<TableLoad>(table.channel.get(), table.target, std::move(request),
+                                         *table.record.load, !context_.setup.streams());
+  tick.start(action::Copy{attempt_});
+  return Stage::kCopying;
+}
+
+LoadRun::Stage LoadRun::follow_attempt(const Table& table) {
+  const TableLoad::Progress progress = attempt_->progress();
+  table.channel.get()->monitor.get()->with([&](TableStatus& status) {
+    status.pages_done = progress.pages_done;
+    status.pages_total = progress.pages_total;
+  });
+  const bool resumable = context_.setup.streams();
+  LoadState& load = *table.record.load;
+  const bool outdated = progress.ended && !progress.outdated.empty();
+  if (resumable && (progress.state.done != load.done || outdated)) {
+    load = progress.state;
+    table.progressed();
+  }
+  if (!progress.ended) return stage_;
+
+  attempt_.reset();
+  rows_ += progress.rows;
+  busy_ += progress.busy;
+  copied_ = progress.complete;
+  checksum_ = copied_ && checksum_ ? std::optional(progress.checksum) : std::nullopt;
+  if (!resumable && !copied_ && (outdated || progress.rows > 0)) return Stage::kSpoiled;
+  for (const postgres::Oid leaf : progress.outdated) load.forget_extent(leaf);
+  stage_ = Stage::kLooking;
+  if (progress.failure) throw Error(*progress.failure);
+  return stage_;
+}
+
+LoadRun::Stage LoadRun::look(Tick& tick, const LoadState& load) {
+  // Nobody misses a row of a first load that comes a moment later.
+  const bool catches_up =
+      copied_ && context_.setup.streams() && (load.reload || !load.whole || context_.once);
+  const Observation* seen = tick.ask(ticket_, catches_up ? kPosition : kLook);
+  if (seen == nullptr) return stage_;
+  if (catches_up) catch_up_to_ = seen->position;
+  return copied_ ? Stage::kCatchingUp : Stage::kQueued;
+}
+
+LoadRun::Stage LoadRun::clear(Tick& tick, const Table& table) {
+  if (is_ready(clearing_) && !clearing_.get().interrupted) return Stage::kDone;
+  if (!clearing_.valid()) {
+    clearing_ = tick.start(action::DeleteVanished{table.channel.get(), table.target,
+                                                  VanishedRows(table.record, table.desired)});
+  }
+  return stage_;
+}
+
+}  // namespace walferry

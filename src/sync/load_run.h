@@ -1,0 +1,97 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "sync/routed_channel.h"
+
+namespace walferry {
+
+// Takes one load from its position to its end. No I/O.
+//
+// The stream has every commit from the position on. A commit below it may not be visible yet, and
+// a transaction older than the table's publication may never be sent; once both kinds have ended,
+// any later snapshot has them. A row that changes after that comes by the stream with a higher
+// version, so it does not matter which ranges see it.
+//
+// The same holds for columns. The look that follows those transactions shows every column that had
+// values below the position, and the stream brings all values of one that is added later. So plain
+// DDL does not disturb a load. Other DDL does, and a copy counts only once a later look has let it
+// stand.
+class LoadRun {
+ public:
+  enum class Stage : std::uint8_t {
+    kAwaitingWriters,
+    kQueued,
+    kCopying,
+    kLooking,
+    // Until the stream has brought the rows that moved between ranges.
+    kCatchingUp,
+    // See VanishedRows.
+    kClearing,
+    kDone,
+    // Without a stream, ranges from two snapshots do not make a copy.
+    kSpoiled,
+  };
+
+  struct Table {
+    TableRecord& record;
+    const DesiredTable& desired;
+    const TargetPtr& target;
+    RoutedChannel& channel;
+    // Called when the record's load has progressed.
+    std::function<void()> progressed;
+  };
+
+  // An earlier session may have written some rows of a load that is `resumed`.
+  LoadRun(const Context& context, bool resumed);
+  ~LoadRun() { interrupt(); }
+  LoadRun(const LoadRun&) = delete;
+  LoadRun& operator=(const LoadRun&) = delete;
+
+  // Goes through as many stages as it can. Throws what stopped an attempt; a later call makes another.
+  void step(Tick& tick, const Table& table);
+  // The ranges that are not stored yet will be read again, with the columns of that time.
+  void interrupt();
+
+  [[nodiscard]] Stage stage() const { return stage_; }
+  [[nodiscard]] std::uint64_t rows() const { return rows_; }
+  [[nodiscard]] Clock::time_point began() const { return began_; }
+  // How long the loader threads have worked.
+  [[nodiscard]] Clock::duration busy() const { return busy_; }
+  // Of the polled leaves' rows. None unless one attempt has read them all.
+  [[nodiscard]] std::optional<postgres::Checksum> checksum() const { return checksum_; }
+
+ private:
+  // Each gives the next stage, or its own.
+  [[nodiscard]] Stage await_writers(Tick& tick, const Table& table);
+  [[nodiscard]] Stage start_attempt(Tick& tick, const Table& table);
+  [[nodiscard]] Stage follow_attempt(const Table& table);
+  [[nodiscard]] Stage look(Tick& tick, const LoadState& load);
+  [[nodiscard]] Stage clear(Tick& tick, const Table& table);
+  [[nodiscard]] bool writers_have_ended(const Observation& seen, const TableRecord& record);
+
+  const Context& context_;
+  const Clock::time_point began_ = Clock::now();
+  Stage stage_ = Stage::kAwaitingWriters;
+  Ticket ticket_;
+
+  std::optional<std::set<std::string>> awaited_;
+  // On a standby, the first transaction that is not awaited.
+  std::optional<std::int64_t> awaited_below_;
+  Clock::time_point next_question_;
+  bool told_of_wait_ = false;
+
+  std::shared_ptr<TableLoad> attempt_;
+  bool copied_ = false;
+  Lsn catch_up_to_ = 0;
+  std::future<Outcome> clearing_;
+  std::uint64_t rows_ = 0;
+  Clock::duration busy_{};
+  std::optional<postgres::Checksum> checksum_;
+};
+
+}  // namespace walferry

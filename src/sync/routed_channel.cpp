@@ -1,0 +1,58 @@
+#include "sync/routed_channel.h"
+
+#include <utility>
+
+namespace walferry {
+
+RoutedChannel::RoutedChannel(Context& context, std::shared_ptr<TableMonitor> monitor,
+                             const TableRecord& record)
+    : context_(context),
+      channel_(std::make_shared<TableChannel>(context.link, std::move(monitor), record,
+                                              context.writer.overlay_room(record.target_id))) {}
+
+RoutedChannel::~RoutedChannel() {
+  context_.routes.remove(*channel_);
+  channel_->cancel();
+  context_.writer.reconsider();
+}
+
+void RoutedChannel::route(const TableRecord& record, Lsn lenient_below, bool apply_truncate) {
+  const auto position = [&](Version version) {
+    return version.epoch() == record.epoch ? version.commit_lsn() : 0;
+  };
+  const Lsn floor = position(record.floor);
+  const Lsn exact_from =
+      std::max({floor, lenient_below, record.loads_whole() ? position(record.load->version) : 0});
+  channel_->loaded_at =
+      std::max(exact_from, record.truncations.empty() ? 0 : position(record.truncations.back()));
+  channel_->leaves = record.shape.leaves.size();
+  channel_->keeps_truncated_rows = !apply_truncate;
+  context_.routes.set(std::make_shared<const Route>(
+      Route{channel_, record.epoch, record.continuous ? floor : exact_from, exact_from, record.spec,
+            record.shape, record.earlier_layouts, record.recent_leaves, apply_truncate}));
+}
+
+void RoutedChannel::open(TargetPtr target) {
+  closed_since_.reset();
+  channel_->open(std::move(target));
+  context_.writer.reconsider();
+}
+
+bool RoutedChannel::close() {
+  if (!closed_since_) closed_since_ = Clock::now();
+  return channel_->close();
+}
+
+bool RoutedChannel::has_stored(Tick& tick, Lsn position) {
+  if (!context_.setup.streams() || stored_below() >= position) return true;
+  awaited_ = awaited_ || context_.link->acks->received().lsn >= position;
+  if (!channel_->trouble()) tick.wake_soon();
+  return false;
+}
+
+void RoutedChannel::hurry_if_awaited() {
+  const bool hurry = std::exchange(awaited_, false);
+  if (channel_->hurry.exchange(hurry) != hurry) context_.writer.reconsider();
+}
+
+}  // namespace walferry

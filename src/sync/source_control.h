@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "load/load_tools.h"
+#include "postgres/catalog/catalog.h"
+#include "postgres/catalog/server.h"
+
+namespace walferry {
+
+// A table to add to the publication that walferry keeps, or to take out of it.
+struct PublicationEdit {
+  postgres::TableEntry table;
+  bool add = false;
+  // Whether the role owns both the table and the publication.
+  bool allowed = false;
+};
+
+struct RefusedEdit {
+  // The reason and the fix.
+  std::string message;
+  // The table was locked, and has not been given time to come free.
+  bool too_soon = false;
+};
+
+using RefusedEdits = std::map<postgres::Oid, RefusedEdit>;
+
+// What the tables want to know of their source. One observation answers all of them.
+using Questions = unsigned;
+// What the catalog says. Every observation asks this.
+constexpr Questions kLook = 1;
+// Which transactions are open, asked before the look.
+constexpr Questions kWriters = 2;
+// A position on disk that is past every commit so far, asked after the look.
+constexpr Questions kPosition = 4;
+// With kPosition: one that no earlier load can have had.
+constexpr Questions kNewPosition = 8;
+
+struct Inquiry {
+  Questions questions = 0;
+  // Committed transactions whose DDL the look should see.
+  std::vector<postgres::Xid> xids;
+  // The last one that was read, if any, and the publication as last seen.
+  std::shared_ptr<const postgres::Catalog> catalog;
+  std::optional<postgres::PublicationVersion> publication;
+};
+
+struct Observation {
+  // The inquiry's own if nothing has changed.
+  std::shared_ptr<const postgres::Catalog> catalog;
+  postgres::Writers writers;
+  // In place of `writers` on a standby, which cannot see the primary's locks.
+  std::optional<postgres::TransactionSpan> open_transactions;
+  Lsn position = 0;
+};
+
+// All that a session asks of its source, beside the stream. Thread-safe.
+class SourceControl : public TableSource {
+ public:
+  // Waits for no table's lock.
+  [[nodiscard]] virtual Observation observe(const Inquiry& inquiry) = 0;
+  // Makes those edits whose tables are not locked. With `patient`, if that is none, it waits a
+  // moment for the first of the others.
+  [[nodiscard]] virtual RefusedEdits edit_publication(const std::vector<PublicationEdit>& edits,
+                                                      bool patient) = 0;
+  // Throws if another process may be the active one by now.
+  virtual void require_lease() = 0;
+};
+
+}  // namespace walferry

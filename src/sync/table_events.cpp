@@ -1,0 +1,269 @@
+// How a table takes news from the catalog, the stream and its channel, and what it shows of itself.
+
+#include "base/log.h"
+#include "plan/schema_diff.h"
+#include "sync/table_sync.h"
+
+namespace walferry {
+
+TableSync::TableSync(Context& context, TableRecord record)
+    : context_(context),
+      record_(std::move(record)),
+      // Storing it again in this term outranks what an earlier process may yet write.
+      revision_(record_.target_id.empty() ? 0 : 1),
+      monitor_(context.link->monitor->table({key_of(record_.spec), record_.source_table})),
+      apply_truncate_(context.setup.source.truncate == OnTruncate::kApply),
+      poll_(context.stream) {
+  if (record_.altering_from && !record_.altering_to) record_.altering_to = record_.spec;
+  if (record_.load) load_.emplace(context_, true);
+  if (record_.stale && !record_.continuous) return;
+  channel_.emplace(context_, monitor_, record_);
+  route();
+}
+
+void TableSync::want(std::shared_ptr<const DesiredTable> desired, Lsn position,
+                     const std::string& obstacle) {
+  desired_ = std::move(desired);
+  desired_at_ = position;
+  apply_truncate_ = desired_->apply_truncate;
+  obstacle_ = obstacle;
+  retire_at_.reset();
+  monitor_ = context_.link->monitor->table({key_of(desired_->spec), desired_->source_table});
+  if (!channel_) return;
+  channel_->get()->monitor.exchange(monitor_);
+  record_.stale ? follow_desired_while_stale() : follow_desired();
+}
+
+void TableSync::follow_desired() {
+  std::optional<std::string> reason = reason_to_reload(record_, *desired_);
+  if (!reason && !record_.loaded && !record_.load && needs_older_rows()) {
+    reason = "its older rows were never loaded";
+  } else if (!reason && record_.load && !context_.setup.streams() &&
+             record_.shape != desired_->shape) {
+    reason = "it changed while it was being loaded";
+  }
+  if (reason) {
+    reload(*reason, desired_at_);
+    return;
+  }
+  const bool was_altering = record_.altering_from.has_value();
+  if (adopt(record_, *desired_, desired_at_)) ++revision_;
+  if (record_.altering_from && !was_altering) {
+    // Rows in the new shape must wait for the DDL, and that should not wait for an earlier failure.
+    channel_->close();
+    backoff_.succeeded();
+  }
+  route();
+}
+
+// The route changes at once, so that the stream never waits for the destination.
+void TableSync::follow_desired_while_stale() {
+  if (!published() || !takes_older_changes(record_, *desired_)) {
+    invalidate("");
+    return;
+  }
+  if (needs_ddl(record_, *desired_)) channel_->close();
+  if (adopt(record_, *desired_, desired_at_)) ++revision_;
+  route();
+}
+
+void TableSync::retire(const std::string& reason, Lsn position) {
+  if (retire_at_) return;
+  if (!record_.stale) {
+    log::warn("{}: {}; {} keeps its rows", label(), reason, record_.spec.name.text());
+  }
+  desired_.reset();
+  obstacle_ = reason;
+  retire_at_ = position;
+  failure_.reset();
+  if (record_.stale || record_.load || position == 0) invalidate("");
+}
+
+void TableSync::refuse(const std::string& reason) {
+  desired_.reset();
+  retire_at_.reset();
+  obstacle_ = reason;
+  invalidate("");
+}
+
+void TableSync::reload(const std::string& reason, Lsn position) {
+  if (!channel_) return;
+  lenient_below_ = std::max(lenient_below_, position);
+  if (!record_.stale) {
+    const bool has_every_change = !record_.loads_whole() || record_.continuous;
+    if (!has_every_change || record_.altering_from || !desired_ || !context_.setup.streams() ||
+        trouble()) {
+      invalidate(reason);
+      return;
+    }
+    go_stale(reason);
+    record_.continuous = true;
+  }
+  if (desired_) follow_desired_while_stale();
+}
+
+void TableSync::invalidate(const std::string& reason) {
+  if (!channel_) return;
+  go_stale(record_.stale ? "" : reason);
+  channel_.reset();
+  target_.reset();
+  hold_policy_ = {};
+  gc_ = {};
+}
+
+void TableSync::go_stale(const std::string& reason) {
+  if (desired_ && !reason.empty()) log::info("{}: reloading, because {}", label(), reason);
+  record_.go_stale();
+  ++revision_;
+  // An action that has started runs on, and the next one waits for it.
+  planned_.reset();
+  load_.reset();
+  ticket_.reset();
+  starting_since_.reset();
+  unpositioned_.reset();
+  inspection_due_ = exposure_refused_ = false;
+  arriving_ = TableState::kWaiting;
+}
+
+void TableSync::truncate(Version version) {
+  std::vector<Version>& pending = record_.truncations;
+  if (version <= (pending.empty() ? record_.floor : pending.back())) return;
+  log::info("{}: truncated", label());
+  // The oldest stays, so that the floor rises however quickly more follow.
+  if (pending.size() == 2) pending.pop_back();
+  pending.push_back(version);
+  ++revision_;
+  route();
+}
+
+void TableSync::raise_floor(Version floor) {
+  if (floor <= record_.floor) return;
+  record_.floor = floor;
+  record_.unexposed = true;
+  gc_.sweep_again();
+}
+
+void TableSync::forget_layouts(Lsn checkpoint) {
+  const auto passed = [&](const Layout& layout) { return layout.until <= checkpoint; };
+  const auto seen = [&](const auto& leaf) { return leaf.second <= checkpoint; };
+  const auto forgotten =
+      std::erase_if(record_.earlier_layouts, passed) + std::erase_if(record_.recent_leaves, seen);
+  if (forgotten == 0) return;
+  ++revision_;
+  if (channel_) route();
+}
+
+void TableSync::route() {
+  channel_->route(record_, record_.stale ? lenient_below_ : 0, apply_truncate_);
+}
+
+void TableSync::watch_channel(Tick& tick) {
+  // Readers keep the old rows until they can have all that the truncating transaction put in.
+  std::vector<Version>& pending = record_.truncations;
+  while (!pending.empty() && channel_->has_stored(tick, pending.front().commit_lsn() + 1)) {
+    raise_floor(pending.front());
+    pending.erase(pending.begin());
+    record_.unswept = true;
+    ++revision_;
+    route();
+  }
+  if (retire_at_ && channel_->has_stored(tick, *retire_at_) && (!record_.unexposed || failure_)) {
+    invalidate("");
+  } else {
+    hold(tick);
+  }
+}
+
+void TableSync::hold(Tick& tick) {
+  TableChannel& channel = *channel_->get();
+  const std::optional<Clock::time_point> closed_since = channel_->closed_since();
+  HoldPolicy::Facts facts{tick.now, closed_since.value_or(Clock::time_point{}),
+                          closed_since ? failure_ : channel.trouble(), tick.last_stored};
+  if ((!closed_since && !facts.trouble) || channel.buffered_bytes == 0) {
+    hold_policy_ = {};
+    channel.overflows = false;
+    return;
+  }
+  if (facts.trouble) facts.since = std::max(facts.since, facts.trouble->since);
+  // A table that was dropped in the destination shows itself by refusing rows.
+  if (!closed_since && facts.trouble->fault == Fault::kRejected && tick.now >= next_recheck_) {
+    next_recheck_ = tick.now + std::chrono::seconds(5);
+    recheck();
+  }
+  const Clock::duration held = tick.now - facts.since;
+  const std::size_t budget = context_.writer.budget();
+  // That happens only where the disk takes no more.
+  const bool fills_buffer = held > std::chrono::seconds(5) && channel.buffered_bytes > budget / 2 &&
+                            context_.writer.buffered_bytes() >= budget;
+  const Lsn stored = channel_->stored_below();
+  const auto& longest = context_.stream.max_table_hold;
+  facts.past_limit = context_.link->acks->received().lsn - stored > tick.most_held_wal ||
+                     (longest && held > *longest) || fills_buffer;
+  facts.probed = saved_revision_ >= probe_revision_;
+
+  const HoldPolicy::Verdict verdict = hold_policy_.judge(facts);
+  channel.overflows = verdict == HoldPolicy::Verdict::kOverflow;
+  if (verdict == HoldPolicy::Verdict::kProbe) {
+    probe_revision_ = ++revision_;
+  } else if (verdict == HoldPolicy::Verdict::kGiveUp) {
+    failure_ = facts.trouble;
+    invalidate("its changes could not be written, and must not hold up the other tables'");
+  }
+}
+
+TableRecord TableSync::begin_save() {
+  saving_revision_ = revision_;
+  TableRecord stored = record_;
+  // A load that has no position yet cannot be resumed.
+  if (unpositioned_) {
+    stored.go_stale();
+    stored.continuous = record_.continuous;
+  }
+  return stored;
+}
+
+bool TableSync::complete() const {
+  return record_.stale ? !desired_ : !record_.load && !record_.unexposed;
+}
+
+bool TableSync::settled() const {
+  if (record_.stale) return !desired_;
+  return desired_ && phase() == Phase::kStreaming && !planned_ && record_.truncations.empty() &&
+         !record_.unswept && !inspection_due_ && desired_->views == joined_ &&
+         (!polls() || poll_.confirmed());
+}
+
+std::optional<Trouble> TableSync::own_trouble() const {
+  if (retire_at_ && !channel_) return std::nullopt;
+  if (!retire_at_ && !obstacle_.empty()) return Trouble{Fault::kConfig, obstacle_, {}};
+  return failure_;
+}
+
+std::optional<Trouble> TableSync::trouble() const {
+  const std::optional<Trouble> own = own_trouble();
+  return own || !channel_ ? own : channel_->get()->trouble();
+}
+
+void TableSync::show() {
+  const Phase now = phase();
+  if (now == Phase::kLoading) {
+    const bool began = load_ && load_->stage() > LoadRun::Stage::kQueued;
+    if (began) arriving_ = record_.load->reload ? TableState::kReloading : TableState::kLoading;
+    if (!arriving_) arriving_ = TableState::kWaiting;
+  } else if (now == Phase::kStreaming && desired_ && desired_->views == joined_) {
+    arriving_.reset();
+  }
+  const std::optional<Trouble> problem = own_trouble();
+  monitor_->with([&](TableStatus& status) {
+    status.state =
+        arriving_.value_or(context_.setup.streams() ? TableState::kStreaming : TableState::kLoaded);
+    if (problem || retire_at_) status.state = problem ? TableState::kFailing : TableState::kDropped;
+    status.error = problem ? problem->message : obstacle_;
+  });
+}
+
+std::string TableSync::label() const {
+  return label_of(context_.link->source, monitor_->get());
+}
+
+}  // namespace walferry

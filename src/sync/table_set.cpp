@@ -1,0 +1,194 @@
+#include "sync/table_set.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "plan/schema_diff.h"
+
+namespace walferry {
+namespace {
+
+// A table that is dropped in the destination shows itself only when it is written to, so they are
+// also looked at in turn.
+constexpr std::chrono::seconds kRecheckInterval{10};
+
+// The view reads its copy by name, and would fail for every source if that went away.
+bool in_union_view(const SourceSetup& setup, const TableName& table) {
+  return std::ranges::any_of(setup.unified, [&](const UnifiedConfig& unified) {
+    return unified.kind == UnifiedKind::kView && unified.members.begin()->second.matches(table);
+  });
+}
+
+}  // namespace
+
+TableSet::TableSet(Context& context, SourceRecord& stored, std::string system)
+    : context_(context),
+      system_(std::move(system)),
+      exclusions_(std::move(stored.exclusions)),
+      exclusions_dirty_(exclusions_ != ExclusionRecord{}) {
+  for (auto& [key, record] : std::exchange(stored.tables, {})) {
+    tables_[key] = std::make_unique<TableSync>(context, std::move(record));
+  }
+}
+
+std::shared_ptr<const Selection> TableSet::select_from(const postgres::Catalog& catalog) {
+  Known known{{}, exclusions_, system_};
+  for (const auto& [key, table] : tables_) {
+    if (!table->record().target_id.empty()) known.tables[key] = &table->record();
+  }
+  auto selection = std::make_shared<const Selection>(select(context_.setup, catalog, known));
+  exclusions_dirty_ = exclusions_dirty_ || selection->exclusions != exclusions_;
+  exclusions_ = selection->exclusions;
+  return selection;
+}
+
+void TableSet::apply(const std::shared_ptr<const Selection>& selection,
+                     const postgres::Catalog& catalog,
+                     const std::map<TableName, std::string>& unpublished) {
+  told_before_ = std::exchange(told_, {});
+  for (const auto& [table, failure] : unpublished) {
+    tell_once(log::Level::kError, table.text() + ": " + failure);
+  }
+  follow_renames(*selection);
+  for (const auto& [key, desired] : selection->desired) {
+    std::unique_ptr<TableSync>& table = tables_[key];
+    if (!table) {
+      table = std::make_unique<TableSync>(context_, TableRecord{desired.source_table, desired.spec});
+    }
+    std::string obstacle;
+    if (context_.setup.streams() && !desired.published) {
+      const auto failure = unpublished.find(desired.source_table);
+      if (!context_.setup.keeps_publication()) obstacle = "it is not published yet";
+      if (failure != unpublished.end()) obstacle = failure->second;
+      for (const postgres::Oid oid : desired.to_publish) {
+        const auto of_child = unpublished.find(catalog.entries.at(oid).name);
+        if (obstacle.empty() && of_child != unpublished.end()) obstacle = of_child->second;
+      }
+    }
+    table->want({selection, &desired}, catalog.position, obstacle);
+  }
+  retire_unwanted(*selection, catalog);
+  show(*selection);
+}
+
+// A table that has only changed its name keeps its rows. Where names have been swapped or reused,
+// each destination name simply follows the table that has it now.
+void TableSet::follow_renames(const Selection& selection) {
+  std::map<postgres::Oid, TableKey> orphans;
+  for (const auto& [key, table] : tables_) {
+    const TableRecord& record = table->record();
+    // A reload may be going into a staging table, which belongs to the old name.
+    const bool may_be_staged = record.unswept && (record.loads_whole() || record.unexposed);
+    if (!selection.desired.contains(key) && !key.record_source && !record.stale && !may_be_staged &&
+        !record.altering_from && !in_union_view(context_.setup, record.source_table)) {
+      orphans[record.shape.oid] = key;
+    }
+  }
+  for (const auto& [key, desired] : selection.desired) {
+    const auto orphan = orphans.find(desired.shape.oid);
+    if (orphan == orphans.end() || key.record_source || tables_.contains(key) ||
+        reason_to_reload(tables_.at(orphan->second)->record(), desired)) {
+      continue;
+    }
+    tables_[key] = std::move(tables_.extract(orphan->second).mapped());
+    erased_.insert(orphan->second);
+  }
+}
+
+void TableSet::retire_unwanted(const Selection& selection, const postgres::Catalog& catalog) {
+  std::erase_if(tables_, [&](const auto& entry) {
+    return !selection.desired.contains(entry.first) && entry.second->record().target_id.empty();
+  });
+  for (const auto& [key, table] : tables_) {
+    if (selection.desired.contains(key)) continue;
+    const auto refusal = std::ranges::find(selection.refused, key, &Refusal::key);
+    const auto entry = catalog.entries.find(table->record().shape.oid);
+    if (refusal != selection.refused.end() && !refusal->skipped) {
+      table->refuse(refusal->reason);
+    } else if (entry == catalog.entries.end()) {
+      table->retire("it was dropped at the source", catalog.position);
+    } else if (entry->second.name != table->record().source_table) {
+      table->retire("it was renamed to " + entry->second.name.text(), catalog.position);
+    } else {
+      // Nothing more may be written: its rows may be about to be evicted.
+      table->retire("it is no longer selected", 0);
+    }
+  }
+}
+
+void TableSet::show(const Selection& selection) {
+  for (const std::string& notice : selection.notices) tell_once(log::Level::kWarn, notice);
+  std::set<MonitorKey> shown;
+  for (const auto& [key, table] : tables_) {
+    const auto desired = selection.desired.find(key);
+    shown.emplace(key, desired == selection.desired.end() ? table->record().source_table
+                                                          : desired->second.source_table);
+  }
+  has_refusals_ = false;
+  for (const Refusal& refusal : selection.refused) {
+    if (shown.emplace(refusal.key, refusal.table).second) {
+      context_.link->monitor->table({refusal.key, refusal.table})->with([&](TableStatus& status) {
+        status.state = refusal.skipped ? TableState::kSkipped : TableState::kFailing;
+        status.error = refusal.reason;
+      });
+    }
+    tell_once(refusal.skipped ? log::Level::kWarn : log::Level::kError, describe(refusal));
+    has_refusals_ = has_refusals_ || !refusal.skipped;
+  }
+  context_.link->monitor->tables.with([&](auto& monitors) {
+    std::erase_if(monitors, [&](const auto& monitor) { return !shown.contains(monitor.first); });
+  });
+}
+
+void TableSet::tell_once(log::Level level, const std::string& message) {
+  if (told_.insert(message).second && !told_before_.contains(message)) {
+    log::write(level, context_.link->source + ": " + message);
+  }
+}
+
+void TableSet::step(Tick& tick) {
+  if (tick.now - last_recheck_ > kRecheckInterval && !tables_.empty()) {
+    last_recheck_ = tick.now;
+    const auto next = static_cast<std::ptrdiff_t>(++rechecks_ % tables_.size());
+    std::next(tables_.begin(), next)->second->recheck();
+  }
+  for (const TableSync& table : all()) table.count(tick);
+  const std::size_t were_copying = tick.copying;
+  for (TableSync& table : all()) table.step(tick);
+  if (tick.table_vanished) {
+    for (TableSync& table : all()) table.recheck();
+  }
+  // A table that has had its step may be waiting for a turn that a later one has just given up.
+  if (tick.table_vanished || (were_copying > 0 && tick.about_to_copy > 0)) tick.wake_soon();
+}
+
+TableSync* TableSet::with_channel(const TableChannel& channel) const {
+  for (TableSync& table : all()) {
+    if (table.channel() == &channel) return &table;
+  }
+  return nullptr;
+}
+
+bool TableSet::dirty() const {
+  return exclusions_dirty_ || !erased_.empty() || std::ranges::any_of(all(), &TableSync::dirty);
+}
+
+TableSet::Changes TableSet::begin_save() {
+  Changes changes{.erased = erasing_ = erased_};
+  if (exclusions_dirty_) changes.exclusions = exclusions_;
+  saving_exclusions_ = changes.exclusions;
+  for (TableSync& table : all()) {
+    if (!table.dirty()) continue;
+    // Another table may have taken the name since.
+    changes.erased.erase(key_of(changes.tables.emplace_back(table.begin_save()).spec));
+  }
+  return changes;
+}
+
+void TableSet::saved() {
+  for (TableSync& table : all()) table.saved();
+  for (const TableKey& key : erasing_) erased_.erase(key);
+  exclusions_dirty_ = exclusions_dirty_ && saving_exclusions_ != exclusions_;
+}
+
+}  // namespace walferry

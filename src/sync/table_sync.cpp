@@ -1,0 +1,422 @@
+// What a table does in each phase, and what it makes of the outcome.
+
+#include "sync/table_sync.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "model/column_diff.h"
+#include "plan/schema_diff.h"
+
+namespace walferry {
+namespace {
+
+// Making a table takes several round trips, so those that readers lack anyway are made ahead.
+constexpr std::size_t kMadeAhead = 16;
+constexpr std::size_t kInspectionsAtOnce = 4;
+
+// Whether a target for `from` still takes rows afterwards; see RowWriter::write.
+bool only_adds_columns(const TableSpec& from, TableSpec to) {
+  std::erase_if(to.columns, [&](const Column& column) {
+    return with_id(from.columns, column.id) == nullptr && !(to.record_source && column.backfill);
+  });
+  return from == to;
+}
+
+}  // namespace
+
+TableSync::Phase TableSync::phase() const {
+  if (record_.stale) return desired_ && published() ? Phase::kCreating : Phase::kStopped;
+  if (unpositioned_) return Phase::kPositioning;
+  if (record_.altering_from) return Phase::kAltering;
+  if (!target_) return Phase::kOpening;
+  if (record_.unexposed && !record_.loads_whole()) return Phase::kExposing;
+  const bool leaves_changed = !record_.unloaded_leaves.empty() || !record_.lost.empty();
+  return record_.load || leaves_changed ? Phase::kLoading : Phase::kStreaming;
+}
+
+void TableSync::count(Tick& tick) const {
+  const std::optional<LoadRun::Stage> stage = load_ ? std::optional(load_->stage()) : std::nullopt;
+  if (stage == LoadRun::Stage::kCopying) ++tick.copying;
+  // One that is slow to get ready must not keep the others from their turn.
+  const bool starting = starting_since_ && tick.now - *starting_since_ < std::chrono::seconds(2);
+  if (starting || (stage == LoadRun::Stage::kQueued && phase() == Phase::kLoading)) {
+    ++tick.about_to_copy;
+  }
+  if (planned_ && is_one_of<action::Inspect>(planned_->action)) ++tick.inspecting;
+  if (record_.altering_from && record_.altering_from->name != record_.spec.name) {
+    tick.vacating.insert(record_.altering_from->name);
+  }
+  if (channel_ && !trouble()) {
+    tick.last_stored = std::max(tick.last_stored, channel_->get()->last_stored.load());
+  }
+}
+
+void TableSync::step(Tick& tick) {
+  try {
+    if (planned_ && is_ready(planned_->outcome)) take_outcome(tick);
+    if (channel_) watch_channel(tick);
+    // After a refused exposure the table is looked for at once, so that rows can flow meanwhile.
+    if (tick.now >= backoff_.next() || (exposure_refused_ && !target_)) {
+      advance(tick);
+    } else {
+      tick.wake_by(backoff_.next());
+    }
+  } catch (const Error& error) {
+    note_failure(error, tick);
+  }
+  if (planned_ && !planned_->outcome.valid() && is_saved(tick, planned_->revision)) {
+    const TableSpec& spec = desired_ ? desired_->spec : record_.spec;
+    planned_->outcome =
+        tick.start(planned_->action, spec.name.text() + "/" + spec.record_source.value_or(""));
+  }
+  if (channel_) channel_->hurry_if_awaited();
+
+  const bool recovered = (failure_ || backoff_.failing()) && settled();
+  if (recovered) {
+    failure_.reset();
+    backoff_.succeeded();
+  }
+  show();
+  if (recovered) log::info("{}: recovered", label());
+}
+
+void TableSync::advance(Tick& tick) {
+  // A phase that ends without an action leads to the next within the same step.
+  for (std::optional<Phase> last; last != phase();) {
+    switch (*(last = phase())) {
+      case Phase::kStopped:
+      case Phase::kStreaming: break;
+      case Phase::kCreating: create(tick); break;
+      case Phase::kPositioning: position(tick); break;
+      case Phase::kAltering: alter(); break;
+      case Phase::kOpening: plan(action::Open{ref()}, false); break;
+      case Phase::kExposing:
+        if (!planned_ && channel_->close()) plan(action::Expose{target_, record_.floor}, true);
+        break;
+      case Phase::kLoading: load(tick); break;
+    }
+    if (phase() >= Phase::kLoading) maintain(tick);
+  }
+}
+
+void TableSync::plan(Action action, bool after_save) {
+  if (!planned_) planned_ = {std::move(action), after_save ? revision_ : 0};
+}
+
+bool TableSync::is_saved(Tick& tick, std::uint64_t revision) const {
+  tick.wants_save = tick.wants_save || saved_revision_ < revision;
+  return saved_revision_ >= revision;
+}
+
+void TableSync::take_outcome(Tick& tick) {
+  Planned done = *std::exchange(planned_, std::nullopt);
+  const Action& action = done.action;
+  Outcome outcome;
+  try {
+    outcome = done.outcome.get();
+  } catch (const Error& error) {
+    if (failed(action, error)) throw;
+    return;
+  }
+
+  if (const auto* create = std::get_if<action::Create>(&action)) {
+    if (phase() == Phase::kCreating) created(*create, outcome);
+  } else if (const auto* alter = std::get_if<action::Alter>(&action)) {
+    altered(*alter, outcome);
+  } else if (const auto* expose = std::get_if<action::Expose>(&action)) {
+    record_.unexposed = record_.floor != expose->floor;
+    ++revision_;
+    use_target(outcome.target);
+  } else if (const auto* join = std::get_if<action::JoinViews>(&action)) {
+    joined_ = join->views;
+    if (!outcome.target) recheck();
+  } else if (is_one_of<action::Open>(action)) {
+    opened(tick, outcome);
+  } else if (outcome.target) {
+    inspection_due_ = false;
+  } else {
+    log::warn("{}: {} was changed in the destination", label(), record_.spec.name.text());
+    context_.mending = true;
+    invalidate("its destination table is not as walferry left it");
+  }
+}
+
+bool TableSync::failed(const Action& action, const Error& error) {
+  if (is_one_of<action::Open>(action) && target_) {
+    log::debug("{}: cannot look at its destination table: {}", label(), error.what());
+    return false;
+  }
+  if (error.is_final() && is_one_of<action::Open, action::Alter, action::Inspect>(action)) {
+    invalidate(error.what());
+    return false;
+  }
+  const bool refused = error.fault() != Fault::kTransient;
+  if (refused && is_one_of<action::Create>(action)) invalidate("");
+  // A swap may have half happened, so the table is looked for again before rows flow on.
+  if (is_one_of<action::Expose>(action)) target_.reset();
+  exposure_refused_ = refused && is_one_of<action::Expose>(action);
+  return true;
+}
+
+void TableSync::note_failure(const Error& error, Tick& tick) {
+  const bool news = !failure_ || failure_->message != error.what();
+  const bool same_kind = failure_ && failure_->fault == error.fault();
+  failure_ = Trouble{error.fault(), error.what(), same_kind ? failure_->since : tick.now, tick.now};
+  monitor_->with([](TableStatus& status) { ++status.retries; });
+  starting_since_.reset();
+  backoff_.failed(tick.now);
+  tick.wake_soon();
+  show();
+  if (news) log::error("{}: {}; trying again", label(), error.what());
+}
+
+// A polled leaf's changes come only with a load.
+bool TableSync::needs_older_rows() const {
+  return context_.setup.source.mode != Mode::kStreamOnly || desired_->shape.has_polled_leaf();
+}
+
+bool TableSync::needs_load() const {
+  return !record_.target_id.empty() || context_.streaming || needs_older_rows();
+}
+
+bool TableSync::polls() const {
+  return desired_ && context_.setup.streams() && record_.loaded && record_.shape.has_polled_leaf();
+}
+
+void TableSync::create(Tick& tick) {
+  if (planned_ || tick.vacating.contains(desired_->spec.name)) return;
+  if (!starting_since_) {
+    const std::size_t room = tick.load_slots + (channel_ || tick.load_slots == 0 ? 0 : kMadeAhead);
+    // A channel that is closed holds changes back, so it cannot wait for a turn to load.
+    const bool urgent = !needs_load() || (channel_ && channel_->closed_since());
+    if (!urgent && tick.copying + tick.about_to_copy >= room) return;
+    starting_since_ = tick.now;
+    ++tick.about_to_copy;
+  }
+  if (channel_ && !channel_->close()) return;
+  const Observation* seen = tick.ask(ticket_, kPosition);
+  if (seen == nullptr) return;
+  action::Create create{desired_, desired_->spec, {}, seen->position};
+  for (Column& column : create.spec.columns) column.backfill.reset();
+  const bool first = record_.target_id.empty();
+  if (first && needs_load()) create.floor = Version::at(record_.epoch, seen->position);
+  plan(std::move(create), !first);
+}
+
+void TableSync::created(const action::Create& create, const Outcome& outcome) {
+  // A load must outrank all that is there, even rows from a server whose log had got further.
+  const Version newest = std::max(record_.floor, outcome.newest);
+  std::uint32_t epoch = std::max(record_.epoch, newest.epoch());
+  if (newest > Version::at(epoch, create.position)) ++epoch;
+  if (epoch > Version::kLastEpoch) {
+    invalidate("");
+    fail(Fault::kConfig,
+         "the source's log has gone back more than {} times; drop the destination table and run "
+         "`walferry remove` to start afresh",
+         Version::kLastEpoch);
+  }
+  // A table that is to replace one with rows must not stay empty.
+  const bool loads = needs_load() || outcome.replaces;
+  // In the same table, changes from the load's position on show at once. So must those before it.
+  record_.continuous =
+      channel_ && outcome.target->id() == record_.target_id && epoch == record_.epoch;
+  record_.unswept = newest != Version{} || !record_.target_id.empty();
+  record_.epoch = epoch;
+  record_.source_table = create.desired->source_table;
+  record_.spec = create.spec;
+  record_.shape = create.desired->shape;
+  record_.target_id = outcome.target->id();
+  record_.recent_leaves.clear();
+  record_.stale = false;
+  if (!record_.continuous) {
+    record_.earlier_layouts.clear();
+    record_.truncations.clear();
+    channel_.emplace(context_, monitor_, record_);
+    gc_ = {};
+  }
+  gc_.sweep_again();
+  lenient_below_ = 0;
+  failure_.reset();
+  target_ = outcome.target;
+  if (loads) {
+    // The route comes first, so that no commit from the load's position on can have passed by.
+    record_.load = LoadState{Version::at(epoch, create.position)};
+    unpositioned_ = {outcome.empty ? std::optional(create.floor) : std::nullopt};
+  } else {
+    record_.unexposed = true;
+    ++revision_;
+  }
+  // The catalog may have moved on since the action began.
+  follow_desired();
+}
+
+void TableSync::position(Tick& tick) {
+  // An earlier load, whose rows the new floor must hide, may have had this very position.
+  const Observation* seen = tick.ask(ticket_, kPosition | (record_.unswept ? kNewPosition : 0));
+  if (seen == nullptr) return;
+  begin_load(true, seen->position);
+  // Then the view is right as it is, and the load's end needs no DDL.
+  if (unpositioned_->view_floor == record_.load->version) record_.floor = record_.load->version;
+  unpositioned_.reset();
+  route();
+  use_target(target_);
+  log::info("{}: loading into {}", label(), record_.spec.name.text());
+}
+
+void TableSync::alter() {
+  if (planned_) return;
+  if (!record_.altering_to) {
+    record_.altering_to = record_.spec;
+    ++revision_;
+  }
+  if (load_ && !only_adds_columns(*record_.altering_from, *record_.altering_to)) load_->interrupt();
+  if (!channel_->close()) return;
+  const TableRef to{*record_.altering_to, record_.target_id, record_.floor};
+  plan(action::Alter{*record_.altering_from, to}, true);
+}
+
+void TableSync::altered(const action::Alter& alter, const Outcome& outcome) {
+  if (!outcome.target) {
+    invalidate("the destination cannot make this change in place");
+    return;
+  }
+  log::info("{}: changed {} to match", label(), alter.to.spec.name.text());
+  // The destination may have only hidden the values of a column that is dropped or excluded.
+  if (std::ranges::count(diff_columns(alter.from, alter.to.spec), nullptr, &ColumnChange::after) != 0) {
+    record_.unswept = true;
+    gc_.sweep_again();
+  }
+  record_.altering_from = std::exchange(record_.altering_to, std::nullopt);
+  if (record_.altering_from == record_.spec) record_.altering_from.reset();
+  ++revision_;
+  use_target(outcome.target);
+}
+
+void TableSync::opened(Tick& tick, const Outcome& outcome) {
+  if (!outcome.target) {
+    if (target_) {
+      log::warn("{}: {} has vanished from the destination", label(), record_.spec.name.text());
+      tick.table_vanished = true;
+    }
+    context_.mending = true;
+    invalidate("its destination table is gone");
+    return;
+  }
+  inspection_due_ = !outcome.intact;
+  joined_.clear();
+  if (target_) return;
+  if (!exposure_refused_) failure_.reset();
+  target_ = outcome.target;
+  // An unanswered swap may yet give the target's name to the old table, so rows wait for Expose.
+  if (phase() >= Phase::kLoading ||
+      (phase() == Phase::kExposing && exposure_refused_ && !outcome.half_exposed)) {
+    channel_->open(target_);
+  }
+}
+
+void TableSync::use_target(TargetPtr target) {
+  target_ = std::move(target);
+  joined_.clear();
+  failure_.reset();
+  exposure_refused_ = false;
+  if (!record_.altering_from) channel_->open(target_);
+}
+
+void TableSync::begin_load(bool whole, Lsn position) {
+  LoadState& load = record_.load.emplace(LoadState{Version::at(record_.epoch, position), whole});
+  load.reload = whole && record_.unswept;
+  load.leaves = std::exchange(record_.unloaded_leaves, {});
+  load.lost = std::exchange(record_.lost, {});
+  if (whole) {
+    load.leaves.clear();
+    load.lost.clear();
+    for (const auto& [oid, leaf] : record_.shape.leaves) load.leaves.push_back(oid);
+  }
+  context_.link->has_read(position);
+  load_.emplace(context_, false);
+  load_revision_ = ++revision_;
+  monitor_->with([&](TableStatus& status) {
+    if (whole || !load.leaves.empty()) ++status.loads;
+    status.pages_done = status.pages_total = 0;
+  });
+}
+
+void TableSync::load(Tick& tick) {
+  if (!desired_) return;
+  if (!record_.load) {
+    const Observation* seen = tick.ask(ticket_, kPosition | kNewPosition);
+    if (seen == nullptr) return;
+    begin_load(false, seen->position);
+  }
+  // A successor must know which leaves' rows may be in the copy, as they could be detached by then.
+  if (!record_.load->whole && !is_saved(tick, load_revision_)) return;
+
+  const auto progressed = [this] {
+    ++revision_;
+    failure_.reset();
+  };
+  load_->step(tick, {record_, *desired_, target_, *channel_, progressed});
+  if (load_->stage() >= LoadRun::Stage::kQueued) starting_since_.reset();
+  if (load_->stage() == LoadRun::Stage::kSpoiled) reload("it changed while it was being loaded");
+  if (load_ && load_->stage() == LoadRun::Stage::kDone) end_load();
+}
+
+void TableSync::end_load() {
+  const LoadState load = *std::exchange(record_.load, std::nullopt);
+  if (load.whole) {
+    log::info("{}: loaded {} rows in {:.1f} s", label(), load_->rows(),
+              std::chrono::duration<double>(Clock::now() - load_->began()).count());
+    raise_floor(load.version);
+    record_.unexposed = record_.unexposed || load.reload;
+    record_.loaded = true;
+    record_.continuous = false;
+    record_.checksum = 0;
+  }
+  const bool read_polled = std::ranges::any_of(record_.shape.leaves, [&](const auto& leaf) {
+    return leaf.second.polled && std::ranges::count(load.leaves, leaf.first) != 0;
+  });
+  if (read_polled) {
+    const std::optional<postgres::Checksum> read = load_->checksum();
+    record_.checksum =
+        record_.checksum && read ? std::optional(*record_.checksum + *read) : std::nullopt;
+    poll_.loaded(load_->busy(), load.whole && read);
+  }
+  load_.reset();
+  ++revision_;
+  route();
+  // Another load of leaves may be due, which is no change of phase.
+  context_.link->monitor->bell.ring();
+}
+
+// What goes on beside the stream and beside a load.
+void TableSync::maintain(Tick& tick) {
+  if (record_.spec.fresh && context_.streaming) gc_.trim(tick, *channel_, target_, record_);
+  if (!planned_ && std::exchange(recheck_due_, false)) plan(action::Open{ref()}, false);
+  if (record_.loads_whole() || !desired_) return;
+
+  // A statement that came late, a crash or a person may have changed the table or its views. An
+  // inspection puts right what can be, and tells if that is not all.
+  if (!planned_ && inspection_due_ && tick.inspecting < kInspectionsAtOnce) {
+    ++tick.inspecting;
+    plan(action::Inspect{ref()}, false);
+  }
+  if (!inspection_due_ && desired_->views != joined_) {
+    plan(action::JoinViews{target_, desired_->views}, false);
+  }
+  const Lsn above_floor = record_.floor.commit_lsn() + (record_.floor.change == 0 ? 0 : 1);
+  if (record_.unswept && channel_->has_stored(tick, above_floor) &&
+      gc_.sweep(tick, target_, record_.floor)) {
+    record_.unswept = false;
+    ++revision_;
+  }
+  if (record_.load || !context_.setup.streams()) return;
+  if (const auto age = context_.setup.destination.purge_deleted_rows) {
+    gc_.purge(tick, target_, Version::at(record_.epoch, tick.checkpoint), *age);
+  }
+  if (polls() && poll_.finds_change(tick, *desired_, *target_, record_.checksum)) {
+    reload("rows have changed that the stream does not carry");
+  }
+}
+
+}  // namespace walferry

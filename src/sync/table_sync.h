@@ -1,0 +1,172 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sync/hold_policy.h"
+#include "sync/leaf_poll.h"
+#include "sync/load_run.h"
+#include "sync/routed_channel.h"
+#include "sync/table_gc.h"
+
+namespace walferry {
+
+// The life of one copy of one source table, as a state machine with no I/O.
+//
+// Events change its record (table_events.cpp). The record decides the phase, and each `step` asks
+// for the action that the phase needs, or takes its outcome (table_sync.cpp). A changed record is
+// stored no later than the next checkpoint, and before any DDL that follows from it. So after a
+// crash either a decision is there, or the changes that led to it come again.
+class TableSync {
+ public:
+  // The first of these that applies is the table's phase.
+  enum class Phase : std::uint8_t {
+    kStopped,      // It has missed changes, and is not wanted or not published.
+    kCreating,     // It has missed changes, and needs a table to load into.
+    kPositioning,  // It has its route, and needs a position to load at.
+    kAltering,     // The destination's columns are behind the record's.
+    kOpening,      // Its table has to be found again, as after a restart.
+    kExposing,     // Readers are to get a higher floor, or a table that has been loaded.
+    kLoading,      // The whole table, or some leaves; see LoadRun.
+    kStreaming,
+  };
+
+  TableSync(Context& context, TableRecord record);
+
+  // `position` is above every change that the catalog showed. `obstacle` is why the table cannot be
+  // published, if that is known.
+  void want(std::shared_ptr<const DesiredTable> desired, Lsn position, const std::string& obstacle);
+  // The table is gone or no longer selected. Its changes below `position` still arrive; with 0,
+  // nothing more is written.
+  void retire(const std::string& reason, Lsn position);
+  // It cannot be copied as things are.
+  void refuse(const std::string& reason);
+  // Changes flow on until the load begins, where they can. Those below `position` need not fit.
+  void reload(const std::string& reason, Lsn position = 0);
+  void truncate(Version version);
+  void forget_layouts(Lsn checkpoint);
+  // Has it look whether its destination table and views are still as it left them.
+  void recheck() { recheck_due_ = true; }
+
+  // For every table of a source, before any of them takes its `step`.
+  void count(Tick& tick) const;
+  void step(Tick& tick);
+
+  [[nodiscard]] bool dirty() const { return revision_ != saved_revision_; }
+  // The record to store, if it is dirty; `saved` says that it has been.
+  [[nodiscard]] TableRecord begin_save();
+  void saved() { saved_revision_ = saving_revision_; }
+
+  [[nodiscard]] Phase phase() const;
+  [[nodiscard]] const TableRecord& record() const { return record_; }
+  [[nodiscard]] const TableChannel* channel() const {
+    return channel_ ? channel_->get().get() : nullptr;
+  }
+  // It is to be streamed and not loaded, and so must not miss the first change.
+  [[nodiscard]] bool awaits_first_route() const {
+    return record_.stale && desired_ && !needs_load();
+  }
+  // Readers wait for no load.
+  [[nodiscard]] bool complete() const;
+  // Nothing is left to do but stream.
+  [[nodiscard]] bool settled() const;
+  [[nodiscard]] std::optional<Trouble> trouble() const;
+
+ private:
+  void follow_desired();
+  void follow_desired_while_stale();
+  // A reload before which nothing more is written.
+  void invalidate(const std::string& reason);
+  void go_stale(const std::string& reason);
+  void raise_floor(Version floor);
+  void route();
+  void watch_channel(Tick& tick);
+  void hold(Tick& tick);
+
+  void advance(Tick& tick);
+  void create(Tick& tick);
+  void position(Tick& tick);
+  void alter();
+  void load(Tick& tick);
+  void begin_load(bool whole, Lsn position);
+  void end_load();
+  void maintain(Tick& tick);
+  void plan(Action action, bool after_save);
+  void take_outcome(Tick& tick);
+  // Returns whether the action is to be tried again.
+  [[nodiscard]] bool failed(const Action& action, const Error& error);
+  void created(const action::Create& create, const Outcome& outcome);
+  void altered(const action::Alter& alter, const Outcome& outcome);
+  void opened(Tick& tick, const Outcome& outcome);
+  void use_target(TargetPtr target);
+
+  void note_failure(const Error& error, Tick& tick);
+  [[nodiscard]] bool is_saved(Tick& tick, std::uint64_t revision) const;
+  [[nodiscard]] bool published() const { return desired_->published || !context_.setup.streams(); }
+  [[nodiscard]] bool needs_older_rows() const;
+  [[nodiscard]] bool needs_load() const;
+  [[nodiscard]] bool polls() const;
+  [[nodiscard]] TableRef ref() const { return {record_.spec, record_.target_id, record_.floor}; }
+  // Not the channel's, which the writer reports for itself.
+  [[nodiscard]] std::optional<Trouble> own_trouble() const;
+  void show();
+  [[nodiscard]] std::string label() const;
+
+  Context& context_;
+  TableRecord record_;
+  // Counts the changes to the record.
+  std::uint64_t revision_;
+  std::uint64_t saving_revision_ = 0;
+  std::uint64_t saved_revision_ = 0;
+  std::shared_ptr<TableMonitor> monitor_;
+
+  // What the last look said.
+  std::shared_ptr<const DesiredTable> desired_;
+  Lsn desired_at_ = 0;
+  bool apply_truncate_;
+  // Why it is not wanted, or not published.
+  std::string obstacle_;
+  std::optional<Lsn> retire_at_;
+
+  std::optional<RoutedChannel> channel_;
+  Lsn lenient_below_ = 0;
+  TargetPtr target_;
+  HoldPolicy hold_policy_;
+  std::uint64_t probe_revision_ = 0;
+
+  // The one action on its destination table that is decided. It starts once `revision` is stored.
+  struct Planned {
+    Action action;
+    std::uint64_t revision = 0;
+    std::future<Outcome> outcome;
+  };
+  std::optional<Planned> planned_;
+  Ticket ticket_;
+  // Since when it has been getting ready for a load.
+  std::optional<Clock::time_point> starting_since_;
+  // While it is kPositioning: the floor that its view has, if its table is new.
+  struct Unpositioned {
+    std::optional<Version> view_floor;
+  };
+  std::optional<Unpositioned> unpositioned_;
+  std::optional<LoadRun> load_;
+  std::uint64_t load_revision_ = 0;
+  // What it shows until readers have the whole table and its views.
+  std::optional<TableState> arriving_ = TableState::kWaiting;
+
+  std::vector<ViewMembership> joined_;
+  bool recheck_due_ = false;
+  Clock::time_point next_recheck_;
+  bool inspection_due_ = false;
+  bool exposure_refused_ = false;
+  TableGc gc_;
+  LeafPoll poll_;
+
+  std::optional<Trouble> failure_;
+  Backoff backoff_{std::chrono::seconds(5)};
+};
+
+}  // namespace walferry

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <algorithm>
+#include <future>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "plan/selection.h"
+#include "stream/routes.h"
+#include "sync/action.h"
+#include "sync/source_control.h"
+#include "write/writer.h"
+
+namespace walferry {
+
+// What a session lends to its tables. None of it does I/O, and only the control thread uses it.
+struct Context {
+  const SourceSetup& setup;
+  const StreamConfig& stream;
+  std::size_t tables_at_once = 1;
+  bool once = false;
+  std::shared_ptr<SourceLink> link;
+  RouteTable& routes;
+  Writer& writer;
+  // Whether changes may have gone by that no route took.
+  bool streaming = false;
+  // As in Checkpoint; a table that vanishes from the destination sets it too.
+  bool mending = false;
+};
+
+// Stands for the first observation that begins after it was taken.
+using Ticket = std::optional<std::uint64_t>;
+
+// The last observation whose catalog the tables have been given.
+struct Seen {
+  // Observations are numbered from 1.
+  std::uint64_t number = 0;
+  Questions questions = 0;
+  Observation observation;
+};
+
+// One round of the control thread over its tables: what they are told, and what they ask for.
+struct Tick {
+  // Gives an observation that began after the first call with this ticket, or null until then.
+  const Observation* ask(Ticket& ticket, Questions asked) {
+    if (!ticket) ticket = next_observation;
+    if (seen.number < *ticket || (asked & ~seen.questions) != 0) {
+      questions |= asked;
+      return nullptr;
+    }
+    ticket.reset();
+    return &seen.observation;
+  }
+
+  std::future<Outcome> start(Action action, std::string series = {}) {
+    return jobs.emplace_back(Job{std::move(action), std::move(series)}).outcome.get_future();
+  }
+
+  // The end of an action or an observation brings a tick by itself. The passing of time does not.
+  void wake_by(Clock::time_point time) { next = std::min(next, time); }
+  // Nor does progress of the stream.
+  void wake_soon() { wake_by(now + std::chrono::milliseconds(10)); }
+
+  const Seen& seen;
+  std::uint64_t next_observation = 0;
+  Lsn checkpoint = 0;
+  // How many tables may copy ranges at once.
+  std::size_t load_slots = 0;
+  // How much WAL one table's trouble may hold back.
+  std::uint64_t most_held_wal = 0;
+  Clock::time_point now = Clock::now();
+
+  // What each table has added of itself before any of them moves; see TableSync::count.
+  std::size_t copying = 0;
+  std::size_t about_to_copy = 0;
+  std::size_t inspecting = 0;
+  // When a table that is not in trouble last stored changes.
+  Clock::time_point last_stored;
+  // The names that tables are being renamed from in the destination.
+  std::set<TableName> vacating;
+
+  Questions questions = 0;
+  std::vector<Job> jobs;
+  bool wants_save = false;
+  // A table has vanished from the destination. Where one is gone, all may be.
+  bool table_vanished = false;
+  Clock::time_point next = now + std::chrono::milliseconds(250);
+};
+
+}  // namespace walferry
