@@ -1,8 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
+
+#include "base/error.h"
+#include "config/load.h"
+#include "config/words.h"
 
 namespace walferry::cli {
 
@@ -10,14 +15,16 @@ constexpr int kExitDone = 0;
 constexpr int kExitFailed = 1;
 constexpr int kExitUsage = 2;
 
-enum class Need : std::uint8_t { kOptional, kRequired };
+[[nodiscard]] inline int exit_status_of(const Error& error) {
+  return error.fault() == Fault::kConfig ? kExitUsage : kExitFailed;
+}
 
 // How an option or a positional argument appears in the help.
 struct Option {
   std::string names;  // "-c,--config" is an option; "TABLE" is a positional argument.
   std::string value;  // What stands for its value, as in "FILE".
   std::string help;
-  Need need = Need::kOptional;
+  bool required = false;
 };
 
 // Binds a command's arguments to variables. One that is not given leaves its variable as it is.
@@ -30,22 +37,54 @@ class Arguments {
   // An option that may be repeated, or any number of positional arguments.
   virtual void list(const Option& option, std::vector<std::string>& into) = 0;
   virtual void port(const Option& option, std::uint16_t& into) = 0;
+  virtual void example(const std::string& line) = 0;
+  // Sets the variables. At --help or a mistake it throws, so a command does nothing before this.
+  virtual void parse() = 0;
+
+  // -c, and the flags that take a file's place: --source, --destination, --tables and so on.
+  void setup_options(ConfigFlags& flags);
+  // Those of them that say what is copied, and to where.
+  void copy_options(ConfigFlags& flags);
+  void listen_option(ConfigFlags& flags);
+  void logging_options(ConfigFlags& flags);
 };
 
-class Command {
- public:
-  struct Help {
-    std::string name;
-    std::string summary;
-    std::vector<std::string> examples;
-  };
+// Each binds and parses its arguments, does its work, and returns the exit status.
+int run_command(Arguments& arguments);
+int init_command(Arguments& arguments);
+int check_command(Arguments& arguments);
+int status_command(Arguments& arguments);
+int verify_command(Arguments& arguments);
+int resync_command(Arguments& arguments);
+int pause_command(Arguments& arguments);
+int resume_command(Arguments& arguments);
+int remove_command(Arguments& arguments);
+int local_clickhouse_command(Arguments& arguments);
 
-  virtual ~Command() = default;
+// The sources of these names, or all for none. Throws kConfig for a name that is not there.
+template <typename Source>
+[[nodiscard]] std::vector<Source> choose_sources(const std::vector<Source>& sources,
+                                                 const std::vector<std::string>& names) {
+  std::vector<std::string_view> known;
+  std::vector<Source> chosen;
+  for (const Source& source : sources) {
+    known.emplace_back(source.name);
+    if (names.empty() || std::ranges::count(names, source.name) != 0) chosen.push_back(source);
+  }
+  for (const std::string& name : names) {
+    if (std::ranges::count(known, name) != 0) continue;
+    fail(Fault::kConfig, "there is no source {}; choose {}", shown(name), join_words(known, "or"));
+  }
+  return chosen;
+}
 
-  [[nodiscard]] virtual Help help() const = 0;
-  virtual void declare(Arguments& arguments) = 0;
-  // Returns the exit status. An Error is logged, and gives kExitUsage if it is kConfig.
-  virtual int run() = 0;
-};
+// Runs `work`, and puts the source's name before the message of an Error.
+void for_source(const std::string& source, const auto& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    fail(error.fault(), "source {}: {}", source, error.what());
+  }
+}
 
 }  // namespace walferry::cli

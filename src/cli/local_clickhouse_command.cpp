@@ -7,13 +7,10 @@
 #include <filesystem>
 #include <thread>
 
-#include "base/error.h"
 #include "base/log.h"
-#include "cli/commands.h"
-#include "cli/config_arguments.h"
+#include "cli/command.h"
 #include "cli/local/data_folder.h"
 #include "cli/local/engine.h"
-#include "cli/local/engine_login.h"
 #include "cli/local/system.h"
 
 namespace walferry::cli {
@@ -48,122 +45,101 @@ constexpr const char* kDefaultConfig = R"(<clickhouse>
 </clickhouse>
 )";
 
-std::string write_default_config(const fs::path& folder) {
-  const fs::path path = folder / "walferry.xml";
-  write_private_file(path, kDefaultConfig);
-  return path;
+void check_arguments(const LocalConfig& local, const std::string& config_file) {
+  if (!config_file.empty() && !fs::is_regular_file(config_file)) {
+    fail(Fault::kConfig, "--config-file: there is no file {}", config_file);
+  }
+  if (local.http_port == local.tcp_port) {
+    fail(Fault::kConfig, "--http-port and --tcp-port are both {}; they must differ",
+         local.tcp_port);
+  }
+  for (const auto& [option, port] :
+       {std::pair("--http-port", local.http_port), std::pair("--tcp-port", local.tcp_port)}) {
+    if (!loopback_port_is_free(port)) {
+      fail(Fault::kConfig, "cannot listen on 127.0.0.1:{}: {}; choose another with {}", port,
+           last_system_error(), option);
+    }
+  }
 }
 
-class LocalClickHouseCommand final : public Command {
- public:
-  [[nodiscard]] Help help() const override {
-    return {"local-clickhouse",
-            "Run a ClickHouse server on loopback, with its data in a folder",
-            {"walferry local-clickhouse --data walferry-data",
-             "walferry local-clickhouse --data /srv/ch --http-port 18123 --tcp-port 19000"}};
+std::vector<std::string> engine_arguments(const LocalConfig& local, const std::string& config_file,
+                                          int pipe) {
+  return {
+      "--config-file=" + fs::absolute(config_file).string(),
+      "--path=" + fs::absolute(local.data).string(),
+      "--listen_host=127.0.0.1",
+      fmt::format("--http_port={}", local.http_port),
+      fmt::format("--tcp_port={}", local.tcp_port),
+      // HTTP comes last, so that its answering means that both do.
+      fmt::format("--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
+                  "SELECT * FROM file('/dev/fd/{}', RawBLOB) FORMAT Null",
+                  pipe),
+  };
+}
+
+[[noreturn]] void watch(const LocalConfig& local, const ServerAddress& address,
+                        const Signals& signals, Descriptor pipe) {
+  // Once this byte is read, the ports are ours. One that answers might be another server's.
+  int unread = static_cast<int>(write(pipe.number(), "x", 1));
+  while (unread > 0 && ioctl(pipe.number(), FIONREAD, &unread) == 0) {
+    if (signals.wait(10ms)) std::_Exit(kExitDone);
   }
-
-  void declare(Arguments& arguments) override {
-    arguments.text({"--data", "DIR", "Where the data is kept (walferry-data)"}, data_);
-    arguments.port({"--http-port", "N", "The port for HTTP (8123)"}, http_port_);
-    arguments.port({"--tcp-port", "N", "The port for clickhouse-client (9000)"}, tcp_port_);
-    arguments.text({"--config-file", "FILE", "A ClickHouse configuration, for users or clusters"},
-                   config_file_);
-    arguments.flag("--no-password", "Let in every user of this machine, with no password",
-                   no_password_);
-    declare_logging(arguments, flags_);
+  log::info("ClickHouse is serving {}; its native port is {}. {}", local.data, local.tcp_port,
+            how_to_query(address, local.data));
+  static_cast<void>(std::puts(address.url.c_str()));
+  static_cast<void>(std::fflush(stdout));
+  while (!signals.wait(24h)) {
   }
-
-  int run() override {
-    configure_logging(flags_);
-    const Signals signals{SIGTERM, SIGINT, SIGHUP};
-    const fs::path library = find_engine();
-    const Descriptor lock = lock_data_folder(data_);
-    check_arguments();
-    if (config_file_.empty()) config_file_ = write_default_config(data_);
-    if (!no_password_) config_file_ = require_password(ensure_password(data_), data_, config_file_);
-    announce_server(lock, address());
-
-    // The engine serves for as long as its last query runs, and that query reads this pipe.
-    Pipe pipe;
-    std::thread([this, signals, end = std::move(pipe.write_end)]() mutable {
-      watch(signals, std::move(end));
-    }).detach();
-
-    // The engine's static destructors are not safe to run beside its threads.
-    try {
-      run_engine(library, engine_arguments(pipe.read_end.number()));
-    } catch (const Error& error) {
-      log::error("{}", error.what());
-      std::_Exit(error.fault() == Fault::kConfig ? kExitUsage : kExitFailed);
-    }
-    std::_Exit(kExitDone);
-  }
-
- private:
-  void check_arguments() const {
-    if (!config_file_.empty() && !fs::is_regular_file(config_file_)) {
-      fail(Fault::kConfig, "--config-file: there is no file {}", config_file_);
-    }
-    if (http_port_ == tcp_port_) {
-      fail(Fault::kConfig, "--http-port and --tcp-port are both {}; they must differ", tcp_port_);
-    }
-    for (const auto& [option, port] :
-         {std::pair("--http-port", http_port_), std::pair("--tcp-port", tcp_port_)}) {
-      if (!loopback_port_is_free(port)) {
-        fail(Fault::kConfig, "cannot listen on 127.0.0.1:{}: {}; choose another with {}", port,
-             last_system_error(), option);
-      }
-    }
-  }
-
-  [[nodiscard]] std::vector<std::string> engine_arguments(int pipe) const {
-    return {
-        "--config-file=" + fs::absolute(config_file_).string(),
-        "--path=" + fs::absolute(data_).string(),
-        "--listen_host=127.0.0.1",
-        fmt::format("--http_port={}", http_port_),
-        fmt::format("--tcp_port={}", tcp_port_),
-        // HTTP comes last, so that its answering means that both do.
-        fmt::format("--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
-                    "SELECT * FROM file('/dev/fd/{}', RawBLOB) FORMAT Null",
-                    pipe),
-    };
-  }
-
-  [[nodiscard]] ServerAddress address() const {
-    return {fmt::format("http://127.0.0.1:{}", http_port_), !no_password_};
-  }
-
-  [[noreturn]] void watch(const Signals& signals, Descriptor pipe) const {
-    // Once this byte is read, the ports are ours. One that answers might be another server's.
-    int unread = static_cast<int>(write(pipe.number(), "x", 1));
-    while (unread > 0 && ioctl(pipe.number(), FIONREAD, &unread) == 0) {
-      if (signals.wait(10ms)) std::_Exit(kExitDone);
-    }
-    log::info("ClickHouse is serving {}; its native port is {}. {}", data_, tcp_port_,
-              how_to_query(address(), data_));
-    static_cast<void>(std::puts(address().url.c_str()));
-    static_cast<void>(std::fflush(stdout));
-    while (!signals.wait(24h)) {
-    }
-    pipe = Descriptor();
-    std::this_thread::sleep_for(kShutdownGrace);
-    std::_Exit(kExitDone);
-  }
-
-  std::string data_ = "walferry-data";
-  std::uint16_t http_port_ = 8123;
-  std::uint16_t tcp_port_ = 9000;
-  std::string config_file_;
-  bool no_password_ = false;
-  ConfigFlags flags_;
-};
+  pipe = Descriptor();
+  std::this_thread::sleep_for(kShutdownGrace);
+  std::_Exit(kExitDone);
+}
 
 }  // namespace
 
-std::unique_ptr<Command> make_local_clickhouse_command() {
-  return std::make_unique<LocalClickHouseCommand>();
+int local_clickhouse_command(Arguments& arguments) {
+  LocalConfig local{.http_port = 8123, .tcp_port = 9000};
+  std::string config_file;
+  bool no_password = false;
+  ConfigFlags flags;
+  arguments.text({"--data", "DIR", "Where the data is kept (walferry-data)"}, local.data);
+  arguments.port({"--http-port", "N", "The port for HTTP (8123)"}, local.http_port);
+  arguments.port({"--tcp-port", "N", "The port for clickhouse-client (9000)"}, local.tcp_port);
+  arguments.text({"--config-file", "FILE", "A ClickHouse configuration, for users or clusters"},
+                 config_file);
+  arguments.flag("--no-password", "Let in every user of this machine, with no password",
+                 no_password);
+  arguments.logging_options(flags);
+  arguments.example("walferry local-clickhouse --data walferry-data");
+  arguments.example("walferry local-clickhouse --data /srv/ch --http-port 18123 --tcp-port 19000");
+  arguments.parse();
+
+  configure_logging(flags);
+  const Signals signals{SIGTERM, SIGINT, SIGHUP};
+  const fs::path library = find_engine();
+  const Descriptor lock = lock_data_folder(local.data);
+  check_arguments(local, config_file);
+  if (config_file.empty()) {
+    config_file = fs::path(local.data) / "walferry.xml";
+    write_private_file(config_file, kDefaultConfig);
+  }
+  if (!no_password)
+    config_file = require_password(ensure_password(local.data), local.data, config_file);
+  const ServerAddress address{fmt::format("http://127.0.0.1:{}", local.http_port), !no_password};
+  announce_server(lock, address);
+
+  // The engine serves for as long as its last query runs, and that query reads this pipe.
+  Pipe pipe;
+  std::thread(watch, local, address, signals, std::move(pipe.write_end)).detach();
+
+  // The engine's static destructors are not safe to run beside its threads.
+  try {
+    run_engine(library, engine_arguments(local, config_file, pipe.read_end.number()));
+  } catch (const Error& error) {
+    log::error("{}", error.what());
+    std::_Exit(exit_status_of(error));
+  }
+  std::_Exit(kExitDone);
 }
 
 }  // namespace walferry::cli

@@ -2,25 +2,50 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <array>
 #include <csignal>
-#include <exception>
-#include <memory>
-#include <string>
-#include <vector>
+#include <span>
 
-#include "base/error.h"
 #include "base/log.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 
 namespace walferry::cli {
 namespace {
 
+struct Command {
+  const char* name;
+  int (*run)(Arguments&);
+  const char* summary;
+};
+
+// In the order of the help.
+constexpr std::array<Command, 10> kCommands = {{
+    {"run", run_command, "Load the tables, then stream their changes"},
+    {"init", init_command, "Look at a source and write a first configuration"},
+    {"check", check_command, "List every problem and its fix, and change nothing"},
+    {"status", status_command, "Show lag, retained WAL and each table's state"},
+    {"verify", verify_command, "Compare the copy with its source, value by value"},
+    {"resync", resync_command, "Reload tables, while readers keep a complete copy"},
+    {"pause", pause_command, "Stop taking changes; the source keeps its WAL meanwhile"},
+    {"resume", resume_command, "Take changes again after a pause"},
+    {"remove", remove_command, "Drop walferry's slots and publications, and keep the data"},
+    {"local-clickhouse", local_clickhouse_command,
+     "Run a ClickHouse server on loopback, with its data in a folder"},
+}};
+
+constexpr const char* kFooter = R"(Examples:
+  walferry run --source postgres://me@db/shop
+  walferry run -c walferry.toml
+  walferry status --help
+
+Exit status: 0 done, 1 failed or a difference found, 2 wrong usage or settings.)";
+
 class Cli11Arguments final : public Arguments {
  public:
-  explicit Cli11Arguments(CLI::App& app) : app_(&app) {}
+  Cli11Arguments(CLI::App& command, std::span<char*> line) : command_(command), line_(line) {}
 
   void flag(const std::string& names, const std::string& help, bool& into) override {
-    app_->add_flag(names, into, help);
+    command_.add_flag(names, into, help);
   }
   void text(const Option& option, std::string& into) override {
     // An empty shell variable must not pass for the default.
@@ -35,23 +60,23 @@ class Cli11Arguments final : public Arguments {
   void port(const Option& option, std::uint16_t& into) override {
     add(option, into)->check(CLI::Range(1, 65535).description(""));
   }
-
- private:
-  template <typename Value>
-  CLI::Option* add(const Option& option, Value& into) {
-    return app_->add_option(option.names, into, option.help)
-        ->type_name(option.value)
-        ->required(option.need == Need::kRequired);
+  void example(const std::string& line) override {
+    command_.footer(command_.get_footer() + "\n  " + line);
+  }
+  void parse() override {
+    command_.get_parent()->parse(static_cast<int>(line_.size()), line_.data());
   }
 
-  CLI::App* app_;
-};
+ private:
+  CLI::Option* add(const Option& option, auto& into) {
+    return command_.add_option(option.names, into, option.help)
+        ->type_name(option.value)
+        ->required(option.required);
+  }
 
-std::string examples_text(const std::vector<std::string>& examples) {
-  std::string text = "Examples:";
-  for (const std::string& example : examples) text += "\n  " + example;
-  return text;
-}
+  CLI::App& command_;
+  std::span<char*> line_;
+};
 
 // A stray argument is often a URL with a password, so only what looks like a name is repeated.
 std::string describe_stray(const std::string& argument) {
@@ -68,27 +93,25 @@ int report_usage(const CLI::App& app, const std::string& problem) {
   return kExitUsage;
 }
 
-int dispatch(int argc, const char* const* argv) {
+int dispatch(int argc, char** argv) {
   CLI::App app("Keeps an exact copy of PostgreSQL databases in ClickHouse or BigQuery.",
                "walferry");
   app.set_version_flag("--version", "walferry " WALFERRY_VERSION, "Print the version and exit");
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.require_subcommand(0, 1);
-
-  std::vector<std::unique_ptr<Command>> commands;
-  for (const auto make : kCommands) {
-    Command& command = *commands.emplace_back(make());
-    const Command::Help help = command.help();
-    CLI::App* sub = app.add_subcommand(help.name, help.summary)->group("Commands");
-    sub->footer(examples_text(help.examples));
-    Cli11Arguments arguments(*sub);
-    command.declare(arguments);
+  app.footer(kFooter);
+  for (const Command& command : kCommands) {
+    app.add_subcommand(command.name, command.summary)->group("Commands")->footer("Examples:");
   }
-  app.footer(examples_text({"walferry run --source postgres://me@db/shop",
-                            "walferry run -c walferry.toml", "walferry status --help"}) +
-             "\n\nExit status: 0 done, 1 failed or a difference found, 2 wrong usage or settings.");
 
   try {
+    // No option before the command takes a value, so the first of these words is the command.
+    for (const std::string_view word : std::span(argv + 1, argc - 1)) {
+      const auto* command = std::ranges::find(kCommands, word, &Command::name);
+      if (command == kCommands.end()) continue;
+      Cli11Arguments arguments(*app.get_subcommand(command->name), {argv, argv + argc});
+      return command->run(arguments);
+    }
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
@@ -96,9 +119,6 @@ int dispatch(int argc, const char* const* argv) {
     return report_usage(app, describe_stray(app.remaining(true).at(0)));
   } catch (const CLI::ParseError& error) {
     return report_usage(app, error.what());
-  }
-  for (const auto& command : commands) {
-    if (app.got_subcommand(command->help().name)) return command->run();
   }
   fmt::print(stderr, "{}", app.help());
   return kExitUsage;
@@ -117,7 +137,7 @@ int main(int argc, char** argv) {
     return cli::dispatch(argc, argv);
   } catch (const Error& error) {
     log::error("{}", error.what());
-    return error.fault() == Fault::kConfig ? cli::kExitUsage : cli::kExitFailed;
+    return cli::exit_status_of(error);
   } catch (const std::exception& error) {
     log::error("{}", error.what());
     return cli::kExitFailed;

@@ -1,89 +1,69 @@
-#include <fmt/core.h>
-
 #include "admin/offline.h"
 #include "base/log.h"
-#include "cli/commands.h"
-#include "cli/config_arguments.h"
+#include "cli/command.h"
+#include "cli/destination_handle.h"
 #include "cli/running.h"
-#include "cli/stored_setup.h"
 #include "observe/printable.h"
 
 namespace walferry::cli {
 namespace {
 
-// Both `pause` and `resume`.
-class PauseCommand final : public Command {
- public:
-  explicit PauseCommand(bool pause) : pause_(pause) {}
+int store_paused(const Config& config, const std::vector<std::string>& names, bool pause) {
+  const std::vector<SourceConfig> sources = choose_sources(config.sources, names);
+  DestinationHandle handle(config, DestinationHandle::IfInUse::kShare);
+  handle.destination().connect();
+  for (const SourceConfig& source : sources) {
+    for_source(source.name, [&] {
+      admin::change_requests(config, source, handle.destination(),
+                             [&](Requests& requests) { requests.paused = pause; });
+    });
+    fmt::print("{}: {} when walferry next runs\n", observe::printable(source.name),
+               pause ? "stays paused" : "resumes");
+  }
+  return kExitDone;
+}
 
-  [[nodiscard]] Help help() const override {
-    if (pause_) {
-      return {"pause",
-              "Stop taking changes; the source keeps its WAL meanwhile",
-              {"walferry pause -c walferry.toml", "walferry pause jp us"}};
+int set_paused(Arguments& arguments, bool pause) {
+  ConfigFlags flags;
+  std::vector<std::string> names;
+  arguments.list({"SOURCE", "", "The sources' names (all)"}, names);
+  arguments.setup_options(flags);
+  arguments.listen_option(flags);
+  arguments.parse();
+
+  const auto found = find_running(flags);
+  if (const auto* absent = std::get_if<NotRunning>(&found)) {
+    return store_paused(load_config_instead(flags, *absent), names, pause);
+  }
+  const auto& running = std::get<Running>(found);
+  const std::string token = load_token(flags);
+  int exit_status = kExitDone;
+  for (const SourceStatus& source : running.sources(names)) {
+    // Two processes with one configuration can each hold some of its sources.
+    if (source.state == SourceState::kStandby) {
+      log::error("{}: another walferry has this source; ask that one, with --listen", source.name);
+      exit_status = kExitFailed;
+      continue;
     }
-    return {"resume",
-            "Take changes again after a pause",
-            {"walferry resume -c walferry.toml", "walferry resume jp"}};
+    running.client.post(pause ? "pause" : "resume", {source.name}, token);
+    fmt::print("{}: {}\n", observe::printable(source.name),
+               pause ? "paused; its WAL is retained until `walferry resume`" : "resumed");
   }
-
-  void declare(Arguments& arguments) override {
-    arguments.list({"SOURCE", "", "The sources' names (all)"}, names_);
-    declare_setup(arguments, flags_);
-    declare_listen(arguments, flags_);
-  }
-
-  int run() override {
-    const auto found = find_running(flags_);
-    if (const auto* absent = std::get_if<NotRunning>(&found)) return store_request(*absent);
-    const auto& running = std::get<Running>(found);
-    const std::string token = load_token(flags_);
-    int exit_status = kExitDone;
-    for (const SourceStatus& source : running.sources(names_)) {
-      // Two processes with one configuration can each hold some of its sources.
-      if (source.state == SourceState::kStandby) {
-        log::error("{}: another walferry has this source; ask that one, with --listen",
-                   source.name);
-        exit_status = kExitFailed;
-        continue;
-      }
-      running.client.post(help().name, {source.name}, token);
-      fmt::print("{}: {}\n", observe::printable(source.name),
-                 pause_ ? "paused; its WAL is retained until `walferry resume`" : "resumed");
-    }
-    return exit_status;
-  }
-
- private:
-  [[nodiscard]] int store_request(const NotRunning& absent) const {
-    const Config config = load_config_instead(flags_, absent);
-    const std::vector<SourceConfig> sources = choose_sources(config.sources, names_);
-    DestinationHandle handle(config, DestinationHandle::IfInUse::kShare);
-    handle.destination().connect();
-    for (const SourceConfig& source : sources) {
-      for_source(source.name, [&] {
-        admin::change_requests(config, source, handle.destination(),
-                               [&](Requests& requests) { requests.paused = pause_; });
-      });
-      fmt::print("{}: {} when walferry next runs\n", observe::printable(source.name),
-                 pause_ ? "stays paused" : "resumes");
-    }
-    return kExitDone;
-  }
-
-  bool pause_;
-  ConfigFlags flags_;
-  std::vector<std::string> names_;
-};
+  return exit_status;
+}
 
 }  // namespace
 
-std::unique_ptr<Command> make_pause_command() {
-  return std::make_unique<PauseCommand>(true);
+int pause_command(Arguments& arguments) {
+  arguments.example("walferry pause -c walferry.toml");
+  arguments.example("walferry pause jp us");
+  return set_paused(arguments, true);
 }
 
-std::unique_ptr<Command> make_resume_command() {
-  return std::make_unique<PauseCommand>(false);
+int resume_command(Arguments& arguments) {
+  arguments.example("walferry resume -c walferry.toml");
+  arguments.example("walferry resume jp");
+  return set_paused(arguments, false);
 }
 
 }  // namespace walferry::cli

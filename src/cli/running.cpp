@@ -1,7 +1,6 @@
 #include "cli/running.h"
 
-#include "base/error.h"
-#include "cli/config_arguments.h"
+#include "cli/command.h"
 
 namespace walferry::cli {
 
@@ -35,6 +34,13 @@ std::variant<Running, NotRunning> find_running(const ConfigFlags& flags) {
                                   client.address(), shown(running.status.name), shown(*name))};
   }
   return running;
+}
+
+Config load_config_instead(const ConfigFlags& flags, const NotRunning& absent) {
+  if (!load_name(flags)) {
+    fail(Fault::kTransient, "{}; with -c FILE or --source, this works without it", absent.reason);
+  }
+  return load_config(flags);
 }
 
 }  // namespace walferry::cli

@@ -27,4 +27,8 @@ struct NotRunning {
 // Asks at the address that the flags or the file give.
 [[nodiscard]] std::variant<Running, NotRunning> find_running(const ConfigFlags& flags);
 
+// For going to the servers themselves. Throws why nothing is running, if there is no configuration
+// to go by either.
+[[nodiscard]] Config load_config_instead(const ConfigFlags& flags, const NotRunning& absent);
+
 }  // namespace walferry::cli

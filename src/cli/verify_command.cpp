@@ -1,14 +1,11 @@
-#include <fmt/core.h>
-
 #include <atomic>
 #include <cstdio>
 #include <memory>
 
 #include "base/log.h"
-#include "cli/commands.h"
-#include "cli/config_arguments.h"
-#include "cli/stored_setup.h"
-#include "verify/report.h"
+#include "cli/command.h"
+#include "cli/destination_handle.h"
+#include "observe/client.h"
 #include "verify/verify.h"
 
 namespace walferry::cli {
@@ -40,56 +37,41 @@ verify::Flush flush_by_listener(const Config& config, const Destination& destina
   };
 }
 
-class VerifyCommand final : public Command {
- public:
-  [[nodiscard]] Help help() const override {
-    return {"verify",
-            "Compare the copy with its source, value by value",
-            {"walferry verify -c walferry.toml", "walferry verify app.orders --from jp --repair",
-             "walferry verify --json | jq '.tables[].keys'"}};
-  }
-
-  void declare(Arguments& arguments) override {
-    arguments.list({"TABLE", "", "Tables or patterns, by their source names (all)"}, tables_);
-    arguments.list({"--from", "SOURCE", "Only from this source; may be repeated (all)"}, from_);
-    arguments.flag("--repair", "Mend the differences, and check them again", repair_);
-    arguments.flag("--json", "Print one JSON document, for scripts", json_);
-    declare_setup(arguments, flags_);
-    declare_listen(arguments, flags_);
-  }
-
-  int run() override {
-    const Config config = load_config(flags_);
-    verify::VerifyRequest request{choose_sources(config.sources, from_)};
-    for (const std::string& text : tables_) request.tables.push_back(TablePattern::parse(text));
-    request.repair = repair_;
-    request.keys_named = json_ ? kKeysInJson : kKeysInText;
-    request.report = [&](const verify::TableVerdict& table) {
-      if (json_) return;
-      fmt::print("{}", verify::table_text(table));
-      static_cast<void>(std::fflush(stdout));
-    };
-    DestinationIfUp destination(config);
-    request.flush = flush_by_listener(config, destination.require());
-
-    const verify::Verdict verdict = verify::compare_all(config, destination.require(), request);
-    fmt::print("{}",
-               json_ ? verify::verdict_json(verdict) : verify::summary_text(verdict, repair_));
-    return verdict.equal() ? kExitDone : kExitFailed;
-  }
-
- private:
-  ConfigFlags flags_;
-  std::vector<std::string> tables_;
-  std::vector<std::string> from_;
-  bool repair_ = false;
-  bool json_ = false;
-};
-
 }  // namespace
 
-std::unique_ptr<Command> make_verify_command() {
-  return std::make_unique<VerifyCommand>();
+int verify_command(Arguments& arguments) {
+  ConfigFlags flags;
+  std::vector<std::string> tables;
+  std::vector<std::string> from;
+  bool repair = false;
+  bool json = false;
+  arguments.list({"TABLE", "", "Tables or patterns, by their source names (all)"}, tables);
+  arguments.list({"--from", "SOURCE", "Only from this source; may be repeated (all)"}, from);
+  arguments.flag("--repair", "Mend the differences, and check them again", repair);
+  arguments.flag("--json", "Print one JSON document, for scripts", json);
+  arguments.setup_options(flags);
+  arguments.listen_option(flags);
+  arguments.example("walferry verify -c walferry.toml");
+  arguments.example("walferry verify app.orders --from jp --repair");
+  arguments.example("walferry verify --json | jq '.tables[].keys'");
+  arguments.parse();
+
+  const Config config = load_config(flags);
+  verify::VerifyRequest request{choose_sources(config.sources, from)};
+  for (const std::string& text : tables) request.tables.push_back(TablePattern::parse(text));
+  request.repair = repair;
+  request.keys_named = json ? kKeysInJson : kKeysInText;
+  request.report = [&](const verify::TableVerdict& table) {
+    if (json) return;
+    fmt::print("{}", verify::table_text(table));
+    static_cast<void>(std::fflush(stdout));
+  };
+  DestinationIfUp destination(config);
+  request.flush = flush_by_listener(config, destination.require());
+
+  const verify::Verdict verdict = verify::compare_all(config, destination.require(), request);
+  fmt::print("{}", json ? verify::verdict_json(verdict) : verify::summary_text(verdict, repair));
+  return verdict.equal() ? kExitDone : kExitFailed;
 }
 
 }  // namespace walferry::cli

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "cli/local/engine_errors.h"
 #include "cli/local/system.h"
 #include "config/words.h"
 
@@ -87,10 +86,7 @@ void run_engine(const fs::path& library, std::vector<std::string> arguments) {
   }
 
   arguments.insert(arguments.begin(), "clickhouse");
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) argv.push_back(argument.data());
-  argv.push_back(nullptr);
+  std::vector<char*> argv = argv_of(arguments);
   void* result = query(static_cast<int>(arguments.size()), argv.data());
   if (const char* error = result == nullptr ? nullptr : error_of(result); error != nullptr) {
     fail(Fault::kTransient, "the ClickHouse engine stopped: {}", error);

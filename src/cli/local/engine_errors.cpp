@@ -1,5 +1,3 @@
-#include "cli/local/engine_errors.h"
-
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <link.h>
@@ -12,6 +10,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+
+#include "cli/local/engine.h"
 
 // The library has no setting or symbol for its Poco::ErrorHandler. So the handler's class is found
 // by its type information, as laid out by the Itanium C++ ABI, and gets its base class's methods,

@@ -1,5 +1,3 @@
-#include "cli/local/engine_login.h"
-
 #include <sys/socket.h>
 
 #include <array>
@@ -9,6 +7,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "cli/local/engine.h"
 #include "cli/local/system.h"
 
 // The engine runs its own start-up queries as `default`, with an empty password, from 127.0.0.1.

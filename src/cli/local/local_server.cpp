@@ -101,10 +101,7 @@ void LocalServer::spawn(int output) {
       fmt::format("--tcp-port={}", settings_.tcp_port),
       "--log-level=warning",
       log_format_ == log::Format::kJson ? "--log-format=json" : "--log-format=text"};
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) argv.push_back(argument.data());
-  argv.push_back(nullptr);
+  const std::vector<char*> argv = argv_of(arguments);
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
 
   const pid_t parent = getpid();
