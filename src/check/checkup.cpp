@@ -6,7 +6,6 @@
 
 #include "check/known_gap.h"
 #include "check/leftovers.h"
-#include "check/server_checks.h"
 #include "postgres/catalog/publication.h"
 #include "postgres/client/sql.h"
 #include "postgres/replication/slot.h"
@@ -85,61 +84,155 @@ std::vector<std::string> source_statements(const Survey& survey, bool has_slot) 
   return statements;
 }
 
-class Checker {
- public:
-  Checker(const Config& config, bool has_records, Checkup& result)
-      : config_(config), has_records_(has_records), result_(result) {}
+struct ServerFacts {
+  std::string identity;  // The same for all the databases of one server.
+  int version = 0;
+  bool may_replicate = false;
+  int free_senders = 0;
+  bool unlimited_wal = false;
+  bool has_standbys = false;
+  bool standby_feedback = false;
+  std::string synchronized_standby_slots;
+};
 
-  void look_closer(const Survey& survey) {
-    const SourceSetup& setup = survey.setup;
-    std::set<TableName> tables;
-    for (const auto& [key, desired] : survey.selection.desired) tables.insert(desired.source_table);
-    result_.sources.push_back({setup.source.name, tables.size(), {}});
-    if (survey.record.requests.paused) {
-      add(survey, Severity::kNotice, "it is paused, and retains WAL; run `walferry resume`");
+// Amazon RDS grants replication through a role. A physical sender has no database.
+constexpr const char* kFacts = R"(
+  SELECT pg_postmaster_start_time() || ' ' || current_setting('port'),
+    rolsuper OR rolreplication OR coalesce(pg_has_role(to_regrole('rds_replication'), 'MEMBER'), false),
+    current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication),
+    current_setting('max_slot_wal_keep_size') = '-1',
+    EXISTS (SELECT FROM pg_stat_replication JOIN pg_stat_activity a USING (pid) WHERE a.datid IS NULL)
+      OR EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'physical'),
+    current_setting('hot_standby_feedback')::bool,
+    current_setting('synchronized_standby_slots', true)
+  FROM pg_roles WHERE rolname = current_user)";
+
+ServerFacts read_server_facts(postgres::Connection& source) {
+  const postgres::Result result = source.query(kFacts);
+  const postgres::Row& row = result.front();
+  return {row.text(0), source.server_version(),
+          row.flag(1), static_cast<int>(row.integer(2)),
+          row.flag(3), row.flag(4),
+          row.flag(5), row.text(6)};
+}
+
+// What the sources want from one server and do not have yet.
+struct Needs {
+  int slots = 0;
+  int senders = 0;
+};
+
+// Asks a source's server what a run does not need to know in order to start.
+class ServerChecker {
+ public:
+  ServerChecker(const Survey& survey, Checkup& result) : survey_(survey), result_(result) {}
+
+  // `needs` has, by server, those of the sources before this one.
+  void check(std::chrono::milliseconds timeout, bool has_record,
+             std::map<std::string, Needs>& needs) {
+    const SourceSetup& setup = survey_.setup;
+    if (survey_.record.requests.paused) {
+      add(Severity::kNotice, "it is paused, and retains WAL; run `walferry resume`");
     }
-    if (!survey.server || !setup.streams()) return;
+    if (!survey_.server || !setup.streams()) return;
     try {
-      postgres::Connection source({setup.source.url, config_.stream.timeout, {}});
+      postgres::Connection source({setup.source.url, timeout, {}});
       const ServerFacts facts = read_server_facts(source);
       const std::optional<postgres::Slot> slot = postgres::read_slot(source, setup.slot());
-      const bool active = slot && slot->active;
-      Needs& all = needs_[facts.identity];
-      const Needs needs{slot ? 0 : ++all.slots, active ? 0 : ++all.senders};
-      std::ranges::move(check_server(setup, *survey.server, facts, needs),
-                        std::back_inserter(result_.findings));
-      check_continuity(survey, slot);
-      result_.sources.back().statements = source_statements(survey, slot.has_value());
+      Needs& all = needs[facts.identity];
+      check_room(facts, {slot ? 0 : ++all.slots, slot && slot->active ? 0 : ++all.senders});
+      check_settings(facts);
+      check_continuity(slot, has_record);
+      result_.sources.back().statements = source_statements(survey_, slot.has_value());
     } catch (const Error& error) {
-      add(survey, Severity::kFatal, error.what());
+      add(Severity::kFatal, error.what());
     }
   }
 
  private:
-  void add(const Survey& survey, Severity severity, std::string text) {
+  void add(Severity severity, std::string text) {
     result_.findings.push_back(
-        {severity, Fault::kConfig, survey.setup.source.name, std::move(text)});
+        {severity, Fault::kConfig, survey_.setup.source.name, std::move(text)});
   }
 
-  void check_continuity(const Survey& survey, const std::optional<postgres::Slot>& slot) {
-    const SourceSetup& setup = survey.setup;
+  // The preflight has tried the role and counted one slot, unless wal_level stopped it.
+  void check_room(const ServerFacts& facts, Needs needs) {
+    const postgres::ServerInfo& server = *survey_.server;
+    const bool tried = server.wal_level == "logical";
+    if (!tried && !facts.may_replicate) {
+      add(Severity::kFatal, fmt::format("the role may not replicate; run ALTER ROLE {} REPLICATION",
+                                        postgres::quote_name(server.user)));
+    }
+    if (needs.slots > server.free_slots && (!tried || server.free_slots > 0)) {
+      add(Severity::kFatal,
+          fmt::format("the server has {} free replication slots and needs {}; drop one that is "
+                      "unused, or raise max_replication_slots and restart PostgreSQL",
+                      server.free_slots, needs.slots));
+    }
+    if (needs.senders > facts.free_senders) {
+      add(Severity::kFatal,
+          fmt::format("the server has {} free WAL senders and needs {}; raise max_wal_senders and "
+                      "restart PostgreSQL",
+                      facts.free_senders, needs.senders));
+    }
+  }
+
+  void check_settings(const ServerFacts& facts) {
+    const bool standby = survey_.server->standby;
+    if (facts.unlimited_wal) {
+      add(Severity::kNotice,
+          "max_slot_wal_keep_size is unlimited, so the slot can fill the server's disk while "
+          "walferry is down; with a size that the disk can spare, run ALTER SYSTEM SET "
+          "max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();");
+    }
+    if (standby && facts.version >= 160000 && !facts.standby_feedback) {
+      add(Severity::kNotice,
+          "the source is a standby without hot_standby_feedback, so the primary's vacuum can "
+          "invalidate the slot; run ALTER SYSTEM SET hot_standby_feedback = on; SELECT "
+          "pg_reload_conf();");
+    }
+    if (!standby &&
+        (facts.has_standbys || postgres::names_several_hosts(survey_.setup.source.url))) {
+      check_failover(facts);
+    }
+  }
+
+  void check_failover(const ServerFacts& facts) {
+    if (facts.version < 170000) {
+      add(Severity::kNotice,
+          "before PostgreSQL 17 a slot does not survive a failover, so every table must then be "
+          "loaded again; set on_gap = \"reload\" for that to happen by itself");
+      return;
+    }
+    if (facts.synchronized_standby_slots.empty()) {
+      add(Severity::kNotice,
+          "synchronized_standby_slots is empty, so the copy can get ahead of a standby and need a "
+          "reload after a failover; on the primary, run ALTER SYSTEM SET "
+          "synchronized_standby_slots = '<the standbys' physical slots>'; SELECT "
+          "pg_reload_conf();");
+    }
+    add(Severity::kNotice,
+        "the slot survives a failover only to a standby that has sync_replication_slots = on, "
+        "hot_standby_feedback = on, a primary_slot_name, and dbname in its primary_conninfo; "
+        "check these on each standby");
+  }
+
+  void check_continuity(const std::optional<postgres::Slot>& slot, bool has_record) {
+    const SourceSetup& setup = survey_.setup;
     if (slot && !slot->usable_here) {
-      add(survey, Severity::kFatal,
+      add(Severity::kFatal,
           fmt::format("the replication slot {} belongs to another database or plugin; give this "
                       "source or this configuration another name",
                       setup.slot()));
       return;
     }
-    if (const auto gap = has_records_ ? known_gap(setup, survey.record, slot) : std::nullopt) {
-      add(survey, gap->mends_itself ? Severity::kNotice : Severity::kProblem, gap->text);
+    if (const auto gap = has_record ? known_gap(setup, survey_.record, slot) : std::nullopt) {
+      add(gap->mends_itself ? Severity::kNotice : Severity::kProblem, gap->text);
     }
   }
 
-  const Config& config_;
-  const bool has_records_;
+  const Survey& survey_;
   Checkup& result_;
-  // By server.
-  std::map<std::string, Needs> needs_;
 };
 
 }  // namespace
@@ -161,7 +254,7 @@ Checkup examine(const Config& config, Destination* destination, std::string dest
     destination_error = error.what();
   }
   Checkup result;
-  Checker checker(config, flight.has_value(), result);
+  const bool has_records = flight.has_value();
   if (!flight) {
     result.findings.push_back(
         {Severity::kFatal, Fault::kConfig, "", "destination: " + destination_error});
@@ -173,8 +266,12 @@ Checkup examine(const Config& config, Destination* destination, std::string dest
   }
   std::ranges::move(without_repeats(flight->findings), std::back_inserter(result.findings));
   std::set<std::string> planned;
+  std::map<std::string, Needs> needs;
   for (const Survey& survey : flight->sources) {
-    checker.look_closer(survey);
+    std::set<TableName> tables;
+    for (const auto& [key, desired] : survey.selection.desired) tables.insert(desired.source_table);
+    result.sources.push_back({survey.setup.source.name, tables.size(), {}});
+    ServerChecker(survey, result).check(config.stream.timeout, has_records, needs);
     for (const std::string& statement : survey.statements) {
       if (planned.insert(statement).second) result.destination_statements.push_back(statement);
     }

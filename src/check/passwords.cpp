@@ -6,6 +6,7 @@
 
 #include "config/url.h"
 #include "config/words.h"
+#include "model/utf8.h"
 
 namespace walferry::check {
 namespace {
@@ -21,12 +22,6 @@ constexpr std::array<std::pair<std::string_view, const char*>, 5> kSecrets = {{
     {"scram_server_key", "_SCRAM_SERVER_KEY"},
 }};
 
-std::string_view take(std::string_view& text, std::size_t size) {
-  const std::string_view taken = text.substr(0, size);
-  text.remove_prefix(taken.size());
-  return taken;
-}
-
 // The value at the start of a keyword string, with its quotes.
 std::string_view take_keyword_value(std::string_view& text) {
   const bool quoted = text.starts_with('\'');
@@ -37,64 +32,53 @@ std::string_view take_keyword_value(std::string_view& text) {
   return take(text, quoted ? end + 1 : end);
 }
 
-// libpq and libcurl can neither read a URL that has variables in it nor say where each part was
-// written, so this walks the text itself, by libpq's rules.
-class Hider {
- public:
-  Hider(const std::string& prefix, std::set<std::string>& variables)
-      : prefix_(prefix), variables_(variables) {}
-
-  std::string in_url(std::string_view url) {
-    std::string text(take(url, url.find("://") + 3));
-    const std::size_t login_end = url.find_first_of("@/");
-    if (login_end != kNone && url[login_end] == '@') {
-      std::string_view login = take(url, login_end);
-      text += take(login, login.find(':'));
-      text += take(login, 1);
-      text += hidden("password", login);
-    }
-    text += take(url, url.find('?'));
-    while (!url.empty()) {
-      text += take(url, 1);
-      std::string_view parameter = take(url, url.find('&'));
-      const std::string_view key = take(parameter, parameter.find('='));
-      (text += key) += take(parameter, 1);
-      text += hidden(percent_decode(key), parameter);
-    }
-    return text;
+// `hidden` gives the text for a parameter's name and value.
+std::string hide_in_url(std::string_view url, const auto& hidden) {
+  std::string text(take(url, url.find("://") + 3));
+  const std::size_t login_end = url.find_first_of("@/");
+  if (login_end != kNone && url[login_end] == '@') {
+    std::string_view login = take(url, login_end);
+    text += take(login, login.find(':'));
+    text += take(login, 1);
+    text += hidden("password", login);
   }
-
-  std::string in_keywords(std::string_view pairs) {
-    std::string text;
-    while (!pairs.empty()) {
-      const std::string_view key = take(pairs, pairs.find('='));
-      (text += key) += take(pairs, 1);
-      while (!pairs.empty() && is_space(pairs.front())) text += take(pairs, 1);
-      // A variable that stands for whole pairs may come before the keyword.
-      const std::string_view words = trim(key);
-      text += hidden(words.substr(words.find_last_of(" \t\n") + 1), take_keyword_value(pairs));
-    }
-    return text;
+  text += take(url, url.find('?'));
+  while (!url.empty()) {
+    text += take(url, 1);
+    std::string_view parameter = take(url, url.find('&'));
+    const std::string_view key = take(parameter, parameter.find('='));
+    (text += key) += take(parameter, 1);
+    text += hidden(percent_decode(key), parameter);
   }
+  return text;
+}
 
- private:
-  std::string hidden(std::string_view key, std::string_view value) {
-    const auto* secret = std::ranges::find(kSecrets, key, [](const auto& s) { return s.first; });
-    const bool is_variable = value.starts_with("${") && value.find('}') == value.size() - 1;
-    if (secret == kSecrets.end() || value.empty() || is_variable) return std::string(value);
-    return "${" + *variables_.insert(prefix_ + secret->second).first + "}";
+std::string hide_in_keywords(std::string_view pairs, const auto& hidden) {
+  std::string text;
+  while (!pairs.empty()) {
+    const std::string_view key = take(pairs, pairs.find('='));
+    (text += key) += take(pairs, 1);
+    while (!pairs.empty() && is_space(pairs.front())) text += take(pairs, 1);
+    // A variable that stands for whole pairs may come before the keyword.
+    const std::string_view words = trim(key);
+    text += hidden(words.substr(words.find_last_of(" \t\n") + 1), take_keyword_value(pairs));
   }
-
-  const std::string& prefix_;
-  std::set<std::string>& variables_;
-};
+  return text;
+}
 
 }  // namespace
 
+// libpq and libcurl can neither read a URL that has variables in it nor say where each part was
+// written, so this walks the text itself, by libpq's rules.
 std::string without_passwords(std::string_view url, const std::string& prefix,
                               std::set<std::string>& variables) {
-  Hider hider(prefix, variables);
-  return url.find("://") < url.find('=') ? hider.in_url(url) : hider.in_keywords(url);
+  const auto hidden = [&](std::string_view key, std::string_view value) {
+    const auto* secret = std::ranges::find(kSecrets, key, [](const auto& s) { return s.first; });
+    const bool is_variable = value.starts_with("${") && value.find('}') == value.size() - 1;
+    if (secret == kSecrets.end() || value.empty() || is_variable) return std::string(value);
+    return "${" + *variables.insert(prefix + secret->second).first + "}";
+  };
+  return url.find("://") < url.find('=') ? hide_in_url(url, hidden) : hide_in_keywords(url, hidden);
 }
 
 }  // namespace walferry::check

@@ -88,36 +88,6 @@ class ProgressDisplay {
   Clock::time_point next_line_ = Clock::now() + kFirstLineAfter;
 };
 
-class PipelineControl final : public observe::Control {
- public:
-  explicit PipelineControl(Pipeline& pipeline) : pipeline_(&pipeline) {}
-
-  [[nodiscard]] PipelineStatus status() const override { return pipeline_->status(); }
-  void set_paused(const std::string& source, bool paused) override {
-    pipeline_->set_paused(source, paused);
-  }
-  void resync(const std::string& source, const std::optional<TableName>& table) override {
-    pipeline_->resync(source, table);
-  }
-  Flushed flush(const std::string& source, const TableName& table, Lsn position) override {
-    return pipeline_->flush(source, table, position);
-  }
-
- private:
-  Pipeline* pipeline_;
-};
-
-std::unique_ptr<observe::Listener> open_listener(const Config& config, observe::Control& control) {
-  if (config.listen.empty()) return nullptr;
-  try {
-    return std::make_unique<observe::Listener>(config.listen, config.token, control);
-  } catch (const Error& error) {
-    if (!config.listen_is_default) throw;
-    log::warn("{}. Going on without the page and the metrics", error.what());
-    return nullptr;
-  }
-}
-
 void await_start(Pipeline& pipeline, LocalServer* local) {
   do {
     std::this_thread::sleep_for(1s);
@@ -205,8 +175,11 @@ int run_command(Arguments& arguments) {
 
   DestinationHandle handle(config, DestinationHandle::IfInUse::kRefuse);
   Pipeline pipeline(config, handle.destination(), once);
-  PipelineControl control(pipeline);
-  const auto listener = open_listener(config, control);
+  const observe::Control control{std::bind_front(&Pipeline::status, &pipeline),
+                                 std::bind_front(&Pipeline::set_paused, &pipeline),
+                                 std::bind_front(&Pipeline::resync, &pipeline),
+                                 std::bind_front(&Pipeline::flush, &pipeline)};
+  const auto listener = observe::open_listener(config, control);
   const bool started = pipeline.try_to_start();
   if (started) signals.working = true;
 
@@ -217,7 +190,7 @@ int run_command(Arguments& arguments) {
   }
   if (listener) log::info("the page and the metrics are at http://{}", listener->address());
   std::optional<observe::DogStatsd> dogstatsd;
-  if (!config.dogstatsd.url.empty()) dogstatsd.emplace(config.dogstatsd, control);
+  if (!config.dogstatsd.url.empty()) dogstatsd.emplace(config.dogstatsd, control.status);
   if (!started) {
     await_start(pipeline, local);
     signals.working = true;

@@ -11,6 +11,13 @@
 // run of them at once; these functions take them one at a time.
 namespace walferry {
 
+// Takes up to `size` bytes off `text`.
+inline std::string_view take(std::string_view& text, std::size_t size) {
+  const std::string_view taken = text.substr(0, size);
+  text.remove_prefix(taken.size());
+  return taken;
+}
+
 // Takes the first character off `text`, which is not empty. Of invalid UTF-8 it takes one byte,
 // and gives none.
 [[nodiscard]] inline std::optional<char32_t> take_character(std::string_view& text) {

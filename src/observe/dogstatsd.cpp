@@ -56,10 +56,10 @@ void send_by_udp(const HostPort& agent, const std::vector<std::string>& lines) {
 
 }  // namespace
 
-DogStatsd::DogStatsd(const DogStatsdConfig& config, const Control& control)
+DogStatsd::DogStatsd(const DogStatsdConfig& config, std::function<PipelineStatus()> status)
     : url_(config.url),
       format_(config.tags),
-      ticker_(config.interval, [this, &control] { push(control.status()); }) {}
+      ticker_(config.interval, [this, status = std::move(status)] { push(status()); }) {}
 
 void DogStatsd::push(const PipelineStatus& status) {
   const std::string address = url_.substr(url_.find("//") + 2);

@@ -1,19 +1,36 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <vector>
 
 #include "config/config.h"
-#include "observe/control.h"
-#include "observe/dogstatsd_format.h"
 #include "observe/ticker.h"
+#include "status/status.h"
 
 namespace walferry::observe {
+
+// Turns successive readings into DogStatsD lines: gauges as they are, counts as their increase.
+class DogStatsdFormat {
+ public:
+  explicit DogStatsdFormat(const std::vector<std::string>& tags);
+
+  [[nodiscard]] std::vector<std::string> lines(const PipelineStatus& status);
+
+ private:
+  std::string common_tags_;
+  std::map<std::string, double> counts_;
+};
+
+// Joins lines into datagrams of at most `limit` bytes. A longer line goes alone.
+[[nodiscard]] std::vector<std::string> pack_datagrams(const std::vector<std::string>& lines,
+                                                      std::size_t limit);
 
 // Pushes the metrics to a Datadog Agent at each interval, and a last time as it is destroyed. An
 // Agent that is away costs one warning.
 class DogStatsd {
  public:
-  DogStatsd(const DogStatsdConfig& config, const Control& control);
+  DogStatsd(const DogStatsdConfig& config, std::function<PipelineStatus()> status);
 
  private:
   void push(const PipelineStatus& status);

@@ -1,5 +1,3 @@
-#include "observe/dogstatsd_format.h"
-
 #include <fmt/core.h>
 
 #include <cmath>
@@ -7,7 +5,9 @@
 #include <utility>
 
 #include "config/words.h"
+#include "observe/dogstatsd.h"
 #include "observe/health.h"
+#include "observe/metrics.h"
 
 namespace walferry::observe {
 namespace {

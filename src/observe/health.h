@@ -1,5 +1,8 @@
 #pragma once
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <array>
 #include <string>
 #include <string_view>
@@ -14,16 +17,44 @@ constexpr std::array<std::string_view, 7> kSourceStates = {
     "connecting", "standby", "running", "paused", "failing", "stopped", "done"};
 constexpr std::array<std::string_view, 8> kTableStates = {
     "waiting", "loading", "reloading", "streaming", "loaded", "failing", "skipped", "dropped"};
+static_assert(kSourceStates.size() == static_cast<std::size_t>(SourceState::kDone) + 1);
+static_assert(kTableStates.size() == static_cast<std::size_t>(TableState::kDropped) + 1);
 
-[[nodiscard]] std::string_view state_name(SourceState state);
-[[nodiscard]] std::string_view state_name(TableState state);
+[[nodiscard]] inline std::string_view state_name(SourceState state) {
+  return kSourceStates.at(static_cast<std::size_t>(state));
+}
 
-[[nodiscard]] bool is_loading(const TableStatus& table);
+[[nodiscard]] inline std::string_view state_name(TableState state) {
+  return kTableStates.at(static_cast<std::size_t>(state));
+}
+
+[[nodiscard]] inline bool is_loading(const TableStatus& table) {
+  return table.state == TableState::kLoading || table.state == TableState::kReloading;
+}
+
 // From 0 to 1.
-[[nodiscard]] double load_fraction(const TableStatus& table);
+[[nodiscard]] inline double load_fraction(const TableStatus& table) {
+  if (table.state == TableState::kStreaming || table.state == TableState::kLoaded) return 1;
+  if (table.pages_total == 0) return 0;
+  return std::min(1.0,
+                  static_cast<double>(table.pages_done) / static_cast<double>(table.pages_total));
+}
 
 // Why changes cannot flow; empty when they can. A standby or a paused source is as it should be,
 // and one table's trouble stays its own.
-[[nodiscard]] std::vector<std::string> reasons_not_ready(const PipelineStatus& status);
+[[nodiscard]] inline std::vector<std::string> reasons_not_ready(const PipelineStatus& status) {
+  std::vector<std::string> reasons;
+  if (status.sources.empty()) reasons.emplace_back("walferry is starting");
+  if (!status.destination_error.empty()) reasons.emplace_back("the destination does not answer");
+  for (const SourceStatus& source : status.sources) {
+    if (source.state == SourceState::kConnecting || source.state == SourceState::kFailing ||
+        source.state == SourceState::kStopped) {
+      reasons.push_back(fmt::format("source {} is {}", source.name, state_name(source.state)));
+    } else if (source.mending) {
+      reasons.push_back(fmt::format("source {} is being loaded again after a gap", source.name));
+    }
+  }
+  return reasons;
+}
 
 }  // namespace walferry::observe

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "config/url.h"
 #include "observe/access.h"
 #include "observe/api_json.h"
@@ -67,14 +68,12 @@ bool body_is_unbounded(const Request& request) {
          request.has_header("Content-Encoding");
 }
 
-}  // namespace
-
-class Listener::Server {
+class HttpListener final : public Listener {
  public:
-  Server(HostPort address, std::string token, Control& control)
+  HttpListener(HostPort address, std::string token, Control control)
       : address_(std::move(address)),
         rules_{address_.is_loopback(), std::move(token)},
-        control_(&control) {
+        control_(std::move(control)) {
     configure();
     add_page_routes();
     add_reading_routes();
@@ -86,17 +85,14 @@ class Listener::Server {
     });
   }
 
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
-
-  ~Server() {
+  ~HttpListener() override {
     // `stop` does nothing until the thread has begun to listen.
     while (!http_.is_running() && !ended_)
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     http_.stop();
   }
 
-  [[nodiscard]] const HostPort& address() const { return address_; }
+  [[nodiscard]] std::string address() const override { return address_.text(); }
 
  private:
   void configure() {
@@ -139,17 +135,17 @@ class Listener::Server {
     http_.Get("/healthz", [](const Request&, Response& response) { reply(response, 200, "ok"); });
     http_.Get("/readyz", [this](const Request&, Response& response) {
       std::string text;
-      for (const std::string& reason : reasons_not_ready(control_->status())) {
+      for (const std::string& reason : reasons_not_ready(control_.status())) {
         text += (text.empty() ? "" : "\n") + printable(reason);
       }
       reply(response, text.empty() ? 200 : 503, text.empty() ? "ready" : text);
     });
     http_.Get("/metrics", [this](const Request&, Response& response) {
-      response.set_content(prometheus_text(collect_metrics(control_->status())),
+      response.set_content(prometheus_text(collect_metrics(control_.status())),
                            "text/plain; version=0.0.4; charset=utf-8");
     });
     http_.Get("/api/status", [this](const Request&, Response& response) {
-      response.set_content(status_to_json(control_->status()), kJson);
+      response.set_content(status_to_json(control_.status()), kJson);
     });
     http_.Get("/api/history", [this](const Request&, Response& response) {
       response.set_content(history_to_json(history_.points()), kJson);
@@ -160,17 +156,17 @@ class Listener::Server {
     http_.Post("/api/(pause|resume)", [this](const Request& request, Response& response) {
       const Subject subject = subject_from_json(request.body);
       if (subject.table) fail(Fault::kConfig, "a source pauses as a whole; leave the table out");
-      control_->set_paused(subject.source, request.path == "/api/pause");
+      control_.set_paused(subject.source, request.path == "/api/pause");
       reply(response, 200, "ok");
     });
     http_.Post("/api/resync", [this](const Request& request, Response& response) {
       const Subject subject = subject_from_json(request.body);
-      control_->resync(subject.source, subject.table);
+      control_.resync(subject.source, subject.table);
       reply(response, 200, "ok");
     });
     http_.Post("/api/flush", [this](const Request& request, Response& response) {
       const auto [source, table, position] = flush_request_from_json(request.body);
-      response.set_content(flushed_to_json(control_->flush(source, table, position)), kJson);
+      response.set_content(flushed_to_json(control_.flush(source, table, position)), kJson);
     });
   }
 
@@ -194,23 +190,27 @@ class Listener::Server {
 
   HostPort address_;
   AccessRules rules_;
-  Control* control_;
+  Control control_;
   History history_;
   httplib::Server http_;
   std::atomic<bool> ended_ = false;
   Ticker ticker_{History::kInterval,
-                 [this] { history_.record(std::chrono::system_clock::now(), control_->status()); }};
+                 [this] { history_.record(std::chrono::system_clock::now(), control_.status()); }};
   std::jthread thread_;
 };
 
-Listener::Listener(const std::string& address, std::string token, Control& control)
-    : server_(
-          std::make_unique<Server>(HostPort::parse(address).value(), std::move(token), control)) {}
+}  // namespace
 
-Listener::~Listener() = default;
-
-std::string Listener::address() const {
-  return server_->address().text();
+std::unique_ptr<Listener> open_listener(const Config& config, Control control) {
+  if (config.listen.empty()) return nullptr;
+  try {
+    return std::make_unique<HttpListener>(HostPort::parse(config.listen).value(), config.token,
+                                          std::move(control));
+  } catch (const Error& error) {
+    if (!config.listen_is_default) throw;
+    log::warn("{}. Going on without the page and the metrics", error.what());
+    return nullptr;
+  }
 }
 
 }  // namespace walferry::observe

@@ -1,25 +1,34 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
-#include "observe/control.h"
+#include "config/config.h"
+#include "status/status.h"
 
 namespace walferry::observe {
+
+// What operators can see of a pipeline and ask of it: Pipeline's methods of these names.
+struct Control {
+  std::function<PipelineStatus()> status;
+  std::function<void(const std::string& source, bool paused)> set_paused;
+  std::function<void(const std::string& source, const std::optional<TableName>&)> resync;
+  std::function<Flushed(const std::string& source, const TableName&, Lsn position)> flush;
+};
 
 // Serves the page, the metrics, the probes and the API for as long as it lives.
 class Listener {
  public:
-  // Port 0 takes a free one. Throws kConfig if it cannot have the address.
-  Listener(const std::string& address, std::string token, Control& control);
-  ~Listener();
+  virtual ~Listener() = default;
 
   // With the port that it got.
-  [[nodiscard]] std::string address() const;
-
- private:
-  class Server;
-  std::unique_ptr<Server> server_;
+  [[nodiscard]] virtual std::string address() const = 0;
 };
+
+// Port 0 takes a free one. Null if `listen` is off, or is the default and cannot be had. Throws
+// kConfig if it cannot have another address.
+[[nodiscard]] std::unique_ptr<Listener> open_listener(const Config& config, Control control);
 
 }  // namespace walferry::observe

@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "base/error.h"
-#include "verify/recheck.h"
-#include "verify/repair.h"
+#include "postgres/catalog/server.h"
+#include "write/escapes.h"
 
 namespace walferry::verify {
 namespace {
@@ -72,6 +72,45 @@ void record(const Comparison& comparison, const std::vector<Suspect>& differing,
   }
 }
 
+std::size_t next_batch_size(std::span<const Suspect> left) {
+  constexpr std::size_t kMostRows = 10'000;
+  constexpr std::size_t kMostBytes = 16 * kMiB;
+  std::size_t rows = 0;
+  for (std::size_t bytes = 0; rows < left.size() && rows < kMostRows && bytes < kMostBytes;) {
+    bytes += left[rows++].source.bytes;
+  }
+  return rows;
+}
+
+// Writes what the source has now under these keys. It is a load of just those rows, at a load's
+// version, so it commutes with the stream: any later change outranks it.
+void repair(const Comparison& comparison, std::span<const Suspect> differing) {
+  const TableReader& table = comparison.table;
+  Lsn position = 0;
+  bool decoded = false;
+  table.pool().use([&](postgres::Connection& source) {
+    // Strictly above, since the rows at fault may have been loaded at the log's present end.
+    position = postgres::durable_position(source, postgres::log_end(source));
+    decoded = source.charset() != nullptr;
+  });
+  if (!table.await_writers(table.pool().endpoint().timeout)) {
+    fail(Fault::kTransient,
+         "cannot repair it while an open or prepared transaction writes to it; see pg_locks");
+  }
+  while (!differing.empty()) {
+    const std::size_t count = next_batch_size(differing);
+    const RowBatch rows =
+        table.present_rows(differing.first(count), Version::at(comparison.state.epoch, position));
+    differing = differing.subspan(count);
+    if (rows.empty()) continue;
+    static_cast<void>(durable_position(table.pool()));
+    Delivery delivery{&table.target(), &rows, {}};
+    comparison.destination.write({&delivery, 1});
+    if (decoded) count_escapes(table.target().spec(), rows, delivery.alterations);
+    log_alterations(table.target().spec().name.text(), delivery.alterations);
+  }
+}
+
 }  // namespace
 
 void compare(const Comparison& comparison, TableVerdict& verdict) {
@@ -107,7 +146,7 @@ void compare(const Comparison& comparison, TableVerdict& verdict) {
   }
 
   comparison.require_same_history();
-  repair(comparison.table, comparison.destination, comparison.state.epoch, differing);
+  repair(comparison, differing);
   Hashes mended;
   for (const Suspect& suspect : differing) mended.insert(suspect.hash);
   const Rechecked after = recheck(comparison.table, comparison.stream, differing);

@@ -1,5 +1,3 @@
-#include "verify/recheck.h"
-
 #include <algorithm>
 #include <future>
 #include <thread>
@@ -8,6 +6,7 @@
 
 #include "base/error.h"
 #include "postgres/catalog/server.h"
+#include "verify/compare.h"
 
 namespace walferry::verify {
 namespace {
@@ -38,9 +37,7 @@ Hashes catch_up_and_read(const TableReader& table, const StreamWait& stream,
                          std::vector<Suspect>& suspects) {
   std::vector<Suspect> watched;
   std::ranges::copy_if(suspects, std::back_inserter(watched), absent);
-  Lsn position = 0;
-  table.pool().use(
-      [&](postgres::Connection& source) { position = postgres::durable_position(source); });
+  const Lsn position = durable_position(table.pool());
   auto reading = std::async(std::launch::async, [&] {
     stream.until_stored(position);
     table.read_destination(suspects);
@@ -72,9 +69,8 @@ Hashes catch_up_and_read(const TableReader& table, const StreamWait& stream,
 // With none, a writer that stays open is simply a long transaction.
 void await_commits(const TableReader& table) {
   if (table.await_writers(kLongestCommit)) return;
-  bool synchronous = false;
-  table.pool().use([&](postgres::Connection& source) {
-    synchronous = !source.query("SHOW synchronous_standby_names").front().text(0).empty();
+  const bool synchronous = table.pool().use([&](postgres::Connection& source) {
+    return !source.query("SHOW synchronous_standby_names").front().text(0).empty();
   });
   if (synchronous && !table.await_writers(table.pool().endpoint().timeout)) {
     fail(Fault::kTransient,
@@ -90,15 +86,9 @@ struct Round {
   bool busy = false;
 };
 
-Lsn log_end(const TableReader& table) {
-  Lsn end = 0;
-  table.pool().use([&](postgres::Connection& source) { end = postgres::log_end(source); });
-  return end;
-}
-
 Round run_round(const TableReader& table, const StreamWait& stream, std::vector<Suspect> suspects) {
   Round round;
-  const Lsn began_at = log_end(table);
+  const Lsn began_at = table.pool().use(postgres::log_end);
   const std::vector<Reading> before = table.read_source(suspects);
   for (std::size_t at = 0; at < suspects.size(); ++at) suspects[at].source = before[at];
   std::erase_if(suspects, agrees);
@@ -116,7 +106,7 @@ Round run_round(const TableReader& table, const StreamWait& stream, std::vector<
     const bool still = after[at] == suspect.source && !appeared.contains(suspect.hash);
     (still ? round.differing : round.moving).push_back(std::move(suspect));
   }
-  round.busy = log_end(table) != began_at;
+  round.busy = table.pool().use(postgres::log_end) != began_at;
   return round;
 }
 

@@ -1,5 +1,3 @@
-#include "verify/report.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include "config/units.h"
 #include "observe/json.h"
 #include "observe/printable.h"
+#include "verify/verdict.h"
 
 namespace walferry::verify {
 namespace {

@@ -30,14 +30,6 @@ constexpr const char* kHasChanges = R"(
 
 }  // namespace
 
-StreamWait::StreamWait(const SourceSetup& setup, const DesiredTable& table, postgres::Pool& pool,
-                       StateStorage& destination, Flush flush)
-    : setup_(setup),
-      table_(table),
-      pool_(pool),
-      destination_(destination),
-      flush_(std::move(flush)) {}
-
 bool StreamWait::flushed(Lsn position, milliseconds limit, Lsn& stored) const {
   const auto began = Clock::now();
   while (const auto answer = flush_(setup_.source.name, table_.source_table, position)) {
@@ -52,10 +44,8 @@ bool StreamWait::flushed(Lsn position, milliseconds limit, Lsn& stored) const {
 void StreamWait::briefly() const {
   if (!setup_.streams() || flush_(setup_.source.name, table_.source_table, 0).value_or(0) == 0)
     return;
-  Lsn position = 0;
-  pool_.use([&](postgres::Connection& source) { position = postgres::durable_position(source); });
   Lsn stored = 0;
-  static_cast<void>(flushed(position, kBetweenReads, stored));
+  static_cast<void>(flushed(durable_position(pool_), kBetweenReads, stored));
 }
 
 void StreamWait::until_stored(Lsn position) const {
@@ -92,8 +82,7 @@ bool StreamWait::nothing_to_come(Lsn position, Lsn& stored) const {
   stored = std::max(stored, record.checkpoint->position.lsn);
   if (stored >= position) return true;
 
-  std::optional<postgres::Slot> slot;
-  pool_.use([&](postgres::Connection& source) { slot = postgres::read_slot(source, name); });
+  const auto slot = pool_.use([&](auto& source) { return postgres::read_slot(source, name); });
   if (!slot || slot->invalidated || !slot->usable_here) return true;
   if (slot->active) return false;
 

@@ -7,6 +7,7 @@
 
 #include "destination/destination.h"
 #include "plan/selection.h"
+#include "postgres/catalog/server.h"
 #include "postgres/client/pool.h"
 
 namespace walferry::verify {
@@ -15,11 +16,20 @@ namespace walferry::verify {
 // stored by now; none if no walferry answers. Thread-safe.
 using Flush = std::function<std::optional<Lsn>(const std::string&, const TableName&, Lsn)>;
 
+[[nodiscard]] inline Lsn durable_position(postgres::Pool& pool) {
+  return pool.use([](postgres::Connection& source) { return postgres::durable_position(source); });
+}
+
 // Waits for one table's stream, in whichever process it runs.
 class StreamWait {
  public:
   StreamWait(const SourceSetup& setup, const DesiredTable& table, postgres::Pool& pool,
-             StateStorage& destination, Flush flush);
+             StateStorage& destination, Flush flush)
+      : setup_(setup),
+        table_(table),
+        pool_(pool),
+        destination_(destination),
+        flush_(std::move(flush)) {}
 
   // Returns once no commit to the table below `position` is still on its way to the destination.
   // Throws kTransient if one is, and nothing brings it.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <future>
 #include <mutex>
 #include <set>
@@ -13,7 +14,6 @@
 #include "load/copy_request.h"
 #include "model/values.h"
 #include "postgres/catalog/server.h"
-#include "verify/source_keys.h"
 
 namespace walferry::verify {
 namespace {
@@ -21,6 +21,40 @@ namespace {
 constexpr std::size_t kKeysPerLookup = 5'000;
 constexpr std::size_t kBatchBytes = 4 * kMiB;
 constexpr std::size_t kSieveBytes = 120 * kMiB;
+
+// A number is followed by a NUL, which no single text can hold.
+constexpr std::size_t kNumberBytes = sizeof(std::int64_t) + 1;
+
+// The source's keys as they wait for the comparison. Few are ever named, so one that is a single
+// number is not turned into its text until then.
+KeyList source_keys(const TableSpec& spec, const RowBatch& rows) {
+  KeyList keys;
+  std::size_t row = 0;
+  std::string scratch;
+  if (spec.key.size() == 1) {
+    scratch.resize(rows.rows() * kNumberBytes);
+    char* out = scratch.data();
+    const auto put = [&out](std::int64_t number) {
+      std::memcpy(out, &number, sizeof number);
+      out += kNumberBytes;
+      return true;
+    };
+    row = rows.visit_numbers(spec.key.front(), 0, rows.rows(), put);
+    keys.add_each({scratch.data(), row * kNumberBytes}, kNumberBytes);
+  }
+  for (; row < rows.rows(); ++row) keys.add(join_key(spec, rows, row, scratch));
+  return keys;
+}
+
+// For one of those; as join_key gives it.
+std::string source_key_text(const TableSpec& spec, std::string key) {
+  if (spec.key.size() != 1 || !key.ends_with('\0')) return key;
+  std::int64_t number = 0;
+  std::memcpy(&number, key.data(), sizeof number);
+  std::string text;
+  values::append_number(spec.columns[spec.key.front()].type, number, text);
+  return text;
+}
 
 void add_values(std::span<const Cell> values, Version version, RowBatch& rows) {
   rows.add_row(version, false);
@@ -275,12 +309,9 @@ RowBatch TableReader::present_rows(std::span<const Suspect> suspects, Version ve
 
 bool TableReader::await_writers(std::chrono::milliseconds limit) const {
   const auto open_now = [&] {
-    std::set<std::string> open;
-    pool_.use([&](postgres::Connection& source) {
-      postgres::Writers writers = postgres::open_writers(source);
-      open.merge(writers[oid()]);
-      for (const postgres::Oid leaf : leaves_) open.merge(writers[leaf]);
-    });
+    postgres::Writers writers = pool_.use(postgres::open_writers);
+    std::set<std::string> open = std::move(writers[oid()]);
+    for (const postgres::Oid leaf : leaves_) open.merge(writers[leaf]);
     return open;
   };
   const auto deadline = Clock::now() + limit;

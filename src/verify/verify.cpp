@@ -49,27 +49,15 @@ std::string reason_not_ready(const Picture& picture, const TableKey& key) {
   return "";
 }
 
-// Only one source at a time has connections.
-class OnePool {
- public:
-  postgres::Pool& to(const postgres::Endpoint& endpoint) {
-    if (!pool_ || pool_->endpoint().url != endpoint.url) pool_.emplace(endpoint);
-    return *pool_;
-  }
-
- private:
-  std::optional<postgres::Pool> pool_;
-};
-
 class SourceVerifier {
  public:
   SourceVerifier(const Config& config, const SourceConfig& source, Destination& destination,
-                 const VerifyRequest& request, OnePool& pools)
+                 const VerifyRequest& request, std::optional<postgres::Pool>& pool)
       : config_(config),
         setup_(SourceSetup::of(config, source)),
         destination_(destination),
         request_(request),
-        pools_(pools),
+        pool_(pool),
         picture_(look()) {}
 
   // With nothing in them but their names.
@@ -104,9 +92,8 @@ class SourceVerifier {
 
   // After a gap no change reaches the copy any more, so it is an error even if the rows are equal.
   void require_no_gap() const {
-    std::optional<postgres::Slot> slot;
-    pool().use(
-        [&](postgres::Connection& source) { slot = postgres::read_slot(source, setup_.slot()); });
+    const auto slot =
+        pool().use([&](auto& source) { return postgres::read_slot(source, setup_.slot()); });
     if (const auto gap = check::known_gap(setup_, admin::read_record(destination_, setup_), slot)) {
       throw Error(Fault::kRejected, gap->text);
     }
@@ -114,7 +101,9 @@ class SourceVerifier {
 
  private:
   [[nodiscard]] postgres::Pool& pool() const {
-    return pools_.to(source_endpoint(setup_, config_.stream.timeout));
+    const postgres::Endpoint endpoint = source_endpoint(setup_, config_.stream.timeout);
+    if (!pool_ || pool_->endpoint().url != endpoint.url) pool_.emplace(endpoint);
+    return *pool_;
   }
 
   // A repair from a restored server, or from the wrong one, would destroy the better rows.
@@ -201,7 +190,8 @@ class SourceVerifier {
   const SourceSetup setup_;
   Destination& destination_;
   const VerifyRequest& request_;
-  OnePool& pools_;
+  // All sources share it, so that only one at a time has connections.
+  std::optional<postgres::Pool>& pool_;
   Picture picture_;
 };
 
@@ -239,13 +229,13 @@ bool Verdict::equal() const {
 
 Verdict compare_all(const Config& config, Destination& destination, const VerifyRequest& request) {
   Verdict verdict;
-  OnePool pools;
+  std::optional<postgres::Pool> pool;
   std::map<std::string, SourceVerifier> verifiers;
   std::vector<TableVerdict> tables;
   for (const SourceConfig& source : request.sources) {
     try {
       const auto made =
-          verifiers.try_emplace(source.name, config, source, destination, request, pools);
+          verifiers.try_emplace(source.name, config, source, destination, request, pool);
       std::ranges::move(made.first->second.tables(), std::back_inserter(tables));
     } catch (const Error& error) {
       verdict.errors.push_back({source.name, error.what()});

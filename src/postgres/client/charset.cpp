@@ -37,12 +37,6 @@ std::uint32_t number_of(std::string_view character) {
   return number;
 }
 
-std::string_view take(std::string_view& text, std::size_t size) {
-  const std::string_view taken = text.substr(0, size);
-  text.remove_prefix(taken.size());
-  return taken;
-}
-
 std::string_view take_ascii(std::string_view& text) {
   return take(text, std::ranges::find_if(text, is_high) - text.begin());
 }

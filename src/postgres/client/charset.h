@@ -9,6 +9,8 @@
 
 namespace walferry::postgres {
 
+class Connection;
+
 // Converts between a database's encoding and UTF-8. The server is not asked to, because it fails
 // the whole statement, or the stream for good, at a character that Unicode lacks. Here each byte B
 // of such a character is *escaped*: it becomes U+F0000 + B, which is for private use. Immutable.
@@ -59,5 +61,9 @@ class Charset {
 };
 
 [[nodiscard]] bool has_escapes(std::string_view decoded);
+
+// Asks the server what it converts each character of its `encoding` to. That is done once in a
+// process for each encoding and version, and the result lasts as long as the process.
+[[nodiscard]] const Charset& learn_charset(Connection& connection, const std::string& encoding);
 
 }  // namespace walferry::postgres

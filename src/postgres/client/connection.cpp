@@ -12,7 +12,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "model/utf8.h"
-#include "postgres/client/conversions.h"
 #include "postgres/client/sql.h"
 
 namespace walferry::postgres {

@@ -1,5 +1,3 @@
-#include "postgres/client/conversions.h"
-
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -10,6 +8,7 @@
 #include "base/guarded.h"
 #include "base/log.h"
 #include "model/values.h"
+#include "postgres/client/connection.h"
 #include "postgres/client/sql.h"
 
 namespace walferry::postgres {

@@ -5,18 +5,6 @@
 
 namespace walferry::postgres {
 
-void Pool::use(const std::function<void(Connection&)>& work) {
-  used_ = true;
-  std::unique_ptr<Connection> connection = take();
-  try {
-    work(*connection);
-  } catch (...) {
-    put_back(std::move(connection));
-    throw;
-  }
-  put_back(std::move(connection));
-}
-
 void Pool::try_to_open(std::size_t count) {
   try {
     for (; count > 0 && !used_; --count) put_back(std::make_unique<Connection>(endpoint_));

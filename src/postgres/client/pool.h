@@ -18,7 +18,15 @@ class Pool {
  public:
   explicit Pool(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
 
-  void use(const std::function<void(Connection&)>& work);
+  // Calls `work` with a connection, and gives what it gives.
+  auto use(const auto& work) {
+    used_ = true;
+    const auto give_back = [this](Connection* used) {
+      put_back(std::unique_ptr<Connection>(used));
+    };
+    const std::unique_ptr<Connection, decltype(give_back)> connection(take().release(), give_back);
+    return work(*connection);
+  }
   // Opens up to `count` for later, as far as the server allows, and no more once one is in use.
   void try_to_open(std::size_t count);
   void close_idle();

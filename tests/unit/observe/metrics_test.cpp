@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "observe/dogstatsd_format.h"
+#include "observe/dogstatsd.h"
 #include "sample.h"
 
 namespace walferry::observe {
