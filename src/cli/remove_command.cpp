@@ -9,7 +9,7 @@
 #include "cli/command.h"
 #include "cli/destination_handle.h"
 #include "config/url.h"
-#include "config/variables.h"
+#include "config/values.h"
 #include "observe/printable.h"
 
 namespace walferry::cli {

@@ -150,10 +150,6 @@ Config load_config(const ConfigFlags& flags) {
   return read_config(gather(flags));
 }
 
-Config parse_config(std::string_view text, const std::string& file_name) {
-  return read_config(parse_toml(text, file_name));
-}
-
 std::string load_listen(const ConfigFlags& flags) {
   if (!flags.listen.empty()) return read_listen(flag_node("--listen", "listen", flags.listen));
   const Node root = gather(flags);

@@ -36,7 +36,6 @@ struct ConfigFlags {
 [[nodiscard]] std::optional<std::string> find_config_file(const ConfigFlags& flags);
 
 [[nodiscard]] Config load_config(const ConfigFlags& flags);
-[[nodiscard]] Config parse_config(std::string_view text, const std::string& file_name);
 
 // These read one setting each, so that asking a running walferry takes none of its passwords.
 // With no file they give the default.

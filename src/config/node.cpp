@@ -20,58 +20,47 @@ std::string child_path(const std::string& parent, std::string_view key) {
   return (parent.empty() ? "" : parent + ".") + (bare ? std::string(key) : shown(key));
 }
 
-class Converter {
- public:
-  explicit Converter(std::string file_name) : file_name_(std::move(file_name)) {}
-
-  [[nodiscard]] Node convert(const toml::node& from, std::string path, std::size_t depth) const {
-    Node node{.place = fmt::format("{}:{}", file_name_, from.source().begin.line),
-              .path = std::move(path)};
-    if (depth > kMaxDepth) node.refuse("no setting is nested this deeply");
-    if (const toml::table* table = from.as_table()) {
-      add_entries(node, *table, depth);
-    } else if (const toml::array* array = from.as_array()) {
-      node.kind = Node::Kind::kList;
-      for (const toml::node& item : *array) {
-        node.children.push_back(convert(item, node.path, depth + 1));
-      }
-    } else {
-      set_value(node, from);
-    }
-    return node;
+void set_value(Node& node, const toml::node& from) {
+  node.kind = Node::Kind::kNumber;
+  if (const auto* text = from.as_string()) {
+    node.kind = Node::Kind::kText;
+    node.text = text->get();
+  } else if (const auto* integer = from.as_integer()) {
+    node.text = fmt::format("{}", integer->get());
+  } else if (const auto* real = from.as_floating_point()) {
+    node.text = fmt::format("{}", real->get());
+  } else if (const auto* boolean = from.as_boolean()) {
+    node.kind = Node::Kind::kBool;
+    node.text = boolean->get() ? "true" : "false";
+  } else {
+    node.kind = Node::Kind::kDate;
   }
+}
 
- private:
-  void add_entries(Node& node, const toml::table& table, std::size_t depth) const {
+Node convert(const toml::node& from, const std::string& file_name, std::string path,
+             std::size_t depth) {
+  Node node{.place = fmt::format("{}:{}", file_name, from.source().begin.line),
+            .path = std::move(path)};
+  if (depth > kMaxDepth) node.refuse("no setting is nested this deeply");
+  if (const toml::table* table = from.as_table()) {
     std::vector<std::pair<std::string_view, const toml::node*>> entries;
-    for (const auto& [key, value] : table) entries.emplace_back(key.str(), &value);
+    for (const auto& [key, value] : *table) entries.emplace_back(key.str(), &value);
     std::ranges::stable_sort(entries, {},
                              [](const auto& e) { return e.second->source().begin.line; });
     for (const auto& [key, value] : entries) {
-      node.children.push_back(convert(*value, child_path(node.path, key), depth + 1));
+      node.children.push_back(convert(*value, file_name, child_path(node.path, key), depth + 1));
       node.children.back().key = key;
     }
-  }
-
-  static void set_value(Node& node, const toml::node& from) {
-    node.kind = Node::Kind::kNumber;
-    if (const auto* text = from.as_string()) {
-      node.kind = Node::Kind::kText;
-      node.text = text->get();
-    } else if (const auto* integer = from.as_integer()) {
-      node.text = fmt::format("{}", integer->get());
-    } else if (const auto* real = from.as_floating_point()) {
-      node.text = fmt::format("{}", real->get());
-    } else if (const auto* boolean = from.as_boolean()) {
-      node.kind = Node::Kind::kBool;
-      node.text = boolean->get() ? "true" : "false";
-    } else {
-      node.kind = Node::Kind::kDate;
+  } else if (const toml::array* array = from.as_array()) {
+    node.kind = Node::Kind::kList;
+    for (const toml::node& item : *array) {
+      node.children.push_back(convert(item, file_name, node.path, depth + 1));
     }
+  } else {
+    set_value(node, from);
   }
-
-  std::string file_name_;
-};
+  return node;
+}
 
 // toml++ quotes the text at fault, which can be part of a password.
 std::string safe_description(std::string_view description) {
@@ -142,7 +131,7 @@ Node parse_toml(std::string_view text, const std::string& file_name) {
   }
   const std::string lines = normalize_lines(text, file_name);
   try {
-    Node root = Converter(file_name).convert(toml::parse(lines), "", 0);
+    Node root = convert(toml::parse(lines), file_name, "", 0);
     root.place = file_name;
     return root;
   } catch (const toml::parse_error& error) {

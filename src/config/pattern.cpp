@@ -9,7 +9,7 @@
 namespace walferry {
 namespace {
 
-constexpr char kWildcard = '\0';
+constexpr char kWildcard = TablePattern::kWildcard;
 constexpr std::size_t kMaxPatternBytes = 1024;
 
 [[noreturn]] void refuse(std::string_view text, std::string_view cause) {
@@ -91,18 +91,6 @@ TablePattern TablePattern::of(const TableName& name) {
 
 bool TablePattern::matches(const TableName& name) const {
   return glob_matches(schema_, name.space) && glob_matches(table_, name.table);
-}
-
-bool TablePattern::exact() const {
-  return schema_is_exact() && table_is_exact();
-}
-
-bool TablePattern::schema_is_exact() const {
-  return schema_.find(kWildcard) == std::string::npos;
-}
-
-bool TablePattern::table_is_exact() const {
-  return table_.find(kWildcard) == std::string::npos;
 }
 
 TableName TablePattern::name() const {

@@ -13,6 +13,9 @@ namespace walferry {
 // A lone `*` is every table of every schema.
 class TablePattern {
  public:
+  // No name can hold a NUL, so in a parsed pattern that stands for the wildcard.
+  static constexpr char kWildcard = '\0';
+
   // Throws kConfig.
   [[nodiscard]] static TablePattern parse(std::string_view text);
   // The pattern that matches this table alone.
@@ -20,9 +23,11 @@ class TablePattern {
 
   [[nodiscard]] bool matches(const TableName& name) const;
   // Whether it names one table, with no wildcard.
-  [[nodiscard]] bool exact() const;
-  [[nodiscard]] bool schema_is_exact() const;
-  [[nodiscard]] bool table_is_exact() const;
+  [[nodiscard]] bool exact() const { return schema_is_exact() && table_is_exact(); }
+  [[nodiscard]] bool schema_is_exact() const {
+    return schema_.find(kWildcard) == std::string::npos;
+  }
+  [[nodiscard]] bool table_is_exact() const { return table_.find(kWildcard) == std::string::npos; }
   // Whether a schema was written, and not `public` implied.
   [[nodiscard]] bool qualified() const { return qualified_; }
   // Both parts without their quotes, and with `*` for a wildcard.
@@ -36,7 +41,6 @@ class TablePattern {
 
  private:
   std::string text_;
-  // A NUL, which no name can hold, stands for the wildcard.
   std::string schema_;
   std::string table_;
   bool qualified_ = true;

@@ -15,8 +15,7 @@ constexpr std::size_t kMaxNameBytes = 63;
 
 std::string read_name(const Node& node) {
   std::string name = as_text(node);
-  const auto fits = [](char c) { return is_letter(c) || is_digit(c) || c == '_' || c == '-'; };
-  if (name.size() > kMaxNameBytes || !std::ranges::all_of(name, fits)) {
+  if (name.size() > kMaxNameBytes || !std::ranges::all_of(name, is_bare)) {
     node.refuse("it may have up to 63 letters, digits, _ and -, and nothing else");
   }
   return name;

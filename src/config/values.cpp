@@ -6,7 +6,6 @@
 
 #include "config/naming.h"
 #include "config/units.h"
-#include "config/variables.h"
 #include "model/values.h"
 
 namespace walferry {

@@ -1,10 +1,9 @@
-#include "config/variables.h"
-
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/error.h"
 #include "config/url.h"
+#include "config/values.h"
 #include "config/words.h"
 
 namespace walferry {

@@ -32,6 +32,32 @@ std::optional<std::string> optional_text(const json& object, const char* key) {
   return object.at(key).get<std::string>();
 }
 
+// These visit the keys that are always there, each with its member, for writing and for reading.
+void column_fields(auto& column, const auto& visit) {
+  visit("id", column.id);
+  visit("name", column.name);
+  visit("array", column.type.array);
+  visit("precision", column.type.precision);
+  visit("scale", column.type.scale);
+  visit("type", column.type.name);
+  visit("nullable", column.nullable);
+  visit("type_override", column.type_override);
+  visit("locates", column.locates);
+}
+
+void spec_fields(auto& spec, const auto& visit) {
+  visit("name", spec.name);
+  visit("owner", spec.owner);
+  visit("columns", spec.columns);
+  visit("key", spec.key);
+  visit("order_by", spec.order_by);
+  visit("partition_by", spec.partition_by);
+  visit("hash_key", spec.hash_key);
+  visit("native_arrays", spec.native_arrays);
+  visit("clickpipes_columns", spec.clickpipes_columns);
+  visit("max_staleness_seconds", spec.max_staleness_seconds);
+}
+
 }  // namespace
 
 void to_json(json& json, const Version& version) {
@@ -51,60 +77,26 @@ void from_json(const json& json, TableName& name) {
 }
 
 void to_json(json& json, const Column& column) {
-  json["id"] = column.id;
-  json["name"] = column.name;
+  column_fields(column, [&](const char* key, const auto& member) { json[key] = member; });
   json["kind"] = kKindNames.at(static_cast<std::size_t>(column.type.kind));
-  json["array"] = column.type.array;
-  json["precision"] = column.type.precision;
-  json["scale"] = column.type.scale;
-  json["type"] = column.type.name;
-  json["nullable"] = column.nullable;
-  json["type_override"] = column.type_override;
-  json["locates"] = column.locates;
   if (column.backfill) json["backfill"] = *column.backfill;
 }
 
 void from_json(const json& json, Column& column) {
-  json.at("id").get_to(column.id);
-  json.at("name").get_to(column.name);
+  column_fields(column, [&](const char* key, auto& member) { json.at(key).get_to(member); });
   column.type.kind = kind_named(json.at("kind").get<std::string>());
-  json.at("array").get_to(column.type.array);
-  json.at("precision").get_to(column.type.precision);
-  json.at("scale").get_to(column.type.scale);
-  json.at("type").get_to(column.type.name);
-  json.at("nullable").get_to(column.nullable);
-  json.at("type_override").get_to(column.type_override);
-  json.at("locates").get_to(column.locates);
   column.backfill = optional_text(json, "backfill");
 }
 
 void to_json(json& json, const TableSpec& spec) {
-  json["name"] = spec.name;
-  json["owner"] = spec.owner;
-  json["columns"] = spec.columns;
-  json["key"] = spec.key;
-  json["order_by"] = spec.order_by;
-  json["partition_by"] = spec.partition_by;
-  json["hash_key"] = spec.hash_key;
-  json["native_arrays"] = spec.native_arrays;
-  json["clickpipes_columns"] = spec.clickpipes_columns;
+  spec_fields(spec, [&](const char* key, const auto& member) { json[key] = member; });
   json["fresh"] = spec.fresh;
-  json["max_staleness_seconds"] = spec.max_staleness_seconds;
   if (spec.record_source) json["record_source"] = *spec.record_source;
 }
 
 void from_json(const json& json, TableSpec& spec) {
-  json.at("name").get_to(spec.name);
-  json.at("owner").get_to(spec.owner);
-  json.at("columns").get_to(spec.columns);
-  json.at("key").get_to(spec.key);
-  json.at("order_by").get_to(spec.order_by);
-  json.at("partition_by").get_to(spec.partition_by);
-  json.at("hash_key").get_to(spec.hash_key);
-  json.at("native_arrays").get_to(spec.native_arrays);
-  json.at("clickpipes_columns").get_to(spec.clickpipes_columns);
+  spec_fields(spec, [&](const char* key, auto& member) { json.at(key).get_to(member); });
   spec.fresh = json.value("fresh", false);
-  json.at("max_staleness_seconds").get_to(spec.max_staleness_seconds);
   spec.record_source = optional_text(json, "record_source");
 }
 

@@ -24,12 +24,12 @@ namespace walferry::values {
 }
 
 // For any integer type, float and double. Floats include NaN, Infinity and -Infinity. A number
-// outside the type's range gives none.
+// outside the type's range gives none. An integer may be given a base.
 template <typename Number>
-[[nodiscard]] std::optional<Number> parse_number(std::string_view text) {
+[[nodiscard]] std::optional<Number> parse_number(std::string_view text, auto... base) {
   Number value{};
   const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const auto [stop, error] = std::from_chars(text.data(), end, value, base...);
   if (error != std::errc() || stop != end) return std::nullopt;
   return value;
 }

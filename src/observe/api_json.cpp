@@ -21,10 +21,6 @@ State state_at(const Json& json, const Names& names) {
   return static_cast<State>(found - names.begin());
 }
 
-Lsn lsn_at(const Json& json, const char* key) {
-  return parse_lsn(json.at(key).get<std::string>()).value_or(0);
-}
-
 template <typename Item>
 Json write_all(const std::vector<Item>& items, Json (*write)(const Item&)) {
   Json list = Json::array();
@@ -47,8 +43,6 @@ Json write_slot(const SlotStatus& slot) {
 SlotStatus read_slot(const Json& json) {
   return {.exists = json.at("exists"),
           .active = json.at("active"),
-          .server_position = lsn_at(json, "server_position"),
-          .confirmed = lsn_at(json, "confirmed"),
           .bytes_behind = json.at("bytes_behind"),
           .retained_bytes = json.at("retained_bytes"),
           .wal_status = json.at("wal_status"),
@@ -82,16 +76,12 @@ TableStatus read_table(const Json& json) {
   json.at("table").get_to(table.source_table.table);
   json.at("destination_database").get_to(table.destination_table.space);
   json.at("destination_table").get_to(table.destination_table.table);
-  table.record_source = optional_at<std::string>(json, "record_source");
   table.state = state_at<TableState>(json, kTableStates);
   table.error = optional_at<std::string>(json, "error").value_or("");
   table.rows_pulled = json.at("rows_pulled");
   table.rows_pushed = json.at("rows_pushed");
   table.rows_loaded = json.at("rows_loaded");
-  table.batches = json.at("batches");
-  table.retries = json.at("retries");
   table.altered_values = json.at("altered_values");
-  table.loads = json.at("loads");
   table.pages_done = json.at("pages_done");
   table.pages_total = json.at("pages_total");
   return table;
@@ -115,9 +105,6 @@ SourceStatus read_source(const Json& json) {
   source.state = state_at<SourceState>(json, kSourceStates);
   source.error = optional_at<std::string>(json, "error").value_or("");
   source.lag_seconds = json.at("lag_seconds");
-  source.received = lsn_at(json, "received");
-  source.stored = lsn_at(json, "stored");
-  source.checkpoint = lsn_at(json, "checkpoint");
   if (!json.at("slot").is_null()) source.slot = read_slot(json.at("slot"));
   for (const Json& table : json.at("tables")) source.tables.push_back(read_table(table));
   return source;
@@ -157,8 +144,6 @@ PipelineStatus status_from_json(std::string_view text) {
     json.at("name").get_to(status.name);
     destination.at("address").get_to(status.destination);
     status.destination_error = optional_at<std::string>(destination, "error").value_or("");
-    status.active_parts = destination.at("active_parts");
-    status.buffered_bytes = destination.at("buffered_bytes");
     for (const Json& source : json.at("sources")) status.sources.push_back(read_source(source));
     return status;
   } catch (const Json::exception&) {

@@ -13,7 +13,7 @@ namespace walferry::observe {
 
 // `running` is false for a status that was read from the servers, with no walferry at work.
 [[nodiscard]] std::string status_to_json(const PipelineStatus& status, bool running = true);
-// All but the histogram and the recent batches. Throws kTransient.
+// The name, and as much as `status_text` shows. Throws kTransient.
 [[nodiscard]] PipelineStatus status_from_json(std::string_view text);
 
 [[nodiscard]] std::string history_to_json(const std::vector<History::Point>& points);

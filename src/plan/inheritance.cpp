@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/error.h"
-#include "postgres/table/lookup.h"
 #include "postgres/client/sql.h"
+#include "postgres/table/lookup.h"
 
 namespace walferry {
 namespace {
@@ -84,17 +84,11 @@ class ChildPlanner {
          postgres::kMostLeavesAtOnce, postgres::quote_name(closed->name));
   }
 
-  [[nodiscard]] static bool within(const std::vector<std::string>& some,
-                                   const std::vector<std::string>& all) {
-    return std::ranges::all_of(
-        some, [&](const std::string& name) { return std::ranges::count(all, name) != 0; });
-  }
-
   // The oldest index by which the key is unique in this leaf, or null.
   [[nodiscard]] const UniqueIndex* index_of(const Leaf& leaf) const {
     const UniqueIndex* found = nullptr;
     for (const UniqueIndex& index : leaf.indexes) {
-      if (within(index.columns, key_) && (found == nullptr || index.stamp < found->stamp))
+      if (has_all(key_, index.columns) && (found == nullptr || index.stamp < found->stamp))
         found = &index;
     }
     return found;
@@ -115,7 +109,7 @@ class ChildPlanner {
     if (!streams()) return "";
     if (leaf.generates_otherwise) return "it does not generate the same columns as its parent";
     // Publishing either of these would make the application's updates fail.
-    if (leaf.full_identity ? leaf.has_virtual_column : !within(locating_, leaf.identity)) {
+    if (leaf.full_identity ? leaf.has_virtual_column : !has_all(leaf.identity, locating_)) {
       return fmt::format("it needs a unique index on ({}) as its replica identity",
                          fmt::join(locating_, ", "));
     }
@@ -199,7 +193,8 @@ std::vector<UniqueIndex> key_candidates(const postgres::SourceTable& table) {
 }
 
 void plan_children(const postgres::Catalog& catalog, const postgres::SourceTable& table,
-                   const SourceConfig& source, DesiredTable& desired, std::vector<std::string>& notices) {
+                   const SourceConfig& source, DesiredTable& desired,
+                   std::vector<std::string>& notices) {
   ChildPlanner(catalog, table, source, desired).plan(notices);
 }
 

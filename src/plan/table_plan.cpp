@@ -23,10 +23,6 @@ bool has(const Names& names, const std::string& name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-bool has_all(const Names& names, const Names& wanted) {
-  return std::ranges::all_of(wanted, [&](const std::string& name) { return has(names, name); });
-}
-
 class TablePlanner {
  public:
   TablePlanner(const postgres::Catalog& catalog, const SourceTable& table,

@@ -13,14 +13,7 @@ namespace {
 
 // The first half of our advisory locks' keys: "WALF".
 constexpr int kLockClass = 0x57414C46;
-
-std::string lock_key(const std::string& name) {
-  // Not hashtext, whose values may differ between server versions. A slot's name is ASCII, and
-  // not every encoding converts to UTF8.
-  return fmt::format(
-      "('x' || left(encode(sha256(convert_to({}, 'SQL_ASCII')), 'hex'), 7))::bit(28)::int",
-      quote_literal(name));
-}
+constexpr int kLockBits = 28;
 
 Lsn log_flushed(Connection& connection) {
   return connection.query(fmt::format("SELECT {}", kLogFlushed)).front().lsn(0);
@@ -153,7 +146,8 @@ bool would_be_synchronous(Connection& connection) {
 
 bool try_lock(Connection& connection, const std::string& name) {
   return connection
-      .query(fmt::format("SELECT pg_try_advisory_lock({}, {})", kLockClass, lock_key(name)))
+      .query(fmt::format("SELECT pg_try_advisory_lock({}, {})", kLockClass,
+                         lock_key_sql(name, kLockBits)))
       .front()
       .flag(0);
 }
@@ -162,7 +156,7 @@ bool holds_lock(Connection& connection, int pid, const std::string& name) {
   return !connection
               .query(fmt::format("SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted"
                                  " AND pid = {} AND classid = {} AND objid::int8 = {}",
-                                 pid, kLockClass, lock_key(name)))
+                                 pid, kLockClass, lock_key_sql(name, kLockBits)))
               .empty();
 }
 

@@ -11,13 +11,6 @@ namespace {
 
 constexpr std::string_view kSignature = "Kept by walferry for ";
 
-// One half of an advisory lock's key.
-std::string key_of(const std::string& text) {
-  return fmt::format(
-      "('x' || left(encode(sha256(convert_to({}, 'SQL_ASCII')), 'hex'), 8))::bit(31)::int",
-      quote_literal(text));
-}
-
 std::string in_words(const std::string& owner) {
   const std::size_t slash = owner.find('/');
   return fmt::format(R"(name "{}" with source "{}")", owner.substr(0, slash),
@@ -34,7 +27,7 @@ void require_no_other_owner(Connection& connection, const std::string& slot,
       EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2
         AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
         AND classid::int8 = {} AND objid::int8 <> {}))",
-                                   quote_literal(slot), key_of(slot), key_of(owner)));
+                                   quote_literal(slot), lock_key_sql(slot), lock_key_sql(owner)));
   const std::string comment = result.front().text(0);
   if (comment.starts_with(kSignature) && comment.substr(kSignature.size()) != owner) {
     refuse_shared_slot(slot, owner, comment.substr(kSignature.size()));
@@ -43,8 +36,8 @@ void require_no_other_owner(Connection& connection, const std::string& slot,
 }
 
 void lock_as_owner(Connection& connection, const std::string& slot, const std::string& owner) {
-  connection.query(
-      fmt::format("SELECT pg_try_advisory_lock_shared({}, {})", key_of(slot), key_of(owner)));
+  connection.query(fmt::format("SELECT pg_try_advisory_lock_shared({}, {})", lock_key_sql(slot),
+                               lock_key_sql(owner)));
 }
 
 void sign_publication(Connection& connection, const std::string& slot, const std::string& owner) {

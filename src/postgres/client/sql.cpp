@@ -26,6 +26,13 @@ std::string quote_literal(std::string_view value) {
   return enclose(value, '\'');
 }
 
+std::string lock_key_sql(std::string_view name, int bits) {
+  // Not hashtext, whose values may differ between server versions. A slot's name is ASCII, and
+  // not every encoding converts to UTF8.
+  return "('x' || left(encode(sha256(convert_to(" + quote_literal(name) +
+         ", 'SQL_ASCII')), 'hex'), 8))::bit(" + std::to_string(bits) + ")::int";
+}
+
 std::string lock_first(std::string_view from) {
   // Unlike LOCK, this needs no privilege on the whole table, and leaves partitions alone.
   return "PREPARE walferry_lock AS SELECT FROM " + std::string(from) +

@@ -12,6 +12,9 @@ namespace walferry::postgres {
 [[nodiscard]] std::string quote_name(const TableName& name);
 [[nodiscard]] std::string quote_literal(std::string_view value);
 
+// SQL for one half of an advisory lock's key.
+[[nodiscard]] std::string lock_key_sql(std::string_view name, int bits = 31);
+
 // For a transaction that holds a lock. Waiting for another then could make a migration the victim
 // of a deadlock, and this is the shortest wait that PostgreSQL has.
 constexpr const char* kWaitNoMore = "SET LOCAL lock_timeout = 1";

@@ -1,7 +1,7 @@
 #include "config/load.h"
 
 #include "config/url.h"
-#include "config/variables.h"
+#include "config/values.h"
 #include "support.h"
 
 namespace walferry {

@@ -7,8 +7,13 @@
 #include <string>
 
 #include "base/error.h"
+#include "config/sections.h"
 
 namespace walferry {
+
+inline Config parse_config(std::string_view text, const std::string& file_name) {
+  return read_config(parse_toml(text, file_name));
+}
 
 // Sets an environment variable for as long as it lives.
 class Variable {

@@ -55,13 +55,19 @@ TEST(StatusText, TellsAnOutageOnce) {
   EXPECT_THAT(status_text(status), testing::EndsWith("8123\n\ndestination: no route\n"));
 }
 
-TEST(StatusJson, ReadsBackWhatItWrote) {
+TEST(StatusJson, ReadsBackAllThatIsShown) {
   PipelineStatus status = sample_status();
   status.sources[0].slot->safe_wal_size = -5;
-  status.sources[0].stored = 0x1'0000'0002;
-  status.sources[0].tables[0].record_source = "jp";
-  const std::string json = status_to_json(status);
-  EXPECT_EQ(status_to_json(status_from_json(json)), json);
+  status.sources[0].slot->seconds_until_lost = 90;
+  status.sources[0].error = "lost the connection";
+  status.destination_error = "no route";
+  status.sources[0].tables.push_back({.state = TableState::kLoading,
+                                      .error = "refused",
+                                      .rows_loaded = 7,
+                                      .altered_values = 2,
+                                      .pages_done = 1,
+                                      .pages_total = 4});
+  EXPECT_EQ(status_text(status_from_json(status_to_json(status))), status_text(status));
   EXPECT_THROW(static_cast<void>(status_from_json("<html>")), Error);
 }
 
