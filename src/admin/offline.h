@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "config/config.h"
 #include "destination/destination.h"
@@ -27,5 +28,24 @@ namespace walferry::admin {
 // Changes what the next run is asked to do. Throws kTransient while the source is being replicated.
 void change_requests(const Config& config, const SourceConfig& source, StateStorage& destination,
                      const std::function<void(Requests&)>& change);
+
+// What walferry has made for one source, apart from the copies.
+struct Removal {
+  SourceSetup setup;
+  // Its server is said to be gone, and is left alone.
+  bool progress_only = false;
+  bool slot = false;
+  bool publication = false;
+  bool progress = false;
+
+  // For people, one thing each.
+  [[nodiscard]] std::vector<std::string> items() const;
+};
+
+// A null destination is not asked. Both of these throw kTransient while the source is being
+// replicated.
+[[nodiscard]] Removal plan_removal(const Config& config, const SourceConfig& source,
+                                   StateStorage* destination, bool progress_only);
+void remove(const Config& config, const Removal& removal, StateStorage* destination);
 
 }  // namespace walferry::admin

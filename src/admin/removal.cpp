@@ -1,5 +1,3 @@
-#include "admin/removal.h"
-
 #include "admin/offline.h"
 #include "base/error.h"
 #include "postgres/catalog/publication.h"

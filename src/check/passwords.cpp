@@ -1,9 +1,8 @@
-#include "check/passwords.h"
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "check/starter.h"
 #include "config/url.h"
 #include "config/words.h"
 #include "model/utf8.h"

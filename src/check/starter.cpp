@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "check/passwords.h"
 #include "config/words.h"
 #include "observe/printable.h"
 

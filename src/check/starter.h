@@ -2,6 +2,7 @@
 
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "check/preflight.h"
 #include "config/load.h"
@@ -18,5 +19,11 @@ struct Starter {
 // `config` is what the flags say, and `survey` is its preflight.
 [[nodiscard]] Starter write_starter(const ConfigFlags& flags, const Config& config,
                                     const Preflight& survey);
+
+// A URL or a libpq keyword string as the user wrote it, with ${<prefix>_PASSWORD} in the place of
+// its password, and likewise for libpq's other secrets. Adds the variables to `variables`. A
+// secret that is one variable already stays as it is.
+[[nodiscard]] std::string without_passwords(std::string_view url, const std::string& prefix,
+                                            std::set<std::string>& variables);
 
 }  // namespace walferry::check

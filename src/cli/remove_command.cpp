@@ -4,7 +4,7 @@
 #include <functional>
 #include <iostream>
 
-#include "admin/removal.h"
+#include "admin/offline.h"
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/destination_handle.h"

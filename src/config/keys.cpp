@@ -1,7 +1,6 @@
 #include "config/keys.h"
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <vector>
 

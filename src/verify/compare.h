@@ -6,7 +6,7 @@
 
 #include "verify/stream_wait.h"
 #include "verify/table_reader.h"
-#include "verify/verdict.h"
+#include "verify/verify.h"
 
 namespace walferry::verify {
 

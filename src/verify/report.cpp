@@ -1,11 +1,9 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "config/units.h"
 #include "observe/json.h"
 #include "observe/printable.h"
-#include "verify/verdict.h"
+#include "verify/verify.h"
 
 namespace walferry::verify {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/timing.h"
-#include "postgres/catalog/server.h"
 #include "postgres/client/sql.h"
 #include "postgres/replication/slot.h"
 #include "state/state_format.h"

@@ -26,33 +26,16 @@ constexpr const char* kTypes = R"(
 
 // The numbers are those of pg_type, which never change for built-in types.
 Kind builtin_kind(Oid type) {
-  switch (type) {
-    case 16: return Kind::kBool;
-    case 17: return Kind::kBytes;
-    case 20: return Kind::kInt64;
-    case 21: return Kind::kInt16;
-    case 23: return Kind::kInt32;
-    case 26:
-    case 28:
-    case 29: return Kind::kUInt32;
-    case 5069: return Kind::kUInt64;
-    case 700: return Kind::kFloat32;
-    case 701: return Kind::kFloat64;
-    case 790: return Kind::kMoney;
-    case 1700: return Kind::kNumeric;
-    case 19:
-    case 25:
-    case 1042:
-    case 1043: return Kind::kText;
-    case 1082: return Kind::kDate;
-    case 1083: return Kind::kTime;
-    case 1114: return Kind::kTimestamp;
-    case 1184: return Kind::kTimestampTz;
-    case 2950: return Kind::kUuid;
-    case 114:
-    case 3802: return Kind::kJson;
-    default: return Kind::kOther;
-  }
+  static const std::map<Oid, Kind> kinds = {
+      {16, Kind::kBool},        {17, Kind::kBytes},         {19, Kind::kText},
+      {20, Kind::kInt64},       {21, Kind::kInt16},         {23, Kind::kInt32},
+      {25, Kind::kText},        {26, Kind::kUInt32},        {28, Kind::kUInt32},
+      {29, Kind::kUInt32},      {114, Kind::kJson},         {700, Kind::kFloat32},
+      {701, Kind::kFloat64},    {790, Kind::kMoney},        {1042, Kind::kText},
+      {1043, Kind::kText},      {1082, Kind::kDate},        {1083, Kind::kTime},
+      {1114, Kind::kTimestamp}, {1184, Kind::kTimestampTz}, {1700, Kind::kNumeric},
+      {2950, Kind::kUuid},      {3802, Kind::kJson},        {5069, Kind::kUInt64}};
+  return kinds.contains(type) ? kinds.at(type) : Kind::kOther;
 }
 
 // Above a 4-byte header, the modifier has the precision in its high half and the scale as an

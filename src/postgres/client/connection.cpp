@@ -4,7 +4,6 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <thread>
@@ -332,10 +331,6 @@ bool Connection::in_transaction() const {
 
 int Connection::server_version() const {
   return PQserverVersion(connection_.get());
-}
-
-int Connection::backend_pid() const {
-  return PQbackendPID(connection_.get());
 }
 
 int Connection::socket() const {

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <forward_list>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -121,7 +119,6 @@ class Connection {
   [[nodiscard]] bool in_transaction() const;
   // As in 150018.
   [[nodiscard]] int server_version() const;
-  [[nodiscard]] int backend_pid() const;
   [[nodiscard]] int socket() const;
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
 

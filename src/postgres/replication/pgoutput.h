@@ -4,16 +4,15 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/spool.h"
 #include "model/schema.h"
 #include "model/version.h"
 #include "postgres/client/connection.h"
-#include "base/spool.h"
 #include "postgres/client/wire.h"
 #include "postgres/replication/xid_set.h"
 

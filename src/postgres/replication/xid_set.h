@@ -2,14 +2,13 @@
 
 #include <array>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "postgres/client/connection.h"
 #include "base/spool_file.h"
+#include "postgres/client/connection.h"
 
 namespace walferry::postgres {
 

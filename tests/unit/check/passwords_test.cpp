@@ -1,6 +1,6 @@
-#include "check/passwords.h"
-
 #include <gtest/gtest.h>
+
+#include "check/starter.h"
 
 namespace walferry::check {
 namespace {
