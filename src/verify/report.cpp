@@ -1,12 +1,9 @@
-#include "verify/report.h"
-
 #include <fmt/format.h>
-
-#include <algorithm>
 
 #include "config/units.h"
 #include "observe/json.h"
 #include "observe/printable.h"
+#include "verify/verify.h"
 
 namespace walferry::verify {
 namespace {

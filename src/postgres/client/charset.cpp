@@ -24,7 +24,7 @@ bool starts_with_escape(std::string_view text) {
 }
 
 void escape(std::string_view bytes, std::string& out) {
-  for (const unsigned char byte : bytes) utf8::append(kEscapeBase + byte, out);
+  for (const unsigned char byte : bytes) utf8::append(kEscapeBase + byte, std::back_inserter(out));
 }
 
 char unescape(std::string_view text) {
@@ -35,12 +35,6 @@ std::uint32_t number_of(std::string_view character) {
   std::uint32_t number = 0;
   for (const unsigned char byte : character) number = (number << 8U) | byte;
   return number;
-}
-
-std::string_view take(std::string_view& text, std::size_t size) {
-  const std::string_view taken = text.substr(0, size);
-  text.remove_prefix(taken.size());
-  return taken;
 }
 
 std::string_view take_ascii(std::string_view& text) {

@@ -4,7 +4,6 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <thread>
@@ -12,7 +11,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "model/utf8.h"
-#include "postgres/client/conversions.h"
 #include "postgres/client/sql.h"
 
 namespace walferry::postgres {
@@ -333,10 +331,6 @@ bool Connection::in_transaction() const {
 
 int Connection::server_version() const {
   return PQserverVersion(connection_.get());
-}
-
-int Connection::backend_pid() const {
-  return PQbackendPID(connection_.get());
 }
 
 int Connection::socket() const {
