@@ -5,18 +5,18 @@
 
 #include "base/error.h"
 #include "clickhouse/client/access.h"
+#include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/overlay.h"
+#include "clickhouse/ddl/own_tables.h"
+#include "clickhouse/ddl/storage.h"
 #include "clickhouse/encoding/binary.h"
 #include "clickhouse/encoding/digest.h"
 #include "clickhouse/encoding/native.h"
-#include "clickhouse/ddl/overlay.h"
-#include "clickhouse/ddl/own_tables.h"
 #include "clickhouse/encoding/row_scanner.h"
-#include "clickhouse/client/sql.h"
 #include "clickhouse/state_table.h"
-#include "clickhouse/ddl/storage.h"
+#include "clickhouse/table_gc.h"
 #include "clickhouse/unified/unified_tables.h"
 #include "clickhouse/unified/union_views.h"
-#include "clickhouse/table_gc.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -138,28 +138,36 @@ class ClickHouse final : public Destination {
     if (!scanner.complete()) fail_within_rows(target);
   }
 
-  void read_latest(const Target& target, const RowBatch& keys,
-                   const BatchVisitor& visit) override {
+  void read_latest(const Target& target, const RowBatch& keys, const BatchVisitor& visit) override {
     const TableTarget& table = TableTarget::of(target);
+    read_rows(table, latest_rows_query(cluster_, table, keys), false, visit);
+  }
+  bool can_apply(const Target& target, const KeyBound& bound) override {
+    return bound_condition(TableTarget::of(target), bound).has_value();
+  }
+  void read_keys(const Target& target, std::span<const KeyBound> bounds, Version floor,
+                 Version below, const BatchVisitor& visit) override {
+    const TableTarget& table = TableTarget::of(target);
+    read_rows(table, keys_query(cluster_, table, bounds, floor, below), true, visit);
+  }
+
+ private:
+  void read_rows(const TableTarget& table, const std::string& query, bool keys_only,
+                 const BatchVisitor& visit) {
     std::string pending;
     const auto take = [&](std::string_view piece) {
       pending += piece;
       std::string_view rest = pending;
       for (std::string_view after = rest; const auto row = take_string(after); rest = after) {
-        visit(decode_row(table, *row));
+        if (!row->starts_with('\0')) break;
+        visit(decode_row(table, *row, keys_only));
       }
       pending.erase(0, pending.size() - rest.size());
     };
-    cluster_.entry().stream(latest_rows_query(cluster_, table, keys), take,
-                            {{"select_sequential_consistency", "1"}});
-    if (!pending.empty()) fail_within_rows(target);
+    cluster_.entry().stream(query, take, {{"select_sequential_consistency", "1"}});
+    if (!pending.empty()) fail_within_rows(table);
   }
 
-  bool can_apply(const Target&, const KeyBound&) override { return false; }
-  void read_keys(const Target&, std::span<const KeyBound>, Version, Version,
-                 const BatchVisitor&) override {}
-
- private:
   [[noreturn]] void fail_within_rows(const Target& target) const {
     fail(Fault::kTransient, "ClickHouse at {} stopped within the rows of {}", describe(),
          target.spec().name.text());

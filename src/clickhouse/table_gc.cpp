@@ -5,21 +5,16 @@
 #include <algorithm>
 #include <thread>
 
-#include "clickhouse/names.h"
-#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/ddl/storage.h"
+#include "clickhouse/names.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse {
 namespace {
 
 using namespace std::chrono_literals;
-
-std::string own_rows(const TableSpec& spec) {
-  if (!spec.record_source) return "1";
-  return fmt::format("{} = {}", kRecordSource, literal(*spec.record_source));
-}
 
 // Each server has the limit to itself. With one for all, the first answer would have the other
 // servers' connections reset.

@@ -55,6 +55,20 @@ std::vector<std::string> Cluster::table_settings() const {
   return settings;
 }
 
+// Each of these, set otherwise by a reader, could bring back an old row or leave out a live one.
+std::string Cluster::final_settings(bool with_overlay) const {
+  const auto& known = entry().facts().settings;
+  const bool exact_indexes = known.contains("use_skip_indexes_if_final_exact_mode");
+  std::vector<std::string> settings = {
+      exact_indexes ? "use_skip_indexes_if_final_exact_mode = 1" : "use_skip_indexes_if_final = 0",
+      "optimize_move_to_prewhere_if_final = 0", "do_not_merge_across_partitions_select_final = 0"};
+  if (sharded()) settings.emplace_back("skip_unavailable_shards = 0");
+  if (with_overlay && known.contains("enable_shared_storage_snapshot_in_query")) {
+    settings.emplace_back("enable_shared_storage_snapshot_in_query = 0");
+  }
+  return join(settings);
+}
+
 std::string Cluster::arguments(const TableName& table) const {
   if (table.space.find('.') != std::string::npos) {
     fail(Fault::kConfig,

@@ -41,6 +41,8 @@ class Cluster {
   [[nodiscard]] std::string engine(std::string_view path, std::string_view arguments);
   // Settings for a table whose inserts must survive a power cut, and be cheap to make often.
   [[nodiscard]] std::vector<std::string> table_settings() const;
+  // What follows SETTINGS in a query that uses FINAL.
+  [[nodiscard]] std::string final_settings(bool with_overlay = false) const;
 
   // A table over all shards, or over all servers, for FROM.
   [[nodiscard]] std::string across_shards(const TableName& table) const;

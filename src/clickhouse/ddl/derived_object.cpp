@@ -4,28 +4,14 @@
 
 #include "base/error.h"
 #include "clickhouse/client/errors.h"
-#include "clickhouse/names.h"
-#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
+#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {
-
-// Each of these, set otherwise by a reader, could bring back an old row or leave out a live one.
-std::string pinned_settings(const Cluster& cluster, bool fresh) {
-  const auto& known = cluster.entry().facts().settings;
-  const bool exact_indexes = known.contains("use_skip_indexes_if_final_exact_mode");
-  std::vector<std::string> settings = {
-      exact_indexes ? "use_skip_indexes_if_final_exact_mode = 1" : "use_skip_indexes_if_final = 0",
-      "optimize_move_to_prewhere_if_final = 0", "do_not_merge_across_partitions_select_final = 0"};
-  if (cluster.sharded()) settings.emplace_back("skip_unavailable_shards = 0");
-  if (fresh && known.contains("enable_shared_storage_snapshot_in_query")) {
-    settings.emplace_back("enable_shared_storage_snapshot_in_query = 0");
-  }
-  return join(settings);
-}
 
 DerivedObject make_view(const Cluster& cluster, const Exposure& exposure) {
   std::vector<std::string> columns;
@@ -45,7 +31,7 @@ DerivedObject make_view(const Cluster& cluster, const Exposure& exposure) {
                                    identifier(exposure.name), live);
   return {current_view(exposure.name), Role::kCurrentView, exposure.id,
           fmt::format("({})\nAS ({}\nSETTINGS {})", join(columns), query,
-                      pinned_settings(cluster, exposure.fresh))};
+                      cluster.final_settings(exposure.fresh))};
 }
 
 DerivedObject make_distributed(const Cluster& cluster, const Exposure& exposure) {
@@ -78,7 +64,7 @@ std::string describe_holder(const Marker& marker) {
 
 // `how` has a {} for the kind of object.
 std::string create_derived(const DerivedObject& derived, fmt::format_string<const char*> how,
-                          const TableName& as, const Node& node) {
+                           const TableName& as, const Node& node) {
   const bool table = derived.role == Role::kDistributed || derived.role == Role::kOverlay;
   return fmt::format("{} {}{} {}\nCOMMENT {}", fmt::format(how, table ? "TABLE" : "VIEW"),
                      identifier(as), node.on_cluster, derived.definition,
@@ -128,7 +114,7 @@ std::string DerivedObject::statement(const TableName& as, const Node& node) cons
 }
 
 std::vector<std::string> DerivedObject::statements(const Node& node, const Object* present,
-                                            const Spares& spares) const {
+                                                   const Spares& spares) const {
   // The servers behind ON CLUSTER were not looked at, and one of them may have nothing to exchange.
   if (!node.on_cluster.empty()) return {replace_unfenced(*this, node)};
   if (present == nullptr) return {statement(name, node)};
@@ -160,8 +146,8 @@ void check_derived_names(const Cluster& cluster, const TableName& table, const O
   require_role(objects.find(overlay_name(table)), Role::kOverlay);
 }
 
-bool install(const Node& node, const std::vector<DerivedObject>& derived_objects, const Objects& objects,
-             const Spares& spares) {
+bool install(const Node& node, const std::vector<DerivedObject>& derived_objects,
+             const Objects& objects, const Spares& spares) {
   if (drop_spares(node, objects, spares)) return true;
   bool replaced = false;
   for (const DerivedObject& derived : derived_objects) {

@@ -5,10 +5,9 @@
 #include <set>
 
 #include "base/error.h"
-#include "clickhouse/encoding/binary.h"
-#include "clickhouse/encoding/codec.h"
-#include "clickhouse/names.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/encoding/binary.h"
+#include "clickhouse/names.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse {
@@ -159,6 +158,11 @@ std::vector<std::string> order_names(const TableSpec& spec) {
   return names_at(spec, spec.order_by.empty() ? spec.key : spec.order_by);
 }
 
+std::string own_rows(const TableSpec& spec) {
+  if (!spec.record_source) return "1";
+  return fmt::format("{} = {}", kRecordSource, literal(*spec.record_source));
+}
+
 std::string shard_expression(const std::vector<std::string>& key) {
   return "ifNull(cityHash64(" + identifiers(key) + "), 0)";
 }
@@ -218,6 +222,12 @@ std::string describe_misfit(const StoredColumns& actual, const Design& design) {
   return {};
 }
 
+std::optional<std::string> exact_value(const Codec& codec, std::string_view text) {
+  std::string bytes;
+  if (codec.encode(text, bytes) != Loss::kNone) return std::nullopt;
+  return value_expression(codec, bytes);
+}
+
 std::optional<std::string> backfill_clause(const Column& column, const StoredType& type,
                                            const Features& features) {
   // A longer one would be read again with the table's definition by every query.
@@ -225,11 +235,9 @@ std::optional<std::string> backfill_clause(const Column& column, const StoredTyp
   if (type.array) return column.backfill == "{}" ? std::optional("") : std::nullopt;
   if (!column.backfill) return "";
   if (column.backfill->size() > kLongest) return std::nullopt;
-  const Codec codec(column.type, type, features);
-  std::string bytes;
+  const auto value = exact_value(Codec(column.type, type, features), *column.backfill);
   // A reload counts the altered values, and names their keys.
-  if (codec.encode(*column.backfill, bytes) != Loss::kNone) return std::nullopt;
-  return "DEFAULT " + value_expression(codec, bytes);
+  return value ? std::optional("DEFAULT " + *value) : std::nullopt;
 }
 
 std::vector<std::string> describe_risks(const TableSpec& spec, const Design& design,

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "clickhouse/encoding/types.h"
+#include "clickhouse/encoding/codec.h"
 #include "model/schema.h"
 
 // The table that a spec calls for. No I/O.
@@ -49,6 +49,8 @@ struct Design {
 [[nodiscard]] std::vector<std::string> key_names(const TableSpec& spec);
 // The columns of ORDER BY.
 [[nodiscard]] std::vector<std::string> order_names(const TableSpec& spec);
+// The condition for the rows that are the spec's, which in a unified table are not all.
+[[nodiscard]] std::string own_rows(const TableSpec& spec);
 // The expression that picks a row's shard. It depends on the key alone.
 [[nodiscard]] std::string shard_expression(const std::vector<std::string>& key);
 // What a key column's type becomes where sources share it: ClickHouse cannot widen it later.
@@ -67,6 +69,8 @@ struct Design {
 // Why these columns are not the design's; empty if they are. The user's own additions may stay.
 [[nodiscard]] std::string describe_misfit(const StoredColumns& actual, const Design& design);
 
+// An expression for what PostgreSQL's `text` is stored as. None if that is not the same value.
+[[nodiscard]] std::optional<std::string> exact_value(const Codec& codec, std::string_view text);
 // "DEFAULT ..." for the column's backfill, or empty for NULL. None if that cannot be exact.
 [[nodiscard]] std::optional<std::string> backfill_clause(const Column& column,
                                                          const StoredType& type,

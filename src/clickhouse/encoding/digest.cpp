@@ -6,12 +6,12 @@
 #include <array>
 #include <span>
 
+#include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/design.h"
 #include "clickhouse/encoding/binary.h"
 #include "clickhouse/encoding/cell_encoder.h"
-#include "clickhouse/ddl/design.h"
-#include "clickhouse/names.h"
 #include "clickhouse/encoding/row_hash.h"
-#include "clickhouse/client/sql.h"
+#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -121,14 +121,35 @@ std::string value_condition(const TableTarget& target, const RowBatch& rows, std
 std::string rows_with_keys(const TableTarget& target, const RowBatch* only) {
   // Under the server's usual max_query_size.
   constexpr std::size_t kLongest = std::size_t{200} << 10;
-  const std::optional<std::string>& member = target.spec().record_source;
-  std::string all = member ? fmt::format("{} = {}", kRecordSource, literal(*member)) : "1";
+  std::string all = own_rows(target.spec());
   if (only == nullptr || only->empty() || only->text_bytes() > kLongest) return all;
   for (const std::size_t column : target.spec().key) {
     const std::string condition = value_condition(target, *only, column);
     if (!condition.empty() && all.size() + condition.size() <= kLongest) all += " AND " + condition;
   }
   return all;
+}
+
+// What `decode_row` reads. The cast fixes its bytes, even if another member has widened a column.
+std::string row_expression(const TableTarget& target, bool keys_only) {
+  std::vector<std::string> values = {"''", std::string(kVersion)};
+  for (std::size_t at = 0; at < target.codecs().size(); ++at) {
+    const Column& column = target.spec().columns[at];
+    if (keys_only && !column.locates) continue;
+    values.push_back(fmt::format("CAST({} AS {})", identifier(column.name),
+                                 target.codecs()[at].type().plain().text()));
+  }
+  return "formatRow('RowBinary', " + join(values) + ")";
+}
+
+// Whether the stored values are equal, or also `ordered`, just where the source's are.
+bool compares_alike(const Column& column, const StoredType& stored, bool ordered) {
+  constexpr std::array kOrdered = {Kind::kBool, Kind::kInt16, Kind::kInt32,     Kind::kInt64,
+                                   Kind::kUuid, Kind::kDate,  Kind::kTimestamp, Kind::kTimestampTz};
+  if (column.type.array || !column.type_override.empty()) return false;
+  // The order of text depends on its collation.
+  if (column.type.kind == Kind::kText) return !ordered && stored.family == Family::kString;
+  return stored.family != Family::kString && std::ranges::count(kOrdered, column.type.kind) != 0;
 }
 
 }  // namespace
@@ -168,27 +189,63 @@ std::string scan_query(const TableTarget& target, const RowBatch* only) {
 std::string latest_rows_query(const Cluster& cluster, const TableTarget& target,
                               const RowBatch& keys) {
   const TableSpec& spec = target.spec();
-  std::vector<std::string> columns;
-  columns.reserve(spec.columns.size());
-  for (std::size_t at = 0; at < spec.columns.size(); ++at) {
-    columns.push_back(fmt::format("CAST({} AS {})", identifier(spec.columns[at].name),
-                                  target.codecs()[at].type().plain().text()));
-  }
   const std::string table = cluster.across_shards(target.table());
   const std::string filter = rows_with_keys(target, &keys);
   // The versions are chosen first, so that only one large value is read for each key.
   return fmt::format(
-      "SELECT formatRow('RowBinary', {0}, {1}) FROM {2} WHERE {3} AND {4} = 0 AND ({5}, {0}) "
-      "GLOBAL "
-      "IN (SELECT {5}, max({0}) FROM {2} WHERE {3} GROUP BY {5}) FORMAT RowBinary",
-      kVersion, join(columns), table, filter, kIsDeleted, identifiers(key_names(spec)));
+      "SELECT {1} FROM {2} WHERE {3} AND {4} = 0 AND ({5}, {0}) "
+      "GLOBAL IN (SELECT {5}, max({0}) FROM {2} WHERE {3} GROUP BY {5}) FORMAT RowBinary",
+      kVersion, row_expression(target, false), table, filter, kIsDeleted,
+      identifiers(key_names(spec)));
 }
 
-RowBatch decode_row(const TableTarget& target, std::string_view row) {
+std::optional<std::string> bound_condition(const TableTarget& target, const KeyBound& bound) {
+  const TableSpec& spec = target.spec();
+  // Outside the key, a stored value may have been clamped.
+  const auto at = std::ranges::find(
+      spec.key, bound.column, [&](std::size_t position) { return spec.columns[position].id; });
+  if (at == spec.key.end()) return std::nullopt;
+  const Codec& codec = target.codecs()[*at];
+  const std::string name = identifier(spec.columns[*at].name);
+  bool exact = compares_alike(spec.columns[*at], codec.type(), bound.one_of.empty());
+  const auto value = [&](const std::string& text) {
+    const auto expression = exact_value(codec, text);
+    exact = exact && expression;
+    return expression.value_or("");
+  };
+  std::vector<std::string> listed(bound.one_of.size());
+  std::ranges::transform(bound.one_of, listed.begin(), value);
+  std::string condition =
+      listed.empty() ? name + " IS NOT NULL" : fmt::format("{} IN ({})", name, join(listed));
+  // ClickHouse orders UUIDs by their second half first. Their text is in PostgreSQL's order.
+  const std::string_view order = codec.type().family == Family::kUuid ? "toString" : "";
+  for (const auto& [limit, test] : {std::pair(bound.from, ">="), std::pair(bound.below, "<")}) {
+    if (limit)
+      condition += fmt::format(" AND {0}({1}) {2} {0}({3})", order, name, test, value(*limit));
+  }
+  return exact ? std::optional(condition) : std::nullopt;
+}
+
+std::string keys_query(const Cluster& cluster, const TableTarget& target,
+                       std::span<const KeyBound> bounds, Version floor, Version below) {
+  std::string within = own_rows(target.spec());
+  for (const KeyBound& bound : bounds) within += " AND " + bound_condition(target, bound).value();
+  return fmt::format(
+      "SELECT {0} FROM {1} FINAL WHERE {2} AND {3} = 0 AND {4} >= {5} AND {4} < {6} "
+      "SETTINGS {7} FORMAT RowBinary",
+      row_expression(target, true), cluster.across_shards(target.table()), within, kIsDeleted,
+      kVersion, literal(floor), literal(below), cluster.final_settings());
+}
+
+RowBatch decode_row(const TableTarget& target, std::string_view row, bool keys_only) {
+  row.remove_prefix(1);
   RowBatch decoded(target.codecs().size());
   const auto change = get_raw<Lsn>(take_bytes(row, sizeof(Lsn)).value_or(""));
   decoded.add_row({get_raw<Lsn>(take_bytes(row, sizeof(Lsn)).value_or("")), change}, false);
-  for (const Codec& codec : target.codecs()) decoded.add(take_text(codec, row));
+  for (std::size_t at = 0; at < decoded.width(); ++at) {
+    const bool sent = !keys_only || target.spec().columns[at].locates;
+    decoded.add(sent ? take_text(target.codecs()[at], row) : std::nullopt);
+  }
   return decoded;
 }
 
