@@ -24,7 +24,7 @@ bool starts_with_escape(std::string_view text) {
 }
 
 void escape(std::string_view bytes, std::string& out) {
-  for (const unsigned char byte : bytes) utf8::append(kEscapeBase + byte, out);
+  for (const unsigned char byte : bytes) utf8::append(kEscapeBase + byte, std::back_inserter(out));
 }
 
 char unescape(std::string_view text) {
