@@ -6,12 +6,14 @@ from functools import cached_property
 from pathlib import Path
 
 from bench import orders
+from bench.distance import DistantProxy
 from bench.replication import Replication
 from tests.bigquery.client import StandIn
 from tests.bigquery.destination import StandInDestination
 from tests.support.clickhouse import ClickHouse
 from tests.support.destination import Destination
 from tests.support.postgres import Database, Postgres
+from tests.support.system import LOOPBACK
 
 # Durability stays at the defaults. No checkpoint falls inside a measurement. `commit_delay` lets
 # concurrent writers share a flush, and does nothing to a lone one.
@@ -74,3 +76,13 @@ class Rig:
                            Path(tempfile.mkdtemp(dir=self.folder)), named)
         self._stack.callback(made.kill_all)
         return made
+
+    def move_away(self, replication: Replication, round_trip: float) -> list[DistantProxy]:
+        """From its next start, it is `round_trip` seconds from PostgreSQL and from ClickHouse."""
+        to_postgres, to_clickhouse = proxies = [
+            self._stack.enter_context(DistantProxy(port, round_trip))
+            for port in (self.postgres.port, self.clickhouse.http_port)]
+        for name, database in replication.sources.items():
+            replication.configure(name, url=self.postgres.url(database.name, port=to_postgres.port))
+        replication.config["destination"]["url"] = f"http://{LOOPBACK}:{to_clickhouse.port}"
+        return proxies

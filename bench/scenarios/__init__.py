@@ -6,8 +6,8 @@ from bench.figures import Results
 from bench.rig import Rig
 from bench.scenarios import (backlog, bigquery_backlog, bigquery_lag, fresh_query, idle, lag,
                              lag_fresh, lag_intervals, lag_rates, large_table, load, many_sources,
-                             many_tables, pgbench_backlog, transaction, unified_query, updates,
-                             verify)
+                             many_tables, new_tables, pgbench_backlog, reconnect, restart,
+                             transaction, unified_query, updates, verify)
 
 SCENARIOS: dict[str, Callable[[Rig], Results]] = {
     "load": load.run,
@@ -23,6 +23,9 @@ SCENARIOS: dict[str, Callable[[Rig], Results]] = {
     "transaction": transaction.run,
     "large-table": large_table.run,
     "many-tables": many_tables.run,
+    "new-tables": new_tables.run,
+    "reconnect": reconnect.run,
+    "restart": restart.run,
     "unified-query": unified_query.run,
     "many-sources": many_sources.run,
     "bigquery-lag": bigquery_lag.run,
