@@ -129,7 +129,7 @@ void change_requests(const Config& config, const SourceConfig& source, StateStor
          "with --listen, or stop it first");
   }
   StateWriter writer(destination);
-  StateStore store(writer, setup);
+  StateStore store(writer, setup.slot(), setup.owner());
   Requests requests = store.record().requests;
   change(requests);
   if (requests != store.record().requests) store.write({encode_state(setup.slot(), requests)});

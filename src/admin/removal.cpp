@@ -25,7 +25,7 @@ std::unique_ptr<postgres::Connection> take_over(const Config& config, const Remo
 
 void erase_progress(const SourceSetup& setup, StateStorage& destination) {
   StateWriter writer(destination);
-  StateStore store(writer, setup);
+  StateStore store(writer, setup.slot(), setup.owner());
   std::vector<StateEntry> entries;
   entries.reserve(store.keys().size());
   for (const std::string& key : store.keys()) entries.push_back({key, "", 0});

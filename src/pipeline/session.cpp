@@ -57,7 +57,7 @@ Session::~Session() {
 
 Session::End Session::run() {
   if (!become_active()) return End::kStopped;
-  store_.emplace(ties_.services.state_writer, ties_.setup);
+  store_.emplace(ties_.services.state_writer, ties_.setup.slot(), ties_.setup.owner());
   stored_requests_ = store_->record().requests;
   if (!wait_while_paused()) return End::kStopped;
   start();

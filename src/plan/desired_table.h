@@ -8,20 +8,9 @@
 
 #include "model/schema.h"
 #include "state/shape.h"
+#include "state/record.h"
 
 namespace walferry {
-
-// Names one copy of a source table by where its rows go.
-struct TableKey {
-  TableName name;
-  std::optional<std::string> record_source;
-
-  auto operator<=>(const TableKey&) const = default;
-};
-
-[[nodiscard]] inline TableKey key_of(const TableSpec& spec) {
-  return {spec.name, spec.record_source};
-}
 
 struct ViewMembership {
   TableName view;

@@ -5,17 +5,9 @@
 #include <vector>
 
 #include "state/ack_tracker.h"
+#include "state/record.h"
 
 namespace walferry {
-
-// The newest commit that may be in the destination, where that is past the checkpoint. A stored
-// row tells only its position, so the time guards against another commit at the same one.
-struct UnprovenCommit {
-  Lsn lsn = 0;
-  std::int64_t latest_time = 0;
-
-  bool operator==(const UnprovenCommit&) const = default;
-};
 
 // A server restored from a disk snapshot keeps its identifier and timeline, and its slot is merely
 // behind, as after a crash. What tells them apart is whether the slot replays the commits that we

@@ -20,18 +20,20 @@ struct Position {
   bool operator==(const Position&) const = default;
 };
 
-// Knows how far the stream is stored. Whatever is received and not yet stored has a hold, and the
-// stored position stays at the oldest hold's transaction, so it never passes unfinished work or
-// half a commit. Thread-safe.
+// Stands for changes that are received and not yet stored. Later ones have higher numbers.
+using PendingAck = std::uint64_t;
+
+// Knows how far the stream is stored. The stored position stays at the transaction of the oldest
+// pending ack, so it never passes unfinished work or half a commit. Thread-safe.
 class AckTracker {
  public:
-  using PendingAck = std::uint64_t;
+  
 
   // Starts, or starts over, at a position that is stored.
   void reset(const Position& stored);
 
   void begin(const postgres::Commit& commit);
-  // Within a transaction. `owner` only tells holds apart for `stored_for`.
+  // Within a transaction. `owner` only tells pending acks apart for `stored_for`.
   [[nodiscard]] PendingAck hold(const void* owner);
   void commit(Lsn end, bool changed_tables);
   // The server has sent every commit below `lsn`.

@@ -12,14 +12,23 @@
 #include "state/exclusion_record.h"
 #include "state/gap.h"
 #include "state/ack_tracker.h"
-#include "recovery/replay_check.h"
+
 #include "state/shape.h"
-#include "plan/desired_table.h"
+
 #include "postgres/table/copy.h"
 #include "postgres/replication/slot.h"
 
 // All that walferry remembers of a source. It lives in the destination.
 namespace walferry {
+
+// The newest commit that may be in the destination, where that is past the checkpoint. A stored
+// row tells only its position, so the time guards against another commit at the same one.
+struct UnprovenCommit {
+  Lsn lsn = 0;
+  std::int64_t latest_time = 0;
+
+  bool operator==(const UnprovenCommit&) const = default;
+};
 
 struct Checkpoint {
   std::string system;
@@ -70,6 +79,18 @@ struct LoadState {
   // Ranges are numbered through the extents in order.
   RangeSet done;
 };
+
+// Names one copy of a source table by where its rows go.
+struct TableKey {
+  TableName name;
+  std::optional<std::string> record_source;
+
+  auto operator<=>(const TableKey&) const = default;
+};
+
+[[nodiscard]] inline TableKey key_of(const TableSpec& spec) {
+  return {spec.name, spec.record_source};
+}
 
 struct TableRecord {
   TableName source_table;

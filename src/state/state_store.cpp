@@ -52,8 +52,8 @@ void StateWriter::write(std::vector<StateEntry> entries, bool linger) {
   if (group->failure) std::rethrow_exception(group->failure);
 }
 
-StateStore::StateStore(StateWriter& writer, const SourceSetup& setup)
-    : writer_(writer), slot_(setup.slot()), owner_(setup.owner()) {
+StateStore::StateStore(StateWriter& writer, std::string slot, std::string owner)
+    : writer_(writer), slot_(std::move(slot)), owner_(std::move(owner)) {
   // The clock is for a term whose writes are all still on their way, and so cannot be read.
   auto term =
       static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch() / kTermTick);

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "destination/destination.h"
-#include "plan/selection.h"
 #include "state/record.h"
 
 namespace walferry {
@@ -18,9 +17,9 @@ namespace walferry {
 // Lets sources that store their state at about the same time share one write. Thread-safe.
 class StateWriter {
  public:
-  explicit StateWriter(Destination& destination) : destination_(destination) {}
+  explicit StateWriter(StateStorage& destination) : destination_(destination) {}
 
-  [[nodiscard]] Destination& destination() const { return destination_; }
+  [[nodiscard]] StateStorage& destination() const { return destination_; }
   // Durable on return. With `linger`, waits a moment for others to join.
   void write(std::vector<StateEntry> entries, bool linger);
 
@@ -31,7 +30,7 @@ class StateWriter {
     std::exception_ptr failure;
   };
 
-  Destination& destination_;
+  StateStorage& destination_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<Group> gathering_;
@@ -43,7 +42,7 @@ class StateWriter {
 class StateStore {
  public:
   // Reads the state. Throws kConfig if it is that of another source with the same slot name.
-  StateStore(StateWriter& writer, const SourceSetup& setup);
+  StateStore(StateWriter& writer, std::string slot, std::string owner);
 
   [[nodiscard]] SourceRecord& record() { return record_; }
   // Those that were read, and are not erased.
