@@ -16,6 +16,7 @@
 #include "bigquery/ddl/view_sql.h"
 #include "bigquery/member_rows.h"
 #include "bigquery/state_table.h"
+#include "config/url.h"
 
 namespace walferry::bigquery {
 namespace {
@@ -283,21 +284,23 @@ class BigQueryDestination final : public Destination {
   void evict(const TableName& unified, const std::string& record_source) override {
     const TableName view = view_name(unified);
     Manifest before = catalog_.read(view);
-    if (before.live.find(record_source) == nullptr) return;
+    if (find_member(before.live.members, record_source) == nullptr) return;
     const auto keeps_table = [](const Manifest& manifest) {
       return manifest.kind == ViewKind::kUnified && manifest.live.members.size() > 1;
     };
     const auto is_leaving = [&](const Manifest& manifest) {
-      const Member* member = manifest.live.find(record_source);
+      const Member* member = find_member(manifest.live.members, record_source);
       return member != nullptr && member->leaving;
     };
     const bool erases = keeps_table(before);
     if (erases) {
       before = catalog_.change(view, [&](Manifest& manifest) {
-        if (Member* member = manifest.live.find(record_source)) member->leaving = true;
+        if (Member* member = find_member(manifest.live.members, record_source))
+          member->leaving = true;
       });
       if (!is_leaving(before)) return;
-      MemberRows rows(rest_, before.kind, before.live, *before.live.find(record_source));
+      MemberRows rows(rest_, before.kind, before.live,
+                      *find_member(before.live.members, record_source));
       const StateTable::Newest newest{record_source, rows.newest_version()};
       if (!is_leaving(catalog_.read(view))) return;
       state_.note_newest(before.live.table, {&newest, 1});
@@ -394,14 +397,7 @@ class BigQueryDestination final : public Destination {
 }  // namespace
 
 std::unique_ptr<Destination> make_destination(const DestinationConfig& config) {
-  constexpr std::string_view kScheme = "bigquery://";
-  std::string project = config.url.starts_with(kScheme) ? config.url.substr(kScheme.size()) : "";
-  if (project.ends_with('/')) project.pop_back();
-  if (project.empty() ||
-      project.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.:") != std::string::npos) {
-    fail(Fault::kConfig, "destination.url must be bigquery://PROJECT, with a project's id");
-  }
-  return std::make_unique<BigQueryDestination>(project, config);
+  return std::make_unique<BigQueryDestination>(bigquery_project(config.url), config);
 }
 
 }  // namespace walferry::bigquery

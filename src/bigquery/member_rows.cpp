@@ -50,6 +50,14 @@ std::optional<std::string> as_written(const RowFormat::Slot& slot,
   return values::format_array(elements);
 }
 
+// The format that takes values back just as a query gives them.
+RowFormat as_read(RowFormat format) {
+  for (RowFormat::Slot& slot : format.slots) {
+    if (slot.field.type.scalar == Scalar::kBytes) slot.source.kind = Kind::kBytes;
+  }
+  return format;
+}
+
 }  // namespace
 
 std::optional<std::string> bound_sql(const TableSpec& spec, const RowFormat& format,
@@ -96,29 +104,24 @@ void MemberRows::write_back(Appender& appender, const std::string& condition, bo
   RowFormat format{{}, record_source_};
   // The values that are read have the defaults of added columns in them.
   if (!deletes) format.last_column = std::ranges::max(member_.columns, {}, &MemberColumn::id).id;
-  std::vector<std::string> columns;
   for (std::size_t position = 0; position < member_.columns.size(); ++position) {
     const MemberColumn& column = member_.columns[position];
     const bool key = std::ranges::count(member_.key, position) != 0;
     if (deletes && !key) continue;
-    const bool bytes = column.field.type.scalar == Scalar::kBytes;
-    format.slots.push_back({column.field, Type{bytes ? Kind::kBytes : Kind::kOther}, key});
-    if (key) spec.key.push_back(columns.size());
+    format.slots.push_back({column.field, Type{}, key});
+    if (key) spec.key.push_back(spec.columns.size());
     spec.columns.push_back({column.id, column.name});
-    columns.push_back(
-        fmt::format("{} AS c{}", column_sql(column, column.field.type), columns.size()));
   }
-  RowBatch rows(columns.size());
-  columns.push_back(fmt::format("r.{}", kVersionField));
-
+  format = as_read(std::move(format));
+  RowBatch rows(spec.columns.size());
   const auto flush = [&] {
     Parcel parcel{&spec, &format, &rows};
     appender.append(table_, {&parcel, 1});
     rows.clear();
   };
-  select(columns, condition, [&](ResultRow& row) {
-    rows.add_row(parse_version(row.back().value_or("")), deletes);
-    for (std::size_t column = 0; column < rows.width(); ++column) rows.add(row.at(column));
+  read_rows(spec, format, condition, [&](const RowBatch& one) {
+    rows.add_row(one.version(0), deletes);
+    for (std::size_t at = 0; at < rows.width(); ++at) rows.add(one.cell(0, at));
     if (rows.bytes() >= kBatchBytes) flush();
   });
   flush();
@@ -153,20 +156,6 @@ Version MemberRows::newest_version() {
   return newest;
 }
 
-std::vector<std::string> MemberRows::values_sql(const TableSpec& spec,
-                                                const RowFormat& format) const {
-  std::vector<std::string> columns;
-  for (const RowFormat::Slot& slot : format.slots) {
-    const auto column = std::ranges::find(member_.columns, slot.field, &MemberColumn::field);
-    if (column == member_.columns.end()) {
-      fail(Fault::kTransient, "{} has changed since it was opened; try again", spec.name.text());
-    }
-    columns.push_back(
-        fmt::format("{} AS c{}", column_sql(*column, slot.field.type), columns.size()));
-  }
-  return columns;
-}
-
 void MemberRows::read_latest(const TableSpec& spec, const RowFormat& format, const RowBatch& keys,
                              const BatchVisitor& visit) {
   std::string condition = "TRUE";
@@ -176,26 +165,36 @@ void MemberRows::read_latest(const TableSpec& spec, const RowFormat& format, con
       texts[row] = keys.cell(row, at).value_or("");
     condition += compare_sql(format.slots[at], "IN", texts).value_or("");
   }
-  read_rows(format, values_sql(spec, format), condition, visit);
+  read_rows(spec, format, condition, visit);
 }
 
 void MemberRows::read_keys(const TableSpec& spec, const RowFormat& format,
                            std::span<const KeyBound> bounds, Version floor, Version below,
                            const BatchVisitor& visit) {
-  std::vector<std::string> columns = values_sql(spec, format);
-  for (std::size_t at = 0; at < columns.size(); ++at) {
-    if (!spec.columns[at].locates) columns[at] = fmt::format("CAST(NULL AS STRING) AS c{}", at);
-  }
   std::string condition = version_is(">=", floor) + " AND " + version_is("<", below);
   for (const KeyBound& bound : bounds) condition += bound_sql(spec, format, bound).value();
-  read_rows(format, std::move(columns), condition, visit);
+  read_rows(spec, format, condition, visit, true);
 }
 
-void MemberRows::read_rows(const RowFormat& format, std::vector<std::string> columns,
-                           const std::string& condition, const BatchVisitor& visit) {
+void MemberRows::read_rows(const TableSpec& spec, const RowFormat& format,
+                           const std::string& condition, const BatchVisitor& visit,
+                           bool only_locating) {
+  std::vector<std::string> columns;
+  columns.reserve(format.slots.size() + 1);
+  for (std::size_t at = 0; at < format.slots.size(); ++at) {
+    const Field& field = format.slots[at].field;
+    const auto column = std::ranges::find(member_.columns, field, &MemberColumn::field);
+    if (column == member_.columns.end()) {
+      fail(Fault::kTransient, "{} has changed since it was opened; try again", spec.name.text());
+    }
+    const bool wanted = !only_locating || spec.columns[at].locates;
+    columns.push_back(fmt::format(
+        "{} AS c{}", wanted ? column_sql(*column, field.type) : "CAST(NULL AS STRING)", at));
+  }
   columns.push_back(fmt::format("r.{}", kVersionField));
+  RowBatch batch(format.slots.size());
   select(columns, condition, [&](ResultRow& row) {
-    RowBatch batch(format.slots.size());
+    batch.clear();
     batch.add_row(parse_version(row.back().value_or("")), false);
     for (std::size_t at = 0; at < batch.width(); ++at) {
       batch.add(as_written(format.slots[at], std::move(row.at(at))));
@@ -206,22 +205,14 @@ void MemberRows::read_rows(const RowFormat& format, std::vector<std::string> col
 
 // What is read is encoded again as if it came from the source, so equal rows have equal bytes.
 void MemberRows::scan(const TableSpec& spec, const RowFormat& format, const RowVisitor& visit) {
-  const std::vector<std::string> columns = values_sql(spec, format);
-  RowFormat as_read = format;
-  for (RowFormat::Slot& slot : as_read.slots) {
-    if (slot.field.type.scalar == Scalar::kBytes) slot.source.kind = Kind::kBytes;
-  }
-  RowEncoder encoder(spec, as_read);
-  RowBatch batch(columns.size());
+  const RowFormat read = as_read(format);
+  RowEncoder encoder(spec, read);
   std::string key;
   KeyList keys;
-  select(columns, version_is(">=", member_.floor.version), [&](ResultRow& row) {
-    batch.clear();
-    batch.add_row({}, false);
-    for (std::size_t column = 0; column < batch.width(); ++column) batch.add(row.at(column));
-    const RowDigest digest = encoder.digest(batch, 0);
+  read_rows(spec, read, version_is(">=", member_.floor.version), [&](const RowBatch& one) {
+    const RowDigest digest = encoder.digest(one, 0);
     keys.clear();
-    keys.add(join_key(spec, batch, 0, key));
+    keys.add(join_key(spec, one, 0, key));
     visit({&digest, 1}, keys);
   });
 }

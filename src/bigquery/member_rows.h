@@ -40,10 +40,9 @@ class MemberRows {
                  Version floor, Version below, const BatchVisitor& visit);
 
  private:
-  [[nodiscard]] std::vector<std::string> values_sql(const TableSpec& spec,
-                                                    const RowFormat& format) const;
-  void read_rows(const RowFormat& format, std::vector<std::string> columns,
-                 const std::string& condition, const BatchVisitor& visit);
+  // Gives `visit` one row at a time.
+  void read_rows(const TableSpec& spec, const RowFormat& format, const std::string& condition,
+                 const BatchVisitor& visit, bool only_locating = false);
   void select(const std::vector<std::string>& columns, const std::string& condition,
               const std::function<void(ResultRow&)>& visit);
   // Sends the rows that meet `condition` back under their own versions, or a DELETE for each.

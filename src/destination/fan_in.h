@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -18,6 +19,13 @@
 //   type_text(column)       for messages
 //   widened(column, other)  `column` with a type that holds the values of both, or none
 namespace walferry::fan_in {
+
+// Null if there is none.
+template <typename Members>
+[[nodiscard]] auto* find_member(Members& members, std::string_view record_source) {
+  const auto found = std::ranges::find(members, record_source, &Members::value_type::record_source);
+  return found == members.end() ? nullptr : &*found;
+}
 
 // `holder`, which may be null, is the member that has the record_source now.
 template <typename Member>

@@ -420,3 +420,72 @@ def test_the_users_own_column_is_not_taken_for_a_sources(ferry, clickhouse):
     jp.run("ALTER TABLE orders ADD day text")
     assert_said(ferry.once(status=1), "day", "not walferry's")
     assert clickhouse.value(f"SELECT any(toTypeName(day)) FROM {quote(*unified)}") == "Date"
+
+
+def add_tenants(source, numbers):
+    source.run("".join(f"CREATE SCHEMA t{n}; CREATE TABLE t{n}.orders (id int PRIMARY KEY, "
+                       f"amount numeric(10, 2)); INSERT INTO t{n}.orders VALUES (1, {n}), (2, 0);"
+                       for n in numbers))
+
+
+def wait_until_tenants_equal(ferry, source, unified, numbers):
+    wait_until_equal([(source, f"SELECT 'src.t{n}' AS record_source, * FROM t{n}.orders")
+                      for n in numbers], ferry.destination, unified)
+
+
+def test_migrating_each_tenant_costs_in_proportion_to_their_number(ferry, source, clickhouse):
+    def rows_read():
+        return clickhouse.value("SELECT value FROM system.events WHERE event = 'SelectedRows'")
+
+    def rows_read_to_migrate(numbers):
+        """Each count of tenants has a unified table of its own."""
+        add_tenants(source, numbers)
+        unified = unify(ferry, f"of_{len(numbers)}", table="t*.orders", keep_source_tables=False)
+        ferry.once()
+        before = rows_read()
+        source.run(*(f"ALTER TABLE t{n}.orders ADD tier int DEFAULT 4" for n in numbers))
+        assert "loading" not in ferry.once()
+        read = rows_read() - before
+        wait_until_tenants_equal(ferry, source, unified, numbers)
+        source.run(*(f"DROP SCHEMA t{n} CASCADE" for n in numbers))
+        return read
+
+    few, many = rows_read_to_migrate(range(4)), rows_read_to_migrate(range(100, 124))
+    assert many <= 1.5 * 6 * few, f"{few} rows were read for 4 tenants, and {many} for 24"
+
+
+@pytest.mark.parametrize("fresh", [False, True], ids=["plain", "fresh"])
+def test_a_tenants_new_default_shows_in_its_own_old_rows_only(ferry, source, fresh):
+    if fresh:
+        ferry.config["destination"] |= {"fresh": True, "sync_interval": "500ms"}
+    add_tenants(source, range(3))
+    unified = unify(ferry, table="t*.orders", keep_source_tables=False)
+    process = ferry.follow()
+    for statements in [
+        ["DELETE FROM t0.orders WHERE id = 2", "INSERT INTO t0.orders VALUES (3)",
+         "ALTER TABLE t0.orders ADD tier int DEFAULT 4", "INSERT INTO t0.orders VALUES (4, 0, NULL)"],
+        ["ALTER TABLE t1.orders ADD tier int NOT NULL DEFAULT 5, ADD note text DEFAULT 'it''s'",
+         "UPDATE t1.orders SET note = NULL WHERE id = 1", "DELETE FROM t0.orders WHERE id = 3"],
+    ]:
+        source.run(*statements)
+        wait_until_tenants_equal(ferry, source, unified, range(3))
+    ferry.kill()
+    assert "loading" not in process.log + ferry.once()
+    wait_until_tenants_equal(ferry, source, unified, range(3))
+
+
+@pytest.mark.parametrize("fault", ["drop_reply", "hold"])
+def test_filling_in_a_default_again_or_late_spares_newer_rows(ferry, source, clickhouse_proxy,
+                                                              fault):
+    add_tenants(source, range(2))
+    unified = unify(ferry, table="t*.orders", keep_source_tables=False)
+    ferry.follow()
+    filling = getattr(clickhouse_proxy, fault)("FROM (SELECT * FROM", times=1)
+    source.run("ALTER TABLE t0.orders ADD tier int DEFAULT 4")
+    filling.wait()
+    ferry.kill()
+    source.run("UPDATE t0.orders SET tier = NULL WHERE id = 1")
+    assert "loading" not in ferry.once()
+    filling.release()
+    wait_for(lambda: clickhouse_proxy.lost_replies, "the statement to arrive")
+    wait_until_tenants_equal(ferry, source, unified, range(2))

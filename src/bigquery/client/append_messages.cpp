@@ -85,13 +85,8 @@ api::ProtoSchema describe_fields(const std::vector<Field>& fields) {
 
 api::AppendRowsRequest make_request(const EncodedRows& rows) {
   api::AppendRowsRequest request;
-  api::ProtoRows& list = *request.mutable_proto_rows()->mutable_rows();
-  list.mutable_serialized_rows()->Reserve(static_cast<int>(rows.ends.size()));
-  std::size_t start = 0;
-  for (const std::size_t end : rows.ends) {
-    list.add_serialized_rows(rows.bytes.data() + start, end - start);
-    start = end;
-  }
+  request.mutable_proto_rows()->mutable_rows()->mutable_serialized_rows()->Add(rows.begin(),
+                                                                               rows.end());
   return request;
 }
 

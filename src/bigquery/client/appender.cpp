@@ -28,29 +28,26 @@ struct Appender::Request {
 
   EncodedRows rows;
   std::vector<Origin> origins;
+  std::size_t bytes = 0;
 
   // Adds the parcel's rows to the last of `requests`, and to new ones as that fills. A row that is
   // larger than a request should be goes alone.
   static void pack(Parcel& parcel, std::vector<Request>& requests) {
     RowEncoder encoder(*parcel.spec, *parcel.format);
-    std::string encoded;
     for (std::size_t row = 0; row < parcel.rows->rows(); ++row) {
-      encoded.clear();
+      std::string encoded;
       encoder.encode(*parcel.rows, row, encoded);
-      if (requests.empty() || requests.back().size() + encoded.size() > kRequestBytes) {
+      if (requests.empty() || requests.back().bytes + encoded.size() > kRequestBytes) {
         requests.emplace_back();
       }
       Request& request = requests.back();
-      request.rows.bytes += encoded;
-      request.rows.ends.push_back(request.rows.bytes.size());
+      request.bytes += encoded.size() + kRowOverhead;
+      request.rows.push_back(std::move(encoded));
       request.origins.push_back({&parcel, row});
     }
     parcel.alterations = encoder.take_alterations();
   }
 
-  [[nodiscard]] std::size_t size() const {
-    return rows.bytes.size() + (origins.size() * kRowOverhead);
-  }
   // As the user knows it.
   [[nodiscard]] std::string table() const { return origins.front().parcel->spec->name.text(); }
 };

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "bigquery/client/credentials.h"
-#include "bigquery/encoding/encoder.h"
 #include "bigquery/client/rest.h"
 #include "bigquery/client/storage_client.h"
+#include "bigquery/encoding/encoder.h"
 
 namespace walferry::bigquery {
 

@@ -13,11 +13,8 @@
 
 namespace walferry::bigquery {
 
-// The rows of one request, end to end.
-struct EncodedRows {
-  std::string bytes;
-  std::vector<std::size_t> ends;
-};
+// The rows of one request.
+using EncodedRows = std::vector<std::string>;
 
 // What became of one request.
 struct AppendOutcome {

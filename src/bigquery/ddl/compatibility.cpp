@@ -121,7 +121,7 @@ void check_claim(const Manifest& manifest, ViewKind kind, const TableName& name,
     fail(Fault::kConfig,
          "{} is already another kind of copy; drop that view, or choose another name", view);
   }
-  const Member* present = manifest.live.find(wanted.record_source);
+  const Member* present = find_member(manifest.live.members, wanted.record_source);
   if (kind != ViewKind::kSingle) {
     fan_in::check_owner(name, wanted, present);
   } else if (present != nullptr && present->owner != wanted.owner) {

@@ -83,15 +83,6 @@ Generation read_generation(const json& stored) {
 
 }  // namespace
 
-const Member* Generation::find(std::string_view record_source) const {
-  const auto found = std::ranges::find(members, record_source, &Member::record_source);
-  return found == members.end() ? nullptr : &*found;
-}
-
-Member* Generation::find(std::string_view record_source) {
-  return const_cast<Member*>(std::as_const(*this).find(record_source));
-}
-
 Generation* Manifest::find(const TableName& table) {
   return const_cast<Generation*>(std::as_const(*this).find(table));
 }
@@ -103,8 +94,9 @@ const Generation* Manifest::find(const TableName& table) const {
 
 const Member* Manifest::writer(const TableName& table, const TableSpec& spec) const {
   const Generation* generation = find(table);
-  const Member* member =
-      generation == nullptr ? nullptr : generation->find(spec.record_source.value_or(""));
+  const Member* member = generation == nullptr
+                             ? nullptr
+                             : find_member(generation->members, spec.record_source.value_or(""));
   return member == nullptr || member->leaving ? nullptr : member;
 }
 

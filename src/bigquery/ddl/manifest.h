@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bigquery/encoding/types.h"
+#include "destination/fan_in.h"
 #include "model/schema.h"
 #include "model/version.h"
 
@@ -14,6 +15,8 @@
 // allows little else while rows stream in. The manifest says how the one is made from the other.
 // It is stored in the view's own text, so that the two change together or not at all.
 namespace walferry::bigquery {
+
+using fan_in::find_member;
 
 struct MemberColumn {
   ColumnId id = 0;
@@ -66,8 +69,6 @@ struct Generation {
   // Read from the table itself, not stored.
   std::vector<Field> fields;
 
-  [[nodiscard]] Member* find(std::string_view record_source);
-  [[nodiscard]] const Member* find(std::string_view record_source) const;
   bool operator==(const Generation&) const = default;
 };
 

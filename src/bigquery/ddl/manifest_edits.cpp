@@ -84,7 +84,7 @@ Generation new_generation(const TableSpec& spec, const TableName& table) {
 // Gives the member the columns of `wanted` in the same table. Its rows stay readable wherever a
 // column keeps its name and its type holds the old values.
 void reassign(Generation& generation, Member wanted) {
-  Member* member = generation.find(wanted.record_source);
+  Member* member = find_member(generation.members, wanted.record_source);
   const Member old = member == nullptr ? Member{} : *member;
   for (MemberColumn& column : wanted.columns) {
     const MemberColumn* before = column_named(old, column.name);
@@ -176,7 +176,8 @@ TableName admit(Manifest& manifest, const TableSpec& spec, const TableName& fres
   const Member wanted = member_for(spec);
   check_claim(manifest, kind, spec.name, wanted);
   Generation& live = manifest.live;
-  const bool alone = live.members.size() == 1 && live.find(wanted.record_source) != nullptr;
+  const bool alone =
+      live.members.size() == 1 && find_member(live.members, wanted.record_source) != nullptr;
   if (!alone && manifest.pending) {
     fail(Fault::kTransient, "{}: \"{}\" joins once the table's reload has ended", spec.name.text(),
          wanted.record_source);
@@ -208,7 +209,7 @@ bool evolve(Manifest& manifest, const TableName& table, const TableSpec& from,
   if (fields.size() > kFieldLimit) return false;
   fan_in::check_agreement(to.name, *member, generation.members);
   generation.fields = std::move(fields);
-  *generation.find(old->record_source) = std::move(*member);
+  *find_member(generation.members, old->record_source) = std::move(*member);
   manifest.name = to.name;
   manifest.hash_key = column_name(to.hash_key);
   return true;
@@ -229,7 +230,7 @@ void expose_table(Manifest& manifest, const TableName& table, const TableSpec& s
   }
   if (manifest.writer(table, spec) == nullptr) fail_as_gone(spec.name.text(), table);
   Generation& live = manifest.live;
-  Member* member = live.find(spec.record_source.value_or(""));
+  Member* member = find_member(live.members, spec.record_source.value_or(""));
   if (Floor& current = member->floor; floor > current.version) {
     if (current.version != Version{}) live.replaced_at = now;
     const Version in_effect = now < current.effective_at ? current.earlier : current.version;
@@ -266,7 +267,7 @@ void join_union(Manifest& manifest, const TableName& name, const std::string& ha
   manifest.kind = ViewKind::kUnion;
   manifest.name = name;
   manifest.hash_key = column_name(hash_key);
-  if (Member* present = manifest.live.find(record_source)) {
+  if (Member* present = find_member(manifest.live.members, record_source)) {
     *present = std::move(wanted);
   } else {
     manifest.live.members.push_back(std::move(wanted));
@@ -274,7 +275,9 @@ void join_union(Manifest& manifest, const TableName& name, const std::string& ha
 }
 
 void remove_member(Manifest& manifest, const std::string& record_source) {
-  if (manifest.kind == ViewKind::kSingle || manifest.live.find(record_source) == nullptr) return;
+  if (manifest.kind == ViewKind::kSingle ||
+      find_member(manifest.live.members, record_source) == nullptr)
+    return;
   std::erase_if(manifest.live.members,
                 [&](const Member& member) { return member.record_source == record_source; });
   if (!manifest.empty() || manifest.kind == ViewKind::kUnion) return;

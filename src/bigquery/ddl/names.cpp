@@ -121,12 +121,7 @@ std::string fold_case(std::string_view name) {
   std::string folded;
   while (!name.empty()) {
     const wint_t lower = towlower_l(take_character(name).value_or('?'), unicode_locale());
-    const int tail =
-        (lower >= 0x80 ? 1 : 0) + (lower >= 0x800 ? 1 : 0) + (lower >= 0x10000 ? 1 : 0);
-    folded += static_cast<char>(tail == 0 ? lower : (0xFF80U >> tail) | (lower >> (6 * tail)));
-    for (int shift = 6 * (tail - 1); shift >= 0; shift -= 6) {
-      folded += static_cast<char>(0x80U | ((lower >> shift) & 0x3FU));
-    }
+    utf8::unchecked::append(lower, std::back_inserter(folded));
   }
   return folded;
 }
@@ -164,21 +159,8 @@ void fail_as_gone(std::string_view known_as, const TableName& table) {
        known_as, table.text());
 }
 
-void append_version(Version version, std::string& out) {
-  constexpr std::string_view kDigits = "0123456789ABCDEF";
-  std::array<char, (2 * kHalfVersion) + 1> text{};
-  for (std::size_t digit = 0; digit < kHalfVersion; ++digit) {
-    text[kHalfVersion - 1 - digit] = kDigits[(version.commit >> (4 * digit)) & 15U];
-    text[(2 * kHalfVersion) - digit] = kDigits[(version.change >> (4 * digit)) & 15U];
-  }
-  text[kHalfVersion] = '/';
-  out.append(text.data(), text.size());
-}
-
 std::string format_version(Version version) {
-  std::string text;
-  append_version(version, text);
-  return text;
+  return fmt::format("{:016X}/{:016X}", version.commit, version.change);
 }
 
 Version parse_version(std::string_view text) {

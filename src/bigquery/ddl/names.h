@@ -41,7 +41,6 @@ inline constexpr const char* kLastColumnField = "_last_column";
 [[noreturn]] void fail_as_gone(std::string_view known_as, const TableName& table);
 
 // Both the sequence number and the version column. As text, it sorts like the version.
-void append_version(Version version, std::string& out);
 [[nodiscard]] std::string format_version(Version version);
 // Throws kRejected.
 [[nodiscard]] Version parse_version(std::string_view text);

@@ -75,10 +75,9 @@ void RowEncoder::encode(const RowBatch& rows, std::size_t row, std::string& out)
   std::size_t number = format_.slots.size();
   if (format_.record_source) put_field(++number, {*format_.record_source}, out);
   if (format_.last_column) put_field(++number, {std::int64_t{*format_.last_column}}, out);
-  scratch_.clear();
-  append_version(rows.version(row), scratch_);
-  put_field(++number, {scratch_}, out);
-  put_field(++number, {scratch_}, out);
+  const std::string version = format_version(rows.version(row));
+  put_field(++number, {version}, out);
+  put_field(++number, {version}, out);
   put_field(++number, {std::string_view(rows.deleted(row) ? "DELETE" : "UPSERT")}, out);
 }
 

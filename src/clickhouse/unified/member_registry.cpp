@@ -92,9 +92,4 @@ StateTable& MemberRegistry::table_of(const Group& group) {
       .first->second;
 }
 
-const Member* find_member(const std::vector<Member>& members, const std::string& record_source) {
-  const auto found = std::ranges::find(members, record_source, &Member::record_source);
-  return found == members.end() ? nullptr : &*found;
-}
-
 }  // namespace walferry::clickhouse

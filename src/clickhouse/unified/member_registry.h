@@ -52,7 +52,4 @@ class MemberRegistry {
   std::map<TableName, std::mutex> turns_;
 };
 
-[[nodiscard]] const Member* find_member(const std::vector<Member>& members,
-                                        const std::string& record_source);
-
 }  // namespace walferry::clickhouse

@@ -242,7 +242,7 @@ std::vector<Opened> UnifiedTables::open(std::span<const TableRef> members) {
   }
   for (std::size_t at = 0; at < members.size(); ++at) {
     const TableSpec& spec = members[at].spec;
-    const Member* known = find_member(entries, spec.record_source.value_or(""));
+    const Member* known = fan_in::find_member(entries, spec.record_source.value_or(""));
     if (!table->is_whole(known, spec)) continue;
     try {
       const Member wanted = table->entry(spec, members[at].floor);
@@ -262,7 +262,7 @@ void UnifiedTables::evict(const TableName& name, const Object& table,
                           const std::string& record_source) {
   const Group group{name, table.marker.id};
   const std::vector<Member> members = registry_->read(group);
-  if (const Member* found = find_member(members, record_source)) {
+  if (const Member* found = fan_in::find_member(members, record_source)) {
     // The rows leave the view at once; as they leave the table part by part, old ones could show.
     Member hidden = *found;
     hidden.floor.commit = kEvicted;

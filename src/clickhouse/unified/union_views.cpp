@@ -126,7 +126,7 @@ void UnionViews::enrol(const TableName& view, const std::string& hash_key,
   check_names_free(view);
   const Group group{.name = view};
   const std::vector<Member> members = registry_->read(group);
-  fan_in::check_owner(view, member, find_member(members, record_source));
+  fan_in::check_owner(view, member, fan_in::find_member(members, record_source));
   keep_types(member, target.spec(), members);
   const auto agree_with = [&](const std::vector<Member>& others) {
     try {
