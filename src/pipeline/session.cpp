@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "plan/source_endpoint.h"
 #include "postgres/catalog/slot_owner.h"
+#include "postgres/catalog/names.h"
 #include "recovery/resumption.h"
 #include "state/state_format.h"
 #include "sync/postgres_source.h"

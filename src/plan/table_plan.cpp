@@ -17,9 +17,9 @@ using postgres::Leaf;
 using postgres::SourceColumn;
 using postgres::SourceTable;
 using postgres::UniqueIndex;
-using Names = std::vector<std::string>;
+using NameList = std::vector<std::string>;
 
-bool has(const Names& names, const std::string& name) {
+bool has(const NameList& names, const std::string& name) {
   return std::ranges::find(names, name) != names.end();
 }
 
@@ -35,7 +35,7 @@ class TablePlanner {
         sql_name_(postgres::quote_name(table.entry.name)),
         indexes_(key_candidates(table)) {}
 
-  DesiredTable plan(const ExcludedColumns& excluded, const TableSpec* copied, Names& notices) {
+  DesiredTable plan(const ExcludedColumns& excluded, const TableSpec* copied, NameList& notices) {
     desired_.shape.excluded = excluded;
     check_storage();
     const UniqueIndex& index = settings_.key ? configured_key(*settings_.key) : natural_key();
@@ -75,7 +75,7 @@ class TablePlanner {
   }
 
   // The first leaf whose deletes would not carry all of these columns.
-  [[nodiscard]] const Leaf* lacking(const Names& columns) const {
+  [[nodiscard]] const Leaf* lacking(const NameList& columns) const {
     if (!streams_every_leaf()) return nullptr;
     const auto found = std::ranges::find_if(table_.leaves, [&](const Leaf& leaf) {
       return !leaf.full_identity && !has_all(leaf.identity, columns);
@@ -101,7 +101,7 @@ class TablePlanner {
         leaf.name.text(), fmt::join(index.columns, ", "), postgres::quote_name(leaf.name), fix));
   }
 
-  [[nodiscard]] const UniqueIndex& configured_key(const Names& key) const {
+  [[nodiscard]] const UniqueIndex& configured_key(const NameList& key) const {
     for (const UniqueIndex& index : indexes_) {
       if (index.columns.size() != key.size() || !has_all(key, index.columns)) continue;
       if (!never_null(index)) break;
@@ -154,7 +154,7 @@ class TablePlanner {
     return has_it || copied == nullptr || source_.mode == Mode::kStreamOnly;
   }
 
-  void choose_columns(const TableSpec* copied, Names& notices) {
+  void choose_columns(const TableSpec* copied, NameList& notices) {
     for (const SourceColumn& column : table_.columns) {
       const bool exclusion = desired_.shape.excluded.contains(column.id);
       if (is_sent(column)) {
@@ -236,7 +236,7 @@ class TablePlanner {
     return place;
   }
 
-  void choose_order(const Names& key) {
+  void choose_order(const NameList& key) {
     if (!settings_.order_by) return;
     for (const std::string& name : *settings_.order_by) {
       desired_.spec.order_by.push_back(locate(name, "order_by"));
@@ -336,7 +336,7 @@ DesiredTable plan_table(const postgres::Catalog& catalog, const SourceTable& tab
 }
 
 std::vector<std::string> names_in(std::string_view expression) {
-  Names names;
+  NameList names;
   while (!expression.empty()) {
     const char first = expression.front();
     if (first == '\'') {
