@@ -178,17 +178,10 @@ void Session::start() {
   const auto source = std::make_shared<PostgresSource>(
       PostgresSource::Settings{setup, services.load.rows_per_range, holder_pid_, standby},
       std::move(control_), link_, services.spool_space);
-  coordinator_.emplace(Coordinator::Ties{
-      {setup, services.stream, services.load.tables_at_once, services.once, link_, ties_.routes,
-       services.writer},
-      *store_,
-      *requests_,
-      inbox_,
-      source,
-      {services.destination, services.health, services.spare_batches, source, lanes_,
-       services.load.threads},
-      services.several_sources,
-      system});
+  const Context context{setup, services.stream, services.load.tables_at_once, services.once,
+                        link_, ties_.routes,    services.writer};
+  const LoadTools tools{services.destination, services.health, services.spare_batches, source, lanes_, services.load.threads};
+  coordinator_.emplace(Coordinator::Ties{context, *store_, *requests_, inbox_, source, tools, services.several_sources, system});
   ties_.monitor->acks.exchange(link_->acks);
 }
 

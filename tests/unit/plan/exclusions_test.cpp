@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "config/load.h"
+#include "../config/support.h"
 #include "plan/selection.h"
 #include "state/state_format.h"
 

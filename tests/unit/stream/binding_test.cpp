@@ -4,7 +4,7 @@
 
 #include "plan/schema_diff.h"
 #include "write/write_request.h"
-#include "sample_table.h"
+#include "../plan/sample_table.h"
 
 namespace walferry {
 namespace {
