@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/config.h"
 #include "plan/schema_diff.h"
 
 namespace walferry {
@@ -9,6 +10,7 @@ namespace {
 
 // With more, asking the table as a whole takes fewer statements.
 constexpr std::size_t kMostHeirs = 4;
+constexpr std::size_t kBytesAtOnce = 4 * kMiB;
 
 struct ChannelClosed {};
 
@@ -98,9 +100,16 @@ bool VanishedRows::mark(const LoadTools& tools, const std::shared_ptr<TableChann
         return !tools.destination.can_apply(target, bound);
       });
       const bool exact = region.keys.exact && unusable == 0;
+      RowBatch found(target.spec().columns.size());
+      const auto flush = [&] {
+        if (!found.empty()) write(found, pick(*tools.source, region, exact, target.spec(), found));
+        found.clear();
+      };
       tools.destination.read_keys(target, bounds, floor_, version_, [&](const RowBatch& rows) {
-        if (!rows.empty()) write(rows, pick(*tools.source, region, exact, target.spec(), rows));
+        found.append(rows);
+        if (found.bytes() >= kBytesAtOnce) flush();
       });
+      flush();
     }
     return true;
   } catch (const ChannelClosed&) {

@@ -257,6 +257,13 @@ bool adopt(TableRecord& state, const DesiredTable& desired, Lsn position) {
   }
   if (desired.shape.layout != state.shape.layout) {
     state.earlier_layouts.push_back({state.shape.layout.attributes, position});
+    // Columns that were added one after another may have had rows written in between.
+    constexpr int kMostSteps = 32;
+    const auto& now = desired.shape.layout.attributes;
+    const auto added = std::ranges::upper_bound(now, state.shape.last_column, {}, &Layout::Attribute::id);
+    for (int step = 1; step < now.end() - added && step <= kMostSteps; ++step) {
+      state.earlier_layouts.push_back({{now.begin(), added + step}, position});
+    }
   }
   // A reload that is yet to begin does all of this its own way.
   if (!state.stale) adopt_leaves(state, desired, position);

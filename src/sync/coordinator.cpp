@@ -191,9 +191,12 @@ std::optional<bool> Coordinator::caught_up(Lsn goal, bool received) {
   }
   // DDL that the stream does not tell of may have come just before the goal.
   if (!last_look_) last_look_ = asked_.number + 1;
-  if (seen_.number >= *last_look_) return all_well;
-  next_look_ = {};
-  return std::nullopt;
+  if (seen_.number < *last_look_) {
+    next_look_ = {};
+    return std::nullopt;
+  }
+  last_look_.reset();
+  return all_well;
 }
 
 void Coordinator::wind_down() {

@@ -55,10 +55,11 @@ def test_no_more_tables_load_at_once_than_is_set(ferry, source, source_proxy):
         create_numbers(source, f"t{number}")
     ferry.config["load"] |= {"threads": 4, "tables_at_once": 2}
     copies = source_proxy.hold(COPY)
-    process = ferry.start()
+    ferry.start()
     copies.wait(2)
     ferry.sync()
-    assert (copies.seen, process.log.count("loading into")) == (2, 2)
+    states = [table["state"] for table in ferry.status()["sources"][0]["tables"]]
+    assert (copies.seen, states.count("loading"), states.count("waiting")) == (2, 2, 2)
     copies.release()
     for number in range(4):
         ferry.wait_until_equal(f"t{number}")

@@ -53,7 +53,8 @@ class FakeDestination final : public Destination {
     world_.may_fail();
     std::vector<Opened> opened(tables.size());
     for (std::size_t at = 0; at < tables.size(); ++at) {
-      if (!tables_.contains(tables[at].id)) continue;
+      const auto table = tables_.find(tables[at].id);
+      if (table == tables_.end() || table->second.name != tables[at].spec.name) continue;
       opened[at] = {.target = std::make_shared<Target>(tables[at].spec, tables[at].id),
                     .intact = world_.one_in(2)};
     }

@@ -160,7 +160,7 @@ class Simulation {
     if (!session_) return;
     session_->control->has_lease = false;
     std::erase_if(tasks_->queue, [this](const Tasks::Task& task) {
-      return task.lane == Executor::Lane::kControl || world.one_in(2);
+      return task.lane == Executor::Lane::kControl || (task.lane == Executor::Lane::kTables && world.one_in(2));
     });
     session_.reset();
   }
