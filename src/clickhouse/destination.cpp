@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 
 #include "base/error.h"
 #include "clickhouse/client/access.h"
@@ -56,17 +57,28 @@ class ClickHouse final : public Destination {
     return own_tables::create(cluster_, spec, floor);
   }
   std::vector<Opened> open(std::span<const TableRef> tables) override {
-    std::vector<Opened> opened;
-    for (const TableRef& table : tables) {
-      opened.push_back(table.spec.record_source ? unified_.open({&table, 1}).front()
-                                                : open_table(cluster_, table.spec, table.id));
+    // The members of each unified table are opened together, and so are all the other tables.
+    std::map<std::pair<TableName, std::string>, std::vector<std::size_t>> groups;
+    for (std::size_t at = 0; at < tables.size(); ++at) {
+      const auto& [spec, id, floor] = tables[at];
+      groups[spec.record_source ? std::pair(spec.name, id) : std::pair(TableName(), std::string())]
+          .push_back(at);
+    }
+    std::vector<Opened> opened(tables.size());
+    for (const auto& [key, places] : groups) {
+      std::vector<TableRef> group;
+      group.reserve(places.size());
+      for (const std::size_t at : places) group.push_back(tables[at]);
+      std::vector<Opened> results = open_group(group);
+      for (std::size_t at = 0; at < places.size(); ++at)
+        opened[places[at]] = std::move(results[at]);
     }
     return opened;
   }
   TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
                   Version floor) override {
     return to.record_source ? unified_.alter(from, to, id, floor)
-                            : own_tables::alter(cluster_, from, to, id, floor);
+                            : own_tables::alter(cluster_, from, {to, id, floor});
   }
   TargetPtr expose(const Target& target, Version floor) override {
     const TableTarget& table = TableTarget::of(target);
@@ -152,6 +164,16 @@ class ClickHouse final : public Destination {
   }
 
  private:
+  std::vector<Opened> open_group(std::span<const TableRef> group) {
+    if (!group.front().spec.record_source) return own_tables::open(cluster_, group);
+    try {
+      return unified_.open(group);
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kTransient) throw;
+      return std::vector(group.size(), Opened{.error = error});
+    }
+  }
+
   void read_rows(const TableTarget& table, const std::string& query, bool keys_only,
                  const BatchVisitor& visit) {
     std::string pending;

@@ -169,17 +169,6 @@ def test_a_column_narrowed_by_hand_loses_nothing_unnoticed(ferry, source, clickh
     ferry.wait_until_equal("t")
 
 
-def test_a_materialized_view_that_misses_a_swap_is_reported(ferry, source, clickhouse, table):
-    process = ferry.follow()
-    feed = f"{source.name}.feed"
-    clickhouse.run(f"CREATE MATERIALIZED VIEW {feed} ENGINE = Memory AS SELECT id FROM {table}")
-    source.run("ALTER TABLE t ALTER v TYPE text")
-    process.wait_for_log(line_with("materialized view", feed))
-    source.run("INSERT INTO t VALUES (4)")
-    ferry.wait_until_equal("t")
-    wait_for(lambda: clickhouse.rows(f"SELECT * FROM {feed}") == [(4,)], "later rows to feed it")
-
-
 def test_the_view_is_right_under_a_readers_settings(ferry, source, clickhouse, table):
     ferry.follow()
     clickhouse.run(f"ALTER TABLE {table} ADD INDEX by_v v TYPE minmax GRANULARITY 1",
@@ -254,7 +243,7 @@ def test_a_swap_that_is_undone_before_its_cleanup_is_noticed(
     if restarted:
         proxy.hold("DROP TABLE", times=1)
     first_drop = proxy.hold("DROP TABLE", skip=int(restarted), times=1)
-    source.run("ALTER TABLE t ALTER v TYPE bigint USING id")
+    source.run("ALTER TABLE t ALTER v TYPE text USING id")
     if restarted:
         wait_for(lambda: first_drop.seen, "the cleanup to begin")
         ferry.kill()

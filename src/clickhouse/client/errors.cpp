@@ -47,6 +47,7 @@ constexpr std::array kTransientCodes = {
     499,   // S3_ERROR
     517,   // CANNOT_ASSIGN_ALTER
     519,   // NO_REMOTE_SHARD_AVAILABLE
+    529,   // NOT_A_LEADER
     692,   // TOO_MANY_MUTATIONS
     696,   // ASYNC_LOAD_CANCELED
     735,   // QUERY_WAS_CANCELLED_BY_CLIENT
@@ -54,6 +55,29 @@ constexpr std::array kTransientCodes = {
     999,   // KEEPER_EXCEPTION
     1000,  // POCO_EXCEPTION
     1001,  // STD_EXCEPTION: file system errors arrive as this.
+};
+
+// An ALTER gets these for what it says, or for what the table's definition has. They come again for
+// as long as both stay the same.
+constexpr std::array kFinalAlterCodes = {
+    10,   // NOT_FOUND_COLUMN_IN_BLOCK
+    15,   // DUPLICATE_COLUMN
+    16,   // NO_SUCH_COLUMN_IN_TABLE
+    36,   // BAD_ARGUMENTS
+    43,   // ILLEGAL_TYPE_OF_ARGUMENT
+    44,   // ILLEGAL_COLUMN
+    47,   // UNKNOWN_IDENTIFIER
+    48,   // NOT_IMPLEMENTED
+    53,   // TYPE_MISMATCH
+    70,   // CANNOT_CONVERT_TYPE
+    80,   // INCORRECT_QUERY
+    344,  // SUPPORT_IS_DISABLED
+    386,  // NO_COMMON_TYPE
+    431,  // ILLEGAL_SYNTAX_FOR_CODEC_TYPE
+    450,  // BAD_TTL_EXPRESSION
+    472,  // READONLY_SETTING
+    524,  // ALTER_OF_COLUMN_IS_FORBIDDEN
+    583,  // ILLEGAL_PROJECTION
 };
 
 // UNKNOWN_USER, WRONG_PASSWORD, REQUIRED_PASSWORD, IP_ADDRESS_NOT_ALLOWED, AUTHENTICATION_FAILED
@@ -153,8 +177,13 @@ ServerError classify(const Refusal& refusal, std::string_view address) {
   if (advice != kAdvice.end()) {
     return {advice->fault, fmt::format("{}; {}", message, advice->fix), code};
   }
-  const bool transient = std::ranges::count(kTransientCodes, code) != 0;
-  return {transient ? Fault::kTransient : Fault::kRejected, message, code};
+  // BAD_ARGUMENTS is also how an ALTER is told to wait for a mutation.
+  const bool transient = std::ranges::count(kTransientCodes, code) != 0 ||
+                         (code == 36 && text.find("is not finished yet") != std::string::npos);
+  const Error error(transient ? Fault::kTransient : Fault::kRejected, message);
+  const bool for_good = !transient && refusal.statement.starts_with("ALTER TABLE") &&
+                        std::ranges::count(kFinalAlterCodes, code) != 0;
+  return {for_good ? error.as_final() : error, code};
 }
 
 }  // namespace walferry::clickhouse

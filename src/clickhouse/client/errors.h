@@ -19,6 +19,7 @@ class ServerError : public Error {
  public:
   ServerError(Fault fault, const std::string& message, int code)
       : Error(fault, message), code_(code) {}
+  ServerError(const Error& error, int code) : Error(error), code_(code) {}
 
   // ClickHouse's error code; 0 if the answer had none.
   [[nodiscard]] int code() const { return code_; }
@@ -35,6 +36,8 @@ struct Refusal {
   int code = 0;  // From the X-ClickHouse-Exception-Code header, if there was one.
   // The body, or its end where the server failed after it had begun to send results.
   std::string_view body;
+  // What was refused, if it was DDL.
+  std::string_view statement;
 };
 
 [[nodiscard]] bool holds_exception(std::string_view body);

@@ -69,6 +69,17 @@ void add_read_settings(Settings& settings, const std::string& heartbeat_ms) {
   settings.emplace_back("http_headers_progress_interval_ms", heartbeat_ms);
 }
 
+void add_insert_settings(Settings& settings) {
+  // A block that repeats an earlier one may follow a delete, so it must not be dropped as a copy.
+  settings.insert(settings.end(), {{"async_insert", "0"},
+                                   {"insert_deduplicate", "0"},
+                                   {"timeout_overflow_mode", "throw"},
+                                   {"deduplicate_insert", "disable"},
+                                   {"input_format_skip_unknown_fields", "0"},
+                                   {"input_format_null_as_default", "0"},
+                                   {"max_partitions_per_insert_block", "0"}});
+}
+
 int exception_code(const HttpReply& reply) {
   const auto found = reply.headers.find("x-clickhouse-exception-code");
   return found == reply.headers.end() ? 0 : values::parse_number<int>(found->second).value_or(0);
@@ -148,35 +159,35 @@ bool Server::affirms(std::string_view statement) {
 void Server::stream(std::string_view query, const Sink& sink, Settings settings) {
   add_read_settings(settings, heartbeat_ms_);
   TextBody body(query);
-  post(parameters(settings), body, sink);
+  post(parameters(settings), body, sink, {});
 }
 
 void Server::execute(std::string_view statement, Settings settings) {
-  // A union view's text grows with its members.
-  settings.insert(settings.end(), {{"max_query_size", "67108864"},
+  settings.insert(settings.end(), {{"max_query_size", kLongestStatement},
                                    {"max_ast_elements", "10000000"},
                                    {"distributed_ddl_output_mode", "throw"}});
   TextBody body(statement);
   LeaseCheck::pass();
-  post(parameters(settings) + "wait_end_of_query=1", body, {});
+  post(parameters(settings) + "wait_end_of_query=1", body, {}, {.ddl = statement});
 }
 
 void Server::insert(Body& body, Settings settings) {
-  // A block that repeats an earlier one may follow a delete, so it must not be dropped as a copy.
-  settings.insert(settings.end(), {{"async_insert", "0"},
-                                   {"insert_deduplicate", "0"},
-                                   {"timeout_overflow_mode", "throw"},
-                                   {"deduplicate_insert", "disable"},
-                                   {"input_format_skip_unknown_fields", "0"},
-                                   {"input_format_null_as_default", "0"},
-                                   {"max_partitions_per_insert_block", "0"}});
+  add_insert_settings(settings);
   // One part is one thread's work, and handing its blocks between threads adds a tenth to that.
   settings.emplace_back("max_threads", "1");
   const std::unique_ptr<Body> compressed = compress_ ? compress(body) : nullptr;
-  post(parameters(settings) + "wait_end_of_query=1", compress_ ? *compressed : body, {}, compress_);
+  post(parameters(settings) + "wait_end_of_query=1", compress_ ? *compressed : body, {},
+       {.compressed = compress_});
 }
 
-void Server::post(const std::string& parameters, Body& body, const Sink& sink, bool compressed) {
+void Server::insert_select(std::string_view statement, Settings settings) {
+  add_insert_settings(settings);
+  // Otherwise each shard would keep the rows that it selects, wherever their keys belong.
+  settings.emplace_back("parallel_distributed_insert_select", "0");
+  stream(statement, {}, std::move(settings));
+}
+
+void Server::post(const std::string& parameters, Body& body, const Sink& sink, Sent sent) {
   constexpr std::size_t kKeptBytes = std::size_t{32} << 10;
   HttpRequest request{.method = "POST",
                       .url = address_ + url_.path + "?" + parameters,
@@ -184,7 +195,7 @@ void Server::post(const std::string& parameters, Body& body, const Sink& sink, b
                       .direct = url_.server.is_loopback(),
                       .user = url_.user,
                       .password = url_.password};
-  if (compressed) request.headers.emplace_back("Content-Encoding: zstd");
+  if (sent.compressed) request.headers.emplace_back("Content-Encoding: zstd");
   // Where an error's text would be: the start of a refusal, or the end of an accepted answer.
   std::string kept;
   const HttpReply reply =
@@ -203,7 +214,9 @@ void Server::post(const std::string& parameters, Body& body, const Sink& sink, b
   // A 200 that broke off may have done so before the headers that mark it as ClickHouse's.
   const bool refused =
       reply.status != 0 && !is_accepted(reply) && (reply.complete() || reply.status != 200);
-  if (failed_late || refused) throw classify({reply.status, exception_code(reply), kept}, address_);
+  if (failed_late || refused) {
+    throw classify({reply.status, exception_code(reply), kept, sent.ddl}, address_);
+  }
   if (!reply.complete()) fail_transport(reply, address_);
 }
 
@@ -223,7 +236,7 @@ std::string Server::parameters(const Settings& settings) {
 std::string Server::ask(std::string_view query, const std::string& parameters) {
   TextBody body(query);
   std::string answer;
-  post(parameters, body, [&](std::string_view piece) { answer += piece; });
+  post(parameters, body, [&](std::string_view piece) { answer += piece; }, {});
   return answer;
 }
 

@@ -20,6 +20,8 @@ using Settings = std::vector<std::pair<std::string_view, std::string>>;
 // Takes an answer piece by piece.
 using Sink = std::function<void(std::string_view)>;
 
+// For max_query_size, in a statement that grows with the number of tables or members.
+constexpr const char* kLongestStatement = "67108864";
 constexpr std::string_view kTimeSetting = "enable_time_time64_type";
 
 // Runs statements on one server. Settings that the server is too old to know are left out. No
@@ -52,10 +54,18 @@ class Server {
   void execute(std::string_view statement, Settings settings = {});
   // `body` starts with its statement. On return the rows are in the table, not in some queue.
   void insert(Body& body, Settings settings);
+  // Likewise for INSERT ... SELECT, which is given as long as it makes progress.
+  void insert_select(std::string_view statement, Settings settings = {});
 
  private:
+  // What a request's body is.
+  struct Sent {
+    bool compressed = false;
+    std::string_view ddl;
+  };
+
   // Returns only if ClickHouse itself reported success. `sink` may be empty.
-  void post(const std::string& parameters, Body& body, const Sink& sink, bool compressed = false);
+  void post(const std::string& parameters, Body& body, const Sink& sink, Sent sent);
   [[nodiscard]] std::string parameters(const Settings& settings);
   [[nodiscard]] std::string ask(std::string_view query, const std::string& parameters);
   [[nodiscard]] std::vector<Row> fetch(std::string_view query, const std::string& parameters);

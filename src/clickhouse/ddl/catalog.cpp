@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "clickhouse/client/errors.h"
 #include "clickhouse/client/sql.h"
@@ -10,21 +12,38 @@
 namespace walferry::clickhouse {
 namespace {
 
-Objects read_objects(Server& server, const std::string& from_where) {
-  Objects objects;
-  for (const Row& row : server.select(
-           "SELECT database, name, comment, engine_full, sorting_key, partition_key, "
-           "arrayStringConcat(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, "
-           "dependencies_table), ', ') FROM " +
-           from_where)) {
-    objects.all.push_back({.name = {row.at(0), row.at(1)},
-                           .marker = parse_marker(row.at(2)),
-                           .engine = row.at(3),
-                           .sorting_key = row.at(4),
-                           .partition_key = row.at(5),
-                           .dependents = row.at(6)});
+// Each row has a database, a table, a column, a comment, a type and a fill. A database's own row
+// has no table. A table's has no column, and has its dependents in the place of the type.
+std::string catalog_query(std::span<const Search> searches, const Reach& reach) {
+  std::set<std::string> databases;
+  std::vector<std::string> names;
+  std::string_view prefix = searches.front().prefix;
+  for (const Search& search : searches) {
+    databases.insert(literal(search.names.front().space));
+    for (const TableName& name : search.names) names.push_back(literal(name.table));
+    while (!search.prefix.starts_with(prefix)) prefix.remove_suffix(1);
   }
-  return objects;
+  const std::string spaces = join({databases.begin(), databases.end()});
+  const auto wanted = [&](std::string_view table) {
+    return fmt::format(
+        "database IN ({}) AND ({} IN ({}){})", spaces, table, join(names),
+        prefix.empty() ? "" : fmt::format(" OR startsWith({}, {})", table, literal(prefix)));
+  };
+  std::string rows = fmt::format(
+      "SELECT database, name, '' AS part, comment, arrayStringConcat(arrayMap((d, t) -> "
+      "concat(d, '.', t), dependencies_database, dependencies_table), ', ') AS detail, '' AS fill, "
+      "0 AS place FROM {} WHERE {}",
+      reach.tables, wanted("name"));
+  if (reach.columns) {
+    rows += fmt::format(
+        " UNION ALL SELECT database, table, name, comment, type, if(default_kind = '', '', "
+        "concat(default_kind, ' ', default_expression)), position FROM system.columns WHERE {} "
+        "UNION ALL SELECT name, '', '', '', '', '', 0 FROM system.databases WHERE name IN ({})",
+        wanted("table"), spaces);
+  }
+  return fmt::format(
+      "SELECT database, name, part, comment, detail, fill FROM ({}) ORDER BY place{}", rows,
+      reach.skip_unavailable ? " SETTINGS skip_unavailable_shards = 1" : "");
 }
 
 // As in the system tables, what the user may not see is not there.
@@ -44,22 +63,51 @@ const Object* Objects::find(const TableName& name) const {
   return found == all.end() ? nullptr : &*found;
 }
 
-Objects look_up(Server& server, const std::vector<TableName>& names, std::string_view prefix) {
-  std::vector<std::string> tests;
-  tests.reserve(names.size() + 1);
-  for (const TableName& name : names) tests.push_back("name = " + literal(name.table));
-  if (!prefix.empty()) tests.push_back("startsWith(name, " + literal(prefix) + ")");
-  return read_objects(server, fmt::format("system.tables WHERE database = {} AND ({})",
-                                          literal(names.front().space), join(tests, " OR ")));
+std::vector<Objects> look_up_each(Server& server, std::span<const Search> searches,
+                                  const Reach& reach) {
+  // Several servers can each have an object of one name.
+  std::multimap<TableName, Object> found;
+  for (const Row& row :
+       server.select(catalog_query(searches, reach), {{"max_query_size", kLongestStatement}})) {
+    const TableName name{row.at(0), row.at(1)};
+    if (row.at(2).empty()) {
+      found.emplace(name, Object{name, parse_marker(row.at(3)), row.at(4)});
+    } else if (const auto table = found.find(name); table != found.end()) {
+      table->second.columns.push_back({row.at(2), row.at(4), row.at(5), row.at(3)});
+    }
+  }
+  std::vector<Objects> results;
+  results.reserve(searches.size());
+  for (const auto& [names, prefix] : searches) {
+    const std::string& space = names.front().space;
+    Objects& objects = results.emplace_back(Objects{.database_seen = found.contains({space, ""})});
+    const auto take_while = [&](const TableName& first, const auto& belongs) {
+      for (auto at = found.lower_bound(first); at != found.end() && belongs(at->first); ++at) {
+        objects.all.push_back(at->second);
+      }
+    };
+    for (const TableName& name : std::set(names.begin(), names.end())) {
+      take_while(name, [&](const TableName& other) { return other == name; });
+    }
+    if (prefix.empty()) continue;
+    take_while({space, prefix}, [&, &start = prefix](const TableName& other) {
+      return other.space == space && other.table.starts_with(start);
+    });
+  }
+  return results;
 }
 
-Objects look_up_in(Server& server, std::string_view tables, const TableName& name,
-                   std::string_view prefix, bool skip_unavailable) {
-  return read_objects(server,
-                      fmt::format("{} WHERE database = {} AND (name = {} OR startsWith(name, {})) "
-                                  "SETTINGS skip_unavailable_shards = {:d}",
-                                  tables, literal(name.space), literal(name.table), literal(prefix),
-                                  skip_unavailable));
+Objects look_up(Server& server, const std::vector<TableName>& names, std::string_view prefix) {
+  const Search search{names, std::string(prefix)};
+  return look_up_each(server, {&search, 1}, {}).front();
+}
+
+Row read_properties(Server& server, const TableName& table, std::string_view expressions) {
+  const std::vector<Row> rows =
+      server.select(fmt::format("SELECT {} FROM system.tables WHERE database = {} AND name = {}",
+                                expressions, literal(table.space), literal(table.table)));
+  if (rows.empty()) fail(Fault::kTransient, "{}: it has just gone from ClickHouse", table.text());
+  return rows.front();
 }
 
 StoredColumns read_columns(Server& server, const TableName& table) {

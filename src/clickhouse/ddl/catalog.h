@@ -1,13 +1,13 @@
 #pragma once
 
-#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "clickhouse/client/server.h"
 #include "clickhouse/ddl/design.h"
 #include "clickhouse/ddl/records.h"
-#include "clickhouse/client/server.h"
 
 // Reads what a server has. Changes nothing.
 namespace walferry::clickhouse {
@@ -16,27 +16,40 @@ namespace walferry::clickhouse {
 struct Object {
   TableName name;
   Marker marker;
-  std::string engine;  // With its arguments and clauses.
-  std::string sorting_key;
-  std::string partition_key;
   std::string dependents;  // The materialized views that it feeds, for messages.
+  StoredColumns columns;   // If they were asked for.
 };
 
 struct Objects {
   std::vector<Object> all;
+  bool database_seen = false;  // Only where the columns were asked for.
 
   [[nodiscard]] const Object* find(const TableName& name) const;
 };
 
 // The objects of one database that have one of `names`, or whose names start with `prefix`.
+struct Search {
+  std::vector<TableName> names;
+  std::string prefix;
+};
+
+struct Reach {
+  bool columns = false;
+  // In its place, an expression can read system.tables on other servers.
+  std::string tables = "system.tables";
+  // A server that is down then adds nothing.
+  bool skip_unavailable = false;
+};
+
+// The result of each search, from one statement.
+[[nodiscard]] std::vector<Objects> look_up_each(Server& server, std::span<const Search> searches,
+                                                const Reach& reach);
 [[nodiscard]] Objects look_up(Server& server, const std::vector<TableName>& names,
                               std::string_view prefix = {});
 
-// The same from `tables`, an expression that reads system.tables on other servers. With
-// `skip_unavailable`, one that is down adds nothing.
-[[nodiscard]] Objects look_up_in(Server& server, std::string_view tables, const TableName& name,
-                                 std::string_view prefix, bool skip_unavailable);
-
+// The values of `expressions` for the table's row in system.tables.
+[[nodiscard]] Row read_properties(Server& server, const TableName& table,
+                                  std::string_view expressions);
 [[nodiscard]] StoredColumns read_columns(Server& server, const TableName& table);
 [[nodiscard]] bool has_database(Server& server, const std::string& database);
 [[nodiscard]] bool has_table(Server& server, const TableName& table);

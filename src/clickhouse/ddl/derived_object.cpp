@@ -18,8 +18,9 @@ DerivedObject make_view(const Cluster& cluster, const Exposure& exposure) {
   for (const std::string& name : exposure.shown) {
     const StoredColumn* column = find_column(exposure.columns, name);
     if (column == nullptr) {
-      fail(Fault::kRejected, "{}: the column \"{}\" is gone from ClickHouse; resync the table",
-           exposure.name.text(), name);
+      throw Error(Fault::kRejected, fmt::format("{}: the column \"{}\" is gone from ClickHouse",
+                                                exposure.name.text(), name))
+          .as_final();
     }
     if (name != kChildColumnName) columns.push_back(identifier(name) + " " + column->type);
   }

@@ -150,6 +150,12 @@ Design design_table(const TableSpec& spec, const Features& features, const Store
   return design;
 }
 
+std::vector<std::string> column_names(const TableSpec& spec) {
+  std::vector<std::string> names(spec.columns.size());
+  std::ranges::transform(spec.columns, names.begin(), &Column::name);
+  return names;
+}
+
 std::vector<std::string> key_names(const TableSpec& spec) {
   return names_at(spec, spec.key);
 }

@@ -13,6 +13,7 @@ namespace walferry::clickhouse {
 
 // A column's comment starts with this if walferry made it; the others are the user's.
 constexpr std::string_view kOurColumn = "walferry";
+constexpr std::string_view kOldName = "walferry old name";
 
 struct StoredColumn {
   std::string name;
@@ -22,6 +23,8 @@ struct StoredColumn {
 
   // For CREATE TABLE and ADD COLUMN.
   [[nodiscard]] std::string definition() const;
+  // Whether it only stands for a column that had this name, until the view has the new one.
+  [[nodiscard]] bool is_old_name() const { return comment == kOldName; }
 };
 using StoredColumns = std::vector<StoredColumn>;
 
@@ -35,6 +38,8 @@ struct Design {
   bool nullable_order = false;
   // Tables with the same layout agree on which rows replace which.
   std::string layout;
+  // As in "index_granularity = 1024". They take the place of walferry's own.
+  std::vector<std::string> settings;
 };
 
 // Throws kConfig for a type override or a column name that cannot work. Default types depend on
@@ -46,6 +51,7 @@ struct Design {
 [[nodiscard]] std::optional<StoredType> type_like(const StoredType& stored, const TableSpec& spec,
                                                   std::size_t position);
 
+[[nodiscard]] std::vector<std::string> column_names(const TableSpec& spec);
 [[nodiscard]] std::vector<std::string> key_names(const TableSpec& spec);
 // The columns of ORDER BY.
 [[nodiscard]] std::vector<std::string> order_names(const TableSpec& spec);

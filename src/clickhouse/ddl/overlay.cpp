@@ -1,12 +1,13 @@
 #include "clickhouse/ddl/overlay.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "clickhouse/client/errors.h"
-#include "clickhouse/names.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/storage.h"
+#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -134,7 +135,8 @@ void drain_overlay(const Node& node, const TableSpec& spec) {
   const TableName overlay = overlay_name(spec.name);
   Server& server = *node.server;
   if (look_up(server, {spec.name, overlay}).all.size() < 2 || !has_rows(server, overlay)) return;
-  const StoredColumns stored = read_columns(server, spec.name);
+  StoredColumns stored = read_columns(server, spec.name);
+  std::erase_if(stored, std::mem_fn(&StoredColumn::is_old_name));
   // An earlier try has changed the table, and so has drained the overlay before.
   const auto gone = [&](const Column& column) { return !find_column(stored, column.name); };
   if (std::ranges::any_of(spec.columns, gone)) return;
@@ -142,11 +144,8 @@ void drain_overlay(const Node& node, const TableSpec& spec) {
   for (const StoredColumn& column : read_columns(server, overlay)) {
     if (find_column(stored, column.name) != nullptr) names.push_back(column.name);
   }
-  const std::string statement =
-      fmt::format("INSERT INTO {0} ({1}) SELECT {1} FROM {2}", identifier(spec.name),
-                  identifiers(names), identifier(overlay));
-  TextBody body(statement);
-  server.insert(body, {});
+  server.insert_select(fmt::format("INSERT INTO {0} ({1}) SELECT {1} FROM {2}",
+                                   identifier(spec.name), identifiers(names), identifier(overlay)));
   delete_from_overlay(server, spec.name, "1");
 }
 

@@ -1,71 +1,156 @@
 #include "clickhouse/ddl/own_tables.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/log.h"
+#include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/additions.h"
 #include "clickhouse/ddl/column_changes.h"
 #include "clickhouse/ddl/overlay.h"
-#include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
 
 namespace walferry::clickhouse::own_tables {
 namespace {
 
-std::vector<DerivedObject> derived_from(const Cluster& cluster, const TableSpec& spec, const std::string& id,
-                               StoredColumns columns, Version floor) {
-  Exposure exposure{.name = spec.name,
-                    .id = id,
-                    .columns = std::move(columns),
-                    .floor = floor == Version{} ? "" : literal(floor),
-                    .key = key_names(spec),
-                    .fresh = spec.fresh};
-  for (const Column& column : spec.columns) exposure.shown.push_back(column.name);
-  return make_derived(cluster, exposure);
+std::string floor_expression(Version floor) {
+  return floor == Version{} ? "" : literal(floor);
 }
 
-// `objects` is a survey; it is kept up to date.
-void install_derived(const Cluster& cluster, const Node& node, const TableName& table,
-                     const std::vector<DerivedObject>& derived_objects, Objects& objects) {
+std::vector<DerivedObject> derived_from(const Cluster& cluster, const TableSpec& spec,
+                                        const std::string& id, const StoredColumns& columns,
+                                        const std::string& floor) {
+  return make_derived(
+      cluster, {spec.name, id, columns, column_names(spec), floor, key_names(spec), spec.fresh});
+}
+
+// `objects` is a survey that shows `table`. Returns the one that showed nothing left to do.
+Objects install_derived(const Cluster& cluster, const Node& node, const TableSpec& spec,
+                        const Object& table, const std::string& floor, Objects objects) {
   constexpr int kRounds = 5;
-  for (int round = 1; install(node, derived_objects, objects, Spares(table)); ++round) {
-    if (round == kRounds) fail(Fault::kTransient, "{}: its view keeps changing", table.text());
-    objects = survey(cluster, node, table);
+  const auto derived_objects = derived_from(cluster, spec, table.marker.id, table.columns, floor);
+  for (int round = 1; install(node, derived_objects, objects, Spares(spec.name)); ++round) {
+    if (round == kRounds) fail(Fault::kTransient, "{}: its view keeps changing", spec.name.text());
+    objects = survey(cluster, node, spec.name);
   }
+  return objects;
+}
+
+// The table that readers see, if it is one of walferry's.
+const Object* visible_table(const Cluster& cluster, const TableSpec& spec, const Objects& objects) {
+  const Object* table = objects.find(cluster.storage(spec.name));
+  return table != nullptr && table->marker.role == Role::kTable ? table : nullptr;
+}
+
+// Under any other name a table is in the middle of a swap, and may not be given rows.
+bool is_settled(const Cluster& cluster, const TableSpec& spec, const Object& table) {
+  return table.name == cluster.storage(spec.name) ||
+         table.name == staging_name(spec.name, table.marker.id);
+}
+
+std::optional<ColumnChanges> changes_to(const Cluster& cluster, const Object& table,
+                                        const TableSpec& from, const TableSpec& to) {
+  // Before markers had `years`, a reload in place left the columns' comments as they were.
+  return plan_column_changes(from, to, table.columns, features_for(cluster, table.marker),
+                             !table.marker.years.empty());
+}
+
+bool views_are_right(const Cluster& cluster, const TableRef& ref, const Object& table,
+                     const Objects& objects) {
+  const auto derived =
+      derived_from(cluster, ref.spec, ref.id, table.columns, floor_expression(ref.floor));
+  // Anything beside these and the table is left over, or waits for a swap.
+  return objects.all.size() == derived.size() + 1 &&
+         std::ranges::all_of(
+             derived, [&](const DerivedObject& one) { return one.is(objects.find(one.name)); });
+}
+
+// The target is null unless every node has the table, laid out for the cluster's present shards.
+// `surveys` has one for each node.
+Opened open_table(Cluster& cluster, const TableRef& ref, const std::vector<Objects>& surveys,
+                  const Objects& behind) {
+  const Object* table = nullptr;
+  std::set<TableName> names;
+  bool intact = true;
+  for (const Objects& objects : surveys) {
+    // Under a name that no survey takes in, it is the user's now, as a backup may be.
+    table = find_table(objects, ref.id);
+    if (table == nullptr || table->marker.shards != cluster.shards()) return {};
+    names.insert(table->name);
+    const auto changes = changes_to(cluster, *table, ref.spec, ref.spec);
+    intact = intact && changes && changes->empty() &&
+             (table->name != cluster.storage(ref.spec.name) ||
+              views_are_right(cluster, ref, *table, objects));
+  }
+  for (const Object& other : behind.all) {
+    if (holds(&other, ref.id)) names.insert(other.name);
+  }
+  // No server has it under another name, and yet one has another table under this name.
+  if (table == nullptr || (names.size() == 1 && !agree(behind, *table))) return {};
+  // An insert has one name for all shards, and must not use one that may pass to the old table.
+  const bool steady = names.size() == 1 && is_settled(cluster, ref.spec, *table);
+  return {.target = make_target(cluster, ref.spec, table->marker, table->name, table->columns),
+          .half_exposed = !steady,
+          .intact = intact && steady};
 }
 
 // What `create` has to do.
 class Creation {
  public:
-  Creation(Cluster& cluster, const TableSpec& spec)
+  Creation(Cluster& cluster, const TableSpec& spec, bool may_widen)
       : cluster_(&cluster),
         spec_(&spec),
         features_(cluster.features()),
         design_(design_table(spec, features_)),
-        storage_(cluster.storage(spec.name)) {
+        storage_(cluster.storage(spec.name)),
+        may_widen_(may_widen) {
     for (const Node& node : cluster.nodes()) {
       check_names_free(cluster, *node.server, spec, design_,
                        surveys_.emplace_back(survey(cluster, node, spec.name)));
     }
-    for (std::size_t node = 0; node < surveys_.size() && !staged_; ++node) {
-      if (const Object* table = table_in(surveys_[node])) {
-        keep_types(*table, *cluster.nodes()[node].server);
-        staged_ = true;
-      }
-    }
+    std::size_t node = 0;
+    while (node < surveys_.size() && table_on(node) == nullptr) ++node;
+    staged_ = node < surveys_.size();
+    if (staged_) keep_types(*table_on(node));
     marker_ = make_marker(cluster, spec, design_, random_id());
     if (staged_ && reusable()) {
       staged_ = false;
-      marker_ = table_in(surveys_.front())->marker;
+      marker_ = table_on(0)->marker;
     }
+    if (staged_) design_.settings = read_settings(*cluster.nodes()[node].server, storage_);
     features_.wide_timestamps = features_for(cluster, marker_).wide_timestamps;
   }
 
-  [[nodiscard]] const Features& features() const { return features_; }
-  [[nodiscard]] const Design& design() const { return design_; }
-  [[nodiscard]] const std::string& id() const { return marker_.id; }
-  [[nodiscard]] TableName table() const {
-    return staged_ ? staging_name(spec_->name, id()) : storage_;
+  [[nodiscard]] TablePlan plan() const {
+    return {statements(0, {}), describe_risks(*spec_, design_, features_)};
+  }
+
+  [[nodiscard]] Created carry_out(Version floor) const {
+    const std::vector<Node>& nodes = cluster_->nodes();
+    for (std::size_t at = 0; at < nodes.size(); ++at) {
+      for (const Object& object : surveys_[at].all) {
+        if (object.name.table.starts_with(staging_prefix(spec_->name)))
+          drop(nodes[at], object.name);
+      }
+      run(nodes[at], statements(at, floor));
+    }
+    std::vector<Objects> after;
+    after.reserve(nodes.size());
+    for (const Node& node : nodes)
+      finish(node, after.emplace_back(survey(*cluster_, node, spec_->name)));
+    // IF NOT EXISTS also passes when another got there first.
+    const Objects behind = look_behind_each(*cluster_, {&spec_->name, 1}, true).front();
+    const TargetPtr target = open_table(*cluster_, {*spec_, marker_.id}, after, behind).target;
+    if (!target) {
+      fail(Fault::kTransient, "{}: another table took the name as it was made", spec_->name.text());
+    }
+    return {target, starts_from_nothing(), staged_};
+  }
+
+ private:
+  [[nodiscard]] const Object* table_on(std::size_t node) const {
+    return visible_table(*cluster_, *spec_, surveys_[node]);
   }
 
   // The servers behind ON CLUSTER are not looked at.
@@ -73,85 +158,101 @@ class Creation {
     return !cluster_->sharded() && surveys_.front().all.empty();
   }
 
-  [[nodiscard]] std::vector<TableName> leftovers(std::size_t node) const {
-    std::vector<TableName> names;
-    for (const Object& object : surveys_[node].all) {
-      if (object.name.table.starts_with(staging_prefix(spec_->name))) names.push_back(object.name);
-    }
-    return names;
-  }
-
   // `floor` is for the view of a table that starts from nothing.
   [[nodiscard]] std::vector<std::string> statements(std::size_t at, Version floor) const {
     const Node& node = cluster_->nodes()[at];
     const Objects& objects = surveys_[at];
-    if (staged_) return claim_statements(*cluster_, node, table(), nullptr, design_, marker_);
-    const bool reused = table_in(objects) != nullptr;
+    const auto claim = [&](const TableName& name, const Object* adopted) {
+      return claim_statements(*cluster_, node, name, adopted, design_, marker_,
+                              objects.database_seen && node.on_cluster.empty());
+    };
+    if (staged_) return claim(staging_name(spec_->name, marker_.id), nullptr);
+    const Object* reused = table_on(at);
     std::vector<std::string> statements;
     // The servers behind ON CLUSTER were not looked at, and one of them may have lost the table.
-    if (!reused || !node.on_cluster.empty()) {
-      const Object* adopted = reused ? nullptr : objects.find(storage_);
-      statements = claim_statements(*cluster_, node, storage_, adopted, design_, marker_);
+    if (reused == nullptr || !node.on_cluster.empty()) {
+      statements = claim(storage_, reused != nullptr ? nullptr : objects.find(storage_));
     }
-    const StoredColumns columns = reused ? read_columns(*node.server, storage_) : design_.columns;
-    if (const auto commands = renumbering(columns); !commands.empty()) {
+    StoredColumns columns = reused != nullptr ? reused->columns : design_.columns;
+    if (const auto commands = refit(columns); !commands.empty()) {
       statements.push_back(alter_statement(node, storage_, commands));
     }
     if (!starts_from_nothing()) floor = {};
-    for (const DerivedObject& derived : derived_from(*cluster_, *spec_, id(), columns, floor)) {
+    for (const DerivedObject& derived :
+         derived_from(*cluster_, *spec_, marker_.id, columns, floor_expression(floor))) {
       const Object* present = objects.find(derived.name);
       // A view that is there has a floor, which must stay until `expose`.
-      if (reused && present != nullptr) continue;
+      if (reused != nullptr && present != nullptr) continue;
       std::ranges::move(derived.statements(node, present, Spares(spec_->name)),
                         std::back_inserter(statements));
     }
     return statements;
   }
 
- private:
-  [[nodiscard]] const Object* table_in(const Objects& objects) const {
-    const Object* table = objects.find(storage_);
-    return table != nullptr && table->marker.role == Role::kTable ? table : nullptr;
+  // What is left once every node has the table.
+  void finish(const Node& node, const Objects& objects) const {
+    const Object* table = find_table(objects, marker_.id);
+    const Object* visible = visible_table(*cluster_, *spec_, objects);
+    if (table == nullptr || visible == nullptr) return;
+    if (table != visible) return carry_additions(node, *visible, *table, false);
+    // A view converts values to the types that it lists, and would cut those of a widened column.
+    const Object* view = objects.find(current_view(spec_->name));
+    const auto is_narrow = [&](const StoredColumn& shown) {
+      const StoredColumn* stored = find_column(table->columns, shown.name);
+      return stored != nullptr && !holds_all_of(shown.type, stored->type);
+    };
+    if (view == nullptr || std::ranges::none_of(view->columns, is_narrow)) return;
+    const Row floor =
+        read_properties(*node.server, view->name,
+                        "extract(as_select, " + literal(R"(>= (toUInt128\('\d+'\)))") + ")");
+    install_derived(*cluster_, node, *spec_, *table, floor.at(0), objects);
   }
 
   // Also for a fresh table that is to replace this one.
-  void keep_types(const Object& table, Server& server) {
+  void keep_types(const Object& table) {
     features_ = features_for(*cluster_, table.marker);
     // There a time is a String only by an override that has gone, or from when it was text.
     const bool times_are_native = features_.time_type && !table.marker.time_type.empty();
-    design_ = design_table(*spec_, features_,
-                           times_are_native ? StoredColumns{} : read_columns(server, storage_));
+    design_ = design_table(*spec_, features_, times_are_native ? StoredColumns{} : table.columns);
   }
 
-  // A reload in place may fill a column from another source column than the one it was made for.
-  [[nodiscard]] std::vector<std::string> renumbering(const StoredColumns& actual) const {
+  // The commands that ready `columns` for a reload in place, which get the types that result.
+  [[nodiscard]] std::vector<std::string> refit(StoredColumns& columns) const {
     std::vector<std::string> commands;
-    for (const Column& column : spec_->columns) {
-      const StoredColumn& wanted = *find_column(design_.columns, column.name);
-      const StoredColumn* present = find_column(actual, column.name);
-      if (present == nullptr || !misnumbered(*present, wanted, actual)) continue;
-      commands.push_back(
-          fmt::format("COMMENT COLUMN {} {}", identifier(column.name), literal(wanted.comment)));
+    for (StoredColumn& present : columns) {
+      const auto column = std::ranges::find(spec_->columns, present.name, &Column::name);
+      if (column == spec_->columns.end()) continue;
+      const StoredColumn& wanted = *find_column(design_.columns, present.name);
+      const auto widening = may_widen_ ? widen_column(present, wanted, *column) : std::nullopt;
+      // The load may fill it from another source column than the one that it was made for.
+      if (misnumbered(present, wanted, columns)) {
+        commands.push_back(fmt::format(
+            "{} COMMENT {}", widening.value_or("MODIFY COLUMN " + identifier(present.name)),
+            literal(wanted.comment)));
+      } else if (widening) {
+        commands.push_back(*widening);
+      }
     }
     return commands;
   }
 
   [[nodiscard]] bool reusable() const {
-    const Object* first = table_in(surveys_.front());
-    const Objects others = look_behind(*cluster_, cluster_->nodes().front(), spec_->name);
+    const Object* first = table_on(0);
+    const Objects others = look_behind(*cluster_, spec_->name);
     for (const Object& other : others.all) {
       // A swap would drop it.
       if (other.name == storage_ && other.marker.owner != spec_->owner) refuse_taken(other);
     }
-    if (first == nullptr || !agree(others, *first)) return false;
+    if (first == nullptr || !agree(others, *first) || first->marker.layout != marker_.layout ||
+        first->marker.shards != marker_.shards) {
+      return false;
+    }
     for (std::size_t node = 0; node < surveys_.size(); ++node) {
-      const Object* table = table_in(surveys_[node]);
-      if (table == nullptr || table->marker != first->marker ||
-          table->marker.layout != marker_.layout || table->marker.shards != marker_.shards ||
-          !describe_misfit(read_columns(*cluster_->nodes()[node].server, storage_), design_)
-               .empty()) {
-        return false;
-      }
+      const Object* table = table_on(node);
+      if (table == nullptr || table->marker != first->marker) return false;
+      StoredColumns columns = table->columns;
+      static_cast<void>(refit(columns));
+      if (!describe_misfit(columns, design_).empty()) return false;
     }
     return true;
   }
@@ -161,131 +262,194 @@ class Creation {
   Features features_;
   Design design_;
   TableName storage_;
+  bool may_widen_;
   Marker marker_;
   std::vector<Objects> surveys_;
   bool staged_ = false;
 };
 
-TargetPtr expose_on(const Cluster& cluster, const Node& node, const TableSpec& spec,
+TargetPtr expose_on(Cluster& cluster, const Node& node, const TableSpec& spec,
                     const std::string& id, Version floor) {
-  const TableName storage = cluster.storage(spec.name);
   const auto is_staged = [prefix = staging_name(spec.name, id).table](const Object& object) {
     return object.name.table.starts_with(prefix);
   };
   const auto derived_objects = [&](const StoredColumns& columns) {
-    return derived_from(cluster, spec, id, columns, floor);
+    return derived_from(cluster, spec, id, columns, floor_expression(floor));
   };
   Objects objects = survey(cluster, node, spec.name);
-  if (find_table(objects, id) == nullptr) {
-    fail(Fault::kRejected, "{}: the table is gone from ClickHouse at {}; resync it", storage.text(),
-         node.server->address());
+  const Object* fresh = find_table(objects, id);
+  if (fresh == nullptr) {
+    throw Error(Fault::kRejected, fmt::format("{}: the table is gone from ClickHouse at {}",
+                                              spec.name.text(), node.server->address()))
+        .as_final();
   }
   // The old table stays until every server has swapped, so a later try knows to look at them all.
   const bool swaps = std::ranges::any_of(objects.all, is_staged);
   if (swaps) {
+    const Object* visible = visible_table(cluster, spec, objects);
+    if (visible != nullptr && visible != fresh) carry_additions(node, *visible, *fresh, true);
     swap_in(cluster, node, spec, id, objects, derived_objects);
     objects = survey_after_swap(cluster, node, spec.name, id);
   }
-  const Marker marker = find_table(objects, id)->marker;
-  const StoredColumns columns = read_columns(*node.server, storage);
-  install_derived(cluster, node, spec.name, derived_objects(columns), objects);
+  const Object table = *find_table(objects, id);
+  if (!table.dependents.empty()) {
+    const auto old = std::ranges::find_if(objects.all, [&](const Object& object) {
+      return is_staged(object) && object.marker.role == Role::kTable;
+    });
+    const DerivedObject view = derived_objects(table.columns).back();
+    // The old table goes, or the view gets its floor, only after this. So a later try repeats it.
+    if (old != objects.all.end() || !view.is(objects.find(view.name))) {
+      feed_materialized_views(cluster, node, spec, table, old != objects.all.end() ? *old : table,
+                              floor);
+    }
+  }
+  objects = install_derived(cluster, node, spec, table, floor_expression(floor), objects);
   for (const Object& object : objects.all) {
     if (is_staged(object)) drop(node, object.name);
   }
   if (swaps) static_cast<void>(survey_after_swap(cluster, node, spec.name, id));
-  return make_target(cluster, spec, marker, storage, columns);
+  return make_target(cluster, spec, table.marker, table.name, table.columns);
 }
 
-// Table `id` under its old or its new name; none if it is elsewhere, or the new one is not free.
-std::optional<Object> find_alterable(const Cluster& cluster, const Node& node,
-                                     const TableName& from, const TableName& to,
-                                     const std::string& id) {
-  const Objects objects = look_up(*node.server, names_taken(cluster, to));
-  if (const Object* table = objects.find(cluster.storage(to)); holds(table, id)) return *table;
-  if (from == to || !objects.all.empty()) return std::nullopt;
-  const Objects before = look_up(*node.server, {cluster.storage(from)});
-  if (const Object* table = before.find(cluster.storage(from)); holds(table, id)) return *table;
-  return std::nullopt;
-}
+// What `alter` has to do. A view may ask any shard for a column. So every node gets the new columns
+// before any gets the new view, and that before any loses a column.
+class Migration {
+ public:
+  Migration(Cluster& cluster, const TableSpec& from, const TableRef& to)
+      : cluster_(&cluster), from_(&from), to_(&to) {}
 
-void alter_columns(const Node& node, const TableName& table,
-                   const std::vector<std::string>& commands) {
-  if (!commands.empty()) run(node, {alter_statement(node, table, commands)});
-}
-
-void move_table(const Node& node, const Object& table, const TableName& to) {
-  if (table.name == to) return;
-  run(node, database_statements(node, to.space));
-  run(node, {fmt::format("RENAME TABLE {} TO {}{}", identifier(table.name), identifier(to),
-                         node.on_cluster)});
-}
-
-void drop_old_derived(const Cluster& cluster, const Node& node, const TableName& name,
-                      const std::string& id) {
-  for (const Object& object : look_up(*node.server, names_taken(cluster, name)).all) {
-    if (object.marker.id == id && !object.marker.stamp.empty()) drop(node, object.name);
-  }
-}
-
-// Looks at what is left to do, and does it.
-TargetPtr try_alter(Cluster& cluster, const TableSpec& from, const TableSpec& to,
-                    const std::string& id, Version floor) {
-  const TableName storage = cluster.storage(to.name);
-  TargetPtr target;
-  for (const Node& node : cluster.nodes()) {
-    const auto table = find_alterable(cluster, node, from.name, to.name, id);
-    if (!table) return nullptr;
-    StoredColumns columns = read_columns(*node.server, table->name);
-    // Before markers had `years`, a reload in place left the columns' comments as they were.
-    const auto changes = plan_column_changes(
-        from, to, columns, features_for(cluster, table->marker), !table->marker.years.empty());
-    if (!changes) return nullptr;
-    if (!table->dependents.empty() &&
-        (table->name != storage || !changes->renames.empty() || !changes->drops.empty())) {
-      log::warn(
-          "{} feeds the materialized view {}, and a name in it is changing; if that view's query "
-          "uses the old name, inserts fail until it is changed",
-          table->name.text(), table->dependents);
+  [[nodiscard]] TargetPtr carry_out() {
+    for (const auto step : {&Migration::extend, &Migration::show, &Migration::trim}) {
+      for (const Node& node : cluster_->nodes()) {
+        if (!look(node)) return nullptr;
+        (this->*step)(node);
+      }
     }
-    if (from.fresh && from != to) drain_overlay(node, from);
-    // In this order the old view works until the renames, and the new one from then on.
-    alter_columns(node, table->name, changes->additions);
-    alter_columns(node, table->name, changes->renames);
-    move_table(node, *table, storage);
-    if (from != to || !changes->additions.empty()) columns = read_columns(*node.server, storage);
-    std::erase_if(columns, [&](const StoredColumn& column) {
-      return std::ranges::count(changes->drops, column.name) != 0;
-    });
-    Objects objects = survey(cluster, node, to.name);
-    install_derived(cluster, node, to.name, derived_from(cluster, to, id, columns, floor), objects);
-    for (const std::string& name : changes->drops) {
-      alter_columns(node, storage, {"DROP COLUMN " + identifier(name)});
-    }
-    if (from.name != to.name) drop_old_derived(cluster, node, from.name, id);
-    target = make_target(cluster, to, table->marker, storage, columns);
+    return make_target(*cluster_, to_->spec, table_.marker, table_.name, table_.columns);
   }
-  return target;
-}
+
+ private:
+  // Finds the table and what is left to do to it. False if that cannot be done in place.
+  [[nodiscard]] bool look(const Node& node) {
+    if (std::exchange(seen_on_, &node) == &node) return true;
+    const TableSpec& to = to_->spec;
+    objects_ = survey(*cluster_, node, to.name);
+    const Object* table = find_table(objects_, to_->id);
+    if (table != nullptr && !is_settled(*cluster_, to, *table)) return false;
+    Objects before;
+    if (table == nullptr && from_->name != to.name && objects_.all.empty()) {
+      before = survey(*cluster_, node, from_->name);
+      table = visible_table(*cluster_, *from_, before);
+    }
+    if (!holds(table, to_->id)) return false;
+    table_ = *table;
+    // Some node has swapped it in, and another has not.
+    if (staged_.value_or(is_staged()) != is_staged()) return false;
+    staged_ = is_staged();
+    const auto changes = changes_to(*cluster_, table_, *from_, to);
+    changes_ = changes.value_or(ColumnChanges{});
+    return changes.has_value();
+  }
+
+  [[nodiscard]] bool is_staged() const {
+    return table_.name == staging_name(to_->spec.name, to_->id);
+  }
+
+  void change(const Node& node, const std::vector<std::string>& commands) {
+    if (commands.empty()) return;
+    seen_on_ = nullptr;
+    run(node, {alter_statement(node, table_.name, commands)});
+  }
+
+  void extend(const Node& node) {
+    if (from_->fresh && *from_ != to_->spec && !is_staged()) drain_overlay(node, *from_);
+    change(node, changes_.additions);
+    change(node, changes_.renames);
+    const TableName storage = cluster_->storage(to_->spec.name);
+    if (is_staged() || table_.name == storage) return;
+    if (!table_.dependents.empty()) {
+      log::warn("{} is being renamed; change the query of the materialized view {}, which it feeds",
+                table_.name.text(), table_.dependents);
+    }
+    seen_on_ = nullptr;
+    run(node, database_statements(node, storage.space));
+    rename(node, table_.name, storage);
+  }
+
+  void show(const Node& node) {
+    if (is_staged()) return;
+    objects_ =
+        install_derived(*cluster_, node, to_->spec, table_, floor_expression(to_->floor), objects_);
+  }
+
+  void trim(const Node& node) {
+    for (const std::string& name : changes_.drops) {
+      try {
+        change(node, {"DROP COLUMN " + identifier(name)});
+      } catch (const Error& error) {
+        // An old name holds no values, and can stay for as long as something of the user's needs
+        // it.
+        if (!error.is_final() || !find_column(table_.columns, name)->is_old_name()) throw;
+        log::warn("{}: the old name \"{}\" stays as an alias until nothing uses it: {}",
+                  table_.name.text(), name, error.what());
+      }
+    }
+    // A Distributed table lists all the columns.
+    if (cluster_->sharded() && look(node)) show(node);
+    if (from_->name == to_->spec.name) return;
+    for (const Object& object : look_up(*node.server, names_taken(*cluster_, from_->name)).all) {
+      if (object.marker.id == to_->id && !object.marker.stamp.empty()) drop(node, object.name);
+    }
+  }
+
+  Cluster* cluster_;
+  const TableSpec* from_;
+  const TableRef* to_;
+  std::optional<bool> staged_;
+  // The node that the rest describe, if they still do.
+  const Node* seen_on_ = nullptr;
+  Objects objects_;
+  Object table_;
+  ColumnChanges changes_;
+};
 
 }  // namespace
 
 TablePlan plan(Cluster& cluster, const TableSpec& spec) {
-  const Creation creation(cluster, spec);
-  return {creation.statements(0, {}), describe_risks(spec, creation.design(), creation.features())};
+  return Creation(cluster, spec, true).plan();
 }
 
 Created create(Cluster& cluster, const TableSpec& spec, Version floor) {
-  const Creation creation(cluster, spec);
-  for (std::size_t node = 0; node < cluster.nodes().size(); ++node) {
-    for (const TableName& name : creation.leftovers(node)) drop(cluster.nodes()[node], name);
-    run(cluster.nodes()[node], creation.statements(node, floor));
+  try {
+    return Creation(cluster, spec, true).carry_out(floor);
+  } catch (const Error& error) {
+    // Something of the user's, such as a TTL, can keep a column from being widened.
+    if (!error.is_final()) throw;
   }
-  // IF NOT EXISTS also passes when another got there first.
-  const auto target = open_table(cluster, spec, creation.id()).target;
-  if (!target) {
-    fail(Fault::kTransient, "{}: another table took the name as it was made", spec.name.text());
+  return Creation(cluster, spec, false).carry_out(floor);
+}
+
+std::vector<Opened> open(Cluster& cluster, std::span<const TableRef> tables) {
+  std::vector<TableName> names(tables.size());
+  std::ranges::transform(tables, names.begin(),
+                         [](const TableRef& table) { return table.spec.name; });
+  std::vector<std::vector<Objects>> surveys(tables.size());
+  for (const Node& node : cluster.nodes()) {
+    std::vector<Objects> found = survey_each(cluster, node, names);
+    for (std::size_t at = 0; at < tables.size(); ++at) surveys[at].push_back(std::move(found[at]));
   }
-  return {target, creation.starts_from_nothing(), creation.table() != cluster.storage(spec.name)};
+  const std::vector<Objects> behind = look_behind_each(cluster, names, true);
+  // What concerns the whole cluster must not pass for one table's trouble below.
+  static_cast<void>(cluster.shards());
+  std::vector<Opened> opened(tables.size());
+  for (std::size_t at = 0; at < tables.size(); ++at) {
+    try {
+      opened[at] = open_table(cluster, tables[at], surveys[at], behind[at]);
+    } catch (const Error& error) {
+      opened[at].error = error;
+    }
+  }
+  return opened;
 }
 
 TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor) {
@@ -298,17 +462,16 @@ TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor) {
 
 // A statement of a killed process, or one that timed out, can take effect between the look and the
 // same statement from here. Only one can be under way, so a second look settles it.
-TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableSpec& to, const std::string& id,
-                Version floor) {
+TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableRef& to) {
   // Behind ON CLUSTER the refusal may be that of a server which no look reaches.
   if (cluster.nodes().front().on_cluster.empty()) {
     try {
-      if (TargetPtr target = try_alter(cluster, from, to, id, floor)) return target;
+      if (TargetPtr target = Migration(cluster, from, to).carry_out()) return target;
     } catch (const Error& error) {
       if (error.fault() != Fault::kRejected) throw;
     }
   }
-  return try_alter(cluster, from, to, id, floor);
+  return Migration(cluster, from, to).carry_out();
 }
 
 }  // namespace walferry::clickhouse::own_tables

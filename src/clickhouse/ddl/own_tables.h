@@ -1,6 +1,7 @@
 #pragma once
 
-#include <string>
+#include <span>
+#include <vector>
 
 #include "clickhouse/client/cluster.h"
 #include "clickhouse/encoding/target.h"
@@ -11,8 +12,8 @@ namespace walferry::clickhouse::own_tables {
 
 [[nodiscard]] TablePlan plan(Cluster& cluster, const TableSpec& spec);
 [[nodiscard]] Created create(Cluster& cluster, const TableSpec& spec, Version floor);
+[[nodiscard]] std::vector<Opened> open(Cluster& cluster, std::span<const TableRef> tables);
 [[nodiscard]] TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor);
-[[nodiscard]] TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableSpec& to,
-                              const std::string& id, Version floor);
+[[nodiscard]] TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableRef& to);
 
 }  // namespace walferry::clickhouse::own_tables

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <optional>
-#include <set>
 
 #include "base/error.h"
-#include "clickhouse/names.h"
-#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/client/sql.h"
-#include "clickhouse/ddl/swap.h"
+#include "clickhouse/ddl/overlay.h"
+#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -42,21 +39,24 @@ std::string squeeze(std::string text) {
   return text;
 }
 
-std::string describe_mismatch(Server& server, const Object& table, const Design& design) {
-  const std::string engine = table.engine.substr(0, table.engine.find(" ORDER BY"));
+// `properties` has its engine, order and partitioning.
+std::string describe_mismatch(const StoredColumns& columns, const Row& properties,
+                              const Design& design) {
+  const std::string engine = properties.at(0).substr(0, properties.at(0).find(" ORDER BY"));
+  const std::string& order = properties.at(1);
+  const std::string& partitioning = properties.at(2);
   const std::string arguments = fmt::format("{}, {})", kVersion, kIsDeleted);
-  const StoredColumns columns = read_columns(server, table.name);
   if (std::string misfit = describe_misfit(columns, design); !misfit.empty()) return misfit;
   if (engine.find("ReplacingMergeTree(") == std::string::npos ||
       engine.find(arguments) == std::string::npos) {
     return fmt::format("its engine is {}, not ReplacingMergeTree({}", engine, arguments);
   }
-  if (squeeze(table.sorting_key) != squeeze(join(design.order))) {
-    return fmt::format("it is ordered by ({}), not ({})", table.sorting_key, join(design.order));
+  if (squeeze(order) != squeeze(join(design.order))) {
+    return fmt::format("it is ordered by ({}), not ({})", order, join(design.order));
   }
-  if (squeeze(table.partition_key) != squeeze(design.partition_by)) {
-    return fmt::format(R"(it is partitioned by "{}", and partition_by is "{}")",
-                       table.partition_key, design.partition_by);
+  if (squeeze(partitioning) != squeeze(design.partition_by)) {
+    return fmt::format(R"(it is partitioned by "{}", and partition_by is "{}")", partitioning,
+                       design.partition_by);
   }
   for (const StoredColumn& column : columns) {
     if (column.fill.empty() && find_column(design.columns, column.name) == nullptr) {
@@ -67,17 +67,19 @@ std::string describe_mismatch(Server& server, const Object& table, const Design&
 }
 
 void check_adoptable(Server& server, const Object& table, const Design& design) {
+  const Row properties =
+      read_properties(server, table.name, "engine_full, sorting_key, partition_key, engine");
   // Reading from another engine could reach outside the server, or consume a queue.
-  if (!table.engine.substr(0, table.engine.find_first_of(" (")).ends_with("MergeTree")) {
-    refuse_taken(table);
-  }
+  if (!properties.at(3).ends_with("MergeTree")) refuse_taken(table);
   if (has_rows(server, table.name)) {
     fail(Fault::kConfig,
          "{}: this ClickHouse table holds rows and is not walferry's; drop or rename it, or choose "
          "another `name` or `database`",
          table.name.text());
   }
-  if (const std::string mismatch = describe_mismatch(server, table, design); !mismatch.empty()) {
+  const std::string mismatch =
+      describe_mismatch(read_columns(server, table.name), properties, design);
+  if (!mismatch.empty()) {
     fail(Fault::kConfig,
          "{}: an empty table of this name is in ClickHouse, but {}; drop it and walferry makes its "
          "own, or choose another `name` or `database`",
@@ -92,7 +94,7 @@ std::string codec_clause(const Design& design, const StoredColumn& column) {
       design.order, [](const std::string& name) { return name != kRecordSource; });
   if (leading == design.order.end() || *leading != column.name) return {};
   const bool whole_number = column.type == "Int32" || column.type == "Int64";
-  return whole_number ? " CODEC(Delta, Default)" : "";
+  return whole_number ? fmt::format(" {}", kKeyCodec) : "";
 }
 
 }  // namespace
@@ -153,6 +155,11 @@ std::string create_statement(Cluster& cluster, const Node& node, const TableName
   }
   std::vector<std::string> settings = cluster.table_settings();
   if (design.nullable_order) settings.emplace_back("allow_nullable_key = 1");
+  for (const std::string& setting : design.settings) {
+    const std::string start = setting.substr(0, setting.find('='));
+    std::erase_if(settings, [&](const std::string& ours) { return ours.starts_with(start); });
+    settings.push_back(setting);
+  }
 
   std::string text =
       fmt::format("CREATE TABLE IF NOT EXISTS {}{} (\n  {}\n) ENGINE = {}\n", identifier(name),
@@ -166,10 +173,10 @@ std::string create_statement(Cluster& cluster, const Node& node, const TableName
 
 std::vector<std::string> claim_statements(Cluster& cluster, const Node& node, const TableName& name,
                                           const Object* present, const Design& design,
-                                          const Marker& marker) {
+                                          const Marker& marker, bool database_seen) {
   std::vector<std::string> statements;
   if (present == nullptr) {
-    statements = database_statements(node, name.space);
+    if (!database_seen) statements = database_statements(node, name.space);
     statements.push_back(create_statement(cluster, node, name, design, marker));
     return statements;
   }
@@ -192,6 +199,11 @@ void run(const Node& node, const std::vector<std::string>& statements) {
   }
 }
 
+void rename(const Node& node, const TableName& from, const TableName& to) {
+  run(node,
+      {fmt::format("RENAME TABLE {} TO {}{}", identifier(from), identifier(to), node.on_cluster)});
+}
+
 std::shared_ptr<const TableTarget> make_target(const Cluster& cluster, const TableSpec& spec,
                                                const Marker& marker, const TableName& table,
                                                const StoredColumns& actual) {
@@ -208,34 +220,6 @@ std::shared_ptr<const TableTarget> make_target(const Cluster& cluster, const Tab
                         features);
   }
   return std::make_shared<TableTarget>(spec, marker.id, table, std::move(codecs));
-}
-
-Opened open_table(Cluster& cluster, const TableSpec& spec, const std::string& id) {
-  std::optional<Object> table;
-  std::set<TableName> names;
-  for (const Node& node : cluster.nodes()) {
-    const Objects objects =
-        look_up(*node.server, {cluster.storage(spec.name)}, staging_name(spec.name, id).table);
-    // Under any other name it is the user's now, as a backup may be.
-    const Object* found = find_table(objects, id);
-    if (found == nullptr || found->marker.shards != cluster.shards()) return {};
-    table = *found;
-    names.insert(found->name);
-    if (spec.record_source) continue;
-    const Objects others = look_behind(cluster, node, spec.name, true);
-    for (const Object& other : others.all) {
-      if (holds(&other, id)) names.insert(other.name);
-    }
-    // No server has it under another name, and yet one has another table under this name.
-    if (names.size() == 1 && !agree(others, *found)) return {};
-  }
-  if (!table) return {};
-  const auto target = make_target(cluster, spec, table->marker, table->name,
-                                  read_columns(*cluster.nodes().back().server, table->name));
-  // An insert has one name for all shards, and must not use one that may pass to the old table.
-  const bool steady = names.size() == 1 && (table->name == cluster.storage(spec.name) ||
-                                            table->name == staging_name(spec.name, id));
-  return {.target = target, .half_exposed = !steady};
 }
 
 }  // namespace walferry::clickhouse

@@ -10,6 +10,8 @@
 // The MergeTree tables that hold rows: what a source's own tables and unified ones have in common.
 namespace walferry::clickhouse {
 
+constexpr std::string_view kKeyCodec = "CODEC(Delta, Default)";
+
 [[nodiscard]] Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design,
                                  const std::string& id);
 
@@ -32,12 +34,14 @@ void check_names_free(const Cluster& cluster, Server& server, const TableSpec& s
 [[nodiscard]] std::vector<std::string> claim_statements(Cluster& cluster, const Node& node,
                                                         const TableName& name,
                                                         const Object* present, const Design& design,
-                                                        const Marker& marker);
+                                                        const Marker& marker,
+                                                        bool database_seen = false);
 
 [[nodiscard]] std::string alter_statement(const Node& node, const TableName& table,
                                           const std::vector<std::string>& commands);
 // Waits until each has taken effect on every replica.
 void run(const Node& node, const std::vector<std::string>& statements);
+void rename(const Node& node, const TableName& from, const TableName& to);
 
 // Encodes for the types that the table really has, so that the server never narrows a value.
 [[nodiscard]] std::shared_ptr<const TableTarget> make_target(const Cluster& cluster,
@@ -45,8 +49,5 @@ void run(const Node& node, const std::vector<std::string>& statements);
                                                              const Marker& marker,
                                                              const TableName& table,
                                                              const StoredColumns& actual);
-
-// The target is null unless every node has the table, laid out for the cluster's present shards.
-[[nodiscard]] Opened open_table(Cluster& cluster, const TableSpec& spec, const std::string& id);
 
 }  // namespace walferry::clickhouse

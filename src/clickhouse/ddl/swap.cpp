@@ -10,13 +10,8 @@
 namespace walferry::clickhouse {
 namespace {
 
-void rename(const Node& node, const TableName& from, const TableName& to) {
-  run(node,
-      {fmt::format("RENAME TABLE {} TO {}{}", identifier(from), identifier(to), node.on_cluster)});
-}
-
-// Exchanges the derived objects along with the table, so that readers go straight from the old pair to the
-// new. `objects` is from before.
+// Exchanges the derived objects along with the table, so that readers go straight from the old pair
+// to the new. `objects` is from before.
 void exchange(const Node& node, const TableName& fresh, const Object& old,
               const std::vector<DerivedObject>& derived_objects, const Objects& objects) {
   const auto pair = [](const TableName& a, const TableName& b) {
@@ -40,24 +35,25 @@ void exchange(const Node& node, const TableName& fresh, const Object& old,
     if (error.code() != kNotImplemented) throw;
     run(node, {"EXCHANGE TABLES " + pairs.front() + node.on_cluster});
   }
-  log::info("{} was replaced by a fresh table, without anything that was added to it by hand",
-            old.name.text());
-  if (!old.dependents.empty()) {
-    log::warn(
-        "{}: the reloaded rows did not pass through the materialized "
-        "view {}; refill that view's table, and check its query against the new columns",
-        old.name.text(), old.dependents);
-  }
+  log::info("{} was replaced by a fresh table", old.name.text());
 }
 
 // Behind ON CLUSTER, a server can be late with a statement or fail it, while the others go on.
-void require_everywhere(const Cluster& cluster, const Node& node, const TableName& name,
-                        const Object& table) {
-  if (agree(look_behind(cluster, node, name), table)) return;
+void require_everywhere(const Cluster& cluster, const TableName& name, const Object& table) {
+  if (agree(look_behind(cluster, name), table)) return;
   fail(Fault::kRejected,
        "{}: not every server of the cluster has swapped the fresh table in; see "
        "system.distributed_ddl_queue",
        cluster.storage(name).text());
+}
+
+std::vector<Search> searches_for(const Cluster& cluster, std::span<const TableName> tables) {
+  std::vector<Search> searches;
+  searches.reserve(tables.size());
+  for (const TableName& table : tables) {
+    searches.push_back({names_taken(cluster, table), staging_prefix(table)});
+  }
+  return searches;
 }
 
 }  // namespace
@@ -70,15 +66,17 @@ TableName staging_name(const TableName& table, const std::string& id) {
   return {table.space, staging_prefix(table) + id};
 }
 
-Objects survey(const Cluster& cluster, const Node& node, const TableName& table) {
-  return look_up(*node.server, names_taken(cluster, table), staging_prefix(table));
+std::vector<Objects> survey_each(const Cluster& cluster, const Node& node,
+                                 std::span<const TableName> tables) {
+  return look_up_each(*node.server, searches_for(cluster, tables), {.columns = true});
 }
 
-Objects look_behind(const Cluster& cluster, const Node& node, const TableName& table,
-                    bool skip_unavailable) {
-  if (node.on_cluster.empty()) return {};
-  return look_up_in(*node.server, cluster.across_servers({"system", "tables"}),
-                    cluster.storage(table), staging_prefix(table), skip_unavailable);
+std::vector<Objects> look_behind_each(const Cluster& cluster, std::span<const TableName> tables,
+                                      bool skip_unavailable) {
+  if (cluster.nodes().front().on_cluster.empty()) return std::vector<Objects>(tables.size());
+  return look_up_each(cluster.entry(), searches_for(cluster, tables),
+                      {.tables = cluster.across_servers({"system", "tables"}),
+                       .skip_unavailable = skip_unavailable});
 }
 
 bool holds(const Object* table, const std::string& id) {
@@ -120,7 +118,7 @@ void swap_in(const Cluster& cluster, const Node& node, const TableSpec& spec, co
   const auto waits = [&] {
     objects = survey(cluster, node, spec.name);
     if (!holds(objects.find(ours), id)) return false;
-    require_everywhere(cluster, node, spec.name, *objects.find(ours));
+    require_everywhere(cluster, spec.name, *objects.find(ours));
     return true;
   };
   rename(node, fresh->name, ours);
@@ -129,7 +127,7 @@ void swap_in(const Cluster& cluster, const Node& node, const TableSpec& spec, co
     if (old = objects.find(storage); old == nullptr) {
       rename(node, ours, storage);
     } else {
-      exchange(node, ours, *old, make_derived(read_columns(*node.server, ours)), objects);
+      exchange(node, ours, *old, make_derived(objects.find(ours)->columns), objects);
     }
   } catch (const Error& error) {
     // A refusal is final, so the table can go back to taking rows, and the slot is not held.
@@ -145,7 +143,7 @@ Objects survey_after_swap(const Cluster& cluster, const Node& node, const TableN
   if (!holds(objects.find(storage), id)) {
     fail(Fault::kTransient, "{}: another swap came between and undid this one", storage.text());
   }
-  require_everywhere(cluster, node, table, *objects.find(storage));
+  require_everywhere(cluster, table, *objects.find(storage));
   return objects;
 }
 

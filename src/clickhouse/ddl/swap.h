@@ -17,12 +17,20 @@ namespace walferry::clickhouse {
 [[nodiscard]] std::string staging_prefix(const TableName& table);
 [[nodiscard]] TableName staging_name(const TableName& table, const std::string& id);
 
-// The table, its derived objects, and all that is staged for it.
-[[nodiscard]] Objects survey(const Cluster& cluster, const Node& node, const TableName& table);
-// The table and what is staged for it, on every server that `node` passes its DDL on to. Empty
-// unless it does.
-[[nodiscard]] Objects look_behind(const Cluster& cluster, const Node& node, const TableName& table,
-                                  bool skip_unavailable = false);
+// For each table: it, its derived objects, and all that is staged for it, with their columns.
+[[nodiscard]] std::vector<Objects> survey_each(const Cluster& cluster, const Node& node,
+                                               std::span<const TableName> tables);
+[[nodiscard]] inline Objects survey(const Cluster& cluster, const Node& node,
+                                    const TableName& table) {
+  return survey_each(cluster, node, {&table, 1}).front();
+}
+// The same without the columns, on every server that ON CLUSTER reaches. Empty unless that is used.
+[[nodiscard]] std::vector<Objects> look_behind_each(const Cluster& cluster,
+                                                    std::span<const TableName> tables,
+                                                    bool skip_unavailable);
+[[nodiscard]] inline Objects look_behind(const Cluster& cluster, const TableName& table) {
+  return look_behind_each(cluster, {&table, 1}, false).front();
+}
 
 // Whether this is the table, and not a derived object, with that id.
 [[nodiscard]] bool holds(const Object* table, const std::string& id);
@@ -31,8 +39,8 @@ namespace walferry::clickhouse {
 [[nodiscard]] bool agree(const Objects& objects, const Object& table);
 
 // Gives table `id` the spec's name on every server behind `node`, unless it has that already, and
-// with it the derived objects for its columns. What they replace ends up under staging names. `objects` is
-// a survey.
+// with it the derived objects for its columns. What they replace ends up under staging names.
+// `objects` is a survey.
 using MakeDerived = std::function<std::vector<DerivedObject>(const StoredColumns&)>;
 void swap_in(const Cluster& cluster, const Node& node, const TableSpec& spec, const std::string& id,
              Objects objects, const MakeDerived& make_derived);

@@ -79,7 +79,9 @@ std::string_view BlockEncoder::next_of_splice() {
   if (!splice.hex) return piece;
   scratch_.clear();
   if (!values::parse_hex(piece, scratch_)) {
-    fail(Fault::kRejected, "{}: a bytea value is not in hexadecimal", target_->spec().name.text());
+    throw Error(Fault::kRejected,
+                target_->spec().name.text() + ": a bytea value is not in hexadecimal")
+        .as_final();
   }
   return scratch_;
 }

@@ -26,6 +26,19 @@ TEST(Errors, SayWhoHasToAct) {
   }
 }
 
+TEST(Errors, AreFinalOnlyWhereThatIsKnownOfTheStatement) {
+  const auto is_final = [](int code, std::string_view statement, std::string_view body = "") {
+    return classify({500, code, body, statement}, "http://h:1").is_final();
+  };
+  EXPECT_TRUE(is_final(524, "ALTER TABLE t DROP COLUMN v"));
+  EXPECT_TRUE(is_final(36, "ALTER TABLE t DROP COLUMN v"));
+  EXPECT_FALSE(is_final(36, "ALTER TABLE t DROP COLUMN v", "a mutation which is not finished yet"));
+  EXPECT_FALSE(is_final(529, "ALTER TABLE t DROP COLUMN v"));
+  EXPECT_FALSE(is_final(497, "ALTER TABLE t DROP COLUMN v"));
+  EXPECT_FALSE(is_final(12345, "ALTER TABLE t DROP COLUMN v"));
+  EXPECT_FALSE(is_final(47, ""));
+}
+
 TEST(Errors, AreFoundBehindResults) {
   const std::string body =
       "Code: 1 is a row\r\n__exception__\r\ntag\r\nCode: 241. DB::Exception: Full (version 26.7)\n";

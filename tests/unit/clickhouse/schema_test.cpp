@@ -1,6 +1,7 @@
-#include "clickhouse/ddl/column_changes.h"
-#include "clickhouse/unified/shared_columns.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/column_changes.h"
+#include "clickhouse/encoding/digest.h"
+#include "clickhouse/unified/shared_columns.h"
 #include "specs.h"
 
 namespace walferry::clickhouse {
@@ -103,11 +104,58 @@ TEST(ColumnChanges, AreWhatIsLeftToDo) {
               ElementsAre("MODIFY COLUMN `a` Nullable(String)",
                           "ADD COLUMN `d` Nullable(Int16) DEFAULT CAST('7' AS Int16) COMMENT "
                           "'walferry column 4' AFTER `a`"));
-  EXPECT_THAT(changes.renames, ElementsAre("RENAME COLUMN `a` TO `c`"));
+  EXPECT_THAT(changes.renames,
+              ElementsAre("RENAME COLUMN `a` TO `c`, ADD COLUMN `a` Nullable(String) ALIAS `c` "
+                          "COMMENT 'walferry old name'"));
   EXPECT_THAT(changes.drops, ElementsAre("b"));
 
-  const ColumnChanges again = plan_column_changes(from, to, columns_of(to), {}).value();
-  EXPECT_TRUE(again.additions.empty() && again.renames.empty() && again.drops.empty());
+  StoredColumns done = columns_of(to);
+  EXPECT_TRUE(plan_column_changes(from, to, done, {}).value().empty());
+  done.push_back({"a", "Nullable(String)", "ALIAS c", std::string(kOldName)});
+  EXPECT_THAT(plan_column_changes(from, to, done, {}).value().drops, ElementsAre("a"));
+}
+
+TEST(ColumnChanges, WidenWhereEveryValueStays) {
+  const auto additions = [](const Type& before, const Type& after, const Type& stored) {
+    const auto spec = [](const Type& type) {
+      return spec_with({{.name = "v", .type = type, .nullable = false}});
+    };
+    const auto changes =
+        plan_column_changes(spec(before), spec(after), columns_of(spec(stored)), {});
+    return changes ? changes->additions : std::vector<std::string>{"reload"};
+  };
+  const auto numeric = [](int precision) { return Type{Kind::kNumeric, false, precision, 2}; };
+  EXPECT_THAT(additions(numeric(10), numeric(12), numeric(10)),
+              ElementsAre("MODIFY COLUMN `v` Decimal(12, 2)"));
+  EXPECT_THAT(additions({Kind::kInt16}, {Kind::kInt64}, {Kind::kInt16}),
+              ElementsAre("MODIFY COLUMN `v` Int64"));
+  EXPECT_THAT(additions(numeric(10), numeric(12), numeric(12)), IsEmpty());
+  EXPECT_THAT(additions(numeric(10), numeric(12), numeric(8)), ElementsAre("reload"));
+  EXPECT_THAT(additions(numeric(10), numeric(0), numeric(10)), ElementsAre("reload"));
+  EXPECT_THAT(additions({Kind::kFloat32}, {Kind::kFloat64}, {Kind::kFloat32}),
+              ElementsAre("reload"));
+  EXPECT_THAT(additions({Kind::kText}, {Kind::kJson}, {Kind::kText}), ElementsAre("reload"));
+
+  const TableSpec narrow_key = spec_with({});
+  EXPECT_FALSE(
+      plan_column_changes(narrow_key, spec_with({}, Kind::kInt64), columns_of(narrow_key), {}));
+}
+
+TEST(KeyBounds, ApplyOnlyWhereTheyCompareAsAtTheSource) {
+  const auto condition = [](Kind key, const KeyBound& bound) {
+    return bound_condition(target_for(spec_with({{.name = "v", .type = {key}}}, key)), bound)
+        .value_or("none");
+  };
+  EXPECT_EQ(
+      condition(Kind::kInt32, {1, {}, "-5", "7"}),
+      "`id` IS NOT NULL AND (`id`) >= (CAST('-5' AS Int32)) AND (`id`) < (CAST('7' AS Int32))");
+  EXPECT_EQ(condition(Kind::kText, {1, {"a'", "b"}}), R"(`id` IN ('a\'', 'b'))");
+  EXPECT_THAT(condition(Kind::kUuid, {1, {}, "80000000-0000-0000-0000-000000000000"}),
+              HasSubstr("toString(`id`) >="));
+  EXPECT_EQ(condition(Kind::kText, {1, {}, "a", "m"}), "none");
+  EXPECT_EQ(condition(Kind::kDate, {1, {}, "2026-01-01", "infinity"}), "none");
+  EXPECT_EQ(condition(Kind::kFloat64, {1, {"1"}}), "none");
+  EXPECT_EQ(condition(Kind::kInt32, {2, {"1"}}), "none");
 }
 
 TEST(ColumnChanges, LeaveToAReloadWhatWouldBeWrongInPlace) {
