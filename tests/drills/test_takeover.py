@@ -112,7 +112,7 @@ def test_a_process_that_wakes_in_the_middle_of_ddl_does_not_finish_it(
     active = ferry.follow()
     active.wait_for_log("streaming from")
     stand_by(ferry)
-    last_look = proxy.hold("DESCRIBE TABLE", times=1)
+    last_look = proxy.hold("system.columns", times=1)
     source.run("TRUNCATE t")
     last_look.wait()
     active.freeze()

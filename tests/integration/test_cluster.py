@@ -193,6 +193,51 @@ def test_a_swap_that_one_server_failed_is_made_good(ferry, source, shards, ddl_q
     ferry.wait_until_equal("t")
 
 
+@pytest.mark.parametrize("through_queue", [False, True])
+def test_additions_and_materialized_views_are_kept_on_every_shard(ferry, source, shards, request,
+                                                                  through_queue):
+    if through_queue:
+        request.getfixturevalue("ddl_queue")
+    create_numbers(source, rows=20)
+    ferry.once()
+    table, feed = local(ferry.table("t")), f"{source.name}.feed"
+    for shard in shards:
+        shard.run(f"ALTER TABLE {table} ADD INDEX by_v v TYPE minmax",
+                  f"CREATE MATERIALIZED VIEW {feed} ENGINE = ReplacingMergeTree(_version, "
+                  f"_is_deleted) ORDER BY id POPULATE AS SELECT * FROM {table}")
+    for step, column in enumerate(["v", "id"], start=1):
+        source.run(f"ALTER TABLE t ALTER {column} TYPE bigint", f"UPDATE t SET v = {step}",
+                   f"DELETE FROM t WHERE id <= {step * 5}")
+        ferry.once()
+        ferry.wait_until_equal("t", timeout=0)
+        fed = [row for shard in shards for row in shard.rows(f"SELECT id, v FROM {feed} FINAL")]
+        assert sorted(fed) == ferry.rows("t")
+    assert all("by_v" in shard.value(f"SHOW CREATE {table}") for shard in shards)
+
+
+def test_a_view_works_before_each_request_of_a_rename(ferry, source, shards, cleanup):
+    proxies = [cleanup.enter_context(HttpProxy(shard.http_port)) for shard in shards]
+    ferry.config["destination"]["cluster_urls"] = [proxy.url for proxy in proxies]
+    create_numbers(source, rows=20)
+    ferry.once()
+    answers = []
+
+    def read():
+        for shard in shards:
+            try:
+                answers.append(len(shard.rows(f"SELECT * FROM {source.name}.t_current")))
+            except ClickHouseError as error:
+                answers.append(str(error))
+
+    for proxy in proxies:
+        for n in range(40):
+            proxy.precede(source.name, read, skip=n)
+    source.run("ALTER TABLE t RENAME v TO w")
+    ferry.once()
+    assert len(answers) > 20 and set(answers) == {20}
+    ferry.wait_until_equal("t", timeout=0)
+
+
 @pytest.mark.parametrize("kind", ["table", "view"])
 def test_sources_are_unified_across_shards(ferry, shards, kind):
     jp, us = ferry.add_source("jp"), ferry.add_source("us")

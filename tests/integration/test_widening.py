@@ -197,3 +197,6 @@ def test_a_materialized_view_keeps_a_renamed_columns_old_name(ferry, source, cli
     assert clickhouse.rows(f"SELECT * FROM {feed}") == [(4, 7)]
     process.wait_for_log(line_with('"v" stays as an alias'))
     assert "loading" not in process.log
+    source.run("ALTER TABLE t ALTER id TYPE bigint", "INSERT INTO t VALUES (5, 8)")
+    ferry.wait_until_equal("t")
+    wait_for(lambda: (5, 8) in clickhouse.rows(f"SELECT * FROM {feed}"), "the swap to feed it")

@@ -81,8 +81,10 @@ struct Definition {
   std::string ttl;
 };
 
-// An adopted table has no comments to go by, but had no extra column without a default.
+// An old name is still there only because something of the user's needs it. An adopted table has no
+// comments to go by, but had no extra column without a default.
 bool is_users(const StoredColumn& column, const Object& table) {
+  if (column.is_old_name()) return true;
   return !column.comment.starts_with(kOurColumn) &&
          (!adopted(table.columns) || !column.fill.empty());
 }

@@ -220,7 +220,7 @@ std::string describe_misfit(const StoredColumns& actual, const Design& design) {
     }
   }
   for (const StoredColumn& column : actual) {
-    if (column.comment.starts_with(kOurColumn) &&
+    if (column.comment.starts_with(kOurColumn) && !column.is_old_name() &&
         find_column(design.columns, column.name) == nullptr) {
       return fmt::format("it has the extra column {}", column.name);
     }
