@@ -150,6 +150,12 @@ Design design_table(const TableSpec& spec, const Features& features, const Store
   return design;
 }
 
+std::vector<std::string> column_names(const TableSpec& spec) {
+  std::vector<std::string> names(spec.columns.size());
+  std::ranges::transform(spec.columns, names.begin(), &Column::name);
+  return names;
+}
+
 std::vector<std::string> key_names(const TableSpec& spec) {
   return names_at(spec, spec.key);
 }
@@ -214,7 +220,7 @@ std::string describe_misfit(const StoredColumns& actual, const Design& design) {
     }
   }
   for (const StoredColumn& column : actual) {
-    if (column.comment.starts_with(kOurColumn) &&
+    if (column.comment.starts_with(kOurColumn) && !column.is_old_name() &&
         find_column(design.columns, column.name) == nullptr) {
       return fmt::format("it has the extra column {}", column.name);
     }
