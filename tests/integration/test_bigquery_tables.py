@@ -135,6 +135,20 @@ def test_plain_ddl_changes_the_view_and_keeps_the_table(ferry, source, destinati
     assert "loading" not in process.log + ferry.once()
 
 
+def test_a_wider_type_of_the_same_bigquery_type_keeps_the_table(ferry, source, destination):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, n int, amount numeric(10, 2))",
+               "INSERT INTO t VALUES (1, 1, 1.25)")
+    process = ferry.follow()
+    behind = destination.table_behind(ferry.table("t"))
+    source.run("ALTER TABLE t ALTER amount TYPE numeric(12, 2)",
+               "INSERT INTO t VALUES (2, 2, 9999999999.99)")
+    ferry.wait_until_equal("t")
+    assert "loading" not in process.log
+    source.run("ALTER TABLE t ALTER n TYPE bigint", "INSERT INTO t VALUES (3, 9000000000)")
+    ferry.wait_until_equal("t")
+    assert destination.table_behind(ferry.table("t")) == behind
+
+
 @pytest.mark.parametrize("step", ["POST", "PATCH", "DELETE"])
 def test_a_kill_after_each_step_of_a_rename(ferry, source, stand_in, destination, step):
     create_numbers(source)

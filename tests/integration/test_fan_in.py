@@ -463,7 +463,8 @@ def test_a_tenants_new_default_shows_in_its_own_old_rows_only(ferry, source, fre
     process = ferry.follow()
     for statements in [
         ["DELETE FROM t0.orders WHERE id = 2", "INSERT INTO t0.orders VALUES (3)",
-         "ALTER TABLE t0.orders ADD tier int DEFAULT 4", "INSERT INTO t0.orders VALUES (4, 0, NULL)"],
+         "ALTER TABLE t0.orders ADD tier int DEFAULT 4",
+         "INSERT INTO t0.orders VALUES (4, 0, NULL)"],
         ["ALTER TABLE t1.orders ADD tier int NOT NULL DEFAULT 5, ADD note text DEFAULT 'it''s'",
          "UPDATE t1.orders SET note = NULL WHERE id = 1", "DELETE FROM t0.orders WHERE id = 3"],
     ]:
@@ -472,6 +473,17 @@ def test_a_tenants_new_default_shows_in_its_own_old_rows_only(ferry, source, fre
     ferry.kill()
     assert "loading" not in process.log + ferry.once()
     wait_until_tenants_equal(ferry, source, unified, range(3))
+
+
+def test_tenants_widen_a_column_without_a_reload(ferry, source):
+    add_tenants(source, range(3))
+    unified = unify(ferry, table="t*.orders", keep_source_tables=False)
+    process = ferry.follow()
+    for n in range(2):
+        source.run(f"ALTER TABLE t{n}.orders ALTER amount TYPE numeric(20, 2)",
+                   f"INSERT INTO t{n}.orders VALUES (3, 1e17)")
+        wait_until_tenants_equal(ferry, source, unified, range(3))
+    assert "loading" not in process.log
 
 
 @pytest.mark.parametrize("fault", ["drop_reply", "hold"])

@@ -41,7 +41,8 @@ def create_logs(source, layout):
 @pytest.fixture(autouse=True)
 def beacon(ferry, source):
     create_beacon(source)
-    ferry.configure(tables=["logs", "beacon"])
+    # A partition that is detached is not to be copied as a table of its own.
+    ferry.configure(tables=["log*", "beacon"])
 
 
 def cost_of(ferry, source, *statements):
