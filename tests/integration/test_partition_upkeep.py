@@ -4,7 +4,7 @@ import pytest
 
 from tests.integration.counting import (NO_WORK, create_beacon, settled_work_on, wait_for_a_look,
                                         work_on)
-from tests.integration.helpers import LOCK
+from tests.integration.helpers import INSERT_INTO, LOCK
 
 ROWS = 1000
 # How `logs` is partitioned, the bounds of its small partition `leaf`, and those of the others.
@@ -42,7 +42,7 @@ def create_logs(source, layout):
 def beacon(ferry, source):
     create_beacon(source)
     # A partition that is detached is not to be copied as a table of its own.
-    ferry.configure(tables=["log*", "beacon"])
+    ferry.configure(tables=["logs", "beacon"])
 
 
 def cost_of(ferry, source, *statements):
@@ -88,6 +88,16 @@ def test_a_partition_that_was_dropped_while_walferry_was_down(ferry, source, lay
     assert settled_work_on(ferry, source, "logs") == NO_WORK
 
 
+@pytest.mark.parametrize("layout", ["range", "hash"])
+def test_the_rows_of_a_dropped_partition_are_deleted_together(ferry, source, clickhouse_proxy,
+                                                              layout):
+    create_logs(source, layout)
+    ferry.follow()
+    inserts = clickhouse_proxy.count(INSERT_INTO.format(ferry.table("logs")))
+    assert cost_of(ferry, source, "DROP TABLE leaf") == NO_WORK
+    assert 0 < inserts.seen <= 3
+
+
 def test_keys_of_a_dropped_partition_that_come_back_in_another_stay(ferry, source):
     create_logs(source, "open range")
     ferry.follow()
@@ -125,6 +135,7 @@ def test_a_partition_made_in_a_subtransaction_is_loaded_alone(ferry, source, sta
 @pytest.mark.every_destination
 def test_a_first_load_goes_on_while_partitions_are_dropped(ferry, source, source_proxy):
     days, rows_per_day = 12, 100
+    ferry.configure(tables=["public.*"])
     ferry.config["load"]["threads"] = 1
     ferry.follow()
     step = source_proxy.hold(LOCK, skip=3)
