@@ -26,8 +26,16 @@ TableSet::TableSet(Context& context, SourceRecord& stored, std::string system)
       system_(std::move(system)),
       exclusions_(std::move(stored.exclusions)),
       exclusions_dirty_(exclusions_ != ExclusionRecord{}) {
+  // A save that was cut short may have stored a renamed table, and not erased its former self.
+  for (const auto& [key, record] : stored.tables) {
+    if (!record.altering_from || key_of(*record.altering_from) == key) continue;
+    const auto former = stored.tables.find(key_of(*record.altering_from));
+    if (former != stored.tables.end() && former->second.target_id == record.target_id) {
+      erased_.insert(former->first);
+    }
+  }
   for (auto& [key, record] : std::exchange(stored.tables, {})) {
-    tables_[key] = std::make_unique<TableSync>(context, std::move(record));
+    if (!erased_.contains(key)) tables_[key] = std::make_unique<TableSync>(context, std::move(record));
   }
 }
 

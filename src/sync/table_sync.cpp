@@ -236,6 +236,7 @@ void TableSync::created(const action::Create& create, const Outcome& outcome) {
     gc_ = {};
   }
   gc_.sweep_again();
+  reloads_in_place_ = record_.loaded && !outcome.empty && !outcome.replaces;
   lenient_below_ = 0;
   failure_.reset();
   target_ = outcome.target;
@@ -393,16 +394,19 @@ void TableSync::end_load() {
 void TableSync::maintain(Tick& tick) {
   if (record_.spec.fresh && context_.streaming) gc_.trim(tick, *channel_, target_, record_);
   if (!planned_ && std::exchange(recheck_due_, false)) plan(action::Open{ref()}, false);
-  if (record_.loads_whole() || !desired_) return;
+  if (!desired_) return;
+  // A union view that has the table already must learn of its new columns before the load ends.
+  const bool readers_have_it = !record_.loads_whole() || reloads_in_place_;
+  if (readers_have_it && !inspection_due_ && desired_->views != joined_) {
+    plan(action::JoinViews{target_, desired_->views}, false);
+  }
+  if (record_.loads_whole()) return;
 
   // A statement that came late, a crash or a person may have changed the table or its views. An
   // inspection puts right what can be, and tells if that is not all.
   if (!planned_ && inspection_due_ && tick.inspecting < kInspectionsAtOnce) {
     ++tick.inspecting;
     plan(action::Inspect{ref()}, false);
-  }
-  if (!inspection_due_ && desired_->views != joined_) {
-    plan(action::JoinViews{target_, desired_->views}, false);
   }
   const Lsn above_floor = record_.floor.commit_lsn() + (record_.floor.change == 0 ? 0 : 1);
   if (record_.unswept && channel_->has_stored(tick, above_floor) &&

@@ -154,6 +154,7 @@ class TableSync {
   std::optional<Unpositioned> unpositioned_;
   std::optional<LoadRun> load_;
   std::uint64_t load_revision_ = 0;
+  bool reloads_in_place_ = false;
   // What it shows until readers have the whole table and its views.
   std::optional<TableState> arriving_ = TableState::kWaiting;
 

@@ -58,7 +58,7 @@ def test_no_more_tables_load_at_once_than_is_set(ferry, source, source_proxy):
     ferry.start()
     copies.wait(2)
     ferry.sync()
-    states = [table["state"] for table in ferry.status()["sources"][0]["tables"]]
+    states = [table["state"] for table in ferry.status()["tables"]]
     assert (copies.seen, states.count("loading"), states.count("waiting")) == (2, 2, 2)
     copies.release()
     for number in range(4):

@@ -34,7 +34,7 @@ def test_a_column_filled_just_before_the_load_begins(ferry, source, clickhouse_p
 
 
 @pytest.mark.parametrize("removal, reloads", [
-    (["TRUNCATE t2"], True),
+    (["TRUNCATE t2"], False),
     (["ALTER TABLE t DETACH PARTITION t2", "DELETE FROM t2",
       "ALTER TABLE t ATTACH PARTITION t2 FOR VALUES FROM (10) TO (20)"], True),
     ([], False),

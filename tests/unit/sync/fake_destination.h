@@ -65,6 +65,7 @@ class FakeDestination final : public Destination {
                   Version /*floor*/) override {
     begin_ddl();
     if (!tables_.contains(id) || (declines && world_.faults())) return nullptr;
+    if (tables_.at(id).name != to.name && find_live(to.name) != tables_.end()) return nullptr;
     tables_.at(id).name = to.name;
     tables_.at(id).columns = to.columns;
     return end_ddl(to, id);
