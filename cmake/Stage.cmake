@@ -37,7 +37,10 @@ function(walferry_stage name)
             -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake)
 
   list(FILTER files EXCLUDE REGEX "/main\\.cpp$|\\.h$")
-  add_library(walferry_${name} STATIC ${files} ${checked})
+  add_library(walferry_${name} STATIC ${files})
+  # As a target of its own, the check does not make one stage's objects wait for another's library.
+  add_custom_target(${name}_layers DEPENDS ${checked})
+  add_dependencies(walferry_${name} ${name}_layers)
   set_target_properties(walferry_${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(walferry_${name} PUBLIC walferry_options ${ARGN})
 

@@ -65,7 +65,8 @@ Removal plan_removal(const Config& config, const SourceConfig& source, StateStor
   }
   if (destination != nullptr) {
     StateWriter writer(*destination);
-    removal.progress = !StateStore(writer, removal.setup.slot(), removal.setup.owner()).keys().empty();
+    removal.progress =
+        !StateStore(writer, removal.setup.slot(), removal.setup.owner()).keys().empty();
   }
   return removal;
 }

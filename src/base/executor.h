@@ -10,8 +10,8 @@
 
 namespace walferry {
 
-// Runs one source's blocking work. The program gives each lane a pool of threads, so that no kind of
-// work waits behind another; the simulation runs the tasks in an order of its own. Thread-safe.
+// Runs one source's blocking work. The program gives each lane a pool of threads, so that no kind
+// of work waits behind another; the simulation runs the tasks in an order of its own. Thread-safe.
 class Executor {
  public:
   enum class Lane : std::uint8_t {

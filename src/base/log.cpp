@@ -36,7 +36,7 @@ Output& output() {
 
 spdlog::level::level_enum to_spdlog(Level level) {
   constexpr std::array kLevels = {spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
-                                  spdlog::level::err};
+                                  spdlog::level::err, spdlog::level::off};
   return kLevels.at(static_cast<std::size_t>(level));
 }
 

@@ -9,7 +9,7 @@
 // Log lines go to standard error. Every function here is thread-safe.
 namespace walferry::log {
 
-enum class Level : std::uint8_t { kDebug, kInfo, kWarn, kError };
+enum class Level : std::uint8_t { kDebug, kInfo, kWarn, kError, kOff };
 enum class Format : std::uint8_t { kText, kJson };
 
 void configure(Level level, Format format);

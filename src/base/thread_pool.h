@@ -6,9 +6,9 @@
 #include <functional>
 #include <mutex>
 #include <set>
+#include <string>
 #include <thread>
 #include <vector>
-#include <string>
 
 namespace walferry {
 

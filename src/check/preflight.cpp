@@ -1,19 +1,19 @@
 #include "check/preflight.h"
 
 #include <algorithm>
-#include <future>
 #include <deque>
+#include <future>
 
 #include "base/log.h"
+#include "base/parallel.h"
 #include "plan/source_endpoint.h"
-#include "state/state_store.h"
 #include "postgres/catalog/names.h"
 #include "postgres/catalog/publication.h"
-#include "postgres/replication/slot.h"
 #include "postgres/catalog/slot_owner.h"
-#include "postgres/client/sql.h"
 #include "postgres/catalog/write_hazards.h"
-#include "base/parallel.h"
+#include "postgres/client/sql.h"
+#include "postgres/replication/slot.h"
+#include "state/state_store.h"
 
 namespace walferry {
 namespace {
@@ -215,8 +215,7 @@ void check_names(std::vector<Survey>& surveys) {
   for (Survey& survey : surveys) {
     for (const auto& [key, desired] : survey.selection.desired) {
       const auto clash = [&, &own = desired](const Claim& other, const std::string& what) {
-        add(survey,
-            fatal_if(!survey.has_run() && !survey.record.tables.contains(key_of(own.spec))),
+        add(survey, fatal_if(!survey.has_run() && !survey.record.tables.contains(key_of(own.spec))),
             fmt::format("{} and {} of source {} would both need the name {}; give one of them "
                         "another name or database, or make them a [unified] table",
                         own.source_table.text(), other.desired->source_table.text(),
@@ -250,7 +249,8 @@ void ask_destination(const std::vector<TableCheck*>& members, TableCatalog& dest
   std::vector<TableSpec> peers;
   for (TableCheck* check : members) {
     try {
-      if (check->tells || check->turns_fresh) check->plan = destination.plan(check->desired->spec, peers);
+      if (check->tells || check->turns_fresh)
+        check->plan = destination.plan(check->desired->spec, peers);
       if (check->desired->spec.record_source) peers.push_back(check->desired->spec);
     } catch (const Error& error) {
       if (error.fault() == Fault::kTransient) throw;
@@ -266,21 +266,24 @@ void plan_tables(std::vector<Survey>& surveys, TableCatalog& destination, Occasi
     for (const auto& [key, desired] : survey.selection.desired) {
       const auto known = survey.record.tables.find(key);
       const bool loads = known == survey.record.tables.end() || known->second.stale;
-      by_name[key.name].push_back(&checks.emplace_back(
-          TableCheck{&survey, &desired, loads, !loads && desired.spec.fresh && !known->second.spec.fresh,
-                     loads || occasion == Occasion::kCheck}));
+      by_name[key.name].push_back(&checks.emplace_back(TableCheck{
+          &survey, &desired, loads, !loads && desired.spec.fresh && !known->second.spec.fresh,
+          loads || occasion == Occasion::kCheck}));
     }
   }
   in_parallel(by_name.size(), [&](std::size_t at) {
-    ask_destination(std::next(by_name.begin(), static_cast<std::ptrdiff_t>(at))->second, destination);
+    ask_destination(std::next(by_name.begin(), static_cast<std::ptrdiff_t>(at))->second,
+                    destination);
   });
   for (TableCheck& check : checks) {
     Survey& survey = *check.survey;
     const std::string table = check.desired->source_table.text() + ": ";
     if (check.refusal) {
-      add(survey, fatal_if(check.turns_fresh || !survey.has_run()), table + check.refusal->what(), true);
+      add(survey, fatal_if(check.turns_fresh || !survey.has_run()), table + check.refusal->what(),
+          true);
     }
-    if (check.loads) std::ranges::move(check.plan.statements, std::back_inserter(survey.statements));
+    if (check.loads)
+      std::ranges::move(check.plan.statements, std::back_inserter(survey.statements));
     for (const std::string& notice : check.plan.notices) {
       if (check.tells) add(survey, Severity::kNotice, table + notice);
     }
@@ -359,7 +362,8 @@ Preflight preflight(const Config& config, Destination* destination, Occasion occ
       if (starting) destination->connect();
       StateWriter writer(*destination);
       for (Survey& survey : result.sources) {
-        survey.record = std::move(StateStore(writer, survey.setup.slot(), survey.setup.owner()).record());
+        survey.record =
+            std::move(StateStore(writer, survey.setup.slot(), survey.setup.owner()).record());
       }
     });
     // At once, so that a source that does not answer costs the others nothing more.

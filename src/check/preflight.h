@@ -9,9 +9,9 @@
 #include "config/config.h"
 #include "destination/destination.h"
 #include "plan/selection.h"
-#include "state/record.h"
 #include "postgres/catalog/catalog.h"
 #include "postgres/catalog/server.h"
+#include "state/record.h"
 
 // Looks at every source and at the destination, and changes nothing.
 namespace walferry {

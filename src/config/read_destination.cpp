@@ -27,7 +27,8 @@ ClickHouseConfig read_clickhouse(const Node& section) {
   if (const Node* n = section.find("cluster")) config.cluster = as_text(*n);
   if (const Node* n = section.find("cluster_urls")) {
     if (config.cluster.empty()) n->refuse("it needs `cluster`, the cluster's name; add that");
-    for (const Node* item : as_list(*n)) config.cluster_urls.push_back(as_url(*item, clickhouse_url));
+    for (const Node* item : as_list(*n))
+      config.cluster_urls.push_back(as_url(*item, clickhouse_url));
   }
   if (const Node* n = section.find("replicated"); n != nullptr && !is_word(*n, "auto")) {
     config.replicated = as_bool(*n);
@@ -46,9 +47,11 @@ BigQueryConfig read_bigquery(const Node& section) {
   BigQueryConfig config;
   if (const Node* n = section.find("location")) config.location = as_text(*n);
   if (const Node* n = section.find("credentials_file")) config.credentials_file = as_file(*n);
-  if (const Node* n = section.find("rest_endpoint")) config.rest_endpoint = as_url(*n, HttpUrl::parse);
+  if (const Node* n = section.find("rest_endpoint"))
+    config.rest_endpoint = as_url(*n, HttpUrl::parse);
   if (const Node* n = section.find("storage_endpoint")) config.storage_endpoint = as_url(*n);
-  if (const Node* n = section.find("token_endpoint")) config.token_endpoint = as_url(*n, HttpUrl::parse);
+  if (const Node* n = section.find("token_endpoint"))
+    config.token_endpoint = as_url(*n, HttpUrl::parse);
   if (const Node* n = section.find("max_staleness")) {
     config.max_staleness = as_seconds(*n, kLongestAge);
   }

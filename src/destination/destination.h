@@ -12,8 +12,8 @@
 #include "destination/key_list.h"
 #include "destination/target.h"
 
-// Where rows go, as one interface for each kind of caller. Every method is thread-safe, blocks for a
-// bounded time, throws Error, and can be called again after a failure or a crash at any point
+// Where rows go, as one interface for each kind of caller. Every method is thread-safe, blocks for
+// a bounded time, throws Error, and can be called again after a failure or a crash at any point
 // inside it. The caller retries.
 namespace walferry {
 
@@ -164,8 +164,8 @@ class RowReader {
   // stored type that compares as the source's does, and holds the bound's values. Does no I/O.
   [[nodiscard]] virtual bool can_apply(const Target& target, const KeyBound& bound) = 0;
   // Gives `visit`, one at a time, the live rows within all of `bounds` whose latest version is from
-  // `floor` up to `below`. They have values only in the columns that locate a row, as delete markers
-  // do. `visit` may write to the target.
+  // `floor` up to `below`. They have values only in the columns that locate a row, as delete
+  // markers do. `visit` may write to the target.
   virtual void read_keys(const Target& target, std::span<const KeyBound> bounds, Version floor,
                          Version below, const BatchVisitor& visit) = 0;
 };

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "write/escapes.h"
 #include "postgres/table/copy.h"
+#include "write/escapes.h"
 
 namespace walferry {
 namespace {

@@ -1,9 +1,9 @@
 #include "pipeline/pipeline.h"
 
 #include <algorithm>
-#include <ranges>
 #include <map>
 #include <mutex>
+#include <ranges>
 
 #include "base/log.h"
 #include "check/leftovers.h"
@@ -177,7 +177,8 @@ class Pipeline::Impl {
   }
 
   // Returns their monitors, so that counters go on.
-  std::map<std::string, std::shared_ptr<SourceMonitor>> end_changed_sources(const Preflight& result) {
+  std::map<std::string, std::shared_ptr<SourceMonitor>> end_changed_sources(
+      const Preflight& result) {
     std::map<std::string, std::shared_ptr<SourceMonitor>> monitors;
     for (const auto& [name, source] : sources.get()) {
       const auto next = std::ranges::find(
@@ -267,7 +268,8 @@ void Pipeline::set_paused(const std::string& source, bool paused) {
 
 void Pipeline::resync(const std::string& source, const std::optional<TableName>& table) {
   const std::shared_ptr<SourceMonitor> monitor = impl_->active_source(source)->monitor();
-  if (table && monitor->tables.get().empty() && monitor->status.get().state != SourceState::kRunning) {
+  if (table && monitor->tables.get().empty() &&
+      monitor->status.get().state != SourceState::kRunning) {
     fail(Fault::kConfig, "the source {} has yet to read its tables; see `walferry status`", source);
   }
   if (table && std::ranges::none_of(monitor->tables.get(), [&](const auto& entry) {
@@ -284,8 +286,10 @@ void Pipeline::resync(const std::string& source, const std::optional<TableName>&
 
 Flushed Pipeline::flush(const std::string& source, const TableName& table, Lsn position) {
   std::optional<Lsn> lowest;
-  for (const std::shared_ptr<TableChannel>& channel : impl_->active_source(source)->routes().channels()) {
-    if (channel->monitor.get()->with([&](const TableStatus& it) { return it.source_table != table; })) {
+  for (const std::shared_ptr<TableChannel>& channel :
+       impl_->active_source(source)->routes().channels()) {
+    if (channel->monitor.get()->with(
+            [&](const TableStatus& it) { return it.source_table != table; })) {
       continue;
     }
     const AckTracker& acks = *channel->link->acks;

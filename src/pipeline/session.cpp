@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "plan/source_endpoint.h"
-#include "postgres/catalog/slot_owner.h"
 #include "postgres/catalog/names.h"
+#include "postgres/catalog/slot_owner.h"
 #include "recovery/resumption.h"
 #include "state/state_format.h"
 #include "sync/postgres_source.h"
@@ -54,7 +54,8 @@ class Session::Lanes final : public Executor {
 Session::Session(Ties ties, postgres::ConnectionPair open)
     : ties_(std::move(ties)),
       slot_(ties_.setup.slot()),
-      link_(std::make_shared<SourceLink>(ties_.setup.source.name, endpoint_of(ties_), ties_.monitor)),
+      link_(
+          std::make_shared<SourceLink>(ties_.setup.source.name, endpoint_of(ties_), ties_.monitor)),
       control_(postgres::Connection::reuse(std::move(open.queries), endpoint_of(ties_),
                                            Purpose::kQueries)),
       holder_(postgres::Connection::reuse(
@@ -148,7 +149,8 @@ void Session::start() {
   Services& services = ties_.services;
   const SourceSetup& setup = ties_.setup;
   SourceRecord& record = store_->record();
-  if (record.tables.empty() && setup.source.mode != Mode::kStreamOnly && !services.several_sources) {
+  if (record.tables.empty() && setup.source.mode != Mode::kStreamOnly &&
+      !services.several_sources) {
     // The loaders log in while the slot and the tables are made, one at a time to spare the server.
     lanes_->submit(Executor::Lane::kLoads,
                    [link = link_, count = services.load.threads] { link->pool.try_to_open(count); },
@@ -178,10 +180,14 @@ void Session::start() {
   const auto source = std::make_shared<PostgresSource>(
       PostgresSource::Settings{setup, services.load.rows_per_range, holder_pid_, standby},
       std::move(control_), link_, services.spool_space);
-  const Context context{setup, services.stream, services.load.tables_at_once, services.once,
-                        link_, ties_.routes,    services.writer};
-  const LoadTools tools{services.destination, services.health, services.spare_batches, source, lanes_, services.load.threads};
-  coordinator_.emplace(Coordinator::Ties{context, *store_, *requests_, inbox_, source, tools, services.several_sources, system});
+  const Context context{setup,          services.stream, services.load.tables_at_once,
+                        services.once,  link_,           ties_.routes,
+                        services.writer};
+  const LoadTools tools{
+      services.destination, services.health, services.spare_batches, source, lanes_,
+      services.load.threads};
+  coordinator_.emplace(Coordinator::Ties{context, *store_, *requests_, inbox_, source, tools,
+                                         services.several_sources, system});
   ties_.monitor->acks.exchange(link_->acks);
 }
 
@@ -227,7 +233,8 @@ Session::End Session::follow() {
       return *end;
     }
     const bool polls = !running || ties_.services.once || !streamer_;
-    ties_.monitor->bell.wait_for(polls ? kSoon : std::max<Clock::duration>(next - Clock::now(), {}));
+    ties_.monitor->bell.wait_for(polls ? kSoon
+                                       : std::max<Clock::duration>(next - Clock::now(), {}));
   }
 }
 

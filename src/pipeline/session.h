@@ -6,10 +6,10 @@
 #include <optional>
 #include <stop_token>
 
-#include "recovery/lock_holder.h"
 #include "pipeline/services.h"
-#include "sync/coordinator.h"
+#include "recovery/lock_holder.h"
 #include "stream/streamer.h"
+#include "sync/coordinator.h"
 
 namespace walferry {
 

@@ -5,10 +5,10 @@
 #include <optional>
 #include <thread>
 
-#include "status/source_monitor.h"
 #include "pipeline/slot_loss_estimator.h"
 #include "plan/selection.h"
 #include "postgres/replication/slot.h"
+#include "status/source_monitor.h"
 
 namespace walferry {
 
@@ -39,7 +39,5 @@ class SlotWatch {
   Clock::time_point guard_from_;
   std::jthread thread_;
 };
-
-
 
 }  // namespace walferry

@@ -11,11 +11,12 @@ Source::Source(SourceSetup setup, Services& services, std::shared_ptr<SourceMoni
   monitor_->status.with([&](SourceStatus& status) { status.name = setup_.source.name; });
   monitor_->set_state(SourceState::kConnecting);
   if (setup_.streams()) {
-    slot_watch_.emplace(setup_, services.stream.timeout, *monitor_, [this](Clock::time_point before) {
-      running_.with([&](Running& running) {
-        if (running.began < before) running.abort.request_stop();
-      });
-    });
+    slot_watch_.emplace(setup_, services.stream.timeout, *monitor_,
+                        [this](Clock::time_point before) {
+                          running_.with([&](Running& running) {
+                            if (running.began < before) running.abort.request_stop();
+                          });
+                        });
   }
 }
 

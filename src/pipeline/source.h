@@ -6,10 +6,10 @@
 #include <stop_token>
 #include <thread>
 
-#include "status/source_monitor.h"
-#include "plan/selection.h"
 #include "pipeline/services.h"
 #include "pipeline/slot_watch.h"
+#include "plan/selection.h"
+#include "status/source_monitor.h"
 #include "stream/routes.h"
 
 namespace walferry {
@@ -18,7 +18,8 @@ namespace walferry {
 class Source {
  public:
   // Only watches the slot, until `start`. Rings `ended` whenever `resting` may have become true.
-  Source(SourceSetup setup, Services& services, std::shared_ptr<SourceMonitor> monitor, Bell& ended);
+  Source(SourceSetup setup, Services& services, std::shared_ptr<SourceMonitor> monitor,
+         Bell& ended);
   // Stops, and waits for that.
   ~Source();
   Source(const Source&) = delete;

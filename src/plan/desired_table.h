@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "model/schema.h"
-#include "state/shape.h"
 #include "state/record.h"
+#include "state/shape.h"
 
 namespace walferry {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "config/config.h"
-#include "state/record.h"
 #include "postgres/catalog/catalog.h"
+#include "state/record.h"
 
 // What stays out of a source's copy. No I/O. In doubt, a thing stays out:
 //

@@ -4,8 +4,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <utility>
 #include <array>
+#include <utility>
 
 namespace walferry {
 namespace {
@@ -103,7 +103,8 @@ void adopt_leaves(TableRecord& state, const DesiredTable& desired, Lsn position)
 bool keeps_values(const Type& from, const Type& to) {
   constexpr std::array kSized = {Kind::kText, Kind::kNumeric, Kind::kTime, Kind::kTimestamp,
                                  Kind::kTimestampTz};
-  return from.kind == to.kind && !from.array && !to.array && std::ranges::count(kSized, to.kind) != 0;
+  return from.kind == to.kind && !from.array && !to.array &&
+         std::ranges::count(kSized, to.kind) != 0;
 }
 
 // Whether the text of a value of one type is also one of the other.
@@ -156,10 +157,12 @@ Reason unseen_namesake(const Shape& from, const Shape& to) {
   return std::nullopt;
 }
 
-Reason column_change(const TableRecord& state, const DesiredTable& desired, const ColumnChange& change) {
+Reason column_change(const TableRecord& state, const DesiredTable& desired,
+                     const ColumnChange& change) {
   const Column* old = change.before;
   if (change.after == nullptr) {
-    if (!desired.drop_keeps_values || !desired.shape.excluded.contains(old->id)) return std::nullopt;
+    if (!desired.drop_keeps_values || !desired.shape.excluded.contains(old->id))
+      return std::nullopt;
     return fmt::format("the stored values of the excluded column {} must go", old->name);
   }
   const Column& column = *change.after;
@@ -177,7 +180,7 @@ Reason column_change(const TableRecord& state, const DesiredTable& desired, cons
   }
   const Layout::Attribute& before = *with_id(state.shape.layout.attributes, column.id);
   const Layout::Attribute& after = *with_id(desired.shape.layout.attributes, column.id);
-  
+
   const bool same_type = before.type == after.type && before.modifier == after.modifier;
   if (!(same_type || keeps_values(old->type, column.type)) ||
       old->type_override != column.type_override ||
@@ -236,8 +239,8 @@ bool takes_older_changes(const TableRecord& state, const DesiredTable& desired) 
   const auto takes = [&](const Column& column) {
     const Column* old = with_id(state.spec.columns, column.id);
     if (old == nullptr) return column.nullable;
-    return reads_as(old->type, column.type) &&
-           old->locates == column.locates && (column.nullable || !old->nullable);
+    return reads_as(old->type, column.type) && old->locates == column.locates &&
+           (column.nullable || !old->nullable);
   };
   return state.shape.oid == desired.shape.oid &&
          ids_at(state.spec, state.spec.key) == ids_at(desired.spec, desired.spec.key) &&
@@ -260,7 +263,8 @@ bool adopt(TableRecord& state, const DesiredTable& desired, Lsn position) {
     // Columns that were added one after another may have had rows written in between.
     constexpr int kMostSteps = 32;
     const auto& now = desired.shape.layout.attributes;
-    const auto added = std::ranges::upper_bound(now, state.shape.last_column, {}, &Layout::Attribute::id);
+    const auto added =
+        std::ranges::upper_bound(now, state.shape.last_column, {}, &Layout::Attribute::id);
     for (int step = 1; step < now.end() - added && step <= kMostSteps; ++step) {
       state.earlier_layouts.push_back({{now.begin(), added + step}, position});
     }

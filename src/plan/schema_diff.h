@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "state/record.h"
 #include "plan/desired_table.h"
+#include "state/record.h"
 
 // What it takes to get from a table's stored state to what is wanted now. No I/O.
 namespace walferry {

@@ -135,8 +135,9 @@ class Selector {
     const bool had_copy = known != known_.end() && known->second->shape.oid == table.entry.oid;
     try {
       check_published(table);
-      DesiredTable desired = plan_table(catalog_, table, source_, settings, excluded.columns,
-                                 had_copy ? &known->second->spec : nullptr, selection_.notices);
+      DesiredTable desired =
+          plan_table(catalog_, table, source_, settings, excluded.columns,
+                     had_copy ? &known->second->spec : nullptr, selection_.notices);
       for (const postgres::Leaf& leaf : table.leaves) {
         if (leaf.own_columns.empty()) in_parents_.insert(leaf.oid);
       }
@@ -277,7 +278,8 @@ std::set<Oid> choose_tables(const SourceSetup& setup, const Catalog& catalog) {
   for (const auto& [oid, entry] : catalog.entries) {
     bool desired = is_chosen(setup, entry);
     // A partition's rows come with its parent's.
-    for (Oid above = entry.parent; desired && above != 0; above = catalog.entries.at(above).parent) {
+    for (Oid above = entry.parent; desired && above != 0;
+         above = catalog.entries.at(above).parent) {
       desired = !is_chosen(setup, catalog.entries.at(above));
     }
     if (desired) chosen.insert(oid);

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "config/config.h"
-#include "plan/exclusions.h"
-#include "state/record.h"
-#include "plan/unmatched.h"
 #include "plan/desired_table.h"
+#include "plan/exclusions.h"
+#include "plan/unmatched.h"
 #include "postgres/catalog/catalog.h"
+#include "state/record.h"
 
 // From the configuration and a source's catalog to the copies that should exist. No I/O.
 namespace walferry {

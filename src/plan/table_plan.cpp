@@ -189,7 +189,7 @@ class TablePlanner {
       fail(Fault::kConfig, "two columns would be named {}; change column_names", name);
     }
     desired_.spec.columns.push_back({column.id, name, column.type, !column.not_null,
-                                    setting(settings_.column_types, ""), column.backfill, false});
+                                     setting(settings_.column_types, ""), column.backfill, false});
     desired_.source_columns.push_back(column.name);
     if (!column.backfill_certain) desired_.uncertain_backfills.insert(column.id);
     if (column.type.kind == Kind::kEnum && !column.type.array) {
@@ -205,7 +205,8 @@ class TablePlanner {
         Fault::kConfig,
         "{} needs the column {}, which is excluded; leave the table out with exclude_tables or, to "
         "copy the column, {}",
-        setting, name, advice_to_include(table_.entry.name, desired_.shape.excluded.at(column->id)));
+        setting, name,
+        advice_to_include(table_.entry.name, desired_.shape.excluded.at(column->id)));
   }
 
   // Marks a column as one that delete markers must carry, and returns its place in the spec.
@@ -255,7 +256,8 @@ class TablePlanner {
       const auto column = std::ranges::find(desired_.spec.columns, name, &Column::name);
       if (column != desired_.spec.columns.end()) {
         locate(
-            desired_.source_columns[static_cast<std::size_t>(column - desired_.spec.columns.begin())],
+            desired_
+                .source_columns[static_cast<std::size_t>(column - desired_.spec.columns.begin())],
             "partition_by");
       } else if (name.starts_with('_')) {
         fail(Fault::kConfig,
@@ -275,7 +277,8 @@ class TablePlanner {
     shape.key_stamp = key.stamp;
     shape.membership = streams_ ? table_.membership : "";
     for (const Leaf& leaf : table_.leaves)
-      shape.leaves[leaf.oid] = {leaf.file, leaf.link, leaf.attached_by, false, {}, leaf.keys, leaf.is_default};
+      shape.leaves[leaf.oid] = {leaf.file, leaf.link, leaf.attached_by, false,
+                                {},        leaf.keys, leaf.is_default};
 
     // A column's spelling is part of its type, so a copy that has the other one is loaded again.
     for (const std::size_t place : desired_.spec.key) {
@@ -329,9 +332,9 @@ std::string take_quoted(std::string_view& text) {
 }  // namespace
 
 DesiredTable plan_table(const postgres::Catalog& catalog, const SourceTable& table,
-                  const SourceConfig& source, const TableConfig& settings,
-                  const ExcludedColumns& excluded, const TableSpec* copied,
-                  std::vector<std::string>& notices) {
+                        const SourceConfig& source, const TableConfig& settings,
+                        const ExcludedColumns& excluded, const TableSpec* copied,
+                        std::vector<std::string>& notices) {
   return TablePlanner(catalog, table, source, settings).plan(excluded, copied, notices);
 }
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "state/record.h"
 #include "postgres/replication/slot.h"
+#include "state/record.h"
 
 // Whether a server can continue from a checkpoint. Each check throws Gap where not. No I/O.
 namespace walferry {

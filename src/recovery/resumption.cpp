@@ -5,13 +5,13 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "base/timing.h"
+#include "postgres/catalog/publication.h"
+#include "postgres/catalog/slot_owner.h"
+#include "postgres/replication/slot.h"
 #include "recovery/lineage.h"
 #include "state/state_format.h"
-#include "postgres/catalog/publication.h"
-#include "postgres/replication/slot.h"
-#include "postgres/catalog/slot_owner.h"
-#include "base/parallel.h"
 
 namespace walferry {
 namespace {

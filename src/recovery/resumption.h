@@ -3,10 +3,10 @@
 #include <functional>
 #include <optional>
 
-#include "recovery/lock_holder.h"
 #include "plan/selection.h"
-#include "state/state_store.h"
 #include "postgres/client/connection.h"
+#include "recovery/lock_holder.h"
+#include "state/state_store.h"
 
 namespace walferry {
 

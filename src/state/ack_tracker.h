@@ -27,8 +27,6 @@ using PendingAck = std::uint64_t;
 // pending ack, so it never passes unfinished work or half a commit. Thread-safe.
 class AckTracker {
  public:
-  
-
   // Starts, or starts over, at a position that is stored.
   void reset(const Position& stored);
 

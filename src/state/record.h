@@ -9,14 +9,14 @@
 
 #include "model/schema.h"
 #include "model/version.h"
+#include "state/ack_tracker.h"
 #include "state/exclusion_record.h"
 #include "state/gap.h"
-#include "state/ack_tracker.h"
 
 #include "state/shape.h"
 
-#include "postgres/table/copy.h"
 #include "postgres/replication/slot.h"
+#include "postgres/table/copy.h"
 
 // All that walferry remembers of a source. It lives in the destination.
 namespace walferry {
@@ -132,7 +132,8 @@ struct TableRecord {
   // The rows from before streaming began are there; not so after a start in stream-only mode.
   bool loaded = false;
   std::optional<LoadState> load;
-  // For the next load of leaves: those that are new or changed, and the keys of those that are gone.
+  // For the next load of leaves: those that are new or changed, and the keys of those that are
+  // gone.
   std::vector<postgres::Oid> unloaded_leaves;
   std::vector<postgres::KeyRegion> lost;
   // While it is stale or being reloaded: its table still gets every change, so readers see no hole.

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "model/schema.h"
-#include "postgres/client/connection.h"
 #include "postgres/catalog/catalog.h"
+#include "postgres/client/connection.h"
 
 namespace walferry {
 

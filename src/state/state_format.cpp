@@ -33,7 +33,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerRun, started, standby)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnprovenCommit, lsn, latest_time)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout::Attribute, id, name, type, modifier)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Layout, attributes, until)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LeafShape, file, link, attached_by, polled, own_columns, keys, is_default)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LeafShape, file, link, attached_by, polled,
+                                                own_columns, keys, is_default)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, oid, partitioned, layout, labels, inner_types, excluded,
                                    last_column, column_stamp, key_stamp, membership, leaves)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExclusionRecord::Table, oid, name, gone, selected, other_names,

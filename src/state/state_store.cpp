@@ -5,8 +5,8 @@
 #include <set>
 #include <thread>
 
-#include "state/state_format.h"
 #include "postgres/catalog/slot_owner.h"
+#include "state/state_format.h"
 
 namespace walferry {
 namespace {

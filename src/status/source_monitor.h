@@ -9,14 +9,11 @@
 #include "base/guarded.h"
 #include "base/timing.h"
 #include "state/ack_tracker.h"
+#include "state/record.h"
 #include "status/control_request.h"
-#include "state/record.h"
 #include "status/status.h"
-#include "state/record.h"
 
 namespace walferry {
-
-
 
 using TableMonitor = Guarded<TableStatus>;
 

@@ -105,16 +105,17 @@ bool Binding::identity_suffices(const Relation& relation) const {
   });
 }
 
-// A partition can lose rows without a word in the stream, so its keys are cleared when it is seen to
-// come, change or go. That finds this change's row only if the partition had the bounds that were
-// seen, which it need not have had before it was last attached.
+// A partition can lose rows without a word in the stream, so its keys are cleared when it is seen
+// to come, change or go. That finds this change's row only if the partition had the bounds that
+// were seen, which it need not have had before it was last attached.
 bool Binding::knows_bounds(postgres::Oid partition, const postgres::Commit& commit) const {
   const auto seen = route_->recent_leaves.find(partition);
   const bool before_seen = seen != route_->recent_leaves.end() && commit.lsn < seen->second;
   const auto leaf = route_->shape.leaves.find(partition);
   if (leaf == route_->shape.leaves.end()) return before_seen;
   const postgres::Xid attached_by = leaf->second.attached_by;
-  return !before_seen || attached_by == 0 || static_cast<std::int32_t>(commit.xid - attached_by) >= 0;
+  return !before_seen || attached_by == 0 ||
+         static_cast<std::int32_t>(commit.xid - attached_by) >= 0;
 }
 
 std::size_t Binding::text_size(const RowChange& change) const {

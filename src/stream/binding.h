@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "stream/routes.h"
 #include "postgres/replication/pgoutput.h"
+#include "stream/routes.h"
 
 namespace walferry {
 

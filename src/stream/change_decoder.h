@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "stream/routes.h"
 #include "postgres/client/charset.h"
 #include "postgres/replication/pgoutput.h"
+#include "stream/routes.h"
 
 namespace walferry {
 

@@ -71,20 +71,21 @@ void Router::row(const Commit& commit, Lsn lsn, const RowChange& change) {
 }
 
 std::optional<SchemaMismatch> Router::mismatch_in(const Binding& binding, const Commit& commit,
-                                         const RowChange& change, const Relation* partition) const {
+                                                  const RowChange& change,
+                                                  const Relation* partition) const {
   if (auto reason = binding.misfit(commit, change, partition)) {
     return SchemaMismatch{binding.route().channel, commit, std::move(*reason)};
   }
   const std::size_t size = binding.text_size(change);
   if (size <= limits_.row_bytes) return std::nullopt;
-  return SchemaMismatch{binding.route().channel, commit, postgres::large_row(size, limits_.row_bytes),
-               true};
+  return SchemaMismatch{binding.route().channel, commit,
+                        postgres::large_row(size, limits_.row_bytes), true};
 }
 
 // Returns once every route that needs the change explains it. A reload's route needs only the
 // commits above this one.
 void Router::resolve_mismatches(Table& table, const Commit& commit, const RowChange& change,
-                           const Relation* partition) {
+                                const Relation* partition) {
   for (bool catalog_is_fresh = false;; catalog_is_fresh = true) {
     bind(table);
     std::optional<SchemaMismatch> mismatch;
@@ -102,7 +103,8 @@ void Router::resolve_mismatches(Table& table, const Commit& commit, const RowCha
 void Router::ask(SchemaMismatch mismatch) {
   flush();
   const std::future<void> answer = mismatch.answered.get_future();
-  inbox_.mismatches.with([&](std::vector<SchemaMismatch>& mismatches) { mismatches.push_back(std::move(mismatch)); });
+  inbox_.mismatches.with(
+      [&](std::vector<SchemaMismatch>& mismatches) { mismatches.push_back(std::move(mismatch)); });
   link_.monitor->bell.ring();
   do {
     patience_();
@@ -127,24 +129,25 @@ void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres:
 
 Chunk& Router::chunk_for(const Binding& binding, const Commit& commit) {
   const std::shared_ptr<TableChannel>& channel = binding.route().channel;
-  
+
   const auto found = open_.find(channel.get());
   if (found != open_.end()) {
     Chunk& chunk = found->second;
     if (chunk.columns != binding.columns() && *chunk.columns == *binding.columns()) {
       chunk.columns = binding.columns();
     }
-    if (chunk.columns == binding.columns() ) return chunk;
+    if (chunk.columns == binding.columns()) return chunk;
     hand_over(std::move(open_.extract(found).mapped()));
   }
   Chunk chunk{channel, binding.columns(), RowBatch(binding.columns()->size()),
               link_.acks->hold(channel.get()), commit.wall_time()};
-  
+
   return open_.emplace(channel.get(), std::move(chunk)).first->second;
 }
 
 void Router::hand_over(Chunk chunk) {
-  chunk.channel->monitor.get()->with([&](TableStatus& status) { status.rows_pulled += chunk.changes; });
+  chunk.channel->monitor.get()->with(
+      [&](TableStatus& status) { status.rows_pulled += chunk.changes; });
   writer_.submit(std::move(chunk));
 }
 

@@ -7,10 +7,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "postgres/replication/pgoutput.h"
 #include "stream/binding.h"
 #include "stream/routes.h"
 #include "write/writer.h"
-#include "postgres/replication/pgoutput.h"
 
 namespace walferry {
 
@@ -45,12 +45,11 @@ class Router {
   };
 
   void bind(Table& table);
-  [[nodiscard]] std::optional<SchemaMismatch> mismatch_in(const Binding& binding,
-                                                 const postgres::Commit& commit,
-                                                 const postgres::RowChange& change,
-                                                 const postgres::Relation* partition) const;
+  [[nodiscard]] std::optional<SchemaMismatch> mismatch_in(
+      const Binding& binding, const postgres::Commit& commit, const postgres::RowChange& change,
+      const postgres::Relation* partition) const;
   void resolve_mismatches(Table& table, const postgres::Commit& commit,
-                     const postgres::RowChange& change, const postgres::Relation* partition);
+                          const postgres::RowChange& change, const postgres::Relation* partition);
   void ask(SchemaMismatch mismatch);
   Chunk& chunk_for(const Binding& binding, const postgres::Commit& commit);
   void hand_over(Chunk chunk);

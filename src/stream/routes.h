@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "base/guarded.h"
-#include "write/chunk.h"
 #include "state/shape.h"
+#include "write/chunk.h"
 
 // How a session's control thread tells its stream where changes go, and what it hears back.
 namespace walferry {

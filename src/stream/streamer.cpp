@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "stream/catch_up.h"
-#include "recovery/lineage.h"
-#include "postgres/client/refused.h"
 #include "postgres/catalog/server.h"
+#include "postgres/client/refused.h"
+#include "recovery/lineage.h"
+#include "stream/catch_up.h"
 
 namespace walferry {
 namespace {
@@ -50,17 +50,16 @@ std::optional<ChangeDecoder> decoder_for(const postgres::Connection& connection,
 }  // namespace
 
 Streamer::Streamer(std::unique_ptr<postgres::Connection> connection, Start start,
-                   const StreamConfig& config, Writer& writer, SpoolSpace& spool_space, SourceLink& link, RouteTable& routes, Inbox& inbox)
+                   const StreamConfig& config, Writer& writer, SpoolSpace& spool_space,
+                   SourceLink& link, RouteTable& routes, Inbox& inbox)
     : connection_(std::move(connection)),
       start_(std::move(start)),
       link_(link),
       writer_(writer),
-      windows_(postgres::advances_safely(connection_->server_version())
-                   ? config.catch_up_window
-                   : 0),
+      windows_(postgres::advances_safely(connection_->server_version()) ? config.catch_up_window
+                                                                        : 0),
       decoder_(decoder_for(*connection_, link, routes)),
-      router_(link, routes, inbox, writer,
-              {start_.chunk_rows, config.max_row_size},
+      router_(link, routes, inbox, writer, {start_.chunk_rows, config.max_row_size},
               [this] {
                 backlog_.was_held_up();
                 still_working();

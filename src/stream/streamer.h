@@ -7,16 +7,16 @@
 #include <string>
 #include <thread>
 
+#include "base/spool.h"
 #include "base/wakeup.h"
+#include "postgres/replication/pgoutput.h"
+#include "postgres/replication/protocol.h"
+#include "recovery/replay_check.h"
 #include "stream/backlog_watch.h"
 #include "stream/change_decoder.h"
 #include "stream/read_pause.h"
-#include "recovery/replay_check.h"
 #include "stream/router.h"
-#include "base/spool.h"
 #include "stream/window_policy.h"
-#include "postgres/replication/pgoutput.h"
-#include "postgres/replication/protocol.h"
 
 namespace walferry {
 
@@ -33,8 +33,9 @@ class Streamer final : private postgres::ChangeSink {
     std::size_t chunk_rows = 0;
   };
 
-  Streamer(std::unique_ptr<postgres::Connection> connection, Start start, const StreamConfig& config, Writer& writer, SpoolSpace& spool_space,
-           SourceLink& link, RouteTable& routes, Inbox& inbox);
+  Streamer(std::unique_ptr<postgres::Connection> connection, Start start,
+           const StreamConfig& config, Writer& writer, SpoolSpace& spool_space, SourceLink& link,
+           RouteTable& routes, Inbox& inbox);
   // Tells the server the last confirmed position, unless the connection is aborted.
   ~Streamer() override;
 

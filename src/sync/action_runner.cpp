@@ -11,7 +11,9 @@ struct Performer {
   const LoadTools& tools;
   Destination& destination = tools.destination;
 
-  Outcome operator()(const action::Open& open) const { return of(destination.open_one(open.table)); }
+  Outcome operator()(const action::Open& open) const {
+    return of(destination.open_one(open.table));
+  }
 
   Outcome operator()(const action::Create& create) const {
     const Created made = destination.create(create.spec, create.floor);

@@ -76,7 +76,8 @@ void Checkpointer::save_if_due(Tick& tick, bool continuous, const postgres::Cata
       (awaited != 0 && link.acks->stored().lsn >= awaited && position() < awaited);
   const bool urgent = tick.wants_save || trouble_ || (last_ && begun_ < *last_);
   if (!checkpoint_due && !urgent && !(changed && tick.now >= last_save_ + kBetweenSaves)) {
-    tick.wake_by(changed ? std::min(next_checkpoint_, last_save_ + kBetweenSaves) : next_checkpoint_);
+    tick.wake_by(changed ? std::min(next_checkpoint_, last_save_ + kBetweenSaves)
+                         : next_checkpoint_);
     return;
   }
   if (checkpoint_due) {
@@ -100,19 +101,19 @@ void Checkpointer::start(std::optional<Checkpoint> checkpoint, bool linger) {
   if (succeeded_ != 0 && checkpoint == ties_.store.record().checkpoint) checkpoint.reset();
   std::optional<Requests> requests = ties_.requests.begin_save();
   if (!ties_.requests.dirty()) requests.reset();
-  running_ = run_on_control_lane(
-      ties_.executor, ties_.context.link->monitor->bell,
-      [ties = ties_, changes = ties_.tables.begin_save(), requests, checkpoint,
-       linger]() -> std::optional<Error> {
-        auto entries = encode(ties.context.setup.slot(), changes, requests, checkpoint);
-        ties.source.require_lease();
-        try {
-          ties.store.write(std::move(entries), linger);
-          return std::nullopt;
-        } catch (const Error& error) {
-          return error;
-        }
-      });
+  running_ = run_on_control_lane(ties_.executor, ties_.context.link->monitor->bell,
+                                 [ties = ties_, changes = ties_.tables.begin_save(), requests,
+                                  checkpoint, linger]() -> std::optional<Error> {
+                                   auto entries = encode(ties.context.setup.slot(), changes,
+                                                         requests, checkpoint);
+                                   ties.source.require_lease();
+                                   try {
+                                     ties.store.write(std::move(entries), linger);
+                                     return std::nullopt;
+                                   } catch (const Error& error) {
+                                     return error;
+                                   }
+                                 });
 }
 
 bool Checkpointer::save_last() {

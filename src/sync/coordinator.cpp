@@ -35,7 +35,8 @@ Clock::time_point Coordinator::tick(bool continuous) {
     retry_edits(tick);
     tables_.step(tick);
     runner_->start(std::move(tick.jobs));
-    context_.mending = context_.mending && !std::ranges::all_of(tables_.all(), &TableSync::complete);
+    context_.mending =
+        context_.mending && !std::ranges::all_of(tables_.all(), &TableSync::complete);
     checkpointer_.save_if_due(tick, continuous, catalog_.get());
   }
   context_.link->monitor->status.with(
@@ -64,9 +65,11 @@ void Coordinator::observe_if_due(Tick& tick) {
     tick.wake_by(next_look_);
     return;
   }
-  Inquiry inquiry{tick.questions | kLook, {}, catalog_,
-                  catalog_ ? catalog_->publication.version
-                           : ties_.store.record().publication_version()};
+  Inquiry inquiry{
+      tick.questions | kLook,
+      {},
+      catalog_,
+      catalog_ ? catalog_->publication.version : ties_.store.record().publication_version()};
   for (const auto& [mismatch, ticket] : mismatches_) inquiry.xids.push_back(mismatch.commit.xid);
   asked_ = {asked_.number + 1, inquiry.questions};
   asked_with_edits_ = publisher_.has_untried();
@@ -122,7 +125,8 @@ void Coordinator::take_inbox(Tick& tick) {
       continue;
     }
     TableSync* table = tables_.with_channel(*mismatch.channel);
-    if (mismatch.reload && table != nullptr) table->reload(mismatch.reason, mismatch.commit.lsn + 1);
+    if (mismatch.reload && table != nullptr)
+      table->reload(mismatch.reason, mismatch.commit.lsn + 1);
     mismatch.answered.set_value();
     waiting = mismatches_.erase(waiting);
   }
@@ -167,7 +171,8 @@ bool Coordinator::admit_stream() {
 }
 
 std::optional<bool> Coordinator::caught_up(Lsn goal, bool received) {
-  const auto lasts = [this, now = Clock::now()](const std::optional<Trouble>& trouble, bool patient) {
+  const auto lasts = [this, now = Clock::now()](const std::optional<Trouble>& trouble,
+                                                bool patient) {
     return trouble && now - trouble->since > (patient ? context_.stream.timeout : kOncePatience);
   };
   if (lasts(checkpointer_.trouble(), true)) return false;

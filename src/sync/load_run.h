@@ -52,7 +52,8 @@ class LoadRun {
   LoadRun(const LoadRun&) = delete;
   LoadRun& operator=(const LoadRun&) = delete;
 
-  // Goes through as many stages as it can. Throws what stopped an attempt; a later call makes another.
+  // Goes through as many stages as it can. Throws what stopped an attempt; a later call makes
+  // another.
   void step(Tick& tick, const Table& table);
   // The ranges that are not stored yet will be read again, with the columns of that time.
   void interrupt();

@@ -59,9 +59,9 @@ class PublicationEditor {
       const std::string sql = first.add ? postgres::publish_sql(name_, names)
                                         : postgres::unpublish_sql(name_, names[0]);
       refused_[first.table.oid] = {
-          fmt::format("cannot {} it: {}{}", first.add ? "publish" : "unpublish", error.what(),
-                      first.allowed ? ""
-                                    : "; have a role that owns it and the publication run: " + sql),
+          fmt::format(
+              "cannot {} it: {}{}", first.add ? "publish" : "unpublish", error.what(),
+              first.allowed ? "" : "; have a role that owns it and the publication run: " + sql),
           postgres::code_of(error) == postgres::sqlstate::kLockNotAvailable};
     }
   }

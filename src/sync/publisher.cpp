@@ -16,7 +16,8 @@ void Publisher::plan(const postgres::Catalog& catalog, const Selection& selectio
     for (const auto& [oid, table] : catalog.entries) {
       if (wanted.contains(oid) != add || (add ? table.covered : !table.listed)) continue;
       const bool tried = refused_.insert(refused.extract(oid)).inserted;
-      (tried ? retries_ : untried_).push_back({table, add, table.owned && catalog.publication.owned});
+      (tried ? retries_ : untried_)
+          .push_back({table, add, table.owned && catalog.publication.owned});
     }
   }
   if (retries_.empty()) backoff_.succeeded();

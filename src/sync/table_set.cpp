@@ -35,7 +35,8 @@ TableSet::TableSet(Context& context, SourceRecord& stored, std::string system)
     }
   }
   for (auto& [key, record] : std::exchange(stored.tables, {})) {
-    if (!erased_.contains(key)) tables_[key] = std::make_unique<TableSync>(context, std::move(record));
+    if (!erased_.contains(key))
+      tables_[key] = std::make_unique<TableSync>(context, std::move(record));
   }
 }
 
@@ -61,7 +62,8 @@ void TableSet::apply(const std::shared_ptr<const Selection>& selection,
   for (const auto& [key, desired] : selection->desired) {
     std::unique_ptr<TableSync>& table = tables_[key];
     if (!table) {
-      table = std::make_unique<TableSync>(context_, TableRecord{desired.source_table, desired.spec});
+      table =
+          std::make_unique<TableSync>(context_, TableRecord{desired.source_table, desired.spec});
     }
     std::string obstacle;
     if (context_.setup.streams() && !desired.published) {

@@ -284,7 +284,8 @@ void TableSync::altered(const action::Alter& alter, const Outcome& outcome) {
   }
   log::info("{}: changed {} to match", label(), alter.to.spec.name.text());
   // The destination may have only hidden the values of a column that is dropped or excluded.
-  if (std::ranges::count(diff_columns(alter.from, alter.to.spec), nullptr, &ColumnChange::after) != 0) {
+  if (std::ranges::count(diff_columns(alter.from, alter.to.spec), nullptr, &ColumnChange::after) !=
+      0) {
     record_.unswept = true;
     gc_.sweep_again();
   }

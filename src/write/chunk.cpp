@@ -11,7 +11,8 @@ bool Chunk::join(const Chunk& next) {
       rows.bytes() + next.rows.bytes() > kMiB) {
     return false;
   }
-  for (const Unknown& value : next.unknown) unknown.push_back({rows.rows() + value.row, value.column});
+  for (const Unknown& value : next.unknown)
+    unknown.push_back({rows.rows() + value.row, value.column});
   xids.insert(xids.end(), next.xids.begin(), next.xids.end());
   rows.append(next.rows);
   changes += next.changes;
@@ -26,7 +27,8 @@ void Chunk::move_to_disk(const std::shared_ptr<OverflowFile>& file) {
     bytes += rows.deleted(row) ? 'D' : 'R';
     for (std::size_t column = 0; column < rows.width(); ++column) {
       const Cell cell = rows.cell(row, column);
-      postgres::append_number(bytes, cell ? static_cast<std::uint32_t>(cell->size()) : postgres::kNullLength);
+      postgres::append_number(
+          bytes, cell ? static_cast<std::uint32_t>(cell->size()) : postgres::kNullLength);
       bytes += cell.value_or("");
     }
   }

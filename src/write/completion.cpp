@@ -8,9 +8,9 @@
 
 #include "base/error.h"
 #include "model/values.h"
-#include "write/pending_rows.h"
-#include "postgres/table/lookup.h"
 #include "postgres/catalog/server.h"
+#include "postgres/table/lookup.h"
+#include "write/pending_rows.h"
 
 namespace walferry {
 namespace {
@@ -60,8 +60,7 @@ class Completion {
   // For a row that the source no longer has. Usually a delete or a change of key follows in the
   // stream, the previous version serves until then, and a query of the destination is spared.
   [[nodiscard]] bool must_survive(const PendingRow& row) const {
-    return  row.first_change &&
-           (row.moved || table_dropped_ || channel_.keeps_truncated_rows);
+    return row.first_change && (row.moved || table_dropped_ || channel_.keeps_truncated_rows);
   }
 
   void await_visibility(std::span<const postgres::Xid> xids) const {
@@ -80,7 +79,6 @@ class Completion {
 
   // Returns the rows that it did not find.
   Rows read_source(postgres::Oid leaf, const Rows& rows) {
-    
     postgres::LookupRequest request{{channel_.table, leaf}};
     request.leaves = channel_.leaves;
     std::vector<std::size_t> key = spec_.key;
@@ -106,7 +104,8 @@ class Completion {
 
     Rows missing = rows;
     for (std::size_t first = 0; first < rows.size();) {
-      const postgres::FoundRows found = postgres::look_up(channel_.link->pool, request, keys, first);
+      const postgres::FoundRows found =
+          postgres::look_up(channel_.link->pool, request, keys, first);
       first = found.end;
       table_dropped_ = table_dropped_ || found.table_dropped;
       channel_.link->pool.use([&](postgres::Connection& source) {

@@ -31,7 +31,7 @@ struct EarlierChange {
 // The last change to a key, which cannot be written as it came.
 struct PendingRow {
   RowRef change;
-  
+
   // For each column that the stream left out, the earlier change that has its value, if any.
   std::map<std::size_t, std::optional<RowRef>> left_out;
   // The earliest of these changes to the same row, through any change of key. The copy has the

@@ -18,8 +18,9 @@ TableChannel::Pass::~Pass() {
   if (--channel_->inside_ == 0 && !channel_->target_) channel_->link->monitor->bell.ring();
 }
 
-TableChannel::TableChannel(std::shared_ptr<SourceLink> source_link, std::shared_ptr<TableMonitor> table_monitor,
-           const TableRecord& state, std::shared_ptr<OverlayRoom> overlay_room)
+TableChannel::TableChannel(std::shared_ptr<SourceLink> source_link,
+                           std::shared_ptr<TableMonitor> table_monitor, const TableRecord& state,
+                           std::shared_ptr<OverlayRoom> overlay_room)
     : link(std::move(source_link)),
       table(state.shape.oid),
       partitioned(state.shape.partitioned),
@@ -27,7 +28,8 @@ TableChannel::TableChannel(std::shared_ptr<SourceLink> source_link, std::shared_
       overlay(std::move(overlay_room)),
       monitor(std::move(table_monitor)) {}
 
-std::unique_ptr<TableChannel::Pass> TableChannel::enter(const std::shared_ptr<TableChannel>& channel) {
+std::unique_ptr<TableChannel::Pass> TableChannel::enter(
+    const std::shared_ptr<TableChannel>& channel) {
   const std::lock_guard lock(channel->mutex_);
   if (!channel->target_) return nullptr;
   ++channel->inside_;

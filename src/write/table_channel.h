@@ -11,18 +11,18 @@
 #include "base/error.h"
 #include "base/timing.h"
 #include "destination/destination.h"
-#include "status/source_monitor.h"
-#include "state/ack_tracker.h"
-#include "write/overlay_share.h"
 #include "postgres/client/pool.h"
+#include "state/ack_tracker.h"
 #include "state/record.h"
+#include "status/source_monitor.h"
+#include "write/overlay_share.h"
 
 namespace walferry {
 
 // What writers and loaders need of a session. They may still hold it after the session has ended.
 struct SourceLink {
   SourceLink(std::string source_name, const postgres::Endpoint& endpoint,
-       std::shared_ptr<SourceMonitor> source_monitor)
+             std::shared_ptr<SourceMonitor> source_monitor)
       : source(std::move(source_name)), pool(endpoint), monitor(std::move(source_monitor)) {}
 
   // Notes that what was read from a table may reflect the log up to `position`.
@@ -76,7 +76,7 @@ class TableChannel {
 
   // It is closed until it is given a target.
   TableChannel(std::shared_ptr<SourceLink> source_link, std::shared_ptr<TableMonitor> table_monitor,
-       const TableRecord& state, std::shared_ptr<OverlayRoom> overlay_room);
+               const TableRecord& state, std::shared_ptr<OverlayRoom> overlay_room);
 
   // Null while it is closed.
   [[nodiscard]] static std::unique_ptr<Pass> enter(const std::shared_ptr<TableChannel>& channel);

@@ -62,7 +62,8 @@ void Writer::submit(Chunk chunk) {
   send_on(std::move(chunk), apart);
 }
 
-std::deque<Chunk> Writer::take_queue(const LaneKey& key, const std::shared_ptr<TableChannel>& channel) {
+std::deque<Chunk> Writer::take_queue(const LaneKey& key,
+                                     const std::shared_ptr<TableChannel>& channel) {
   const auto lane = lanes_.find(key);
   if (lane == lanes_.end()) return {};
   return std::exchange(lane->second.queues[channel], {}).chunks;
@@ -136,7 +137,8 @@ void Writer::overflow(TableChannel& channel, Queue& queue) {
     channel.link->acks->release(chunk.ack);
   }
   std::shared_ptr<OverflowFile> file = overflow_file_.lock();
-  if (!file) overflow_file_ = file = std::make_shared<OverflowFile>(std::in_place, spool_directory_);
+  if (!file)
+    overflow_file_ = file = std::make_shared<OverflowFile>(std::in_place, spool_directory_);
   try {
     for (Chunk& chunk : queue.chunks) {
       if (!chunk.disk.file) chunk.move_to_disk(file);
@@ -173,7 +175,8 @@ void Writer::set_active_parts(const std::map<std::string, std::size_t>& parts) {
   for (const auto& [id, count] : parts) {
     if (count <= FlushPolicy::kHealthyParts) continue;
     const auto paced = before.find(id);
-    crowded_.emplace(id, paced == before.end() ? policy_ : paced->second).first->second.set_active_parts(count);
+    crowded_.emplace(id, paced == before.end() ? policy_ : paced->second)
+        .first->second.set_active_parts(count);
   }
 }
 

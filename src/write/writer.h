@@ -12,21 +12,22 @@
 
 #include "base/timing.h"
 #include "config/config.h"
+#include "status/status.h"
 #include "write/chunk.h"
 #include "write/flush_policy.h"
 #include "write/write_request.h"
-#include "status/status.h"
 
 namespace walferry {
 
 // Holds the changes of all sources within one memory budget, and writes them when the flush policy
-// says so. A chunk is tried until it is stored, which releases its pending ack, or its channel is cancelled.
-// With `fresh`, a chunk for which the overlay has room is shown there first, in one try.
+// says so. A chunk is tried until it is stored, which releases its pending ack, or its channel is
+// cancelled. With `fresh`, a chunk for which the overlay has room is shown there first, in one try.
 // Thread-safe.
 class Writer {
  public:
-  // What can go into one write: a target's rows, from all its channels or from one that is kept apart
-  // because it fails or its rows are not complete. Such a channel's writes go one after the other.
+  // What can go into one write: a target's rows, from all its channels or from one that is kept
+  // apart because it fails or its rows are not complete. Such a channel's writes go one after the
+  // other.
   struct LaneKey {
     std::string target_id;
     const TableChannel* lone = nullptr;
@@ -89,7 +90,6 @@ class Writer {
     bool paced = false;
   };
 
-  
   [[nodiscard]] std::optional<Job> next_job(Clock::time_point& wake_at);
   void tidy_lanes();
   [[nodiscard]] Readiness readiness(const LaneKey& key, const Lane& lane) const;
@@ -103,7 +103,8 @@ class Writer {
   // To the durable write.
   void send_on(Chunk chunk, bool apart);
   void enqueue(const LaneKey& key, Chunk chunk, bool due_now);
-  [[nodiscard]] std::deque<Chunk> take_queue(const LaneKey& key, const std::shared_ptr<TableChannel>& channel);
+  [[nodiscard]] std::deque<Chunk> take_queue(const LaneKey& key,
+                                             const std::shared_ptr<TableChannel>& channel);
   void release(const Chunk& chunk);
   [[nodiscard]] bool under_pressure() const {
     return writable_bytes_ >= budget_ / 2 ||

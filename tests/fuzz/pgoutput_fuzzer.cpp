@@ -7,8 +7,8 @@
 #include <string>
 
 #include "base/error.h"
-#include "postgres/table/copy.h"
 #include "postgres/replication/pgoutput.h"
+#include "postgres/table/copy.h"
 
 namespace {
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "clickhouse/ddl/catalog.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/catalog.h"
 
 namespace walferry::clickhouse {
 namespace {

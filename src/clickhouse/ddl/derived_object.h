@@ -4,14 +4,14 @@
 #include <string_view>
 #include <vector>
 
-#include "clickhouse/ddl/catalog.h"
 #include "clickhouse/client/cluster.h"
+#include "clickhouse/ddl/catalog.h"
 
 namespace walferry::clickhouse {
 
-// The names under which a installer makes its derived objects, to exchange them with those in place.
-// Whoever takes over from it drops these first, so a statement that arrives late finds nothing to
-// put in.
+// The names under which a installer makes its derived objects, to exchange them with those in
+// place. Whoever takes over from it drops these first, so a statement that arrives late finds
+// nothing to put in.
 struct Spares {
   // `member` tells the installers of a unified table apart.
   explicit Spares(const TableName& table, std::string_view member = {});
@@ -52,7 +52,8 @@ struct Exposure {
 };
 
 // The Distributed table or the overlay, if there is to be one, and then the `_current` view.
-[[nodiscard]] std::vector<DerivedObject> make_derived(const Cluster& cluster, const Exposure& exposure);
+[[nodiscard]] std::vector<DerivedObject> make_derived(const Cluster& cluster,
+                                                      const Exposure& exposure);
 
 // The names that a table and its derived objects take; the one that holds the rows is first.
 [[nodiscard]] std::vector<TableName> names_taken(const Cluster& cluster, const TableName& table);

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "clickhouse/encoding/binary.h"
-#include "clickhouse/names.h"
 #include "clickhouse/encoding/native_block.h"
+#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "postgres/catalog/partition_bound.h"
 #include "postgres/catalog/server.h"
+#include "postgres/catalog/types.h"
 #include "postgres/client/sql.h"
 #include "postgres/table/table_access.h"
-#include "postgres/catalog/types.h"
-#include "postgres/catalog/partition_bound.h"
 
 namespace walferry::postgres {
 namespace {
@@ -434,7 +434,7 @@ class CatalogReader {
   Connection& connection_;
   Catalog catalog_;
   bool all_tables_ = false;
-  
+
   std::map<Oid, Membership> memberships_;
   std::map<Oid, std::vector<Oid>> partitions_;
   // For each table, its inheritance children and the version of the catalog row that says so.

@@ -15,8 +15,9 @@
 // long ALTER of one does not hold up the rest.
 namespace walferry::postgres {
 
-// A publication that leaves out changes for a while leaves no trace but a new version of its catalog
-// row. A new owner makes one too, and is told from that by comparing with the row as last seen.
+// A publication that leaves out changes for a while leaves no trace but a new version of its
+// catalog row. A new owner makes one too, and is told from that by comparing with the row as last
+// seen.
 struct PublicationVersion {
   std::string row;
   Oid owner = 0;
@@ -171,8 +172,8 @@ struct Catalog {
   Lsn position = 0;
 };
 
-// `known` is the publication as last seen, if it was. `choose` gets the publication and the entries,
-// and picks the tables to read in full.
+// `known` is the publication as last seen, if it was. `choose` gets the publication and the
+// entries, and picks the tables to read in full.
 [[nodiscard]] Catalog read_catalog(Connection& connection, const std::string& publication,
                                    const std::optional<PublicationVersion>& known,
                                    const std::function<std::set<Oid>(const Catalog&)>& choose);

@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "base/timing.h"
-#include "postgres/client/sql.h"
 #include "postgres/catalog/write_hazards.h"
+#include "postgres/client/sql.h"
 
 namespace walferry::postgres {
 namespace {

@@ -3,9 +3,9 @@
 #include <chrono>
 
 #include "base/error.h"
-#include "postgres/replication/pgoutput.h"
 #include "postgres/client/sql.h"
 #include "postgres/client/wire.h"
+#include "postgres/replication/pgoutput.h"
 
 namespace walferry::postgres {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "postgres/table/range_query.h"
 #include "postgres/catalog/server.h"
 #include "postgres/client/sql.h"
+#include "postgres/table/range_query.h"
 
 namespace walferry::postgres {
 namespace {
@@ -85,7 +85,8 @@ class RangeReader {
     if (extent.access) access = *extent.access;
     for (ReadTries tries;; discard(), access.reset()) {
       if (!access) {
-        access = TableAccess::find(connection_, {request_.table, extent.leaf, request_.filtered_by});
+        access =
+            TableAccess::find(connection_, {request_.table, extent.leaf, request_.filtered_by});
       }
       if (!access) return std::nullopt;
       try {
@@ -135,8 +136,8 @@ class RangeReader {
     // The query for the types locks the table, so they stay as they are until the transaction ends.
     const bool binary = BinaryRowReader::suits(request_.columns);
     std::vector<std::string> functions;
-    for (const Row& row :
-         connection_.query(begin + range.settings() + (binary ? "; " + range.type_functions() : ""))) {
+    for (const Row& row : connection_.query(begin + range.settings() +
+                                            (binary ? "; " + range.type_functions() : ""))) {
       functions.push_back(row.text(0));
     }
     binary_ = binary ? BinaryRowReader::make(request_.columns, functions) : std::nullopt;

@@ -3,18 +3,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <memory>
 
-#include "model/row_batch.h"
-#include "postgres/table/binary_row.h"
-#include "postgres/client/connection.h"
 #include "base/spool.h"
+#include "model/row_batch.h"
+#include "postgres/client/connection.h"
+#include "postgres/table/binary_row.h"
 #include "postgres/table/table_access.h"
 
 // Reading a table in ranges, each in a short transaction of its own.

@@ -106,9 +106,8 @@ class Lookup {
     Statement statement = key_table(keys_, begin, end);
     statement.sql = fmt::format(
         "SELECT found.* FROM {}, LATERAL ({}) found ORDER BY _walferry_key.place", statement.sql,
-        select("_walferry_key.place", [](std::size_t part) {
-          return fmt::format("_walferry_key.k{}", part);
-        }));
+        select("_walferry_key.place",
+               [](std::size_t part) { return fmt::format("_walferry_key.k{}", part); }));
     return statement;
   }
 
@@ -138,8 +137,9 @@ std::vector<std::size_t> keys_in_partition(Connection& connection, const LookupR
   for (ReadTries tries;; tries.outdated()) {
     const auto access = TableAccess::find(connection, request.source, request.key);
     if (!access) return {};
-    const Result constraint = connection.query(
-        "SELECT coalesce(pg_get_partition_constraintdef($1), 'true')", {std::to_string(request.source.leaf)});
+    const Result constraint =
+        connection.query("SELECT coalesce(pg_get_partition_constraintdef($1), 'true')",
+                         {std::to_string(request.source.leaf)});
     if (!access->is_current(connection)) continue;
     std::string columns;
     for (std::size_t part = 0; part < request.key.size(); ++part) {
@@ -149,9 +149,10 @@ std::vector<std::size_t> keys_in_partition(Connection& connection, const LookupR
     const Statement table = key_table(keys, 0, keys.rows());
     std::vector<std::size_t> places;
     for (const Row& row : connection.query(
-             fmt::format("SELECT _walferry_place FROM (SELECT place - 1 AS _walferry_place{} FROM {}) "
-                         "typed WHERE {} ORDER BY 1",
-                         columns, table.sql, constraint.front().text(0)),
+             fmt::format(
+                 "SELECT _walferry_place FROM (SELECT place - 1 AS _walferry_place{} FROM {}) "
+                 "typed WHERE {} ORDER BY 1",
+                 columns, table.sql, constraint.front().text(0)),
              table.parameters)) {
       places.push_back(static_cast<std::size_t>(row.integer(0)));
     }

@@ -40,8 +40,8 @@ struct FoundRows {
 [[nodiscard]] FoundRows look_up(Pool& pool, const LookupRequest& request, const RowBatch& keys,
                                 std::size_t first);
 
-// The places of those keys that belong in the partition `request.source.leaf`, whether or not it has
-// their rows; none if it is no longer a partition. It reads no table.
+// The places of those keys that belong in the partition `request.source.leaf`, whether or not it
+// has their rows; none if it is no longer a partition. It reads no table.
 [[nodiscard]] std::vector<std::size_t> keys_in_partition(Connection& connection,
                                                          const LookupRequest& request,
                                                          const RowBatch& keys);

@@ -4,9 +4,9 @@
 
 #include <thread>
 #include "base/error.h"
+#include "postgres/catalog/server.h"
 #include "postgres/client/refused.h"
 #include "postgres/client/sql.h"
-#include "postgres/catalog/server.h"
 
 namespace walferry::postgres {
 namespace {
@@ -134,7 +134,8 @@ std::optional<TableAccess> TableAccess::find(Connection& connection, const RowSo
   for (const Row& row : key.empty() ? connection.query(kColumnNames, {oid})
                                     : connection.query(kPresentColumns, {oid, number_array(key)})) {
     access.columns_[static_cast<ColumnId>(row.integer(0))] = {
-        quote_name(row.text(1)), row.text(2), fmt::format("OPERATOR({}.=)", row.text(3)), row.text(4)};
+        quote_name(row.text(1)), row.text(2), fmt::format("OPERATOR({}.=)", row.text(3)),
+        row.text(4)};
   }
 
   // A role may be allowed to read a table and not its partitions or children.
@@ -177,9 +178,10 @@ bool TableAccess::is_current(Connection& connection) const {
 }
 
 TableAccess::AfterRead TableAccess::after_read(Connection& connection) const {
-  const Result result = connection.query(
-      fmt::format("SELECT ({}), pg_relation_filenode($2::oid), {}, {}", kNamesStamp, kLogEnd, kLogFlushed),
-      table_and_leaf(source_));
+  const Result result =
+      connection.query(fmt::format("SELECT ({}), pg_relation_filenode($2::oid), {}, {}",
+                                   kNamesStamp, kLogEnd, kLogFlushed),
+                       table_and_leaf(source_));
   const Row& row = result.front();
   return {row.text(0) == stamp_, row.oid(1), row.lsn(2), row.lsn(3)};
 }

@@ -63,7 +63,8 @@ class TableAccess {
     Lsn log_flushed = 0;
   };
 
-  // None if the table or the leaf is gone, or the leaf is no longer a partition of the table. Throws kRejected if the role cannot see all its rows.
+  // None if the table or the leaf is gone, or the leaf is no longer a partition of the table.
+  // Throws kRejected if the role cannot see all its rows.
   [[nodiscard]] static std::optional<TableAccess> find(Connection& connection,
                                                        const RowSource& source,
                                                        std::span<const ColumnId> key = {});

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "state/record.h"
 #include "plan/table_plan.h"
+#include "state/record.h"
 
 namespace walferry {
 

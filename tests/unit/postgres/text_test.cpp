@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "postgres/table/copy.h"
 #include "postgres/client/sql.h"
+#include "postgres/table/copy.h"
 
 namespace walferry::postgres {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "../plan/sample_table.h"
 #include "plan/schema_diff.h"
 #include "write/write_request.h"
-#include "../plan/sample_table.h"
 
 namespace walferry {
 namespace {

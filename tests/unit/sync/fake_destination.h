@@ -37,11 +37,13 @@ class FakeDestination final : public Destination {
   Created create(const TableSpec& spec, Version floor) override {
     ++creates;
     begin_ddl();
-    std::erase_if(tables_, [&](const auto& it) { return it.second.staged && it.second.name == spec.name; });
+    std::erase_if(tables_,
+                  [&](const auto& it) { return it.second.staged && it.second.name == spec.name; });
     const auto live = find_live(spec.name);
     const bool exists = live != tables_.end();
     std::string id = exists ? live->first : "";
-    if (!exists || live->second.columns.size() != spec.columns.size() || !fits(spec, live->second)) {
+    if (!exists || live->second.columns.size() != spec.columns.size() ||
+        !fits(spec, live->second)) {
       id = std::to_string(++last_id_);
       tables_[id] = {spec.name, spec.columns, floor, exists};
     }
@@ -88,7 +90,8 @@ class FakeDestination final : public Destination {
       if (refusing.contains(spec.name)) fail(Fault::kRejected, "a view is broken");
       Write write{delivery.target->id(), spec, {}};
       for (std::size_t at = 0; at < delivery.rows->rows(); ++at) {
-        Row& row = write.rows.emplace_back(Row{delivery.rows->version(at), delivery.rows->deleted(at)});
+        Row& row =
+            write.rows.emplace_back(Row{delivery.rows->version(at), delivery.rows->deleted(at)});
         for (std::size_t column = 0; column < spec.columns.size(); ++column) {
           row.values[spec.columns[column].id] = delivery.rows->cell(at, column).value_or("");
         }
@@ -104,7 +107,8 @@ class FakeDestination final : public Destination {
 
   void sweep(const Target& target, Version floor) override {
     world_.may_fail();
-    std::erase_if(table_of(target).rows, [&](const auto& row) { return row.second.version < floor; });
+    std::erase_if(table_of(target).rows,
+                  [&](const auto& row) { return row.second.version < floor; });
   }
 
   Version newest_version(const Target& target) override {
@@ -122,11 +126,12 @@ class FakeDestination final : public Destination {
     world_.may_fail();
     RowBatch keys(target.spec().columns.size());
     for (const auto& [key, row] : table_of(target).rows) {
-      const bool inside =
-          bounds.empty() || (key >= std::stoi(*bounds[0].from) && key < std::stoi(*bounds[0].below));
+      const bool inside = bounds.empty() ||
+                          (key >= std::stoi(*bounds[0].from) && key < std::stoi(*bounds[0].below));
       if (!inside || row.deleted || row.version < floor || row.version >= below) continue;
       keys.add_row(row.version, false);
-      for (std::size_t at = 0; at < keys.width(); ++at) keys.add(at == 0 ? Cell(row.values.at(1)) : Cell());
+      for (std::size_t at = 0; at < keys.width(); ++at)
+        keys.add(at == 0 ? Cell(row.values.at(1)) : Cell());
     }
     world_.meanwhile();
     visit(keys);
@@ -166,8 +171,8 @@ class FakeDestination final : public Destination {
     for (const auto& [key, row] : live->second.rows) {
       if (row.deleted || row.version < live->second.floor) continue;
       for (const Column& column : live->second.columns) {
-        const std::string value =
-            row.values.contains(column.id) ? row.values.at(column.id) : column.backfill.value_or("");
+        const std::string value = row.values.contains(column.id) ? row.values.at(column.id)
+                                                                 : column.backfill.value_or("");
         if (!value.empty()) contents[key][column.name] = value;
       }
     }

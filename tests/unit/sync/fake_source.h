@@ -5,13 +5,14 @@
 #include <set>
 #include <vector>
 
+#include "postgres/catalog/catalog.h"
 #include "postgres/replication/pgoutput.h"
 #include "world.h"
-#include "postgres/catalog/catalog.h"
 
 namespace walferry {
 
-// A database with a log. Each table has the key `id`, which is column 1. A partition holds ten keys.
+// A database with a log. Each table has the key `id`, which is column 1. A partition holds ten
+// keys.
 class FakeSource {
  public:
   using Oid = postgres::Oid;
@@ -182,8 +183,16 @@ class FakeSource {
         if (leaf.from != kDefault) {
           keys = {{{1, {}, std::to_string(leaf.from), std::to_string(leaf.from + 10)}}, true};
         }
-        entry.leaves.push_back({leaf_oid, entry.entry.name, leaf.file, "", leaf.attached_by, false,
-                                false, {"id"}, keys, leaf.from == kDefault && leaf_oid != oid});
+        entry.leaves.push_back({leaf_oid,
+                                entry.entry.name,
+                                leaf.file,
+                                "",
+                                leaf.attached_by,
+                                false,
+                                false,
+                                {"id"},
+                                keys,
+                                leaf.from == kDefault && leaf_oid != oid});
       }
     }
     return catalog;

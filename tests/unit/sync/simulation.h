@@ -90,7 +90,9 @@ class Simulation {
   [[nodiscard]] TableName name_of(postgres::Oid table) const {
     return {"s", source.now.tables.at(table).entry.entry.name.table};
   }
-  [[nodiscard]] Contents copy_of(postgres::Oid table) { return destination.contents(name_of(table)); }
+  [[nodiscard]] Contents copy_of(postgres::Oid table) {
+    return destination.contents(name_of(table));
+  }
   [[nodiscard]] TableStatus status_of(postgres::Oid table) const {
     return monitor->table({{name_of(table)}, source.now.tables.at(table).entry.entry.name})->get();
   }
@@ -107,7 +109,16 @@ class Simulation {
   std::string hanging;
 
  private:
-  enum Part : std::uint8_t { kTick, kTask, kStream, kBeginWrite, kEndWrite, kTime, kOthers, kParts };
+  enum Part : std::uint8_t {
+    kTick,
+    kTask,
+    kStream,
+    kBeginWrite,
+    kEndWrite,
+    kTime,
+    kOthers,
+    kParts
+  };
 
   struct Tasks final : Executor {
     struct Task {
@@ -132,10 +143,12 @@ class Simulation {
           control(std::make_shared<FakeControl>(all.world, all.source, all.locked)),
           store(all.state_writer_, all.setup_.slot(), all.setup_.owner()),
           requests(*all.monitor, with_checkpoint(store.record()).requests),
-          context{all.setup_, all.config.stream, all.config.load.tables_at_once, false, link, routes, *all.writer_},
+          context{all.setup_, all.config.stream, all.config.load.tables_at_once, false, link,
+                  routes,     *all.writer_},
           tools{all.destination, all.health_, all.spare_batches_, control, all.tasks_, 2},
           coordinator({context, store, requests, inbox, control, tools, all.several_sources_, "1"}),
-          router(*link, routes, inbox, *all.writer_, {1000, kMiB}, [&all] { all.await_answer(); }) {}
+          router(*link, routes, inbox, *all.writer_, {1000, kMiB}, [&all] { all.await_answer(); }) {
+    }
 
     // That of a slot which is older than all tables.
     static SourceRecord& with_checkpoint(SourceRecord& record) {
@@ -160,7 +173,8 @@ class Simulation {
     if (!session_) return;
     session_->control->has_lease = false;
     std::erase_if(tasks_->queue, [this](const Tasks::Task& task) {
-      return task.lane == Executor::Lane::kControl || (task.lane == Executor::Lane::kTables && world.one_in(2));
+      return task.lane == Executor::Lane::kControl ||
+             (task.lane == Executor::Lane::kTables && world.one_in(2));
     });
     session_.reset();
   }
@@ -174,7 +188,8 @@ class Simulation {
 
   void run_a_task() {
     if (tasks_->queue.empty()) return;
-    auto task = std::next(tasks_->queue.begin(), world.below(static_cast<int>(tasks_->queue.size())));
+    auto task =
+        std::next(tasks_->queue.begin(), world.below(static_cast<int>(tasks_->queue.size())));
     if (!task->series.empty()) {
       // A thread has one LeaseCheck at most, so DDL does not run within DDL.
       if (in_ddl_ || task->series == hanging) return;

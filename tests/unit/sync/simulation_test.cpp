@@ -18,7 +18,7 @@ constexpr unsigned kSchedules = 10'000;
 // WALFERRY_SEED runs one seed, with the product's log.
 void for_each_seed(unsigned count, const std::function<void(Simulation&)>& run) {
   const char* chosen = secure_getenv("WALFERRY_SEED");
-  log::configure(chosen == nullptr ? log::Level::kError : log::Level::kDebug, log::Format::kText);
+  log::configure(chosen == nullptr ? log::Level::kOff : log::Level::kDebug, log::Format::kText);
   const auto first = static_cast<unsigned>(chosen == nullptr ? 0 : std::stoi(chosen));
   for (unsigned seed = first; seed < first + (chosen == nullptr ? count : 1); ++seed) {
     SCOPED_TRACE(fmt::format("WALFERRY_SEED={}", seed));
@@ -31,7 +31,8 @@ void for_each_seed(unsigned count, const std::function<void(Simulation&)>& run) 
 // With all forty keys; if it is partitioned, in four partitions.
 Oid full_table(FakeSource& source, bool partitioned) {
   const Oid table = source.create_table(partitioned);
-  for (int from = 0; partitioned && from < FakeSource::kKeys; from += 10) source.add_leaf(table, from);
+  for (int from = 0; partitioned && from < FakeSource::kKeys; from += 10)
+    source.add_leaf(table, from);
   for (int key = 0; key < FakeSource::kKeys; ++key) source.write(table, key);
   source.commit(table);
   return table;
@@ -69,7 +70,9 @@ void run_ddl(Simulation& all, Oid table) {
     case 1: source.rename_column(table); break;
     case 2: source.rewrite_values(table); break;
     case 3: source.truncate(table); break;
-    case 4: source.rewrite_leaf(table, source.now.tables.at(table).leaves.begin()->first, false); break;
+    case 4:
+      source.rewrite_leaf(table, source.now.tables.at(table).leaves.begin()->first, false);
+      break;
     case 5: partitioned ? source.truncate(table) : source.rename_table(table); break;
     default: source.add_column(table, all.world.one_in(2));
   }
@@ -144,7 +147,8 @@ TEST(Simulation, ALoadGoesOnThroughNewColumns) {
       all.source.add_column(table, all.world.one_in(2));
       all.source.write(table, round);
       all.source.commit(table);
-      ASSERT_TRUE(all.run_until([&] { return all.copy_of(table)[round] == all.source.contents(table)[round]; }));
+      ASSERT_TRUE(all.run_until(
+          [&] { return all.copy_of(table)[round] == all.source.contents(table)[round]; }));
     }
     expect_exact(all);
     EXPECT_EQ(all.status_of(table).loads, 1U);
