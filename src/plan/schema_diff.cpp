@@ -231,7 +231,9 @@ bool is_up_to_date(const TableRecord& state, const DesiredTable& desired) {
   TableRecord next = state;
   if (state.stale || reason_to_reload(state, desired)) return false;
   adopt(next, desired, 0);
-  return !next.load && !next.altering_from && !next.unexposed && next.truncations.empty() &&
+  // A new file may stand for a TRUNCATE that the stream has yet to bring.
+  const auto file = [](const auto& leaf) { return leaf.second.file; };
+  return std::ranges::equal(state.shape.leaves, next.shape.leaves, {}, file, file) && !next.load && !next.altering_from && !next.unexposed && next.truncations.empty() &&
          next.unloaded_leaves.empty() && next.lost.empty();
 }
 

@@ -14,6 +14,7 @@ namespace {
 // Making a table takes several round trips, so those that readers lack anyway are made ahead.
 constexpr std::size_t kMadeAhead = 16;
 constexpr std::size_t kInspectionsAtOnce = 4;
+constexpr std::chrono::milliseconds kLongestSwap{30'000};
 
 // Whether a target for `from` still takes rows afterwards; see RowWriter::write.
 bool only_adds_columns(const TableSpec& from, TableSpec to) {
@@ -303,6 +304,12 @@ void TableSync::opened(Tick& tick, const Outcome& outcome) {
     }
     context_.mending = true;
     invalidate("its destination table is gone");
+    return;
+  }
+  // A server that has failed its part of a swap never does it. Only a new table mends that.
+  if (outcome.half_exposed && exposure_refused_ && failure_ &&
+      tick.now - failure_->since > context_.stream.max_table_hold.value_or(kLongestSwap)) {
+    invalidate("only some servers have swapped its table in");
     return;
   }
   inspection_due_ = !outcome.intact;

@@ -172,7 +172,7 @@ def test_an_eviction_that_arrives_after_the_source_has_returned(
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_an_alter_that_may_have_happened_is_not_amended(ferry, source, clickhouse_proxy, restart):
+def test_an_alter_that_may_have_happened_is_finished_before_the_next(ferry, source, clickhouse_proxy, restart):
     create_numbers(source)
     source.run("UPDATE t SET v = id")
     process = ferry.follow()
@@ -186,6 +186,7 @@ def test_an_alter_that_may_have_happened_is_not_amended(ferry, source, clickhous
     source.run("ALTER TABLE t RENAME w TO x", "INSERT INTO t VALUES (5, 5)")
     if restart:
         process = ferry.start()
-    process.wait_for_log("its columns changed while it was being altered")
+    wait_for(lambda: ferry.status()["tables"][0]["rows_pulled"] >= 2, "both rows to be read")
     refused.release()
     ferry.wait_until_equal("t")
+    assert "reloading" not in process.log

@@ -103,6 +103,7 @@ def test_an_addition_that_no_longer_fits_is_named(ferry, source, clickhouse, tab
     add_by_hand(clickhouse, table)
     source.run("ALTER TABLE t DROP v")
     process.wait_for_log(line_with("goes without", "ADD INDEX by_v v TYPE minmax"))
+    process.wait_for_log("was replaced by a fresh table")
     ferry.wait_until_equal("t")
     assert lost_additions(clickhouse, table) == ["INDEX by_v v TYPE minmax"]
 
