@@ -3,19 +3,19 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <set>
 
 #include "base/error.h"
+#include "base/guarded.h"
 #include "clickhouse/client/access.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/overlay.h"
 #include "clickhouse/ddl/own_tables.h"
-#include "clickhouse/ddl/storage.h"
-#include "clickhouse/encoding/binary.h"
 #include "clickhouse/encoding/digest.h"
 #include "clickhouse/encoding/native.h"
-#include "clickhouse/encoding/row_scanner.h"
 #include "clickhouse/state_table.h"
 #include "clickhouse/table_gc.h"
+#include "clickhouse/table_reader.h"
 #include "clickhouse/unified/unified_tables.h"
 #include "clickhouse/unified/union_views.h"
 
@@ -24,10 +24,7 @@ namespace {
 
 class ClickHouse final : public Destination {
  public:
-  explicit ClickHouse(const DestinationConfig& config)
-      : cluster_(config),
-        access_(cluster_, config),
-        state_(cluster_, {config.state_database, "state"}) {}
+  explicit ClickHouse(const DestinationConfig& config) : config_(config) {}
 
   [[nodiscard]] Traits traits() const override {
     return {.concurrent_writes = 4, .writes_per_second = 6};
@@ -41,7 +38,10 @@ class ClickHouse final : public Destination {
   void write_state(std::span<const StateEntry> entries) override { state_.write(entries); }
 
   TablePlan plan(const TableSpec& spec, std::span<const TableSpec> peers) override {
-    access_.check(spec.name.space);
+    if (!accessible_.get().contains(spec.name.space)) {
+      check_access(cluster_, config_, spec.name.space);
+      accessible_.with([&](auto& databases) { databases.insert(spec.name.space); });
+    }
     TablePlan plan =
         spec.record_source ? unified_.plan(spec, peers) : own_tables::plan(cluster_, spec);
     if (cluster_.entry().facts().forbids_fsync && !told_of_fsync_.exchange(true)) {
@@ -66,10 +66,8 @@ class ClickHouse final : public Destination {
     }
     std::vector<Opened> opened(tables.size());
     for (const auto& [key, places] : groups) {
-      std::vector<TableRef> group;
-      group.reserve(places.size());
-      for (const std::size_t at : places) group.push_back(tables[at]);
-      std::vector<Opened> results = open_group(group);
+      std::vector<Opened> results =
+          open_group(each_of(places, [&](std::size_t at) { return tables[at]; }));
       for (std::size_t at = 0; at < places.size(); ++at)
         opened[places[at]] = std::move(results[at]);
     }
@@ -104,11 +102,14 @@ class ClickHouse final : public Destination {
     if (target.overlaid()) insert(identifier(overlay_name(target.table())), deliveries, true);
   }
   void trim(const Target& target, Version from, Version below) override {
-    clickhouse::trim(cluster_, TableTarget::of(target), from, below);
+    if (!TableTarget::of(target).overlaid()) return;
+    delete_from_overlay(cluster_.entry(), target.spec().name,
+                        fmt::format("{0} AND {1} >= {2} AND {1} < {3}", own_rows(target.spec()),
+                                    kVersion, literal(from), literal(below)));
   }
 
   void sweep(const Target& target, Version floor) override {
-    clickhouse::sweep(cluster_, TableTarget::of(target), floor);
+    delete_rows(cluster_, TableTarget::of(target).table(), rows_below(target.spec(), floor));
   }
   void purge(const Target& target, Version horizon, std::chrono::seconds age) override {
     clickhouse::purge(cluster_, TableTarget::of(target), horizon, age);
@@ -141,26 +142,18 @@ class ClickHouse final : public Destination {
     return key_texts(TableTarget::of(target), stored_key);
   }
   void scan(const Target& target, const RowBatch* only, const RowVisitor& visit) override {
-    const TableTarget& table = TableTarget::of(target);
-    RowScanner scanner(table, visit);
-    // The scanner holds a block's keys.
-    cluster_.entry().stream(
-        scan_query(table, only), [&](std::string_view piece) { scanner.feed(piece); },
-        {{"max_block_size", "16384"}, {"output_format_native_encode_types_in_binary_format", "0"}});
-    if (!scanner.complete()) fail_within_rows(target);
+    clickhouse::scan(cluster_, TableTarget::of(target), only, visit);
   }
 
   void read_latest(const Target& target, const RowBatch& keys, const BatchVisitor& visit) override {
-    const TableTarget& table = TableTarget::of(target);
-    read_rows(table, latest_rows_query(cluster_, table, keys), false, visit);
+    clickhouse::read_latest(cluster_, TableTarget::of(target), keys, visit);
   }
   bool can_apply(const Target& target, const KeyBound& bound) override {
     return bound_condition(TableTarget::of(target), bound).has_value();
   }
   void read_keys(const Target& target, std::span<const KeyBound> bounds, Version floor,
                  Version below, const BatchVisitor& visit) override {
-    const TableTarget& table = TableTarget::of(target);
-    read_rows(table, keys_query(cluster_, table, bounds, floor, below), true, visit);
+    clickhouse::read_keys(cluster_, TableTarget::of(target), bounds, floor, below, visit);
   }
 
  private:
@@ -174,31 +167,11 @@ class ClickHouse final : public Destination {
     }
   }
 
-  void read_rows(const TableTarget& table, const std::string& query, bool keys_only,
-                 const BatchVisitor& visit) {
-    std::string pending;
-    const auto take = [&](std::string_view piece) {
-      pending += piece;
-      std::string_view rest = pending;
-      for (std::string_view after = rest; const auto row = take_string(after); rest = after) {
-        if (!row->starts_with('\0')) break;
-        visit(decode_row(table, *row, keys_only));
-      }
-      pending.erase(0, pending.size() - rest.size());
-    };
-    cluster_.entry().stream(query, take, {{"select_sequential_consistency", "1"}});
-    if (!pending.empty()) fail_within_rows(table);
-  }
-
-  [[noreturn]] void fail_within_rows(const Target& target) const {
-    fail(Fault::kTransient, "ClickHouse at {} stopped within the rows of {}", describe(),
-         target.spec().name.text());
-  }
-
   void insert(const std::string& into, std::span<Delivery> deliveries, bool may_convert) {
-    NativeBody body(fmt::format("INSERT INTO {} ({}) FORMAT Native", into,
-                                identifiers(inserted_columns(deliveries))),
-                    deliveries);
+    std::vector<std::vector<Alteration>> alterations;
+    const auto body = native_body(fmt::format("INSERT INTO {} ({}) FORMAT Native", into,
+                                              identifiers(inserted_columns(deliveries))),
+                                  deliveries, alterations);
     Settings settings = cluster_.insert_settings();
     settings.emplace_back("input_format_native_allow_types_conversion", may_convert ? "1" : "0");
     // Searching a new part for repeated keys is nearly half of an insert's work. Without that,
@@ -206,16 +179,17 @@ class ClickHouse final : public Destination {
     if (std::ranges::all_of(deliveries, &Delivery::bulk)) {
       settings.emplace_back("optimize_on_insert", "0");
     }
-    cluster_.entry().insert(body, std::move(settings));
+    cluster_.entry().insert(*body, std::move(settings));
     for (std::size_t at = 0; at < deliveries.size(); ++at) {
-      deliveries[at].alterations = body.alterations()[at];
+      deliveries[at].alterations = std::move(alterations[at]);
     }
   }
 
-  Cluster cluster_;
-  Access access_;
+  DestinationConfig config_;
+  Cluster cluster_{config_};
+  Guarded<std::set<std::string>> accessible_;
   std::atomic<bool> told_of_fsync_{false};
-  StateTable state_;
+  StateTable state_{cluster_, {config_.state_database, "state"}};
   MemberRegistry registry_{cluster_};
   UnifiedTables unified_{cluster_, registry_};
   UnionViews views_{cluster_, registry_};

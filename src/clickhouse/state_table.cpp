@@ -1,7 +1,6 @@
 #include "clickhouse/state_table.h"
 
 #include "clickhouse/client/errors.h"
-#include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/encoding/binary.h"
 #include "model/values.h"
@@ -25,15 +24,6 @@ bool check_present(Server& server, const TableName& name) {
 
 }  // namespace
 
-std::vector<StateEntry> StateTable::read(const std::string& prefix) const {
-  return read_where("startsWith(key, " + literal(prefix) + ")");
-}
-
-StateEntry StateTable::find(const std::string& key) const {
-  const std::vector<StateEntry> found = read_where("key = " + literal(key));
-  return found.empty() ? StateEntry{key} : found.front();
-}
-
 std::vector<StateEntry> StateTable::read_where(const std::string& condition) const {
   if (!created_ && !found_) found_ = check_present(cluster_->entry(), name_);
   if (!created_ && !found_ && !on_some_server()) return {};
@@ -56,26 +46,34 @@ bool StateTable::on_some_server() const {
 }
 
 std::vector<StateEntry> StateTable::select(const std::string& condition) const {
-  std::vector<Row> rows = cluster_->entry().select(
+  const std::vector<Row> rows = cluster_->entry().select(
       fmt::format("SELECT key, argMax(value, revision), toString(max(revision)) FROM {} "
                   "WHERE {} GROUP BY key ORDER BY key",
                   cluster_->across_shards(name_), condition),
       {{"select_sequential_consistency", "1"}});
-  std::vector<StateEntry> entries;
-  entries.reserve(rows.size());
-  for (Row& row : rows) {
-    entries.push_back({std::move(row.at(0)), std::move(row.at(1)),
-                       values::parse_number<std::uint64_t>(row.at(2)).value_or(0)});
-  }
-  return entries;
+  return each_of(rows, [](const Row& row) {
+    return StateEntry{row.at(0), row.at(1),
+                      values::parse_number<std::uint64_t>(row.at(2)).value_or(0)};
+  });
 }
 
 void StateTable::write(std::span<const StateEntry> entries) {
   if (entries.empty()) return;
   if (!created_) create();
   created_ = true;
+  std::string text = fmt::format("INSERT INTO {} (key, value, revision) FORMAT RowBinary\n",
+                                 cluster_->insert_target(name_, "0"));
+  for (const StateEntry& entry : entries) {
+    put_string(text, entry.key);
+    put_string(text, entry.value);
+    put_raw(text, entry.revision);
+  }
+  Settings settings = cluster_->insert_settings();
+  // Only then does a replica that lacks the newest write refuse to answer.
+  if (cluster_->replicated()) settings.emplace_back("insert_quorum_parallel", "0");
+  TextBody body(text);
   try {
-    insert(entries);
+    cluster_->entry().insert(body, std::move(settings));
   } catch (const ServerError& error) {
     if (error.missing()) created_ = false;
     throw;
@@ -96,21 +94,6 @@ void StateTable::create() const {
                   settings.empty() ? "" : "SETTINGS " + join(settings) + " ",
                   literal(format_marker({.role = Role::kState})))});
   }
-}
-
-void StateTable::insert(std::span<const StateEntry> entries) const {
-  std::string text = fmt::format("INSERT INTO {} (key, value, revision) FORMAT RowBinary\n",
-                                 cluster_->insert_target(name_, "0"));
-  for (const StateEntry& entry : entries) {
-    put_string(text, entry.key);
-    put_string(text, entry.value);
-    put_raw(text, entry.revision);
-  }
-  Settings settings = cluster_->insert_settings();
-  // Only then does a replica that lacks the newest write refuse to answer.
-  if (cluster_->replicated()) settings.emplace_back("insert_quorum_parallel", "0");
-  TextBody body(text);
-  cluster_->entry().insert(body, std::move(settings));
 }
 
 }  // namespace walferry::clickhouse

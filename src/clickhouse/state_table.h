@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "clickhouse/client/cluster.h"
+#include "clickhouse/client/sql.h"
 #include "destination/destination.h"
 
 namespace walferry::clickhouse {
@@ -19,9 +20,16 @@ class StateTable {
       : cluster_(&cluster), name_(std::move(name)), settings_(std::move(settings)) {}
 
   // Erased keys too, whose value is empty, since a later write must pass their revisions.
-  [[nodiscard]] std::vector<StateEntry> read(const std::string& prefix) const;
+  [[nodiscard]] std::vector<StateEntry> read(const std::string& prefix) const {
+    return read_where("startsWith(key, " + literal(prefix) + ")");
+  }
+
   // With no value and revision 0 if the key was never written.
-  [[nodiscard]] StateEntry find(const std::string& key) const;
+  [[nodiscard]] StateEntry find(const std::string& key) const {
+    const std::vector<StateEntry> found = read_where("key = " + literal(key));
+    return found.empty() ? StateEntry{key} : found.front();
+  }
+
   void write(std::span<const StateEntry> entries);
 
  private:
@@ -29,7 +37,6 @@ class StateTable {
   [[nodiscard]] std::vector<StateEntry> read_where(const std::string& condition) const;
   [[nodiscard]] std::vector<StateEntry> select(const std::string& condition) const;
   void create() const;
-  void insert(std::span<const StateEntry> entries) const;
 
   Cluster* cluster_;
   TableName name_;

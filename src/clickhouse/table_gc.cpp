@@ -7,8 +7,6 @@
 
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/overlay.h"
-#include "clickhouse/ddl/storage.h"
-#include "clickhouse/names.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse {
@@ -107,18 +105,6 @@ std::optional<std::string> rows_so_far(Cluster& cluster, const TableName& table,
                      literal(newest[0].at(1)));
 }
 
-void trim(Cluster& cluster, const TableTarget& target, Version from, Version below) {
-  if (!target.overlaid()) return;
-  delete_from_overlay(cluster.entry(), target.table(),
-                      fmt::format("{0} AND {1} >= {2} AND {1} < {3}", own_rows(target.spec()),
-                                  kVersion, literal(from), literal(below)));
-}
-
-void sweep(Cluster& cluster, const TableTarget& target, Version floor) {
-  delete_rows(cluster, target.table(),
-              fmt::format("{} AND {} < {}", own_rows(target.spec()), kVersion, literal(floor)));
-}
-
 // A deletion takes effect part by part, so a marker must not go before every row that it hides has
 // gone. What one call does not finish, the next one finds.
 void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::chrono::seconds age) {
@@ -133,9 +119,7 @@ void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::ch
   if (!any_row(cluster, table, markers)) return;
   // A marker may also hide a row that an earlier process left in the overlay.
   if (target.spec().fresh || (target.spec().record_source && !cluster.sharded())) {
-    delete_from_overlay(
-        cluster.entry(), table,
-        fmt::format("{} AND {} < {}", own_rows(target.spec()), kVersion, literal(horizon)));
+    delete_from_overlay(cluster.entry(), table, rows_below(target.spec(), horizon));
   }
 
   const std::string any_hidden =

@@ -21,8 +21,6 @@ bool delete_rows(Cluster& cluster, const TableName& table, const std::string& co
 [[nodiscard]] std::optional<std::string> rows_so_far(Cluster& cluster, const TableName& table,
                                                      const std::string& condition);
 
-void trim(Cluster& cluster, const TableTarget& target, Version from, Version below);
-void sweep(Cluster& cluster, const TableTarget& target, Version floor);
 void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::chrono::seconds age);
 [[nodiscard]] Version newest_version(Cluster& cluster, const TableTarget& target);
 [[nodiscard]] std::map<std::string, std::size_t> active_parts(Cluster& cluster);

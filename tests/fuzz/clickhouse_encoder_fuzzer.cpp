@@ -54,9 +54,10 @@ void check_block(const Type& source, const Codec& codec, std::string_view text) 
   rows.add_row({}, false);
   rows.add(text);
   const Delivery delivery{&target, &rows};
-  NativeBody body("", {&delivery, 1});
+  std::vector<std::vector<Alteration>> alterations;
+  const auto body = native_body("", {&delivery, 1}, alterations);
   std::string sent;
-  for (auto piece = body.next(); !piece.empty(); piece = body.next()) sent += piece;
+  for (auto piece = body->next(); !piece.empty(); piece = body->next()) sent += piece;
   std::string_view in = sent;
   expect(take_bytes(in, 3) == "\n\3\1");
   skip_column(in, codec.type());

@@ -37,10 +37,7 @@ Need need_in(const std::string& database, std::vector<std::string> privileges) {
 }
 
 std::vector<Need> lacking(Server& server, std::vector<Need> needs) {
-  std::vector<std::string> all;
-  all.reserve(needs.size());
-  for (const Need& need : needs) all.push_back(need.text());
-  if (granted(server, join(all)).value_or(false)) return {};
+  if (granted(server, join(each_of(needs, &Need::text))).value_or(false)) return {};
   for (Need& need : needs) {
     if (!need.database.empty() && has_database(server, need.database)) {
       std::erase(need.privileges, kCreateDatabase);
@@ -55,9 +52,8 @@ std::vector<Need> lacking(Server& server, std::vector<Need> needs) {
 
 }  // namespace
 
-void Access::check(const std::string& database) {
-  if (const std::scoped_lock lock(mutex_); passed_.contains(database)) return;
-  Server& server = cluster_->entry();
+void check_access(Cluster& cluster, const DestinationConfig& config, const std::string& database) {
+  Server& server = cluster.entry();
   const Row login = server.select("SELECT currentUser(), toString(getSetting('readonly'))").at(0);
   if (login.at(1) != "0") {
     fail(Fault::kConfig,
@@ -65,26 +61,22 @@ void Access::check(const std::string& database) {
          login.at(0));
   }
   const std::string engine =
-      cluster_->replicated() ? "ReplicatedReplacingMergeTree" : "ReplacingMergeTree";
-  std::vector<std::string> grants;
+      cluster.replicated() ? "ReplicatedReplacingMergeTree" : "ReplacingMergeTree";
   std::vector<Need> needs = {
       need_in(database, {"SELECT", "INSERT", "ALTER COLUMN", "ALTER DELETE", "CREATE TABLE",
                          "CREATE VIEW", "DROP TABLE", "DROP VIEW"}),
-      need_in(state_database_, {"SELECT", "INSERT", "CREATE TABLE"}),
+      need_in(config.state_database, {"SELECT", "INSERT", "CREATE TABLE"}),
       Need{{"TABLE ENGINE"}, engine}, Need{{"SELECT"}, "system.mutations"},
       Need{{"SELECT"}, "system.parts"}};
-  if (fresh_) {
+  if (config.fresh) {
     needs.front().privileges.emplace_back("ALTER MODIFY COMMENT");
     needs.push_back({{"TABLE ENGINE"}, "Memory"});
   }
-  for (const Need& need : lacking(server, std::move(needs))) {
-    grants.push_back(fmt::format("GRANT {} TO {};", need.text(), identifier(login.at(0))));
-  }
-  if (!grants.empty()) {
-    fail(Fault::kConfig, "the ClickHouse user lacks privileges; run {}", join(grants, " "));
-  }
-  const std::scoped_lock lock(mutex_);
-  passed_.insert(database);
+  const auto grants = each_of(lacking(server, std::move(needs)), [&](const Need& need) {
+    return fmt::format("GRANT {} TO {};", need.text(), identifier(login.at(0)));
+  });
+  if (grants.empty()) return;
+  fail(Fault::kConfig, "the ClickHouse user lacks privileges; run {}", join(grants, " "));
 }
 
 }  // namespace walferry::clickhouse

@@ -23,10 +23,6 @@ void Cluster::connect() {
   static_cast<void>(topology());
 }
 
-TableName Cluster::storage(const TableName& table) const {
-  return {table.space, sharded() ? table.table + "_local" : table.table};
-}
-
 std::string Cluster::engine(std::string_view path, std::string_view arguments) {
   if (!replicated()) return fmt::format("ReplacingMergeTree({})", arguments);
   // The path holds no table name, because names change hands in a swap.

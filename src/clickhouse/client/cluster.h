@@ -36,7 +36,10 @@ class Cluster {
   [[nodiscard]] const std::string& shards() { return topology().shards; }
 
   // The MergeTree table behind the one that readers know.
-  [[nodiscard]] TableName storage(const TableName& table) const;
+  [[nodiscard]] TableName storage(const TableName& table) const {
+    return {table.space, sharded() ? table.table + "_local" : table.table};
+  }
+
   // `path` tells this table's replicas from those of any other.
   [[nodiscard]] std::string engine(std::string_view path, std::string_view arguments);
   // Settings for a table whose inserts must survive a power cut, and be cheap to make often.

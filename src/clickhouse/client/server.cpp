@@ -1,6 +1,8 @@
 #include "clickhouse/client/server.h"
 
-#include <algorithm>
+#include <zstd.h>
+
+#include <new>
 
 #include "base/error.h"
 #include "base/lease_check.h"
@@ -26,6 +28,41 @@ UNION ALL SELECT 'setting', name FROM system.settings
 UNION ALL SELECT 'table setting', name FROM system.merge_tree_settings WHERE readonly = 0
 UNION ALL SELECT 'no fsync', name FROM system.merge_tree_settings
   WHERE name IN ('fsync_after_insert', 'fsync_part_directory') AND readonly != 0 AND value = '0')";
+
+// `plain` as one zstd frame.
+class ZstdBody final : public Body {
+ public:
+  explicit ZstdBody(Body& plain) : plain_(&plain), out_(ZSTD_CStreamOutSize(), '\0') {
+    if (!context_) throw std::bad_alloc();
+    ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_compressionLevel, 1);
+  }
+
+  std::string_view next() override {
+    ZSTD_outBuffer out{out_.data(), out_.size(), 0};
+    while (out.pos == 0 && !finished_) {
+      if (in_.pos == in_.size && !drained_) {
+        const std::string_view piece = plain_->next();
+        in_ = {piece.data(), piece.size(), 0};
+        drained_ = piece.empty();
+      }
+      const std::size_t left =
+          ZSTD_compressStream2(context_.get(), &out, &in_, drained_ ? ZSTD_e_end : ZSTD_e_continue);
+      if (ZSTD_isError(left) != 0) {
+        fail(Fault::kTransient, "cannot compress an insert: {}", ZSTD_getErrorName(left));
+      }
+      finished_ = drained_ && left == 0;
+    }
+    return {out_.data(), out.pos};
+  }
+
+ private:
+  Body* plain_;
+  std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context_{ZSTD_createCCtx(), ZSTD_freeCCtx};
+  ZSTD_inBuffer in_{};
+  std::string out_;
+  bool drained_ = false;
+  bool finished_ = false;
+};
 
 void require_recent(std::string_view version, const std::string& address) {
   const std::size_t dot = version.find('.');
@@ -175,9 +212,10 @@ void Server::insert(Body& body, Settings settings) {
   add_insert_settings(settings);
   // One part is one thread's work, and handing its blocks between threads adds a tenth to that.
   settings.emplace_back("max_threads", "1");
-  const std::unique_ptr<Body> compressed = compress_ ? compress(body) : nullptr;
-  post(parameters(settings) + "wait_end_of_query=1", compress_ ? *compressed : body, {},
-       {.compressed = compress_});
+  const std::string query = parameters(settings) + "wait_end_of_query=1";
+  if (!compress_) return post(query, body, {}, {});
+  ZstdBody compressed(body);
+  post(query, compressed, {}, {.compressed = true});
 }
 
 void Server::insert_select(std::string_view statement, Settings settings) {

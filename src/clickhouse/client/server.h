@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "clickhouse/client/body.h"
 #include "clickhouse/encoding/types.h"
 #include "config/config.h"
 #include "config/url.h"
+#include "http/client.h"
 
 namespace walferry::clickhouse {
 
@@ -23,6 +23,15 @@ using Sink = std::function<void(std::string_view)>;
 // For max_query_size, in a statement that grows with the number of tables or members.
 constexpr const char* kLongestStatement = "67108864";
 constexpr std::string_view kTimeSetting = "enable_time_time64_type";
+
+class TextBody final : public Body {
+ public:
+  explicit TextBody(std::string_view text) : text_(text) {}
+  [[nodiscard]] std::string_view next() override { return std::exchange(text_, {}); }
+
+ private:
+  std::string_view text_;
+};
 
 // Runs statements on one server. Settings that the server is too old to know are left out. No
 // statement is ever sent twice. Thread-safe.

@@ -1,5 +1,10 @@
 #pragma once
 
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <functional>
+#include <random>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,19 +15,66 @@
 // Pieces of ClickHouse SQL. Every name and value enters a statement through these.
 namespace walferry::clickhouse {
 
-[[nodiscard]] std::string identifier(std::string_view name);
-[[nodiscard]] std::string identifier(const TableName& name);
-[[nodiscard]] std::string literal(std::string_view text);
-[[nodiscard]] std::string literal(Version version);
-// The UInt128 that stands for a version, in decimal.
-[[nodiscard]] std::string version_number(Version version);
+// What `make` gives for each of `items`, in their order.
+[[nodiscard]] auto each_of(const auto& items, const auto& make) {
+  std::vector<std::decay_t<decltype(std::invoke(make, *items.begin()))>> results;
+  results.reserve(items.size());
+  for (const auto& item : items) results.push_back(std::invoke(make, item));
+  return results;
+}
 
-[[nodiscard]] std::string join(const std::vector<std::string>& parts,
-                               std::string_view separator = ", ");
-[[nodiscard]] std::string identifiers(const std::vector<std::string>& names);
+[[nodiscard]] inline std::string join(const std::vector<std::string>& parts,
+                                      std::string_view separator = ", ") {
+  return fmt::format("{}", fmt::join(parts, separator));
+}
+
+[[nodiscard]] inline std::string enclose(std::string_view text, char quote) {
+  std::string out(1, quote);
+  for (const char c : text) {
+    if (static_cast<unsigned char>(c) < ' ') {
+      out += fmt::format("\\x{:02x}", static_cast<int>(c));
+      continue;
+    }
+    if (c == quote || c == '\\') out += '\\';
+    out += c;
+  }
+  return out + quote;
+}
+
+[[nodiscard]] inline std::string identifier(std::string_view name) {
+  return enclose(name, '`');
+}
+
+[[nodiscard]] inline std::string identifier(const TableName& name) {
+  return identifier(name.space) + "." + identifier(name.table);
+}
+
+[[nodiscard]] inline std::string identifiers(const std::vector<std::string>& names) {
+  return join(each_of(names, [](const std::string& name) { return identifier(name); }));
+}
+
+// The UInt128 that stands for a version, in decimal.
+[[nodiscard]] inline std::string version_number(Version version) {
+  __extension__ using UInt128 = unsigned __int128;
+  return fmt::format("{}", (UInt128{version.commit} << 64) | version.change);
+}
+
+[[nodiscard]] inline std::string literal(std::string_view text) {
+  return enclose(text, '\'');
+}
+
+[[nodiscard]] inline std::string literal(Version version) {
+  return "toUInt128('" + version_number(version) + "')";
+}
 
 // Sixteen hexadecimal digits.
-[[nodiscard]] std::string fingerprint(std::string_view text);
-[[nodiscard]] std::string random_id();
+[[nodiscard]] inline std::string fingerprint(std::string_view text) {
+  return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
+}
+
+[[nodiscard]] inline std::string random_id() {
+  std::random_device source;
+  return fmt::format("{:08x}{:08x}", source(), source());
+}
 
 }  // namespace walferry::clickhouse

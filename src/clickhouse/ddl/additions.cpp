@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/storage.h"
-#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {

@@ -58,11 +58,6 @@ bool exists(Server& server, const std::string& what) {
 
 }  // namespace
 
-const Object* Objects::find(const TableName& name) const {
-  const auto found = std::ranges::find(all, name, &Object::name);
-  return found == all.end() ? nullptr : &*found;
-}
-
 std::vector<Objects> look_up_each(Server& server, std::span<const Search> searches,
                                   const Reach& reach) {
   // Several servers can each have an object of one name.

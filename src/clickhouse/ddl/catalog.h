@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,7 +25,10 @@ struct Objects {
   std::vector<Object> all;
   bool database_seen = false;  // Only where the columns were asked for.
 
-  [[nodiscard]] const Object* find(const TableName& name) const;
+  [[nodiscard]] const Object* find(const TableName& name) const {
+    const auto found = std::ranges::find(all, name, &Object::name);
+    return found == all.end() ? nullptr : &*found;
+  }
 };
 
 // The objects of one database that have one of `names`, or whose names start with `prefix`.

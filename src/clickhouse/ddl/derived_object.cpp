@@ -4,11 +4,9 @@
 
 #include "base/error.h"
 #include "clickhouse/client/errors.h"
-#include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/overlay.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
-#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -36,8 +34,7 @@ DerivedObject make_view(const Cluster& cluster, const Exposure& exposure) {
 }
 
 DerivedObject make_distributed(const Cluster& cluster, const Exposure& exposure) {
-  std::vector<std::string> columns;
-  for (const StoredColumn& column : exposure.columns) columns.push_back(column.definition());
+  const auto columns = each_of(exposure.columns, &StoredColumn::definition);
   const TableName local = cluster.storage(exposure.name);
   return {exposure.name, Role::kDistributed, exposure.id,
           fmt::format("({})\nENGINE = Distributed({}, {}, {}, {})", join(columns),
@@ -102,14 +99,6 @@ bool drop_spares(const Node& node, const Objects& objects, const Spares& spares)
 Spares::Spares(const TableName& table, std::string_view member)
     : prefix(staging_name(table, fingerprint(member).substr(0, 8) + "_")) {}
 
-TableName Spares::next() const {
-  return {prefix.space, prefix.table + random_id().substr(0, 8)};
-}
-
-Marker DerivedObject::marker() const {
-  return {.role = role, .id = id, .stamp = fingerprint(definition)};
-}
-
 std::string DerivedObject::statement(const TableName& as, const Node& node) const {
   return create_derived(*this, "CREATE {} IF NOT EXISTS", as, node);
 }
@@ -145,6 +134,14 @@ void check_derived_names(const Cluster& cluster, const TableName& table, const O
   if (cluster.sharded()) require_role(objects.find(table), Role::kDistributed);
   require_role(objects.find(current_view(table)), Role::kCurrentView);
   require_role(objects.find(overlay_name(table)), Role::kOverlay);
+}
+
+bool installed(const std::vector<DerivedObject>& derived_objects, const Objects& objects) {
+  // Anything beside these and the table is left over, or waits for a swap.
+  return objects.all.size() == derived_objects.size() + 1 &&
+         std::ranges::all_of(derived_objects, [&](const DerivedObject& one) {
+           return one.is(objects.find(one.name));
+         });
 }
 
 bool install(const Node& node, const std::vector<DerivedObject>& derived_objects,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "clickhouse/client/cluster.h"
+#include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/catalog.h"
 
 namespace walferry::clickhouse {
@@ -16,7 +17,9 @@ struct Spares {
   // `member` tells the installers of a unified table apart.
   explicit Spares(const TableName& table, std::string_view member = {});
 
-  [[nodiscard]] TableName next() const;
+  [[nodiscard]] TableName next() const {
+    return {prefix.space, prefix.table + random_id().substr(0, 8)};
+  }
 
   TableName prefix;
 };
@@ -30,7 +33,9 @@ struct DerivedObject {
   std::string definition;  // What follows the name.
   StoredColumns columns;   // Of an overlay.
 
-  [[nodiscard]] Marker marker() const;
+  [[nodiscard]] Marker marker() const {
+    return {.role = role, .id = id, .stamp = fingerprint(definition)};
+  }
 
   // The statement that makes it under the name `as`, unless that is taken.
   [[nodiscard]] std::string statement(const TableName& as, const Node& node) const;
@@ -61,6 +66,9 @@ struct Exposure {
 // Throws kConfig if something else has one of the derived objects' names.
 void check_derived_names(const Cluster& cluster, const TableName& table, const Objects& objects);
 
+// Whether a survey shows them all up to date, with nothing left to drop.
+[[nodiscard]] bool installed(const std::vector<DerivedObject>& derived_objects,
+                             const Objects& objects);
 // Replaces those that `objects`, which must take in the spares, does not show to be up to date.
 // Drops an overlay that is not among them. Throws kConfig rather than replace what is not ours.
 // Gives whether to look and install again: another statement may have come between.

@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/encoding/binary.h"
-#include "clickhouse/names.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse {
@@ -151,9 +150,7 @@ Design design_table(const TableSpec& spec, const Features& features, const Store
 }
 
 std::vector<std::string> column_names(const TableSpec& spec) {
-  std::vector<std::string> names(spec.columns.size());
-  std::ranges::transform(spec.columns, names.begin(), &Column::name);
-  return names;
+  return each_of(spec.columns, &Column::name);
 }
 
 std::vector<std::string> key_names(const TableSpec& spec) {
@@ -167,6 +164,10 @@ std::vector<std::string> order_names(const TableSpec& spec) {
 std::string own_rows(const TableSpec& spec) {
   if (!spec.record_source) return "1";
   return fmt::format("{} = {}", kRecordSource, literal(*spec.record_source));
+}
+
+std::string rows_below(const TableSpec& spec, Version version) {
+  return fmt::format("{} AND {} < {}", own_rows(spec), kVersion, literal(version));
 }
 
 std::string shard_expression(const std::vector<std::string>& key) {

@@ -7,9 +7,20 @@
 
 #include "clickhouse/encoding/codec.h"
 #include "model/schema.h"
+#include "model/version.h"
 
 // The table that a spec calls for. No I/O.
 namespace walferry::clickhouse {
+
+// The names that walferry adds to the user's.
+constexpr std::string_view kVersion = "_version";
+constexpr std::string_view kIsDeleted = "_is_deleted";
+constexpr std::string_view kSyncedAt = "_synced_at";
+constexpr std::string_view kRecordSource = "record_source";
+
+[[nodiscard]] inline TableName current_view(const TableName& table) {
+  return {table.space, table.table + "_current"};
+}
 
 // A column's comment starts with this if walferry made it; the others are the user's.
 constexpr std::string_view kOurColumn = "walferry";
@@ -57,6 +68,8 @@ struct Design {
 [[nodiscard]] std::vector<std::string> order_names(const TableSpec& spec);
 // The condition for the rows that are the spec's, which in a unified table are not all.
 [[nodiscard]] std::string own_rows(const TableSpec& spec);
+// Those of them whose version is lower.
+[[nodiscard]] std::string rows_below(const TableSpec& spec, Version version);
 // The expression that picks a row's shard. It depends on the key alone.
 [[nodiscard]] std::string shard_expression(const std::vector<std::string>& key);
 // What a key column's type becomes where sources share it: ClickHouse cannot widen it later.

@@ -7,7 +7,6 @@
 #include "clickhouse/client/errors.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/storage.h"
-#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {

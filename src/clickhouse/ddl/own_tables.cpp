@@ -56,16 +56,6 @@ std::optional<ColumnChanges> changes_to(const Cluster& cluster, const Object& ta
                              !table.marker.years.empty());
 }
 
-bool views_are_right(const Cluster& cluster, const TableRef& ref, const Object& table,
-                     const Objects& objects) {
-  const auto derived =
-      derived_from(cluster, ref.spec, ref.id, table.columns, floor_expression(ref.floor));
-  // Anything beside these and the table is left over, or waits for a swap.
-  return objects.all.size() == derived.size() + 1 &&
-         std::ranges::all_of(
-             derived, [&](const DerivedObject& one) { return one.is(objects.find(one.name)); });
-}
-
 // The target is null unless every node has the table, laid out for the cluster's present shards.
 // `surveys` has one for each node.
 Opened open_table(Cluster& cluster, const TableRef& ref, const std::vector<Objects>& surveys,
@@ -81,7 +71,9 @@ Opened open_table(Cluster& cluster, const TableRef& ref, const std::vector<Objec
     const auto changes = changes_to(cluster, *table, ref.spec, ref.spec);
     intact = intact && changes && changes->empty() &&
              (table->name != cluster.storage(ref.spec.name) ||
-              views_are_right(cluster, ref, *table, objects));
+              installed(derived_from(cluster, ref.spec, ref.id, table->columns,
+                                     floor_expression(ref.floor)),
+                        objects));
   }
   for (const Object& other : behind.all) {
     if (holds(&other, ref.id)) names.insert(other.name);
@@ -430,9 +422,7 @@ Created create(Cluster& cluster, const TableSpec& spec, Version floor) {
 }
 
 std::vector<Opened> open(Cluster& cluster, std::span<const TableRef> tables) {
-  std::vector<TableName> names(tables.size());
-  std::ranges::transform(tables, names.begin(),
-                         [](const TableRef& table) { return table.spec.name; });
+  const auto names = each_of(tables, [](const TableRef& table) { return table.spec.name; });
   std::vector<std::vector<Objects>> surveys(tables.size());
   for (const Node& node : cluster.nodes()) {
     std::vector<Objects> found = survey_each(cluster, node, names);

@@ -43,22 +43,24 @@ StoredType known_type(const std::string& name) {
   return *type;
 }
 
-json format_claim(const Member::Claim& claim) {
-  json entry = json::array({claim.name, claim.type.text()});
+}  // namespace
+
+void to_json(json& entry, const Member::Claim& claim) {
+  entry = json::array({claim.name, claim.type.text()});
   if (!claim.mark.empty()) entry[2]["mark"] = claim.mark;
   if (claim.stored) entry[2]["stored"] = claim.stored->text();
-  return entry;
 }
 
-Member::Claim parse_claim(const json& entry) {
-  Member::Claim claim{entry.at(0).get<std::string>(), known_type(entry.at(1).get<std::string>())};
-  if (entry.size() < 3) return claim;
+void from_json(const json& entry, Member::Claim& claim) {
+  claim = {entry.at(0).get<std::string>(), known_type(entry.at(1).get<std::string>())};
+  if (entry.size() < 3) return;
   claim.mark = text_at(entry[2], "mark");
   if (entry[2].contains("stored")) claim.stored = known_type(text_at(entry[2], "stored"));
-  return claim;
 }
 
-}  // namespace
+// These names are the stored keys.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, record_source, owner, columns, key, hash_key, floor,
+                                   table, fresh)
 
 std::string format_marker(const Marker& marker) {
   std::string text =
@@ -79,45 +81,15 @@ Marker parse_marker(std::string_view comment) {
   return marker;
 }
 
-const Member::Claim* Member::claim_on(std::string_view column) const {
-  const auto found = std::ranges::find(columns, column, &Claim::name);
-  return found == columns.end() ? nullptr : &*found;
-}
-
-const StoredType* Member::type_of(std::string_view column) const {
-  const Claim* claim = claim_on(column);
-  return claim == nullptr ? nullptr : &claim->type;
-}
-
 std::string format_member(const Member& member) {
-  json object;
-  object["record_source"] = member.record_source;
-  object["owner"] = member.owner;
-  object["columns"] = json::array();
-  for (const Member::Claim& claim : member.columns) {
-    object["columns"].push_back(format_claim(claim));
-  }
-  object["key"] = member.key;
-  object["hash_key"] = member.hash_key;
-  object["floor"] = member.floor;
-  object["table"] = member.table;
-  object["fresh"] = member.fresh;
-  return dump_exactly(std::move(object));
+  return dump_exactly(member);
 }
 
 Member parse_member(std::string_view text) {
   try {
-    const json object = parse_exactly(text);
-    Member member;
-    object.at("record_source").get_to(member.record_source);
-    object.at("owner").get_to(member.owner);
-    for (const json& claim : object.at("columns")) member.columns.push_back(parse_claim(claim));
-    object.at("key").get_to(member.key);
-    object.at("hash_key").get_to(member.hash_key);
-    object.at("floor").get_to(member.floor);
-    object.at("table").get_to(member.table);
-    member.fresh = object.value("fresh", false);
-    return member;
+    json object = parse_exactly(text);
+    object.emplace("fresh", false);  // Older entries lack it.
+    return object.get<Member>();
   } catch (const json::exception& error) {
     fail(Fault::kConfig, "a row of _walferry_members is unreadable ({}); use a newer walferry",
          error.what());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -70,8 +71,16 @@ struct Member {
   TableName table;  // Behind a union view.
   bool fresh = false;
 
-  [[nodiscard]] const Claim* claim_on(std::string_view column) const;
-  [[nodiscard]] const StoredType* type_of(std::string_view column) const;
+  [[nodiscard]] const Claim* claim_on(std::string_view column) const {
+    const auto found = std::ranges::find(columns, column, &Claim::name);
+    return found == columns.end() ? nullptr : &*found;
+  }
+
+  [[nodiscard]] const StoredType* type_of(std::string_view column) const {
+    const Claim* claim = claim_on(column);
+    return claim == nullptr ? nullptr : &claim->type;
+  }
+
   bool operator==(const Member&) const = default;
 };
 

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/overlay.h"
-#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -97,6 +96,30 @@ std::string codec_clause(const Design& design, const StoredColumn& column) {
   return whole_number ? fmt::format(" {}", kKeyCodec) : "";
 }
 
+std::string create_statement(Cluster& cluster, const Node& node, const TableName& name,
+                             const Design& design, const Marker& marker) {
+  std::vector<std::string> columns;
+  for (const StoredColumn& column : design.columns) {
+    columns.push_back(column.definition() + codec_clause(design, column));
+  }
+  std::vector<std::string> settings = cluster.table_settings();
+  if (design.nullable_order) settings.emplace_back("allow_nullable_key = 1");
+  for (const std::string& setting : design.settings) {
+    const std::string start = setting.substr(0, setting.find('='));
+    std::erase_if(settings, [&](const std::string& ours) { return ours.starts_with(start); });
+    settings.push_back(setting);
+  }
+
+  std::string text =
+      fmt::format("CREATE TABLE IF NOT EXISTS {}{} (\n  {}\n) ENGINE = {}\n", identifier(name),
+                  node.on_cluster, join(columns, ",\n  "),
+                  cluster.engine(marker.id, fmt::format("{}, {}", kVersion, kIsDeleted)));
+  if (!design.partition_by.empty()) text += "PARTITION BY (" + design.partition_by + ")\n";
+  text += "ORDER BY (" + identifiers(design.order) + ")\n";
+  if (!settings.empty()) text += "SETTINGS " + join(settings) + "\n";
+  return text + "COMMENT " + literal(format_marker(marker));
+}
+
 }  // namespace
 
 Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design,
@@ -145,30 +168,6 @@ std::vector<std::string> database_statements(const Node& node, const std::string
   // Even with IF NOT EXISTS the statement needs a privilege that the user may lack.
   if (node.on_cluster.empty() && has_database(*node.server, database)) return {};
   return {"CREATE DATABASE IF NOT EXISTS " + identifier(database) + node.on_cluster};
-}
-
-std::string create_statement(Cluster& cluster, const Node& node, const TableName& name,
-                             const Design& design, const Marker& marker) {
-  std::vector<std::string> columns;
-  for (const StoredColumn& column : design.columns) {
-    columns.push_back(column.definition() + codec_clause(design, column));
-  }
-  std::vector<std::string> settings = cluster.table_settings();
-  if (design.nullable_order) settings.emplace_back("allow_nullable_key = 1");
-  for (const std::string& setting : design.settings) {
-    const std::string start = setting.substr(0, setting.find('='));
-    std::erase_if(settings, [&](const std::string& ours) { return ours.starts_with(start); });
-    settings.push_back(setting);
-  }
-
-  std::string text =
-      fmt::format("CREATE TABLE IF NOT EXISTS {}{} (\n  {}\n) ENGINE = {}\n", identifier(name),
-                  node.on_cluster, join(columns, ",\n  "),
-                  cluster.engine(marker.id, fmt::format("{}, {}", kVersion, kIsDeleted)));
-  if (!design.partition_by.empty()) text += "PARTITION BY (" + design.partition_by + ")\n";
-  text += "ORDER BY (" + identifiers(design.order) + ")\n";
-  if (!settings.empty()) text += "SETTINGS " + join(settings) + "\n";
-  return text + "COMMENT " + literal(format_marker(marker));
 }
 
 std::vector<std::string> claim_statements(Cluster& cluster, const Node& node, const TableName& name,

@@ -27,9 +27,6 @@ void check_names_free(const Cluster& cluster, Server& server, const TableSpec& s
 // Nothing, if the database is known to be there.
 [[nodiscard]] std::vector<std::string> database_statements(const Node& node,
                                                            const std::string& database);
-[[nodiscard]] std::string create_statement(Cluster& cluster, const Node& node,
-                                           const TableName& name, const Design& design,
-                                           const Marker& marker);
 // Makes the table `name` ours: by creating it, or by adopting the empty one that is `present`.
 [[nodiscard]] std::vector<std::string> claim_statements(Cluster& cluster, const Node& node,
                                                         const TableName& name,

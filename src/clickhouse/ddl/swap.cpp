@@ -48,12 +48,9 @@ void require_everywhere(const Cluster& cluster, const TableName& name, const Obj
 }
 
 std::vector<Search> searches_for(const Cluster& cluster, std::span<const TableName> tables) {
-  std::vector<Search> searches;
-  searches.reserve(tables.size());
-  for (const TableName& table : tables) {
-    searches.push_back({names_taken(cluster, table), staging_prefix(table)});
-  }
-  return searches;
+  return each_of(tables, [&](const TableName& table) {
+    return Search{names_taken(cluster, table), staging_prefix(table)};
+  });
 }
 
 }  // namespace

@@ -1,20 +1,40 @@
 #include "clickhouse/encoding/digest.h"
 
-#include <fmt/core.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include <algorithm>
-#include <array>
 #include <span>
+#include <utility>
 
-#include "clickhouse/client/sql.h"
-#include "clickhouse/ddl/design.h"
 #include "clickhouse/encoding/binary.h"
 #include "clickhouse/encoding/cell_encoder.h"
-#include "clickhouse/encoding/row_hash.h"
-#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {
+
+std::uint64_t chain(std::uint64_t hash, Cell bytes) {
+  if (!bytes) return XXH3_64bits_withSeed("", 0, ~hash);
+  return XXH3_64bits_withSeed(bytes->data(), bytes->size(), hash);
+}
+
+// Chains one value of `width` bytes to each digest. `nulls` is empty or has a byte for each.
+[[gnu::flatten]] void chain_each(std::span<RowDigest> digests, const char* values,
+                                 std::size_t width, std::string_view nulls) {
+  with_width(width, [&](auto size) {
+    for (std::size_t row = 0; row < digests.size(); ++row) {
+      std::uint64_t& hash = digests[row].row;
+      hash = !nulls.empty() && nulls[row] != 0
+                 ? chain(hash, std::nullopt)
+                 : chain(hash, std::string_view(values + (row * size), size));
+    }
+  });
+}
+
+// For when just the key's columns have been chained.
+void end_keys(std::span<RowDigest> digests) {
+  for (RowDigest& digest : digests) digest.key = digest.row;
+}
 
 void put_scalar(const Codec& codec, Cell cell, std::string& out) {
   const std::size_t start = out.size();
@@ -65,94 +85,150 @@ void chain_arrays(const Codec& codec, const RowBatch& rows, std::size_t column,
   }
 }
 
-// Gives `visit` the bytes of a value, or of each element of an array. False if `in` ends too soon.
-template <typename Visit>
-bool take_value(const StoredType& type, std::string_view& in, const Visit& visit) {
-  const auto count = type.array ? take_length(in) : 1;
-  if (!count) return false;
-  const std::size_t width = type.width();
-  for (std::uint64_t taken = 0; taken < *count; ++taken) {
-    if (type.nullable) {
-      const auto flag = take_bytes(in, 1);
-      if (!flag) return false;
-      if (flag->front() != 0) {
-        visit(Cell());
-        continue;
+// Of a block it keeps only the keys and the hashes so far.
+class RowScanner {
+ public:
+  RowScanner(const TableTarget& target, RowVisitor visit)
+      : visit_(std::move(visit)), keys_(target.spec().key.size()) {
+    for (const std::size_t column : key_first(target.spec())) {
+      const StoredType& type = target.codecs()[column].type();
+      forms_.push_back(type.array ? Form{.array = true} : Form{type.width(), type.nullable});
+    }
+  }
+
+  // A piece may end anywhere.
+  void feed(std::string_view piece) {
+    pending_ += piece;
+    std::string_view rest = pending_;
+    while (take_part(rest)) {
+    }
+    pending_.erase(0, pending_.size() - rest.size());
+  }
+
+  // Whether what was fed ended with a whole block.
+  [[nodiscard]] bool complete() const { return next_ == Part::kBlock && pending_.empty(); }
+
+ private:
+  enum class Part : std::uint8_t { kBlock, kHeading, kValues };
+  struct Form {
+    std::size_t width = 0;
+    bool nullable = false;
+    bool array = false;
+
+    void add_key(Cell value, KeyList& keys) const {
+      std::string framing;
+      if (nullable) framing += value ? '\0' : '\1';
+      if (value && width == 0 && !array) put_length(framing, value->size());
+      keys.add_part(framing);
+      keys.add(value.value_or(""));
+    }
+  };
+
+  // Each is false if `in` ends too soon.
+  [[nodiscard]] bool take_part(std::string_view& in) {
+    if (next_ == Part::kBlock) return take_block(in);
+    if (next_ == Part::kHeading) return take_heading(in);
+    forms_[column_].width == 0 ? take_strings(in) : take_fixed(in);
+    if (row_ < digests_.size()) return false;
+    if (++column_ == keys_.size()) end_keys(digests_);
+    next_ = column_ < forms_.size() ? Part::kHeading : Part::kBlock;
+    if (next_ == Part::kBlock) visit_rows();
+    return true;
+  }
+
+  [[nodiscard]] bool take_block(std::string_view& in) {
+    std::string_view rest = in;
+    // The text of an error that ends the answer is no block, and is left for `complete` to find.
+    if (take_length(rest) != forms_.size()) return false;
+    const auto rows = take_length(rest);
+    if (!rows) return false;
+    in = rest;
+    digests_.assign(*rows, {});
+    column_ = 0;
+    next_ = Part::kHeading;
+    return true;
+  }
+
+  [[nodiscard]] bool take_heading(std::string_view& in) {
+    std::string_view rest = in;
+    const auto name = take_string(rest);
+    if (!name || !take_string(rest)) return false;
+    const auto null_map = take_bytes(rest, forms_[column_].nullable ? digests_.size() : 0);
+    if (!null_map) return false;
+    in = rest;
+    null_map_ = *null_map;
+    row_ = 0;
+    next_ = Part::kValues;
+    return true;
+  }
+
+  // These take as many values as `in` has whole.
+  [[gnu::flatten]] void take_strings(std::string_view& in) {
+    const Form form = forms_[column_];
+    KeyList* const key = column_ < keys_.size() ? &keys_[column_] : nullptr;
+    std::string_view rest = in;
+    std::size_t row = row_;
+    for (const std::size_t rows = digests_.size(); row < rows; ++row) {
+      std::string_view after = rest;
+      Cell value = take_string(after);
+      if (!value) break;
+      rest = after;
+      if (form.nullable && null_map_[row] != 0) value.reset();
+      digests_[row].row = chain(digests_[row].row, value);
+      if (key != nullptr) form.add_key(value, *key);
+    }
+    in = rest;
+    row_ = row;
+  }
+
+  void take_fixed(std::string_view& in) {
+    const Form form = forms_[column_];
+    const std::size_t count = std::min(digests_.size() - row_, in.size() / form.width);
+    const std::string_view nulls = form.nullable ? std::string_view(null_map_).substr(row_) : "";
+    chain_each(std::span(digests_).subspan(row_, count), in.data(), form.width, nulls);
+    if (column_ < keys_.size() && !form.nullable) {
+      keys_[column_].add_each(in.substr(0, count * form.width), form.width);
+    } else if (column_ < keys_.size()) {
+      for (std::size_t at = 0; at < count; ++at) {
+        form.add_key(nulls[at] != 0 ? Cell() : in.substr(at * form.width, form.width),
+                     keys_[column_]);
       }
     }
-    const Cell bytes = width == 0 ? take_string(in) : take_bytes(in, width);
-    if (!bytes) return false;
-    visit(bytes);
+    in.remove_prefix(count * form.width);
+    row_ += count;
   }
-  return true;
-}
 
-// As PostgreSQL input text.
-std::optional<std::string> take_text(const Codec& codec, std::string_view& in) {
-  std::vector<std::optional<std::string>> parts;
-  take_value(codec.type(), in, [&](Cell bytes) {
-    parts.push_back(bytes ? std::optional(codec.decode(*bytes)) : std::nullopt);
-  });
-  return codec.type().array ? values::format_array(parts) : std::move(parts.at(0));
-}
-
-// Holds for the column's values in `rows`. Empty where IN might not find a value that is there.
-std::string value_condition(const TableTarget& target, const RowBatch& rows, std::size_t column) {
-  constexpr std::array kComparable = {Family::kInt,  Family::kUInt,    Family::kString,
-                                      Family::kUuid, Family::kDecimal, Family::kDateTime64};
-  const Codec& codec = target.codecs()[column];
-  const StoredType type = codec.type().plain();
-  if (type.nullable || type.array || std::ranges::count(kComparable, type.family) == 0) return {};
-  std::vector<std::string> literals;
-  for (std::size_t row = 0; row < rows.rows(); ++row) {
-    std::string encoded;
-    put_scalar(codec, rows.cell(row, column), encoded);
-    std::string_view rest = encoded;
-    take_value(type, rest, [&](Cell bytes) {
-      literals.push_back("'" + values::format_bytes(bytes.value_or("")).substr(2) + "'");
-    });
+  void visit_rows() {
+    KeyList joined;
+    for (std::size_t row = 0; keys_.size() > 1 && row < digests_.size(); ++row) {
+      for (const KeyList& key : keys_) joined.add_part(key.at(row));
+      joined.add({});
+    }
+    visit_(digests_, keys_.size() == 1 ? keys_.front() : joined);
+    for (KeyList& key : keys_) key.clear();
   }
-  return fmt::format("{} IN (SELECT reinterpret(unhex(arrayJoin([{}])), {}))",
-                     identifier(target.spec().columns[column].name), join(literals),
-                     literal(type.text()));
-}
 
-// Holds for the target's rows with the keys in `only`, and perhaps for others of its rows.
-std::string rows_with_keys(const TableTarget& target, const RowBatch* only) {
-  // Under the server's usual max_query_size.
-  constexpr std::size_t kLongest = std::size_t{200} << 10;
-  std::string all = own_rows(target.spec());
-  if (only == nullptr || only->empty() || only->text_bytes() > kLongest) return all;
-  for (const std::size_t column : target.spec().key) {
-    const std::string condition = value_condition(target, *only, column);
-    if (!condition.empty() && all.size() + condition.size() <= kLongest) all += " AND " + condition;
-  }
-  return all;
-}
+  std::vector<Form> forms_;
+  RowVisitor visit_;
+  std::string pending_;
 
-// What `decode_row` reads. The cast fixes its bytes, even if another member has widened a column.
-std::string row_expression(const TableTarget& target, bool keys_only) {
-  std::vector<std::string> values = {"''", std::string(kVersion)};
-  for (std::size_t at = 0; at < target.codecs().size(); ++at) {
-    const Column& column = target.spec().columns[at];
-    if (keys_only && !column.locates) continue;
-    values.push_back(fmt::format("CAST({} AS {})", identifier(column.name),
-                                 target.codecs()[at].type().plain().text()));
-  }
-  return "formatRow('RowBinary', " + join(values) + ")";
-}
-
-// Whether the stored values are equal, or also `ordered`, just where the source's are.
-bool compares_alike(const Column& column, const StoredType& stored, bool ordered) {
-  constexpr std::array kOrdered = {Kind::kBool, Kind::kInt16, Kind::kInt32,     Kind::kInt64,
-                                   Kind::kUuid, Kind::kDate,  Kind::kTimestamp, Kind::kTimestampTz};
-  if (column.type.array || !column.type_override.empty()) return false;
-  // The order of text depends on its collation.
-  if (column.type.kind == Kind::kText) return !ordered && stored.family == Family::kString;
-  return stored.family != Family::kString && std::ranges::count(kOrdered, column.type.kind) != 0;
-}
+  Part next_ = Part::kBlock;
+  std::size_t column_ = 0;
+  std::size_t row_ = 0;
+  std::string null_map_;
+  std::vector<RowDigest> digests_;
+  std::vector<KeyList> keys_;  // For each of the key's columns.
+};
 
 }  // namespace
+
+std::vector<std::size_t> key_first(const TableSpec& spec) {
+  std::vector<std::size_t> order = spec.key;
+  for (std::size_t column = 0; column < spec.columns.size(); ++column) {
+    if (std::ranges::count(spec.key, column) == 0) order.push_back(column);
+  }
+  return order;
+}
 
 std::vector<RowDigest> digest_rows(const TableTarget& target, const RowBatch& rows) {
   std::vector<RowDigest> digests(rows.rows());
@@ -166,95 +242,16 @@ std::vector<RowDigest> digest_rows(const TableTarget& target, const RowBatch& ro
     } else {
       chain_fixed(codec, rows, column, digests);
     }
-    if (++done != target.spec().key.size()) continue;
-    for (RowDigest& digest : digests) digest.key = digest.row;
+    if (++done == target.spec().key.size()) end_keys(digests);
   }
   return digests;
 }
 
-std::string scan_query(const TableTarget& target, const RowBatch* only) {
-  const TableSpec& spec = target.spec();
-  std::vector<std::string> columns;
-  // The casts fix the bytes of the answer, even if another member has widened a column meanwhile.
-  for (const std::size_t column : key_first(spec)) {
-    const StoredType type = target.codecs()[column].type().plain();
-    const std::string value =
-        fmt::format("CAST({} AS {})", identifier(spec.columns[column].name), type.text());
-    columns.push_back(type.array ? "formatRow('RowBinary', " + value + ")" : value);
-  }
-  return fmt::format("SELECT {} FROM {} WHERE {} FORMAT Native", join(columns),
-                     identifier(current_view(spec.name)), rows_with_keys(target, only));
-}
-
-std::string latest_rows_query(const Cluster& cluster, const TableTarget& target,
-                              const RowBatch& keys) {
-  const TableSpec& spec = target.spec();
-  const std::string table = cluster.across_shards(target.table());
-  const std::string filter = rows_with_keys(target, &keys);
-  // The versions are chosen first, so that only one large value is read for each key.
-  return fmt::format(
-      "SELECT {1} FROM {2} WHERE {3} AND {4} = 0 AND ({5}, {0}) "
-      "GLOBAL IN (SELECT {5}, max({0}) FROM {2} WHERE {3} GROUP BY {5}) FORMAT RowBinary",
-      kVersion, row_expression(target, false), table, filter, kIsDeleted,
-      identifiers(key_names(spec)));
-}
-
-std::optional<std::string> bound_condition(const TableTarget& target, const KeyBound& bound) {
-  const TableSpec& spec = target.spec();
-  // Outside the key, a stored value may have been clamped.
-  const auto at = std::ranges::find(
-      spec.key, bound.column, [&](std::size_t position) { return spec.columns[position].id; });
-  if (at == spec.key.end()) return std::nullopt;
-  const Codec& codec = target.codecs()[*at];
-  const std::string name = identifier(spec.columns[*at].name);
-  bool exact = compares_alike(spec.columns[*at], codec.type(), bound.one_of.empty());
-  const auto value = [&](const std::string& text) {
-    const auto expression = exact_value(codec, text);
-    exact = exact && expression;
-    return expression.value_or("");
-  };
-  std::vector<std::string> listed(bound.one_of.size());
-  std::ranges::transform(bound.one_of, listed.begin(), value);
-  std::string condition =
-      listed.empty() ? name + " IS NOT NULL" : fmt::format("{} IN ({})", name, join(listed));
-  // ClickHouse orders UUIDs by their second half first. Their text is in PostgreSQL's order.
-  const std::string_view order = codec.type().family == Family::kUuid ? "toString" : "";
-  for (const auto& [limit, test] : {std::pair(bound.from, ">="), std::pair(bound.below, "<")}) {
-    if (limit)
-      condition += fmt::format(" AND {0}({1}) {2} {0}({3})", order, name, test, value(*limit));
-  }
-  return exact ? std::optional(condition) : std::nullopt;
-}
-
-std::string keys_query(const Cluster& cluster, const TableTarget& target,
-                       std::span<const KeyBound> bounds, Version floor, Version below) {
-  std::string within = own_rows(target.spec());
-  for (const KeyBound& bound : bounds) within += " AND " + bound_condition(target, bound).value();
-  return fmt::format(
-      "SELECT {0} FROM {1} FINAL WHERE {2} AND {3} = 0 AND {4} >= {5} AND {4} < {6} "
-      "SETTINGS {7} FORMAT RowBinary",
-      row_expression(target, true), cluster.across_shards(target.table()), within, kIsDeleted,
-      kVersion, literal(floor), literal(below), cluster.final_settings());
-}
-
-RowBatch decode_row(const TableTarget& target, std::string_view row, bool keys_only) {
-  row.remove_prefix(1);
-  RowBatch decoded(target.codecs().size());
-  const auto change = get_raw<Lsn>(take_bytes(row, sizeof(Lsn)).value_or(""));
-  decoded.add_row({get_raw<Lsn>(take_bytes(row, sizeof(Lsn)).value_or("")), change}, false);
-  for (std::size_t at = 0; at < decoded.width(); ++at) {
-    const bool sent = !keys_only || target.spec().columns[at].locates;
-    decoded.add(sent ? take_text(target.codecs()[at], row) : std::nullopt);
-  }
-  return decoded;
-}
-
-std::vector<std::string> key_texts(const TableTarget& target, std::string_view key) {
-  std::vector<std::string> texts;
-  for (const std::size_t column : target.spec().key) {
-    texts.push_back(take_text(target.codecs()[column], key).value_or("NULL"));
-  }
-  return texts;
+bool digest_blocks(const TableTarget& target, const RowVisitor& visit,
+                   const std::function<void(const Sink&)>& stream) {
+  RowScanner scanner(target, visit);
+  stream([&](std::string_view piece) { scanner.feed(piece); });
+  return scanner.complete();
 }
 
 }  // namespace walferry::clickhouse

@@ -1,87 +1,390 @@
 #include "clickhouse/encoding/native.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <deque>
 #include <set>
 #include <utility>
 
+#include "base/error.h"
+#include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/design.h"
 #include "clickhouse/encoding/binary.h"
-#include "clickhouse/names.h"
+#include "clickhouse/encoding/cell_encoder.h"
 
 namespace walferry::clickhouse {
 namespace {
 
+// A block's rows stay in the processor's cache while each column is read from them.
+constexpr std::size_t kBlockRows = 8192;
+constexpr std::size_t kBlockBytes = std::size_t{1} << 20;
+constexpr std::size_t kLargeValue = std::size_t{64} << 10;
+// Of a column in PackedRows: where its arrays end, its null map, and its values. The first of them
+// all starts with the column's heading.
+constexpr std::size_t kSectionsPerColumn = 3;
+
+void put_block_size(std::string& out, const TableSpec& spec, std::size_t rows) {
+  put_length(out, spec.columns.size() + (spec.record_source ? 3 : 2));
+  put_length(out, rows);
+}
+
+void put_name_and_type(std::string& out, std::string_view name, std::string_view type) {
+  put_string(out, name);
+  put_string(out, type);
+}
+
 // For the rows from `begin` up to `end`.
 void put_own_columns(const TableSpec& spec, const RowBatch& rows, std::size_t begin,
                      std::size_t end, std::string& out) {
-  const auto put_heading = [&](std::string_view name, std::string_view type) {
-    put_string(out, name);
-    put_string(out, type);
-  };
   const auto put_zeros = [&](std::size_t count) {
     out.resize(out.size() + count);
     return out.data() + out.size() - count;
   };
   if (spec.record_source) {
-    put_heading(kRecordSource, "String");
+    put_name_and_type(out, kRecordSource, "String");
     for (std::size_t row = begin; row < end; ++row) put_string(out, *spec.record_source);
   }
-  put_heading(kVersion, "UInt128");
+  put_name_and_type(out, kVersion, "UInt128");
   char* const versions = put_zeros((end - begin) * sizeof(Version));
   for (std::size_t row = begin; row < end; ++row) {
     const std::array halves{rows.version(row).change, rows.version(row).commit};
     std::memcpy(versions + ((row - begin) * sizeof halves), halves.data(), sizeof halves);
   }
-  put_heading(kIsDeleted, "UInt8");
+  put_name_and_type(out, kIsDeleted, "UInt8");
   char* const flags = put_zeros(end - begin);
   for (std::size_t row = begin; row < end; ++row) {
     if (rows.deleted(row)) flags[row - begin] = 1;
   }
 }
 
+// Encodes the start of a block in the Native format: its size and the source's columns. Large
+// values are read from where they lie, so it needs a few megabytes, and room for the largest array.
+class BlockEncoder {
+ public:
+  // Takes rows from `begin` on, and gives the first that it has left. Adds to `alterations`. Throws
+  // a final kRejected for a key that cannot be stored exactly.
+  [[nodiscard]] std::size_t encode(const TableTarget& target, const RowBatch& rows,
+                                   std::size_t begin, std::vector<Alteration>& alterations) {
+    target_ = &target;
+    rows_ = &rows;
+    alterations_ = &alterations;
+    begin_ = begin;
+    end_ = block_end();
+
+    clear();
+    put_block_size(buffer_, target.spec(), end_ - begin_);
+    for (std::size_t column = 0; column < rows.width(); ++column) {
+      std::uint64_t elements = 0;
+      put_heading(column);
+      put_column(column, elements);
+    }
+    return end_;
+  }
+
+  // The next piece of what was encoded; empty at the end. It lasts until the next call.
+  [[nodiscard]] std::string_view next() {
+    const bool splice_ahead = splices_sent_ < splices_.size();
+    const std::size_t stop = splice_ahead ? splices_[splices_sent_].offset : buffer_.size();
+    if (sent_ == stop && splice_ahead) return next_of_splice();
+    const std::size_t start = std::exchange(sent_, stop);
+    return std::string_view(buffer_).substr(start, stop - start);
+  }
+
+  // Adds all the rows to `packed`. Throws as `encode` does.
+  void pack(const TableTarget& target, const RowBatch& rows, PackedRows& packed) {
+    if (rows.empty()) return;
+    target_ = &target;
+    rows_ = &rows;
+    alterations_ = &packed.alterations;
+    begin_ = 0;
+    end_ = rows.rows();
+
+    packed.elements.resize(rows.width());
+    for (std::size_t column = 0; column < rows.width(); ++column) {
+      clear();
+      if (packed.rows == 0) put_heading(column);
+      const Sections sections = put_column(column, packed.elements[column]);
+      const std::size_t start = packed.bytes.size();
+      for (std::string_view piece = next(); !piece.empty(); piece = next())
+        packed.bytes.append(piece);
+      packed.section_ends.insert(
+          packed.section_ends.end(),
+          {start + sections.null_map, start + sections.values, packed.bytes.size()});
+    }
+    packed.version = rows.version(0);
+    packed.rows += rows.rows();
+  }
+
+ private:
+  // Where a column's second and third section start in the buffer.
+  struct Sections {
+    std::size_t null_map = 0;
+    std::size_t values = 0;
+  };
+
+  // A large value that belongs at `offset` in the buffer.
+  struct Splice {
+    std::size_t offset = 0;
+    std::string_view text;
+    bool hex = false;
+  };
+
+  [[nodiscard]] std::size_t block_end() const {
+    // A NULL takes as much room as a value of a fixed width.
+    const auto bytes_before = [this](std::size_t row) {
+      return rows_->text_bytes_before(row) + (row * rows_->width() * sizeof(std::int64_t));
+    };
+    const std::size_t limit = bytes_before(begin_) + kBlockBytes;
+    std::size_t end = std::min(begin_ + kBlockRows, rows_->rows());
+    while (end > begin_ + 1 && bytes_before(end) > limit) end = begin_ + ((end - begin_) / 2);
+    return end;
+  }
+
+  void clear() {
+    buffer_.clear();
+    splices_.clear();
+    sent_ = 0;
+    splices_sent_ = 0;
+  }
+
+  void put_heading(std::size_t column) {
+    put_name_and_type(buffer_, target_->spec().columns[column].name,
+                      target_->codecs()[column].type().plain().text());
+  }
+
+  // `elements` counts those of the column's arrays in the block.
+  Sections put_column(std::size_t column, std::uint64_t& elements) {
+    return target_->codecs()[column].type().array ? put_arrays(column, elements)
+                                                  : put_scalars(column);
+  }
+
+  [[nodiscard]] Sections put_scalars(std::size_t column) {
+    const Codec& codec = target_->codecs()[column];
+    const std::size_t width = codec.type().width();
+    const std::size_t null_map = buffer_.size();
+    const std::size_t values = null_map + (codec.type().nullable ? end_ - begin_ : 0);
+    buffer_.resize(values + ((end_ - begin_) * width));
+    const auto record = [&](std::size_t row, Encoded encoded) {
+      if (encoded.null) buffer_[null_map + row - begin_] = 1;
+      if (encoded.loss != Loss::kNone) note(encoded.loss, row, column);
+    };
+    if (width != 0) {
+      encode_fixed_column(codec, *rows_, column, begin_, end_, &buffer_[values], record);
+      return {null_map, values};
+    }
+    for (std::size_t row = begin_; row < end_; ++row) {
+      if (!codec.decodes_hex()) row = put_short_texts(column, row);
+      if (row == end_) break;
+      record(row, put_text(codec, text_at(codec, *rows_, row, column, scratch_)));
+    }
+    return {null_map, values};
+  }
+
+  // Where each array ends, then which elements are NULL, then the elements.
+  [[nodiscard]] Sections put_arrays(std::size_t column, std::uint64_t& elements) {
+    const Codec& codec = target_->codecs()[column];
+    std::string null_map;
+    scratch_.clear();
+    for (std::size_t row = begin_; row < end_; ++row) {
+      Loss loss = split_cell(splitter_, rows_->cell(row, column));
+      for (const Cell element : splitter_.elements()) {
+        const Encoded encoded = encode_cell(codec, element, scratch_);
+        null_map += static_cast<char>(encoded.null);
+        if (loss == Loss::kNone) loss = encoded.loss;
+      }
+      put_raw(buffer_, std::uint64_t{elements + null_map.size()});
+      if (loss != Loss::kNone) note(loss, row, column);
+    }
+    elements += null_map.size();
+    Sections sections{.null_map = buffer_.size()};
+    if (codec.type().nullable) buffer_ += null_map;
+    sections.values = buffer_.size();
+    buffer_ += scratch_;
+    return sections;
+  }
+
+  // Most strings are their text after one byte of length. Gives the first row that is not.
+  [[nodiscard]] std::size_t put_short_texts(std::size_t column, std::size_t row) {
+    constexpr std::size_t kLongest = 127;
+    char* const start = short_texts_.spare((end_ - row) * (1 + kLongest));
+    char* out = start;
+    for (; row < end_ && !rows_->number(row, column); ++row) {
+      const Cell cell = rows_->cell(row, column);
+      if (!cell || cell->size() > kLongest) break;
+      *out = static_cast<char>(cell->size());
+      out = std::copy(cell->begin(), cell->end(), out + 1);
+    }
+    buffer_.append(start, out);
+    return row;
+  }
+
+  [[nodiscard]] Encoded put_text(const Codec& codec, Cell cell) {
+    if (!cell || cell->size() < kLargeValue) return encode_cell(codec, cell, buffer_);
+    std::string_view text = *cell;
+    const bool hex = codec.decodes_hex();
+    if (hex) text.remove_prefix(2);
+    put_length(buffer_, hex ? text.size() / 2 : text.size());
+    splices_.push_back({buffer_.size(), text, hex});
+    return {};
+  }
+
+  void note(Loss loss, std::size_t row, std::size_t column) {
+    const TableSpec& spec = target_->spec();
+    const bool in_key = std::ranges::count(spec.key, column) != 0;
+    if (!in_key && rows_->deleted(row)) return;
+
+    const std::string& name = spec.columns[column].name;
+    const StoredType& type = target_->codecs()[column].type();
+    if (in_key) {
+      const std::string message = fmt::format(
+          "{}: the key {} cannot be stored exactly in column \"{}\" of type {}, and two rows could "
+          "become one; set column_types = {{ \"{}\" = \"String\" }} for this table",
+          spec.name.text(), describe_key(spec, *rows_, row), name, type.text(), name);
+      throw Error(Fault::kRejected, message).as_final();
+    }
+    count_alteration(*alterations_, describe_loss(loss, type), spec, *rows_, row, column);
+  }
+
+  [[nodiscard]] std::string_view next_of_splice() {
+    Splice& splice = splices_[splices_sent_];
+    std::string_view piece = splice.hex ? splice.text.substr(0, kLargeValue) : splice.text;
+    splice.text.remove_prefix(piece.size());
+    if (splice.text.empty()) ++splices_sent_;
+    if (!splice.hex) return piece;
+    scratch_.clear();
+    if (!values::parse_hex(piece, scratch_)) {
+      throw Error(Fault::kRejected,
+                  target_->spec().name.text() + ": a bytea value is not in hexadecimal")
+          .as_final();
+    }
+    return scratch_;
+  }
+
+  const TableTarget* target_ = nullptr;
+  const RowBatch* rows_ = nullptr;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  std::vector<Alteration>* alterations_ = nullptr;
+
+  std::string buffer_;
+  std::vector<Splice> splices_;
+  std::size_t sent_ = 0;
+  std::size_t splices_sent_ = 0;
+
+  values::ArraySplitter splitter_;
+  std::string scratch_;
+  ByteBuffer short_texts_;
+};
+
+class NativeBody final : public Body {
+ public:
+  NativeBody(const std::string& statement, std::span<const Delivery> deliveries,
+             std::span<std::vector<Alteration>> alterations)
+      : deliveries_(deliveries), alterations_(alterations) {
+    add(owned_.emplace_back(statement + '\n'));
+  }
+
+  std::string_view next() override {
+    do {
+      if (const std::string_view piece = encoder_.next(); !piece.empty()) return piece;
+      if (sent_ < pieces_.size()) return pieces_[sent_++];
+    } while (begin_next_block());
+    return {};
+  }
+
+ private:
+  [[nodiscard]] bool begin_next_block() {
+    owned_.clear();
+    pieces_.clear();
+    sent_ = 0;
+    for (; delivery_ < deliveries_.size(); ++delivery_, row_ = 0, packed_sent_ = false) {
+      const Delivery& delivery = deliveries_[delivery_];
+      const TableTarget& target = TableTarget::of(*delivery.target);
+      if (!std::exchange(packed_sent_, true) && delivery.packed != nullptr &&
+          delivery.packed->rows > 0) {
+        add_packed(target.spec(), *delivery.packed);
+        return true;
+      }
+      if (const std::size_t begin = row_; begin < delivery.rows->rows()) {
+        row_ = encoder_.encode(target, *delivery.rows, begin, alterations_[delivery_]);
+        put_own_columns(target.spec(), *delivery.rows, begin, row_, owned_.emplace_back());
+        add(owned_.back());
+        return true;
+      }
+    }
+    return false;
+  }
+
+  // As one block, gathered from where the rows lie. The server would copy several blocks into one,
+  // which is an eighth of its work.
+  void add_packed(const TableSpec& spec, const PackedRows& packed) {
+    put_block_size(owned_.emplace_back(), spec, packed.rows);
+    add(owned_.back());
+    const std::size_t sections = spec.columns.size() * kSectionsPerColumn;
+    for (std::size_t section = 0; section < sections; ++section) {
+      for (std::size_t at = section; at < packed.section_ends.size(); at += sections) {
+        const std::size_t start = at == 0 ? 0 : packed.section_ends[at - 1];
+        add(packed.bytes.view().substr(start, packed.section_ends[at] - start));
+      }
+    }
+
+    std::string value;
+    if (spec.record_source) {
+      put_string(value, *spec.record_source);
+      add_constant_column(kRecordSource, "String", value, packed.rows);
+    }
+    value.clear();
+    put_raw(value, packed.version.change);
+    put_raw(value, packed.version.commit);
+    add_constant_column(kVersion, "UInt128", value, packed.rows);
+    add_constant_column(kIsDeleted, "UInt8", std::string(1, '\0'), packed.rows);
+  }
+
+  void add_constant_column(std::string_view name, std::string_view type, std::string_view value,
+                           std::size_t rows) {
+    constexpr std::size_t kRunRows = 1024;
+    put_name_and_type(owned_.emplace_back(), name, type);
+    add(owned_.back());
+    std::string& run = owned_.emplace_back();
+    for (std::size_t row = 0; row < kRunRows; ++row) run += value;
+    for (std::size_t row = 0; row < rows; row += kRunRows) {
+      add(std::string_view(run).substr(0, std::min(kRunRows, rows - row) * value.size()));
+    }
+  }
+
+  void add(std::string_view piece) {
+    if (!piece.empty()) pieces_.push_back(piece);
+  }
+
+  std::span<const Delivery> deliveries_;
+  std::span<std::vector<Alteration>> alterations_;
+
+  // What comes after the present block.
+  std::size_t delivery_ = 0;
+  bool packed_sent_ = false;
+  std::size_t row_ = 0;
+
+  // The present block is what the encoder has, if anything, and then these pieces.
+  BlockEncoder encoder_;
+  std::deque<std::string> owned_;
+  std::vector<std::string_view> pieces_;
+  std::size_t sent_ = 0;
+};
+
 }  // namespace
 
-NativeBody::NativeBody(std::string statement, std::span<const Delivery> deliveries)
-    : deliveries_(deliveries), tail_(std::move(statement) + '\n') {
-  for (const Delivery& delivery : deliveries) {
-    std::vector<Alteration>& found = alterations_.emplace_back();
-    if (delivery.packed != nullptr) found = delivery.packed->alterations;
-  }
+void TableTarget::pack(const RowBatch& rows, PackedRows& packed) const {
+  BlockEncoder().pack(*this, rows, packed);
 }
 
-std::string_view NativeBody::next() {
-  do {
-    const std::string_view piece = packed_ ? packed_->next() : encoder_.next();
-    if (!piece.empty()) return piece;
-    if (!std::exchange(tail_sent_, true)) return tail_;
-  } while (begin_next_block());
-  return {};
-}
-
-bool NativeBody::begin_next_block() {
-  packed_.reset();
-  for (; delivery_ < deliveries_.size(); ++delivery_, row_ = 0, packed_sent_ = false) {
-    const Delivery& delivery = deliveries_[delivery_];
-    if (!std::exchange(packed_sent_, true) && delivery.packed != nullptr &&
-        delivery.packed->rows > 0) {
-      packed_.emplace(delivery.target->spec(), *delivery.packed);
-      return true;
-    }
-    if (row_ < delivery.rows->rows()) {
-      begin_encoded_block(delivery);
-      return true;
-    }
-  }
-  return false;
-}
-
-void NativeBody::begin_encoded_block(const Delivery& delivery) {
-  const std::size_t begin = row_;
-  row_ = encoder_.encode(TableTarget::of(*delivery.target), *delivery.rows, begin,
-                         alterations_[delivery_]);
-  tail_.clear();
-  tail_sent_ = false;
-  put_own_columns(delivery.target->spec(), *delivery.rows, begin, row_, tail_);
+std::unique_ptr<Body> native_body(const std::string& statement,
+                                  std::span<const Delivery> deliveries,
+                                  std::vector<std::vector<Alteration>>& alterations) {
+  alterations = each_of(deliveries, [](const Delivery& delivery) {
+    return delivery.packed != nullptr ? delivery.packed->alterations : std::vector<Alteration>();
+  });
+  return std::make_unique<NativeBody>(statement, deliveries, alterations);
 }
 
 std::vector<std::string> inserted_columns(std::span<const Delivery> deliveries) {

@@ -7,7 +7,6 @@
 #include "base/lease_check.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/overlay.h"
-#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "clickhouse/client/sql.h"
-#include "clickhouse/names.h"
 
 namespace walferry::clickhouse {
 namespace {

@@ -9,7 +9,6 @@
 #include "clickhouse/ddl/overlay.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
-#include "clickhouse/names.h"
 #include "clickhouse/table_gc.h"
 #include "clickhouse/unified/backfill.h"
 #include "clickhouse/unified/shared_columns.h"
@@ -234,11 +233,7 @@ std::vector<Opened> UnifiedTables::open(std::span<const TableRef> members) {
   for (std::size_t at = 0; at < table->nodes.size(); ++at) {
     const Objects objects = survey(*cluster_, cluster_->nodes()[at], name);
     const auto derived = derived_from(*cluster_, name, table->marker, table->nodes[at], entries);
-    // Anything beside these and the table is a spare or an overlay that is to be dropped.
-    views_right = views_right && objects.all.size() == derived.size() + 1 &&
-                  std::ranges::all_of(derived, [&](const DerivedObject& object) {
-                    return object.is(objects.find(object.name));
-                  });
+    views_right = views_right && installed(derived, objects);
   }
   for (std::size_t at = 0; at < members.size(); ++at) {
     const TableSpec& spec = members[at].spec;

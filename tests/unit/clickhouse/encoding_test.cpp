@@ -6,7 +6,7 @@
 #include "clickhouse/encoding/binary.h"
 #include "clickhouse/encoding/digest.h"
 #include "clickhouse/encoding/native.h"
-#include "clickhouse/encoding/row_scanner.h"
+#include "clickhouse/table_reader.h"
 #include "model/values.h"
 #include "specs.h"
 
@@ -37,15 +37,16 @@ struct Sent {
 Sent send(const TableSpec& spec, const RowBatch& rows, const PackedRows* packed = nullptr) {
   const TableTarget target = target_for(spec);
   const Delivery delivery{.target = &target, .rows = &rows, .packed = packed};
-  NativeBody body("", {&delivery, 1});
+  std::vector<std::vector<Alteration>> alterations;
+  const auto body = native_body("", {&delivery, 1}, alterations);
   Sent sent;
-  for (std::string_view piece = body.next(); !piece.empty(); piece = body.next()) {
+  for (std::string_view piece = body->next(); !piece.empty(); piece = body->next()) {
     sent.bytes += piece;
     if (piece.data() != rows.cell(0, rows.width() - 1).value_or("").data()) {
       sent.largest_copy = std::max(sent.largest_copy, piece.size());
     }
   }
-  sent.alterations = body.alterations().front();
+  sent.alterations = alterations.front();
   return sent;
 }
 
@@ -228,18 +229,21 @@ TEST(Digest, MatchesAScanHoweverItIsCut) {
   EXPECT_NE(digests[0].row, digests[1].row);
 
   std::vector<std::string> named;
-  RowScanner scanner(target, [&](std::span<const RowDigest> found, const KeyList& keys) {
+  const RowVisitor visit = [&](std::span<const RowDigest> found, const KeyList& keys) {
     for (std::size_t row = 0; row < found.size(); ++row) {
       EXPECT_THAT(found[row], FieldsAre(digests.at(1 + row).key, digests.at(1 + row).row));
       named.push_back(key_texts(target, keys.at(row)).at(0));
     }
-  });
+  };
+  const auto scans_whole = [&](const std::string& answer) {
+    return digest_blocks(target, visit, [&](const Sink& sink) {
+      for (const char& byte : answer) sink({&byte, 1});
+    });
+  };
   const std::string block = "\2\2\2id\5Int32\1\0\0\0\xFE\xFF\xFF\xFF\1s\1T\1\0\0\2hi"s;
-  for (const char& byte : block + block) scanner.feed({&byte, 1});
-  EXPECT_TRUE(scanner.complete());
+  EXPECT_TRUE(scans_whole(block + block));
   EXPECT_THAT(named, ElementsAre("1", "-2", "1", "-2"));
-  scanner.feed("\1");
-  EXPECT_FALSE(scanner.complete());
+  EXPECT_FALSE(scans_whole(block + "\1"));
 }
 
 }  // namespace

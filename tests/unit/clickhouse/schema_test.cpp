@@ -1,6 +1,6 @@
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/column_changes.h"
-#include "clickhouse/encoding/digest.h"
+#include "clickhouse/table_reader.h"
 #include "clickhouse/unified/shared_columns.h"
 #include "specs.h"
 
