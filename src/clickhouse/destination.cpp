@@ -9,7 +9,6 @@
 #include "base/guarded.h"
 #include "clickhouse/client/access.h"
 #include "clickhouse/client/sql.h"
-#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/ddl/own_tables.h"
 #include "clickhouse/encoding/digest.h"
 #include "clickhouse/encoding/native.h"

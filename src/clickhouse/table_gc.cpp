@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "clickhouse/client/sql.h"
-#include "clickhouse/ddl/overlay.h"
+#include "clickhouse/ddl/derived_object.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse {

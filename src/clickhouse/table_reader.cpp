@@ -8,7 +8,6 @@
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/design.h"
 #include "clickhouse/encoding/binary.h"
-#include "clickhouse/encoding/cell_encoder.h"
 #include "clickhouse/encoding/digest.h"
 
 namespace walferry::clickhouse {

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "clickhouse/client/sql.h"
 
 namespace walferry::clickhouse {
 
@@ -73,14 +72,6 @@ std::string Cluster::arguments(const TableName& table) const {
          table.text());
   }
   return join({literal(name()), literal(table.space), literal(table.table)});
-}
-
-std::string Cluster::across_shards(const TableName& table) const {
-  return sharded() ? "cluster(" + arguments(table) + ")" : identifier(table);
-}
-
-std::string Cluster::across_servers(const TableName& table) const {
-  return sharded() ? "clusterAllReplicas(" + arguments(table) + ")" : identifier(table);
 }
 
 // The function takes its columns from the shards' table at each insert. A Distributed table has a

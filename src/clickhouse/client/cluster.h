@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "clickhouse/client/server.h"
+#include "clickhouse/client/sql.h"
 
 namespace walferry::clickhouse {
 
@@ -48,8 +49,14 @@ class Cluster {
   [[nodiscard]] std::string final_settings(bool with_overlay = false) const;
 
   // A table over all shards, or over all servers, for FROM.
-  [[nodiscard]] std::string across_shards(const TableName& table) const;
-  [[nodiscard]] std::string across_servers(const TableName& table) const;
+  [[nodiscard]] std::string across_shards(const TableName& table) const {
+    return sharded() ? "cluster(" + arguments(table) + ")" : identifier(table);
+  }
+
+  [[nodiscard]] std::string across_servers(const TableName& table) const {
+    return sharded() ? "clusterAllReplicas(" + arguments(table) + ")" : identifier(table);
+  }
+
   // What follows INSERT INTO, to put each row on the shard that the expression picks.
   [[nodiscard]] std::string insert_target(const TableName& table, std::string_view shard_by) const;
   [[nodiscard]] Settings insert_settings();

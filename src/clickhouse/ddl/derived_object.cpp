@@ -1,15 +1,116 @@
 #include "clickhouse/ddl/derived_object.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "clickhouse/client/errors.h"
-#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
 
 namespace walferry::clickhouse {
 namespace {
+
+// Far above what a writer puts there. It bounds what many processes or failed reloads leave.
+constexpr std::size_t kMostOverlayRows = 200'000;
+
+std::string key_identity(const Exposure& exposure) {
+  const auto unequal_to_itself = [&](const std::string& name) {
+    const StoredColumn* column = find_column(exposure.columns, name);
+    const auto type = column != nullptr ? parse_type(column->type) : std::nullopt;
+    return type && (type->nullable || type->array || type->family == Family::kFloat);
+  };
+  std::string key = "(" + identifiers(exposure.key) + ")";
+  if (std::ranges::none_of(exposure.key, unequal_to_itself)) return key;
+  return "toString(tuple" + key + ")";
+}
+
+// The Memory table that shows readers the changes that their table does not have yet. For each key
+// the view takes the higher version of the two tables, so writes to either still commute.
+DerivedObject make_overlay(const Exposure& exposure) {
+  DerivedObject overlay{overlay_name(exposure.name), Role::kOverlay, exposure.id};
+  std::vector<std::string> definitions;
+  for (StoredColumn column : exposure.columns) {
+    if (column.name != kVersion && column.name != kIsDeleted &&
+        std::ranges::count(exposure.shown, column.name) == 0) {
+      continue;
+    }
+    column.comment.clear();
+    definitions.push_back(column.definition());
+    overlay.columns.push_back(std::move(column));
+  }
+  overlay.definition = fmt::format("({})\nENGINE = Memory SETTINGS max_rows_to_keep = {}",
+                                   join(definitions), kMostOverlayRows);
+  return overlay;
+}
+
+// The view's query, less its settings. `live` is the condition for a row of the table to be shown.
+// The overlay is read once, into a constant, and before the table. So each key is served by exactly
+// one branch, and a row that has been trimmed by then is in the table.
+std::string overlaid_query(const Exposure& exposure, const std::string& live) {
+  constexpr std::size_t kFirstValue = 4;
+  const std::string identity = key_identity(exposure);
+  const std::string row = fmt::format("tuple({}, {}, {}, {})", identity, kVersion, kIsDeleted,
+                                      identifiers(exposure.shown));
+  // The key stays outside the tuple, so that a reader's condition on it reaches the table's index.
+  std::vector<std::string> results;
+  std::vector<std::string> key_aliases;
+  std::vector<std::string> overlay_keys;
+  std::vector<std::string> key_columns;
+  for (std::size_t at = 0; at < exposure.shown.size(); ++at) {
+    const std::string& name = exposure.shown[at];
+    std::string value = fmt::format("_walferry_newest.{}", kFirstValue + at);
+    if (std::ranges::count(exposure.key, name) != 0) {
+      value = key_aliases.emplace_back(fmt::format("_walferry_key_{}", at));
+      overlay_keys.push_back(fmt::format("_walferry_row.{} AS {}", kFirstValue + at, value));
+      key_columns.push_back(identifier(name));
+    }
+    results.push_back(value + " AS " + identifier(name));
+  }
+  return fmt::format(
+      "WITH (SELECT groupArray({row}) FROM {overlay}{above_floor}) AS _walferry_fresh\n"
+      "SELECT * FROM (\n"
+      "SELECT {results} FROM (SELECT {aliases}, argMax(_walferry_row, _walferry_row.2) AS "
+      "_walferry_newest FROM (\n"
+      "  SELECT arrayJoin(_walferry_fresh) AS _walferry_row, {overlay_keys}\n"
+      "  UNION ALL SELECT {row}, {keys} FROM {table}\n"
+      "  WHERE {identity} IN _walferry_fresh.1 AND {version} > arrayMin(_walferry_fresh.2)\n"
+      ") GROUP BY {aliases}) WHERE _walferry_newest.3 = 0\n"
+      "UNION ALL SELECT {shown} FROM {table} FINAL\n"
+      "WHERE {live} AND {identity} NOT IN _walferry_fresh.1)",
+      fmt::arg("row", row), fmt::arg("overlay", identifier(overlay_name(exposure.name))),
+      fmt::arg("above_floor", exposure.floor.empty()
+                                  ? ""
+                                  : fmt::format(" WHERE {} >= {}", kVersion, exposure.floor)),
+      fmt::arg("results", join(results)), fmt::arg("aliases", join(key_aliases)),
+      fmt::arg("overlay_keys", join(overlay_keys)), fmt::arg("keys", join(key_columns)),
+      fmt::arg("table", identifier(exposure.name)), fmt::arg("identity", identity),
+      fmt::arg("version", kVersion), fmt::arg("shown", identifiers(exposure.shown)),
+      fmt::arg("live", live));
+}
+
+// Gives an overlay that is there the columns of `wanted`, and keeps its rows.
+// No column is dropped or narrowed for not being wanted: the view that is in place may read it, and
+// another process may know of a newer member.
+void adjust_overlay(const Node& node, const DerivedObject& wanted) {
+  const StoredColumns actual = read_columns(*node.server, wanted.name);
+  std::vector<std::string> commands;
+  for (const StoredColumn& column : wanted.columns) {
+    const StoredColumn* present = find_column(actual, column.name);
+    if (present != nullptr && holds_all_of(present->type, column.type)) continue;
+    if (present != nullptr && holds_all_of(column.type, present->type)) {
+      commands.push_back("MODIFY COLUMN " + column.definition());
+      continue;
+    }
+    if (present != nullptr) {
+      run(node, {alter_statement(node, wanted.name,
+                                 {"DROP COLUMN IF EXISTS " + identifier(column.name)})});
+    }
+    commands.push_back("ADD COLUMN IF NOT EXISTS " + column.definition());
+  }
+  commands.push_back("MODIFY COMMENT " + literal(format_marker(wanted.marker())));
+  run(node, {alter_statement(node, wanted.name, commands)});
+}
 
 DerivedObject make_view(const Cluster& cluster, const Exposure& exposure) {
   std::vector<std::string> columns;
@@ -166,6 +267,33 @@ bool install(const Node& node, const std::vector<DerivedObject>& derived_objects
     }
   }
   return replaced;
+}
+
+void drain_overlay(const Node& node, const TableSpec& spec) {
+  const TableName overlay = overlay_name(spec.name);
+  Server& server = *node.server;
+  if (look_up(server, {spec.name, overlay}).all.size() < 2 || !has_rows(server, overlay)) return;
+  StoredColumns stored = read_columns(server, spec.name);
+  std::erase_if(stored, std::mem_fn(&StoredColumn::is_old_name));
+  // An earlier try has changed the table, and so has drained the overlay before.
+  const auto gone = [&](const Column& column) { return !find_column(stored, column.name); };
+  if (std::ranges::any_of(spec.columns, gone)) return;
+  std::vector<std::string> names;
+  for (const StoredColumn& column : read_columns(server, overlay)) {
+    if (find_column(stored, column.name) != nullptr) names.push_back(column.name);
+  }
+  server.insert_select(fmt::format("INSERT INTO {0} ({1}) SELECT {1} FROM {2}",
+                                   identifier(spec.name), identifiers(names), identifier(overlay)));
+  delete_from_overlay(server, spec.name, "1");
+}
+
+void delete_from_overlay(Server& server, const TableName& table, const std::string& condition) {
+  try {
+    server.execute(
+        fmt::format("ALTER TABLE {} DELETE WHERE {}", identifier(overlay_name(table)), condition));
+  } catch (const ServerError& error) {
+    if (!error.missing()) throw;
+  }
 }
 
 void drop(const Node& node, const TableName& name) {

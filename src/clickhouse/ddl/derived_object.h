@@ -75,6 +75,11 @@ void check_derived_names(const Cluster& cluster, const TableName& table, const O
 [[nodiscard]] bool install(const Node& node, const std::vector<DerivedObject>& derived_objects,
                            const Objects& objects, const Spares& spares);
 
+// Moves the overlay's rows into the table. It must be empty before DDL, because a Memory table
+// gives no old row the default of an added column.
+void drain_overlay(const Node& node, const TableSpec& spec);
+void delete_from_overlay(Server& server, const TableName& table, const std::string& condition);
+
 void drop(const Node& node, const TableName& name);
 
 // Throws kConfig, saying whose the object is.

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "clickhouse/client/sql.h"
 #include "clickhouse/encoding/binary.h"
 #include "model/values.h"
 

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "clickhouse/client/sql.h"
 #include "clickhouse/encoding/codec.h"
 #include "model/schema.h"
 #include "model/version.h"
@@ -20,6 +21,10 @@ constexpr std::string_view kRecordSource = "record_source";
 
 [[nodiscard]] inline TableName current_view(const TableName& table) {
   return {table.space, table.table + "_current"};
+}
+
+[[nodiscard]] inline TableName overlay_name(const TableName& table) {
+  return {table.space, "_walferry_fresh_" + fingerprint(table.table)};
 }
 
 // A column's comment starts with this if walferry made it; the others are the user's.

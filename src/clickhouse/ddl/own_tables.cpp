@@ -7,7 +7,6 @@
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/additions.h"
 #include "clickhouse/ddl/column_changes.h"
-#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
 
@@ -69,11 +68,10 @@ Opened open_table(Cluster& cluster, const TableRef& ref, const std::vector<Objec
     if (table == nullptr || table->marker.shards != cluster.shards()) return {};
     names.insert(table->name);
     const auto changes = changes_to(cluster, *table, ref.spec, ref.spec);
-    intact = intact && changes && changes->empty() &&
-             (table->name != cluster.storage(ref.spec.name) ||
-              installed(derived_from(cluster, ref.spec, ref.id, table->columns,
-                                     floor_expression(ref.floor)),
-                        objects));
+    intact = intact && changes && changes->empty();
+    if (!intact || table->name != cluster.storage(ref.spec.name)) continue;
+    const std::string floor = floor_expression(ref.floor);
+    intact = installed(derived_from(cluster, ref.spec, ref.id, table->columns, floor), objects);
   }
   for (const Object& other : behind.all) {
     if (holds(&other, ref.id)) names.insert(other.name);

@@ -1,6 +1,5 @@
 #include "clickhouse/ddl/records.h"
 
-#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "clickhouse/client/sql.h"
-#include "clickhouse/ddl/overlay.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -29,6 +28,23 @@ void check_name_length(const TableName& table) {
          "{} fit; set a shorter `name` for the table",
          table.text(), size, kLongest);
   }
+}
+
+// Throws kConfig where a reader could land on a server that lacks the overlay's rows.
+void require_one_server(Server& server, const TableName& table) {
+  const std::vector<Row> signs = server.select(
+      fmt::format("SELECT 'the server is ClickHouse Cloud' FROM system.settings "
+                  "WHERE name = 'cloud_mode' AND value = '1' "
+                  "UNION ALL SELECT 'its database has the engine ' || engine FROM system.databases "
+                  "WHERE name = {0} AND match(engine, '^(Replicated|Shared)') "
+                  "UNION ALL SELECT 'it has the engine ' || engine FROM system.tables "
+                  "WHERE database = {0} AND name = {1} AND match(engine, '^(Replicated|Shared)')",
+                  literal(table.space), literal(table.table)));
+  if (signs.empty()) return;
+  fail(Fault::kConfig,
+       "{}: destination.fresh keeps rows in one server's memory, but {}, so readers could land on "
+       "a replica without them; remove `fresh`",
+       table.text(), signs.front().at(0));
 }
 
 // The server prints expressions in its own way.

@@ -55,14 +55,6 @@ std::vector<Search> searches_for(const Cluster& cluster, std::span<const TableNa
 
 }  // namespace
 
-std::string staging_prefix(const TableName& table) {
-  return "_walferry_" + fingerprint(table.table) + "_";
-}
-
-TableName staging_name(const TableName& table, const std::string& id) {
-  return {table.space, staging_prefix(table) + id};
-}
-
 std::vector<Objects> survey_each(const Cluster& cluster, const Node& node,
                                  std::span<const TableName> tables) {
   return look_up_each(*node.server, searches_for(cluster, tables), {.columns = true});

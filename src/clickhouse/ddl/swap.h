@@ -14,8 +14,13 @@
 namespace walferry::clickhouse {
 
 // With the id in the name, a statement that arrives late cannot touch a later table.
-[[nodiscard]] std::string staging_prefix(const TableName& table);
-[[nodiscard]] TableName staging_name(const TableName& table, const std::string& id);
+[[nodiscard]] inline std::string staging_prefix(const TableName& table) {
+  return "_walferry_" + fingerprint(table.table) + "_";
+}
+
+[[nodiscard]] inline TableName staging_name(const TableName& table, const std::string& id) {
+  return {table.space, staging_prefix(table) + id};
+}
 
 // For each table: it, its derived objects, and all that is staged for it, with their columns.
 [[nodiscard]] std::vector<Objects> survey_each(const Cluster& cluster, const Node& node,

@@ -11,7 +11,6 @@
 #include <utility>
 
 #include "clickhouse/encoding/binary.h"
-#include "model/values.h"
 
 namespace walferry::clickhouse {
 namespace {

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "clickhouse/encoding/binary.h"
-#include "clickhouse/encoding/cell_encoder.h"
 
 namespace walferry::clickhouse {
 namespace {

@@ -11,7 +11,6 @@
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/design.h"
 #include "clickhouse/encoding/binary.h"
-#include "clickhouse/encoding/cell_encoder.h"
 
 namespace walferry::clickhouse {
 namespace {

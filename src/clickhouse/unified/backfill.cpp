@@ -4,7 +4,6 @@
 
 #include "base/lease_check.h"
 #include "clickhouse/client/sql.h"
-#include "clickhouse/ddl/overlay.h"
 
 namespace walferry::clickhouse {
 namespace {

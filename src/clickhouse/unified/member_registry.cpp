@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/lease_check.h"
 #include "clickhouse/client/sql.h"
-#include "clickhouse/ddl/overlay.h"
 
 namespace walferry::clickhouse {
 namespace {

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/client/sql.h"
-#include "clickhouse/ddl/overlay.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
 #include "clickhouse/table_gc.h"
