@@ -48,23 +48,12 @@ void require_everywhere(const Cluster& cluster, const TableName& name, const Obj
 }
 
 std::vector<Search> searches_for(const Cluster& cluster, std::span<const TableName> tables) {
-  std::vector<Search> searches;
-  searches.reserve(tables.size());
-  for (const TableName& table : tables) {
-    searches.push_back({names_taken(cluster, table), staging_prefix(table)});
-  }
-  return searches;
+  return each_of(tables, [&](const TableName& table) {
+    return Search{names_taken(cluster, table), staging_prefix(table)};
+  });
 }
 
 }  // namespace
-
-std::string staging_prefix(const TableName& table) {
-  return "_walferry_" + fingerprint(table.table) + "_";
-}
-
-TableName staging_name(const TableName& table, const std::string& id) {
-  return {table.space, staging_prefix(table) + id};
-}
 
 std::vector<Objects> survey_each(const Cluster& cluster, const Node& node,
                                  std::span<const TableName> tables) {
