@@ -1,4 +1,4 @@
-# A script: writes OUTPUT, which defines page_files() of src/observe/page_files.h to give FILES.
+# A script: writes OUTPUT, which defines page_files() of src/observe/listener.h to give FILES.
 
 foreach(path IN LISTS FILES)
   get_filename_component(name ${path} NAME)
@@ -7,7 +7,7 @@ foreach(path IN LISTS FILES)
   string(APPEND entries "      {\"${name}\", \"${bytes}\"},\n")
 endforeach()
 
-file(WRITE ${OUTPUT} "#include \"observe/page_files.h\"
+file(WRITE ${OUTPUT} "#include \"observe/listener.h\"
 
 std::vector<walferry::observe::PageFile> walferry::observe::page_files() {
   return {

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "config/config.h"
 #include "destination/destination.h"
 #include "plan/selection.h"
-#include "postgres/client/connection.h"
 #include "state/record.h"
 #include "status/status.h"
 
@@ -19,11 +17,6 @@ namespace walferry::admin {
 
 // From the slots and the stored state. With no destination, only the slots are shown.
 [[nodiscard]] PipelineStatus stored_status(const Config& config, StateStorage* destination);
-
-// A connection with the lock that the source's active process would hold; null if one does.
-// Throws kConfig if the slot's name is another source's.
-[[nodiscard]] std::unique_ptr<postgres::Connection> lock_source(const Config& config,
-                                                                const SourceSetup& setup);
 
 // Changes what the next run is asked to do. Throws kTransient while the source is being replicated.
 void change_requests(const Config& config, const SourceConfig& source, StateStorage& destination,

@@ -11,21 +11,18 @@ namespace walferry {
 // has one at most.
 class LeaseCheck {
  public:
-  explicit LeaseCheck(std::function<void()> check) : check_(std::move(check)) { current() = this; }
-  ~LeaseCheck() { current() = nullptr; }
+  explicit LeaseCheck(std::function<void()> check) : check_(std::move(check)) { current = this; }
+  ~LeaseCheck() { current = nullptr; }
   LeaseCheck(const LeaseCheck&) = delete;
   LeaseCheck& operator=(const LeaseCheck&) = delete;
 
   // Throws what the check throws.
   static void pass() {
-    if (current() != nullptr) current()->check_();
+    if (current != nullptr) current->check_();
   }
 
  private:
-  static const LeaseCheck*& current() {
-    thread_local const LeaseCheck* fence = nullptr;
-    return fence;
-  }
+  static inline thread_local const LeaseCheck* current = nullptr;
 
   std::function<void()> check_;
 };

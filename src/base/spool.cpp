@@ -35,15 +35,6 @@ std::size_t visit_records(std::string_view bytes,
 
 }  // namespace
 
-Spool::~Spool() {
-  space_.memory_used -= accounted_;
-}
-
-void Spool::account() {
-  space_.memory_used += buffer_.capacity() - accounted_;
-  accounted_ = buffer_.capacity();
-}
-
 void Spool::spill() {
   file_.write(file_.size(), buffer_);
   buffer_.clear();
@@ -63,7 +54,9 @@ void Spool::append(std::uint64_t tag, std::string_view record) {
   } else {
     buffer_.append(record);
   }
-  if (buffer_.capacity() != accounted_) account();
+  if (buffer_.capacity() == accounted_) return;
+  space_.memory_used += buffer_.capacity() - accounted_;
+  accounted_ = buffer_.capacity();
 }
 
 void Spool::replay(const std::function<void(std::uint64_t, std::string_view)>& visit) {

@@ -22,7 +22,7 @@ struct SpoolSpace {
 class Spool {
  public:
   explicit Spool(SpoolSpace& space) : space_(space), file_(space.directory) {}
-  ~Spool();
+  ~Spool() { space_.memory_used -= accounted_; }
   Spool(const Spool&) = delete;
   Spool& operator=(const Spool&) = delete;
 
@@ -32,7 +32,6 @@ class Spool {
 
  private:
   void spill();
-  void account();
 
   SpoolSpace& space_;
   std::string buffer_;

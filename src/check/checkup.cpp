@@ -4,8 +4,7 @@
 #include <map>
 #include <set>
 
-#include "check/known_gap.h"
-#include "check/leftovers.h"
+#include "check/slots.h"
 #include "postgres/catalog/publication.h"
 #include "postgres/client/sql.h"
 #include "postgres/replication/slot.h"

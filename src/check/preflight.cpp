@@ -63,11 +63,6 @@ void check_streaming(Survey& survey, postgres::Connection& source) {
 
 using ConnectionPtr = std::unique_ptr<postgres::Connection>;
 
-ConnectionPtr open_replication(const postgres::Endpoint& endpoint) {
-  return std::make_unique<postgres::Connection>(endpoint,
-                                                postgres::Connection::Purpose::kReplication);
-}
-
 void check_replication(Survey& survey, std::future<ConnectionPtr>& opening) {
   try {
     if (opening.valid()) survey.connections.replication = opening.get();
@@ -155,12 +150,12 @@ void check_owner(Survey& survey, postgres::Connection& source) {
 // The selection sees only the columns of the selected tables. One in another table is no mistake.
 void match_in_other_tables(Survey& survey, postgres::Connection& source) {
   std::erase_if(survey.selection.unmatched, [&](const UnmatchedColumn& setting) {
-    const bool found = std::ranges::any_of(postgres::relations_with_column(source, setting.column),
-                                           [&](postgres::Oid oid) {
-                                             const auto entry = survey.catalog.entries.find(oid);
-                                             return entry != survey.catalog.entries.end() &&
-                                                    setting.pattern.matches(entry->second.name);
-                                           });
+    const auto matches = [&](postgres::Oid oid) {
+      const auto entry = survey.catalog.entries.find(oid);
+      return entry != survey.catalog.entries.end() && setting.pattern.matches(entry->second.name);
+    };
+    const bool found =
+        std::ranges::any_of(postgres::relations_with_column(source, setting.column), matches);
     survey.selection.exclusions.matched[{setting.pattern.text(), setting.column}] = found;
     return found;
   });
@@ -177,7 +172,10 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
     postgres::Connection& source = *survey.connections.queries;
     survey.server = postgres::read_server_info(source);
     if (setup.streams() && survey.server->wal_level == "logical") {
-      replication = std::async(std::launch::async, open_replication, source.endpoint());
+      replication = std::async(std::launch::async, [endpoint = source.endpoint()] {
+        return std::make_unique<postgres::Connection>(endpoint,
+                                                      postgres::Connection::Purpose::kReplication);
+      });
     }
     recorded.wait();
     if (setup.streams()) check_streaming(survey, source);

@@ -70,9 +70,4 @@ DestinationIfUp::~DestinationIfUp() {
   if (!temporary_.empty()) fs::remove_all(temporary_, ignored);
 }
 
-Destination& DestinationIfUp::require() {
-  if (error_) throw Error(*error_);
-  return handle_->destination();
-}
-
 }  // namespace walferry::cli

@@ -42,7 +42,9 @@ class DestinationIfUp {
   // Null if it did not answer; `error` then says why.
   [[nodiscard]] Destination* get() { return error_ ? nullptr : &handle_->destination(); }
   // Throws where `get` gives null.
-  [[nodiscard]] Destination& require();
+  [[nodiscard]] Destination& require() {
+    return error_ ? throw Error(*error_) : handle_->destination();
+  }
   [[nodiscard]] std::string error() const { return error_ ? error_->what() : ""; }
   [[nodiscard]] const std::string& address() const { return address_; }
 

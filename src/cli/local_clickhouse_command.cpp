@@ -115,7 +115,7 @@ int local_clickhouse_command(Arguments& arguments) {
   arguments.parse();
 
   configure_logging(flags);
-  const Signals signals{SIGTERM, SIGINT, SIGHUP};
+  const Signals signals;
   const fs::path library = find_engine();
   const Descriptor lock = lock_data_folder(local.data);
   check_arguments(local, config_file);

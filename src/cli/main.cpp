@@ -135,11 +135,8 @@ int main(int argc, char** argv) {
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   try {
     return cli::dispatch(argc, argv);
-  } catch (const Error& error) {
-    log::error("{}", error.what());
-    return cli::exit_status_of(error);
   } catch (const std::exception& error) {
     log::error("{}", error.what());
-    return cli::kExitFailed;
+    return cli::exit_status_of(as_error(error));
   }
 }

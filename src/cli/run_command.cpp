@@ -13,7 +13,7 @@
 #include "cli/destination_handle.h"
 #include "observe/dogstatsd.h"
 #include "observe/listener.h"
-#include "observe/load_progress.h"
+#include "observe/terminal.h"
 #include "pipeline/pipeline.h"
 
 namespace walferry::cli {
@@ -164,9 +164,7 @@ int run_command(Arguments& arguments) {
   tune_allocator();
   // Its thread must be the first, and lasts until the process ends.
   static SignalWatch signals;
-  std::thread(&SignalWatch::run, &signals, Signals{SIGTERM, SIGINT, SIGHUP},
-              once ? kExitFailed : kExitDone)
-      .detach();
+  std::thread(&SignalWatch::run, &signals, Signals(), once ? kExitFailed : kExitDone).detach();
   configure_logging(flags);
   // A file that appears later must not take this one's place at a SIGHUP.
   flags.file = find_config_file(flags).value_or("");

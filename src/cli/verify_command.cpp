@@ -25,7 +25,7 @@ verify::Flush flush_by_listener(const Config& config, const Destination& destina
     if (*gone) return std::nullopt;
     try {
       const Flushed flushed =
-          observe::Client(config.listen).flush({source, table, position}, config.token);
+          observe::Client(config.listen).flush(source, table, position, config.token);
       if (flushed.name == config.name && flushed.destination == destination.describe()) {
         return flushed.stored;
       }

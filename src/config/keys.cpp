@@ -53,9 +53,7 @@ std::string advice_for(const Node& entry, Words known) {
 
 void allow_only(const Node& section, std::initializer_list<Words> lists) {
   std::vector<std::string_view> known;
-  for (const Words list : lists) {
-    for (const std::string_view key : list) known.push_back(key);
-  }
+  for (const Words list : lists) known.insert(known.end(), list.begin(), list.end());
   for (const Node& entry : as_entries(section)) {
     if (!has(known, entry.key)) entry.refuse("unknown key; " + advice_for(entry, known));
   }

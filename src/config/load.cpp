@@ -75,7 +75,7 @@ void set_patterns(Node& root, const char* flag, std::string_view key,
 
 void add_source(Node& sources, const std::string& given) {
   const Node url = flag_node("--source", "url", given);
-  const std::string expanded = as_url(url, check_source_url);
+  const std::string expanded = as_checked_url(url, check_source_url);
   const std::string name = at_place(url, [&] { return source_database(expanded); });
   if (sources.find(name) != nullptr) {
     url.refuse(

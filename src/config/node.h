@@ -19,6 +19,10 @@ struct Node {
   std::vector<Node> children;  // In the order written.
 
   [[nodiscard]] const Node* find(std::string_view child_key) const;
+  // If there is such a child, sets `into` to what `as` makes of it and of `more`.
+  void read(std::string_view child_key, auto& into, const auto& as, const auto&... more) const {
+    if (const Node* child = find(child_key)) into = as(*child, more...);
+  }
   // Throws kConfig, with the place before the problem.
   [[noreturn]] void refuse(std::string_view problem) const;
 };

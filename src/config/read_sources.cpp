@@ -24,6 +24,12 @@ std::vector<TablePattern> as_patterns(const Node& node) {
   return patterns;
 }
 
+std::vector<std::string> read_columns(const Node& node) {
+  std::vector<std::string> columns = as_texts(node);
+  if (columns.empty()) node.refuse("it is empty; name at least one column, or leave it out");
+  return columns;
+}
+
 std::map<std::string, std::string> as_text_by_column(const Node& node) {
   std::map<std::string, std::string> texts;
   for (const Node& entry : as_entries(node)) texts[entry.key] = as_text(entry);
@@ -33,12 +39,12 @@ std::map<std::string, std::string> as_text_by_column(const Node& node) {
 TableConfig read_table(const Node& section, DestinationKind kind) {
   keys::allow_only(section, {keys::kTable});
   TableConfig table;
-  if (const Node* n = section.find("name")) table.name = as_template(*n);
-  if (const Node* n = section.find("database")) table.database = as_template(*n);
-  if (const Node* n = section.find("key")) table.key = read_columns(*n);
-  if (const Node* n = section.find("order_by")) table.order_by = read_columns(*n);
-  if (const Node* n = section.find("partition_by")) table.partition_by = as_text(*n);
-  if (const Node* n = section.find("exclude_columns")) table.exclude_columns = as_texts(*n);
+  section.read("name", table.name, as_template);
+  section.read("database", table.database, as_template);
+  section.read("key", table.key, read_columns);
+  section.read("order_by", table.order_by, read_columns);
+  section.read("partition_by", table.partition_by, as_text);
+  section.read("exclude_columns", table.exclude_columns, as_texts);
   if (const Node* n = section.find("include_columns")) {
     table.include_columns = as_texts(*n);
     for (const std::string& column : table.exclude_columns.value_or(std::vector<std::string>{})) {
@@ -46,9 +52,9 @@ TableConfig read_table(const Node& section, DestinationKind kind) {
       n->refuse(shown(column) + " is in exclude_columns too; keep it in one of them");
     }
   }
-  if (const Node* n = section.find("column_types")) table.column_types = as_text_by_column(*n);
-  if (const Node* n = section.find("column_names")) table.column_names = as_text_by_column(*n);
-  if (const Node* n = section.find("truncate")) table.truncate = as_truncate(*n);
+  section.read("column_types", table.column_types, as_text_by_column);
+  section.read("column_names", table.column_names, as_text_by_column);
+  section.read("truncate", table.truncate, as_truncate);
   if (const Node* n = section.find("max_staleness")) {
     if (kind != DestinationKind::kBigQuery) {
       n->refuse("it applies to BigQuery, and the destination is ClickHouse; remove it");
@@ -80,9 +86,9 @@ void read_shared_keys(const Node& section, DestinationKind kind, SourceConfig& s
   if (const Node* n = section.find("exclude_tables")) {
     std::ranges::move(as_patterns(*n), std::back_inserter(source.exclude_tables));
   }
-  if (const Node* n = section.find("publication")) source.publication = as_text(*n);
-  if (const Node* n = section.find("database")) source.database = as_template(*n);
-  if (const Node* n = section.find("table_name")) source.table_name = as_template(*n);
+  section.read("publication", source.publication, as_text);
+  section.read("database", source.database, as_template);
+  section.read("table_name", source.table_name, as_template);
   if (const Node* n = section.find("mode")) {
     source.mode = as_choice<Mode>(*n, {{"load_and_stream", Mode::kLoadAndStream},
                                        {"stream_only", Mode::kStreamOnly},
@@ -91,7 +97,7 @@ void read_shared_keys(const Node& section, DestinationKind kind, SourceConfig& s
   if (const Node* n = section.find("on_gap")) {
     source.on_gap = as_choice<OnGap>(*n, {{"stop", OnGap::kStop}, {"reload", OnGap::kReload}});
   }
-  if (const Node* n = section.find("truncate")) source.truncate = as_truncate(*n);
+  section.read("truncate", source.truncate, as_truncate);
   if (const Node* n = section.find("max_retained_wal")) {
     const bool off = is_word(*n, "off") || is_word(*n, "0");
     source.max_retained_wal = off ? 0 : as_size(*n, kMiB, std::uint64_t{1} << 50);
@@ -119,18 +125,107 @@ SourceConfig read_source(const Node& section, DestinationKind kind, SourceConfig
   source.name = section.key;
   const Node* url = section.find("url");
   if (url == nullptr) section.refuse(R"(it has no url; add url = "postgres://user@host/database")");
-  source.url = as_url(*url, check_source_url);
+  source.url = as_checked_url(*url, check_source_url);
   read_shared_keys(section, kind, source);
   return source;
 }
 
-}  // namespace
-
-std::vector<std::string> read_columns(const Node& node) {
-  std::vector<std::string> columns = as_texts(node);
-  if (columns.empty()) node.refuse("it is empty; name at least one column, or leave it out");
-  return columns;
+TableName read_unified_name(const Node& section) {
+  const TablePattern name = at_place(section, [&] { return TablePattern::parse(section.key); });
+  const bool table_fits = name.table_is_exact() || name.name().table == "*";
+  if (!name.qualified() || !name.schema_is_exact() || !table_fits) {
+    section.refuse(
+        R"(name it [unified."database.table"], or [unified."database.*"] for many tables)");
+  }
+  return name.name();
 }
+
+void check_source_exists(const Node& node, const std::string& name, Words sources) {
+  if (std::ranges::find(sources, name) != sources.end()) return;
+  const auto meant = nearest_word(name, sources);
+  node.refuse(fmt::format("there is no source {}; {}", shown(name),
+                          meant ? fmt::format("did you mean {}?", *meant)
+                                : "the sources are " + join_words(sources, "and")));
+}
+
+void read_members(const Node& section, Words sources, UnifiedConfig& config) {
+  const Node* table = section.find("table");
+  const Node* tables = section.find("tables");
+  const Node* chosen = section.find("sources");
+  std::vector<std::string> names(sources.begin(), sources.end());
+  if (chosen != nullptr) {
+    names = as_texts(*chosen);
+    for (const std::string& name : names) check_source_exists(*chosen, name, sources);
+  }
+  if (tables != nullptr) {
+    if (tables->kind != Node::Kind::kTable) {
+      tables->refuse(R"(write table = "app.orders", or one per source: tables.jp = "app.orders")");
+    }
+    for (const Node& entry : tables->children) {
+      check_source_exists(entry, entry.key, sources);
+      if (std::ranges::find(names, entry.key) == names.end()) {
+        entry.refuse("this source is not among `sources`; add it there, or remove this");
+      }
+      config.members.emplace(entry.key, as_pattern(entry));
+    }
+  }
+  for (const std::string& name : names) {
+    if (table != nullptr) config.members.emplace(name, as_pattern(*table));
+    if (chosen != nullptr && !config.members.contains(name)) {
+      section.refuse(fmt::format("source {} has no table here; add `table`", shown(name)));
+    }
+  }
+  if (config.members.empty()) {
+    section.refuse(R"(no source table feeds it; add table = "schema.table")");
+  }
+  config.members_are_listed = chosen != nullptr || table == nullptr;
+}
+
+// Two members under one record_source would overwrite each other's rows.
+void check_members_differ(const Node& section, const UnifiedConfig& config) {
+  const Node* given = section.find("record_source");
+  const auto need = [&](std::string_view field, std::string_view members) {
+    if (contains(config.record_source, field)) return;
+    (given == nullptr ? section : *given)
+        .refuse(fmt::format("rows of different {} would replace each other; put {} in "
+                            "record_source",
+                            members, field));
+  };
+  if (given != nullptr && config.members.size() > 1) need("{source}", "sources");
+  for (const auto& [source, pattern] : config.members) {
+    if (given != nullptr && !pattern.schema_is_exact()) need("{schema}", "schemas");
+    if (config.name.table != "*" && !pattern.table_is_exact()) need("{table}", "tables");
+  }
+}
+
+void check_view(const Node& section, const UnifiedConfig& config) {
+  keys::forbid(section, keys::list("order_by", "partition_by"), "a view stores no rows");
+  if (!config.keep_source_tables) {
+    keys::forbid(section, keys::list("keep_source_tables"), "a view reads the sources' own tables");
+  }
+}
+
+UnifiedConfig read_one(const Node& section, Words sources) {
+  keys::allow_only(section, {keys::kUnified});
+  UnifiedConfig config;
+  config.name = read_unified_name(section);
+  read_members(section, sources, config);
+  if (const Node* n = section.find("kind")) {
+    config.kind =
+        as_choice<UnifiedKind>(*n, {{"table", UnifiedKind::kTable}, {"view", UnifiedKind::kView}});
+  }
+  section.read("keep_source_tables", config.keep_source_tables, as_bool);
+  section.read("hash_key", config.hash_key, as_text);
+  section.read("record_source", config.record_source, as_template);
+  section.read("order_by", config.order_by, read_columns);
+  section.read("partition_by", config.partition_by, as_text);
+  section.read("evict", config.evict, as_texts);
+  if (config.kind == UnifiedKind::kView) check_view(section, config);
+  check_members_differ(section, config);
+  return config;
+}
+
+}  // namespace
 
 std::vector<SourceConfig> read_sources(const Node& root, const std::string& name,
                                        DestinationKind kind) {
@@ -157,6 +252,21 @@ std::vector<SourceConfig> read_sources(const Node& root, const std::string& name
                              shown(slot->second), slot->first));
   }
   return sources;
+}
+
+std::vector<UnifiedConfig> read_unified(const Node& section,
+                                        const std::vector<SourceConfig>& sources) {
+  std::vector<std::string_view> names(sources.size());
+  std::ranges::transform(sources, names.begin(), &SourceConfig::name);
+  std::vector<UnifiedConfig> unified;
+  for (const Node& entry : as_entries(section)) {
+    UnifiedConfig config = read_one(entry, names);
+    if (std::ranges::find(unified, config.name, &UnifiedConfig::name) != unified.end()) {
+      entry.refuse("another section names the same table; keep one");
+    }
+    unified.push_back(std::move(config));
+  }
+  return unified;
 }
 
 }  // namespace walferry

@@ -11,20 +11,16 @@ namespace walferry {
 
 constexpr std::chrono::days kLongestAge{3650};
 
-[[nodiscard]] DestinationConfig read_destination(const Node& section);
 [[nodiscard]] std::vector<SourceConfig> read_sources(const Node& root, const std::string& name,
                                                      DestinationKind kind);
 [[nodiscard]] std::vector<UnifiedConfig> read_unified(const Node& section,
                                                       const std::vector<SourceConfig>& sources);
-[[nodiscard]] DogStatsdConfig read_dogstatsd(const Node& section);
 
 void read_logging(const Node& root, Config& config);
 // "host:port", or empty for "off".
 [[nodiscard]] std::string read_listen(const Node& node);
 // From `token`, or else from $WALFERRY_TOKEN.
 [[nodiscard]] std::string read_token(const Node& root);
-// A list of columns that is not empty.
-[[nodiscard]] std::vector<std::string> read_columns(const Node& node);
 
 [[nodiscard]] Config read_config(const Node& root);
 

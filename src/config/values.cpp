@@ -47,10 +47,6 @@ std::string word_of(const Node& node) {
   return word;
 }
 
-std::string format_duration(milliseconds duration) {
-  return format_seconds(std::chrono::duration<double>(duration).count());
-}
-
 }  // namespace
 
 std::string as_text(const Node& node) {
@@ -59,6 +55,12 @@ std::string as_text(const Node& node) {
 
 std::string as_url(const Node& node) {
   return std::string(trim(checked_text(node, expand_url_variables)));
+}
+
+std::string as_checked_url(const Node& node, const std::function<void(const std::string&)>& check) {
+  std::string url = as_url(node);
+  at_place(node, [&] { check(url); });
+  return url;
 }
 
 std::string as_template(const Node& node) {
@@ -120,7 +122,8 @@ milliseconds as_duration(const Node& node, milliseconds least, milliseconds most
   const auto duration = parse_duration(single_value(node));
   if (!duration) refuse_value(node, R"(a duration with its unit, such as "500ms", "10s" or "5m")");
   if (*duration < least || *duration > most) {
-    refuse_value(node, fmt::format("from {} to {}", format_duration(least), format_duration(most)));
+    const auto text = [](std::chrono::duration<double> d) { return format_seconds(d.count()); };
+    refuse_value(node, fmt::format("from {} to {}", text(least), text(most)));
   }
   return *duration;
 }

@@ -3,7 +3,9 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -32,11 +34,8 @@ auto at_place(const Node& node, const Action& action) {
 [[nodiscard]] std::string as_text(const Node& node);
 [[nodiscard]] std::string as_url(const Node& node);
 // One for which `check` does not throw.
-[[nodiscard]] std::string as_url(const Node& node, const auto& check) {
-  std::string url = as_url(node);
-  at_place(node, [&] { static_cast<void>(check(url)); });
-  return url;
-}
+[[nodiscard]] std::string as_checked_url(const Node& node,
+                                         const std::function<void(const std::string&)>& check);
 [[nodiscard]] std::string as_template(const Node& node);
 // The path of a file or folder that exists.
 [[nodiscard]] std::string as_file(const Node& node);
@@ -60,6 +59,13 @@ auto at_place(const Node& node, const Action& action) {
 // Whether the value is this word, for settings that take a word or a quantity.
 [[nodiscard]] bool is_word(const Node& node, std::string_view word);
 [[nodiscard]] std::size_t as_word(const Node& node, Words words);
+
+// Like `as`, but gives none for "auto".
+[[nodiscard]] auto or_auto(auto as) {
+  return [as](const Node& node, const auto&... more) {
+    return is_word(node, "auto") ? std::nullopt : std::optional(as(node, more...));
+  };
+}
 
 template <typename Value>
 [[nodiscard]] Value as_choice(const Node& node,

@@ -1,11 +1,15 @@
 #include "model/schema_json.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
 #include "base/error.h"
+#include "model/utf8.h"
 
 namespace walferry {
 namespace {
@@ -58,6 +62,31 @@ void spec_fields(auto& spec, const auto& visit) {
   visit("max_staleness_seconds", spec.max_staleness_seconds);
 }
 
+std::string escape(std::string_view text) {
+  return replace_bytes(
+      text, [](char32_t character) { return character != 0; },
+      [](unsigned char byte) { return fmt::format("{}{:02x}", '\0', byte); });
+}
+
+std::string unescape(std::string_view text) {
+  constexpr std::size_t kEscapeSize = 3;
+  std::string plain;
+  for (std::size_t at = text.find('\0');
+       at != std::string_view::npos && at + kEscapeSize <= text.size(); at = text.find('\0')) {
+    unsigned char byte = 0;
+    std::from_chars(text.data() + at + 1, text.data() + at + kEscapeSize, byte, 16);
+    plain.append(text.substr(0, at)).push_back(static_cast<char>(byte));
+    text.remove_prefix(at + kEscapeSize);
+  }
+  return plain.append(text);
+}
+
+void change_strings(json& value, std::string (*change)(std::string_view)) {
+  if (value.is_string()) value = change(value.get_ref<const std::string&>());
+  if (!value.is_structured()) return;
+  for (json& part : value) change_strings(part, change);
+}
+
 }  // namespace
 
 void to_json(json& json, const Version& version) {
@@ -98,6 +127,17 @@ void from_json(const json& json, TableSpec& spec) {
   spec_fields(spec, [&](const char* key, auto& member) { json.at(key).get_to(member); });
   spec.fresh = json.value("fresh", false);
   spec.record_source = optional_text(json, "record_source");
+}
+
+std::string dump_exactly(json value) {
+  change_strings(value, escape);
+  return value.dump();
+}
+
+json parse_exactly(std::string_view text) {
+  json value = json::parse(text);
+  change_strings(value, unescape);
+  return value;
 }
 
 }  // namespace walferry

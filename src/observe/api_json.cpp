@@ -21,13 +21,6 @@ State state_at(const Json& json, const Names& names) {
   return static_cast<State>(found - names.begin());
 }
 
-template <typename Item>
-Json write_all(const std::vector<Item>& items, Json (*write)(const Item&)) {
-  Json list = Json::array();
-  for (const Item& item : items) list.push_back(write(item));
-  return list;
-}
-
 Json write_slot(const SlotStatus& slot) {
   return {{"exists", slot.exists},
           {"active", slot.active},
@@ -96,7 +89,7 @@ Json write_source(const SourceStatus& source) {
           {"stored", format_lsn(source.stored)},
           {"checkpoint", format_lsn(source.checkpoint)},
           {"slot", source.slot ? write_slot(*source.slot) : Json()},
-          {"tables", write_all(source.tables, write_table)}};
+          {"tables", list_of(source.tables, write_table)}};
 }
 
 SourceStatus read_source(const Json& json) {
@@ -132,8 +125,8 @@ std::string status_to_json(const PipelineStatus& status, bool running) {
                  {"error", or_null(status.destination_error)},
                  {"active_parts", status.active_parts},
                  {"buffered_bytes", status.buffered_bytes}}},
-               {"sources", write_all(status.sources, write_source)},
-               {"recent_batches", write_all(status.recent_batches, write_batch)}});
+               {"sources", list_of(status.sources, write_source)},
+               {"recent_batches", list_of(status.recent_batches, write_batch)}});
 }
 
 PipelineStatus status_from_json(std::string_view text) {
@@ -149,19 +142,6 @@ PipelineStatus status_from_json(std::string_view text) {
   } catch (const Json::exception&) {
     fail(Fault::kTransient, "its answer is not walferry's status");
   }
-}
-
-std::string history_to_json(const std::vector<History::Point>& points) {
-  Json list = Json::array();
-  for (const History::Point& point : points) {
-    list.push_back({{"time", point.time},
-                    {"lag_seconds", point.lag_seconds},
-                    {"pulled_per_second", point.pulled_per_second},
-                    {"pushed_per_second", point.pushed_per_second},
-                    {"retained_bytes", or_null(point.retained_bytes)},
-                    {"bytes_behind", or_null(point.bytes_behind)}});
-  }
-  return dump(list);
 }
 
 std::string subject_to_json(const Subject& subject) {
@@ -188,41 +168,6 @@ Subject subject_from_json(std::string_view text) {
   } catch (const Json::exception&) {
     fail(Fault::kConfig,
          R"(send {{"source": "jp"}}, or {{"source": "jp", "schema": "app", "table": "orders"}})");
-  }
-}
-
-std::string flush_request_to_json(const FlushRequest& request) {
-  return dump({{"source", request.source},
-               {"schema", request.table.space},
-               {"table", request.table.table},
-               {"position", format_lsn(request.position)}});
-}
-
-FlushRequest flush_request_from_json(std::string_view text) {
-  try {
-    const Json json = Json::parse(text);
-    return {json.at("source"),
-            {json.at("schema"), json.at("table")},
-            parse_lsn(json.at("position").get<std::string>()).value()};
-  } catch (const std::exception&) {
-    fail(Fault::kConfig,
-         R"(send {{"source": "jp", "schema": "app", "table": "orders", "position": "0/1A2B3C4"}})");
-  }
-}
-
-std::string flushed_to_json(const Flushed& flushed) {
-  return dump({{"name", flushed.name},
-               {"destination", flushed.destination},
-               {"stored", format_lsn(flushed.stored)}});
-}
-
-Flushed flushed_from_json(std::string_view text) {
-  try {
-    const Json json = Json::parse(text);
-    return {json.at("name"), json.at("destination"),
-            parse_lsn(json.at("stored").get<std::string>()).value_or(0)};
-  } catch (const Json::exception&) {
-    fail(Fault::kTransient, "the answer to a flush is not walferry's");
   }
 }
 

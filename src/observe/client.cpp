@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "config/words.h"
 #include "http/client.h"
+#include "observe/json.h"
 
 namespace walferry::observe {
 namespace {
@@ -49,9 +50,19 @@ void Client::post(const std::string& action, const Subject& subject,
   body_of(ask(address_, action, subject_to_json(subject), token), address_);
 }
 
-Flushed Client::flush(const FlushRequest& request, const std::string& token) const {
-  return flushed_from_json(
-      body_of(ask(address_, "flush", flush_request_to_json(request), token), address_));
+Flushed Client::flush(const std::string& source, const TableName& table, Lsn position,
+                      const std::string& token) const {
+  const std::string request = dump({{"source", source},
+                                    {"schema", table.space},
+                                    {"table", table.table},
+                                    {"position", format_lsn(position)}});
+  try {
+    const Json json = Json::parse(body_of(ask(address_, "flush", request, token), address_));
+    return {json.at("name"), json.at("destination"),
+            parse_lsn(json.at("stored").get<std::string>()).value_or(0)};
+  } catch (const Json::exception&) {
+    fail(Fault::kTransient, "the answer to a flush is not walferry's");
+  }
 }
 
 }  // namespace walferry::observe

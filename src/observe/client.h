@@ -19,7 +19,8 @@ class Client {
   [[nodiscard]] std::optional<std::string> status() const;
   // `action` is pause, resume or resync. Throws with the listener's reason.
   void post(const std::string& action, const Subject& subject, const std::string& token) const;
-  [[nodiscard]] Flushed flush(const FlushRequest& request, const std::string& token) const;
+  [[nodiscard]] Flushed flush(const std::string& source, const TableName& table, Lsn position,
+                              const std::string& token) const;
 
  private:
   HostPort address_;

@@ -23,4 +23,10 @@ template <typename Value>
   return text.empty() ? Json() : Json(text);
 }
 
+[[nodiscard]] Json list_of(const auto& items, const auto& write) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(write(item));
+  return list;
+}
+
 }  // namespace walferry::observe

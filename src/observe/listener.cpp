@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <system_error>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -14,8 +15,9 @@
 #include "observe/access.h"
 #include "observe/api_json.h"
 #include "observe/health.h"
+#include "observe/history.h"
+#include "observe/json.h"
 #include "observe/metrics.h"
-#include "observe/page_files.h"
 #include "observe/printable.h"
 #include "observe/ticker.h"
 
@@ -66,6 +68,27 @@ Caller caller_of(const Request& request) {
 bool body_is_unbounded(const Request& request) {
   return !request.has_header("Content-Length") || request.has_header("Transfer-Encoding") ||
          request.has_header("Content-Encoding");
+}
+
+Json write_point(const History::Point& point) {
+  return {{"time", point.time},
+          {"lag_seconds", point.lag_seconds},
+          {"pulled_per_second", point.pulled_per_second},
+          {"pushed_per_second", point.pushed_per_second},
+          {"retained_bytes", or_null(point.retained_bytes)},
+          {"bytes_behind", or_null(point.bytes_behind)}};
+}
+
+std::tuple<std::string, TableName, Lsn> read_flush_request(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    const Lsn position = parse_lsn(json.at("position").get<std::string>()).value();
+    return {json.at("source").get<std::string>(), TableName{json.at("schema"), json.at("table")},
+            position};
+  } catch (const std::exception&) {
+    fail(Fault::kConfig,
+         R"(send {{"source": "jp", "schema": "app", "table": "orders", "position": "0/1A2B3C4"}})");
+  }
 }
 
 class HttpListener final : public Listener {
@@ -148,7 +171,7 @@ class HttpListener final : public Listener {
       response.set_content(status_to_json(control_.status()), kJson);
     });
     http_.Get("/api/history", [this](const Request&, Response& response) {
-      response.set_content(history_to_json(history_.points()), kJson);
+      response.set_content(dump(list_of(history_.points(), write_point)), kJson);
     });
   }
 
@@ -165,8 +188,11 @@ class HttpListener final : public Listener {
       reply(response, 200, "ok");
     });
     http_.Post("/api/flush", [this](const Request& request, Response& response) {
-      const auto [source, table, position] = flush_request_from_json(request.body);
-      response.set_content(flushed_to_json(control_.flush(source, table, position)), kJson);
+      const Flushed flushed = std::apply(control_.flush, read_flush_request(request.body));
+      const Json answer = {{"name", flushed.name},
+                           {"destination", flushed.destination},
+                           {"stored", format_lsn(flushed.stored)}};
+      response.set_content(dump(answer), kJson);
     });
   }
 

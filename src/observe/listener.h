@@ -4,6 +4,8 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "config/config.h"
 #include "status/status.h"
@@ -30,5 +32,13 @@ class Listener {
 // Port 0 takes a free one. Null if `listen` is off, or is the default and cannot be had. Throws
 // kConfig if it cannot have another address.
 [[nodiscard]] std::unique_ptr<Listener> open_listener(const Config& config, Control control);
+
+struct PageFile {
+  std::string_view name;
+  std::string_view content;
+};
+
+// The folder web/ and the chart library, which the build compiles in.
+[[nodiscard]] std::vector<PageFile> page_files();
 
 }  // namespace walferry::observe

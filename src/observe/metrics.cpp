@@ -24,10 +24,8 @@ Labels with(Labels labels, const char* name, std::string_view value) {
   return labels;
 }
 
-class Collector {
- public:
-  template <typename Number>
-  void gauge(const char* name, const char* help, const Labels& labels, Number value) {
+struct Collector {
+  void gauge(const char* name, const char* help, const Labels& labels, auto value) {
     add(name, help, MetricType::Gauge, labels).gauge.value = static_cast<double>(value);
   }
 
@@ -48,19 +46,16 @@ class Collector {
     }
   }
 
-  Metrics take() { return std::move(metrics_); }
-
- private:
   ClientMetric& add(const char* name, const char* help, MetricType type, const Labels& labels) {
     const std::string full_name = std::string("walferry_") + name;
-    auto family = std::ranges::find(metrics_, full_name, &prometheus::MetricFamily::name);
-    if (family == metrics_.end()) family = metrics_.insert(family, {full_name, help, type, {}});
+    auto family = std::ranges::find(metrics, full_name, &prometheus::MetricFamily::name);
+    if (family == metrics.end()) family = metrics.insert(family, {full_name, help, type, {}});
     ClientMetric& sample = family->metric.emplace_back();
     sample.label = labels;
     return sample;
   }
 
-  Metrics metrics_;
+  Metrics metrics;
 };
 
 void collect_slot(Collector& out, const Labels& labels, const SlotStatus& slot) {
@@ -134,7 +129,7 @@ Metrics collect_metrics(const PipelineStatus& status) {
             status.active_parts);
   out.gauge("buffered_bytes", "Changes waiting for the destination.", {}, status.buffered_bytes);
   for (const SourceStatus& source : status.sources) collect_source(out, source);
-  return out.take();
+  return std::move(out.metrics);
 }
 
 std::string prometheus_text(const Metrics& metrics) {

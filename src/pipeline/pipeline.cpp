@@ -6,8 +6,8 @@
 #include <ranges>
 
 #include "base/log.h"
-#include "check/leftovers.h"
 #include "check/preflight.h"
+#include "check/slots.h"
 #include "pipeline/replacement.h"
 #include "pipeline/source.h"
 
@@ -40,7 +40,8 @@ class Pipeline::Impl {
       // Looking at the sources is spared until there is a point to it.
       if (awaits_destination_) services.destination.connect();
       result = preflight(config, &services.destination, Occasion::kStart);
-      for (const std::string& warning : leftover_slots(config, result, &services.destination)) {
+      for (const std::string& warning :
+           check::leftover_slots(config, result, &services.destination)) {
         log::warn("{}", warning);
       }
     } catch (const Error& error) {

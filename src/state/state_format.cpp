@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "model/exact_json.h"
 #include "model/schema_json.h"
 
 namespace walferry {

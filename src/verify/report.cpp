@@ -121,16 +121,13 @@ std::string summary_text(const Verdict& verdict, bool repaired) {
 }
 
 std::string verdict_json(const Verdict& verdict) {
-  Json tables = Json::array();
-  for (const TableVerdict& table : verdict.tables) tables.push_back(table_json(table));
-  Json errors = Json::array();
-  for (const SourceError& source : verdict.errors) {
-    errors.push_back({{"source", source.source}, {"error", source.error}});
-  }
-  return observe::dump({{"ok", verdict.equal()},
-                        {"tables", std::move(tables)},
-                        {"errors", std::move(errors)}}) +
-         "\n";
+  const auto error_json = [](const SourceError& source) -> Json {
+    return {{"source", source.source}, {"error", source.error}};
+  };
+  const Json json = {{"ok", verdict.equal()},
+                     {"tables", observe::list_of(verdict.tables, table_json)},
+                     {"errors", observe::list_of(verdict.errors, error_json)}};
+  return observe::dump(json) + "\n";
 }
 
 }  // namespace walferry::verify

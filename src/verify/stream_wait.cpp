@@ -89,20 +89,14 @@ bool StreamWait::nothing_to_come(Lsn position, Lsn& stored) const {
   postgres::Connection source(pool_.endpoint());
   read("/requests");
   if (!postgres::try_lock(source, name) && !record.requests.paused) return false;
-  if (!slot_has_changes(source, stored, position)) return true;
+  const postgres::Result has_changes = source.query(
+      kHasChanges, {name, postgres::quote_name(setup_.publication()), format_lsn(position),
+                    format_lsn(stored), postgres::number_array(table_.shape.streamed_tables())});
+  if (!has_changes.front().flag(0)) return true;
   fail(Fault::kTransient,
        "some keys differ, but the slot holds changes that are not stored yet; {}",
        record.requests.paused ? "run `walferry resume` first"
                               : "start walferry, or run `walferry run --once` first");
-}
-
-bool StreamWait::slot_has_changes(postgres::Connection& source, Lsn from, Lsn to) const {
-  return source
-      .query(kHasChanges,
-             {setup_.slot(), postgres::quote_name(setup_.publication()), format_lsn(to),
-              format_lsn(from), postgres::number_array(table_.shape.streamed_tables())})
-      .front()
-      .flag(0);
 }
 
 }  // namespace walferry::verify

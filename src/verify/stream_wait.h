@@ -42,7 +42,6 @@ class StreamWait {
   [[nodiscard]] bool flushed(Lsn position, std::chrono::milliseconds limit, Lsn& stored) const;
   // Goes by the checkpoint and the slot. Raises `stored` to the checkpoint.
   [[nodiscard]] bool nothing_to_come(Lsn position, Lsn& stored) const;
-  [[nodiscard]] bool slot_has_changes(postgres::Connection& source, Lsn from, Lsn to) const;
 
   const SourceSetup& setup_;
   const DesiredTable& table_;

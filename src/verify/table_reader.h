@@ -13,7 +13,7 @@
 #include "postgres/table/copy.h"
 #include "postgres/table/lookup.h"
 #include "state/record.h"
-#include "verify/digest_sieve.h"
+#include "verify/digest_join.h"
 
 namespace walferry::verify {
 

@@ -6,7 +6,7 @@
 
 #include "admin/offline.h"
 #include "base/error.h"
-#include "check/known_gap.h"
+#include "check/slots.h"
 #include "config/words.h"
 #include "plan/schema_diff.h"
 #include "plan/source_endpoint.h"
@@ -219,10 +219,6 @@ std::set<std::size_t> choose(const std::vector<TableVerdict>& tables,
 }
 
 }  // namespace
-
-bool Verdict::equal() const {
-  return errors.empty() && std::ranges::all_of(tables, &TableVerdict::equal);
-}
 
 Verdict compare_all(const Config& config, Destination& destination, const VerifyRequest& request) {
   Verdict verdict;

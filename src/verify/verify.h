@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -57,7 +58,9 @@ struct Verdict {
   std::vector<TableVerdict> tables;
   std::vector<SourceError> errors;
 
-  [[nodiscard]] bool equal() const;
+  [[nodiscard]] bool equal() const {
+    return errors.empty() && std::ranges::all_of(tables, &TableVerdict::equal);
+  }
 };
 
 // What `verify` prints: text for people, table by table, or one JSON document for scripts.

@@ -66,6 +66,10 @@ std::string random_password() {
   return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
+fs::path password_file(const fs::path& folder) {
+  return fs::absolute(folder / "password").lexically_normal();
+}
+
 std::string read_password(const fs::path& folder) {
   std::istringstream text(read_text(password_file(folder)));
   std::string password;
@@ -107,10 +111,6 @@ Descriptor lock_data_folder(const fs::path& folder) {
        "another walferry is using the data folder {}; stop it, or choose another folder with "
        "--data",
        folder.string());
-}
-
-fs::path password_file(const fs::path& folder) {
-  return fs::absolute(folder / "password").lexically_normal();
 }
 
 std::string ensure_password(const fs::path& folder) {

@@ -12,7 +12,6 @@ namespace walferry::cli {
 // as the result lives. Throws kConfig if one is in there, or if other users cannot be shut out.
 [[nodiscard]] Descriptor lock_data_folder(const std::filesystem::path& folder);
 
-[[nodiscard]] std::filesystem::path password_file(const std::filesystem::path& folder);
 // The password of the folder's server, which is made if there is none. The caller holds the lock.
 [[nodiscard]] std::string ensure_password(const std::filesystem::path& folder);
 

@@ -21,11 +21,8 @@ namespace walferry::cli {
 namespace {
 
 sockaddr loopback_address(std::uint16_t port) {
-  sockaddr_in address{};
-  address.sin_family = AF_INET;
-  address.sin_port = htons(port);
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  return std::bit_cast<sockaddr>(address);
+  return std::bit_cast<sockaddr>(sockaddr_in{
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}});
 }
 
 }  // namespace
@@ -34,9 +31,9 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
-Signals::Signals(std::initializer_list<int> numbers) {
+Signals::Signals() {
   sigemptyset(&set_);
-  for (const int number : numbers) sigaddset(&set_, number);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&set_, number);
   pthread_sigmask(SIG_BLOCK, &set_, nullptr);
 }
 

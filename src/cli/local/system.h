@@ -4,7 +4,6 @@
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,8 +22,6 @@ class Descriptor {
     std::swap(number_, other.number_);
     return *this;
   }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor();
 
   [[nodiscard]] int number() const { return number_; }
@@ -34,10 +31,11 @@ class Descriptor {
   int number_;
 };
 
-// Holds signals back until they are asked for. Make it before any thread, as they inherit this.
+// Holds SIGTERM, SIGINT and SIGHUP back until they are asked for. Make it before any thread, as
+// they inherit this.
 class Signals {
  public:
-  Signals(std::initializer_list<int> numbers);
+  Signals();
 
   [[nodiscard]] std::optional<int> wait(std::chrono::milliseconds timeout) const;
 

@@ -5,9 +5,8 @@
 #include "observe/api_json.h"
 #include "observe/health.h"
 #include "observe/history.h"
-#include "observe/load_progress.h"
 #include "observe/printable.h"
-#include "observe/status_text.h"
+#include "observe/terminal.h"
 #include "sample.h"
 
 namespace walferry::observe {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "model/exact_json.h"
+#include "model/schema_json.h"
 
 namespace walferry::postgres {
 namespace {

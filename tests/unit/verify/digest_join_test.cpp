@@ -5,8 +5,6 @@
 #include <map>
 #include <random>
 
-#include "verify/digest_sieve.h"
-
 namespace walferry::verify {
 namespace {
 

@@ -1,4 +1,6 @@
-#include "check/leftovers.h"
+#include "check/slots.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
@@ -6,9 +8,10 @@
 
 #include "base/log.h"
 #include "config/naming.h"
+#include "recovery/lineage.h"
 #include "state/state_format.h"
 
-namespace walferry {
+namespace walferry::check {
 namespace {
 
 // A slot's name can start like ours and be another configuration's. Its tables say whose it is.
@@ -33,6 +36,26 @@ std::vector<std::string> recorded_slots(const Config& config, StateStorage& dest
 }
 
 }  // namespace
+
+std::optional<KnownGap> known_gap(const SourceSetup& setup, const SourceRecord& record,
+                                  const std::optional<postgres::Slot>& slot) {
+  const std::optional<Checkpoint>& checkpoint = record.checkpoint;
+  if (!setup.streams() || (checkpoint && slot && slot->active)) return std::nullopt;
+  try {
+    if (checkpoint && !checkpoint->gap.empty()) throw Gap(checkpoint->gap_kind, checkpoint->gap);
+    check_slot(checkpoint, setup.slot(), slot);
+    return std::nullopt;
+  } catch (const Gap& gap) {
+    const bool given_up =
+        !slot && setup.source.max_retained_wal != 0 && gap.kind() == Gap::Kind::kMissed;
+    const bool mends =
+        given_up || setup.source.on_gap == OnGap::kReload || record.requests.resync_all;
+    return KnownGap{fmt::format("changes may be missing: {}. {}", gap.what(),
+                                mends ? "The next run loads every table again"
+                                      : "To load every table again, run `walferry resync --all`"),
+                    mends};
+  }
+}
 
 std::vector<std::string> leftover_slots(const Config& config, const Preflight& seen,
                                         StateStorage* destination) {
@@ -69,4 +92,4 @@ std::vector<std::string> leftover_slots(const Config& config, const Preflight& s
   return warnings;
 }
 
-}  // namespace walferry
+}  // namespace walferry::check

@@ -10,7 +10,11 @@
 
 #include "status/status.h"
 
+// The status as people read it in a terminal.
 namespace walferry::observe {
+
+// Each source's lag and WAL, then the tables, then every error.
+[[nodiscard]] std::string status_text(const PipelineStatus& status);
 
 // Follows all loads as one, from the first that begins until none is left.
 class LoadProgress {

@@ -2,10 +2,10 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "plan/selection.h"
+#include "check/preflight.h"
 #include "postgres/replication/slot.h"
-#include "state/record.h"
 
 namespace walferry::check {
 
@@ -19,5 +19,10 @@ struct KnownGap {
 [[nodiscard]] std::optional<KnownGap> known_gap(const SourceSetup& setup,
                                                 const SourceRecord& record,
                                                 const std::optional<postgres::Slot>& slot);
+
+// Warnings of slots that an earlier configuration has left to fill their servers' disks: those in
+// the sources' databases that nothing reads, and those that only the stored progress still names.
+[[nodiscard]] std::vector<std::string> leftover_slots(const Config& config, const Preflight& seen,
+                                                      StateStorage* destination);
 
 }  // namespace walferry::check

@@ -1,0 +1,265 @@
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "admin/offline.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/destination_handle.h"
+#include "observe/client.h"
+#include "observe/printable.h"
+#include "observe/terminal.h"
+
+// The commands that ask a running walferry, or else go to the servers themselves.
+namespace walferry::cli {
+namespace {
+
+// A walferry that is at work, as its listener described it.
+struct Running {
+  observe::Client client;
+  std::string status_json;
+  PipelineStatus status;
+
+  // As choose_sources.
+  [[nodiscard]] std::vector<SourceStatus> sources(const std::vector<std::string>& names) const {
+    if (status.sources.empty()) fail(Fault::kTransient, "walferry is still starting; try again");
+    return choose_sources(status.sources, names);
+  }
+};
+
+struct NotRunning {
+  std::string reason;
+};
+
+// Asks at the address that the flags or the file give.
+std::variant<Running, NotRunning> find_running(const ConfigFlags& flags) {
+  const std::string listen = load_listen(flags);
+  if (listen.empty() || listen.ends_with(":0")) {
+    return NotRunning{"`listen` names no port to ask walferry at; give one there or with --listen"};
+  }
+  const observe::Client client(listen);
+  const std::optional<std::string> json = client.status();
+  if (!json) {
+    return NotRunning{
+        fmt::format("walferry is not running: nothing listens on {}", client.address())};
+  }
+  Running running{client, *json};
+  try {
+    running.status = observe::status_from_json(*json);
+  } catch (const Error& error) {
+    fail(Fault::kConfig, "{}: {}; check `listen`", client.address(), error.what());
+  }
+  // Two setups on one machine share the default address, and only the first gets it.
+  const bool only_by_address = !flags.listen.empty() && flags.file.empty() && flags.sources.empty();
+  if (const auto name = only_by_address ? std::nullopt : load_name(flags);
+      name && *name != running.status.name) {
+    return NotRunning{fmt::format("the walferry on {} is {}, not {}; give each its own `listen`",
+                                  client.address(), shown(running.status.name), shown(*name))};
+  }
+  return running;
+}
+
+// For going to the servers themselves. Throws why nothing is running, if there is no configuration
+// to go by either.
+Config load_config_instead(const ConfigFlags& flags, const NotRunning& absent) {
+  if (!load_name(flags)) {
+    fail(Fault::kTransient, "{}; with -c FILE or --source, this works without it", absent.reason);
+  }
+  return load_config(flags);
+}
+
+// A server that has gone silent must not keep the other side from being shown.
+constexpr std::chrono::milliseconds kLongestWait{10'000};
+
+int store_paused(const Config& config, const std::vector<std::string>& names, bool pause) {
+  const std::vector<SourceConfig> sources = choose_sources(config.sources, names);
+  DestinationHandle handle(config, DestinationHandle::IfInUse::kShare);
+  handle.destination().connect();
+  for (const SourceConfig& source : sources) {
+    for_source(source.name, [&] {
+      admin::change_requests(config, source, handle.destination(),
+                             [&](Requests& requests) { requests.paused = pause; });
+    });
+    fmt::print("{}: {} when walferry next runs\n", observe::printable(source.name),
+               pause ? "stays paused" : "resumes");
+  }
+  return kExitDone;
+}
+
+int set_paused(Arguments& arguments, bool pause) {
+  ConfigFlags flags;
+  std::vector<std::string> names;
+  arguments.list({"SOURCE", "", "The sources' names (all)"}, names);
+  arguments.setup_options(flags);
+  arguments.listen_option(flags);
+  arguments.parse();
+
+  const auto found = find_running(flags);
+  if (const auto* absent = std::get_if<NotRunning>(&found)) {
+    return store_paused(load_config_instead(flags, *absent), names, pause);
+  }
+  const auto& running = std::get<Running>(found);
+  const std::string token = load_token(flags);
+  int exit_status = kExitDone;
+  for (const SourceStatus& source : running.sources(names)) {
+    // Two processes with one configuration can each hold some of its sources.
+    if (source.state == SourceState::kStandby) {
+      log::error("{}: another walferry has this source; ask that one, with --listen", source.name);
+      exit_status = kExitFailed;
+      continue;
+    }
+    running.client.post(pause ? "pause" : "resume", {source.name}, token);
+    fmt::print("{}: {}\n", observe::printable(source.name),
+               pause ? "paused; its WAL is retained until `walferry resume`" : "resumed");
+  }
+  return exit_status;
+}
+
+// Source by source; no table means the whole of it.
+using Resyncs = std::set<std::pair<std::string, std::optional<TableName>>>;
+
+void add_matches(const std::vector<SourceStatus>& sources, const TablePattern& pattern,
+                 Resyncs& into) {
+  // The source's name for a table comes first, and the destination's is the fallback.
+  for (const auto name : {&TableStatus::source_table, &TableStatus::destination_table}) {
+    bool found = false;
+    for (const SourceStatus& source : sources) {
+      for (const TableStatus& table : source.tables) {
+        const bool copied =
+            table.state != TableState::kSkipped && table.state != TableState::kDropped;
+        if (!copied || !pattern.matches(table.*name)) continue;
+        into.emplace(source.name, table.source_table);
+        found = true;
+      }
+    }
+    if (found) return;
+  }
+  fail(Fault::kConfig, "{} matches no table that is copied; `walferry status` lists them",
+       shown(pattern.text()));
+}
+
+// No pattern means every table.
+Resyncs choose_resyncs(const std::vector<SourceStatus>& sources,
+                       const std::vector<std::string>& patterns) {
+  Resyncs chosen;
+  for (const std::string& text : patterns) add_matches(sources, TablePattern::parse(text), chosen);
+  if (patterns.empty()) {
+    for (const SourceStatus& source : sources) chosen.emplace(source.name, std::nullopt);
+  }
+  return chosen;
+}
+
+void store_resyncs(const Config& config, const std::vector<std::string>& patterns) {
+  const bool all = patterns.empty();
+  DestinationHandle handle(config, DestinationHandle::IfInUse::kShare);
+  handle.destination().connect();
+  const PipelineStatus stored = admin::stored_status(config, &handle.destination());
+  if (!stored.destination_error.empty()) throw Error(Fault::kTransient, stored.destination_error);
+  const Resyncs chosen = choose_resyncs(stored.sources, patterns);
+  for (const SourceConfig& source : config.sources) {
+    std::set<TableName> tables;
+    for (const auto& [name, table] : chosen) {
+      if (name == source.name && table) tables.insert(*table);
+    }
+    if (tables.empty() && !all) continue;
+    for_source(source.name, [&] {
+      admin::change_requests(config, source, handle.destination(), [&](Requests& requests) {
+        requests.resync_all = requests.resync_all || all;
+        requests.resync_tables.insert(tables.begin(), tables.end());
+      });
+    });
+    const auto tell = [&](const std::string& what) {
+      fmt::print("{}: {} is reloaded when walferry next runs\n", observe::printable(source.name),
+                 what);
+    };
+    if (all) tell("every table");
+    for (const TableName& table : tables) tell(observe::printable(table));
+  }
+}
+
+}  // namespace
+
+int status_command(Arguments& arguments) {
+  ConfigFlags flags;
+  bool json = false;
+  arguments.setup_options(flags);
+  arguments.listen_option(flags);
+  arguments.flag("--json", "Print one JSON document, for scripts", json);
+  arguments.example("walferry status -c walferry.toml");
+  arguments.example("walferry status --json | jq '.sources[].slot.retained_bytes'");
+  arguments.parse();
+
+  const auto found = find_running(flags);
+  if (const auto* running = std::get_if<Running>(&found)) {
+    fmt::print("{}", json ? running->status_json + "\n" : observe::status_text(running->status));
+    return kExitDone;
+  }
+  const auto& absent = std::get<NotRunning>(found);
+  Config config = load_config_instead(flags, absent);
+  config.stream.timeout = std::min(config.stream.timeout, kLongestWait);
+  config.destination.timeout = std::min(config.destination.timeout, kLongestWait);
+  DestinationIfUp destination(config);
+  PipelineStatus status = admin::stored_status(config, destination.get());
+  status.destination = destination.address();
+  if (destination.get() == nullptr) status.destination_error = destination.error();
+  if (json) {
+    fmt::print("{}\n", observe::status_to_json(status, false));
+  } else {
+    fmt::print("{}\nThis is from the slots and the stored progress, because {}.\n",
+               observe::status_text(status), absent.reason);
+  }
+  return kExitDone;
+}
+
+int pause_command(Arguments& arguments) {
+  arguments.example("walferry pause -c walferry.toml");
+  arguments.example("walferry pause jp us");
+  return set_paused(arguments, true);
+}
+
+int resume_command(Arguments& arguments) {
+  arguments.example("walferry resume -c walferry.toml");
+  arguments.example("walferry resume jp");
+  return set_paused(arguments, false);
+}
+
+int resync_command(Arguments& arguments) {
+  ConfigFlags flags;
+  std::vector<std::string> patterns;
+  std::vector<std::string> from;
+  bool all = false;
+  arguments.list({"TABLE", "", "Tables or patterns, by their source names"}, patterns);
+  arguments.flag("--all", "Every table", all);
+  arguments.list({"--from", "SOURCE", "Only from this source; may be repeated (all)"}, from);
+  arguments.setup_options(flags);
+  arguments.listen_option(flags);
+  arguments.example("walferry resync app.orders -c walferry.toml");
+  arguments.example("walferry resync 'app.*' --from jp");
+  arguments.example("walferry resync --all --from jp    # also mends a gap, such as a lost slot");
+  arguments.parse();
+
+  if (all != patterns.empty()) {
+    fail(Fault::kConfig, "either name the tables to reload, or give --all");
+  }
+  const auto found = find_running(flags);
+  if (const auto* absent = std::get_if<NotRunning>(&found)) {
+    Config config = load_config_instead(flags, *absent);
+    config.sources = choose_sources(config.sources, from);
+    store_resyncs(config, patterns);
+    return kExitDone;
+  }
+  const auto& running = std::get<Running>(found);
+  const std::string token = load_token(flags);
+  for (const auto& [source, table] : choose_resyncs(running.sources(from), patterns)) {
+    running.client.post("resync", {source, table}, token);
+    fmt::print("{}: reloading {}\n", observe::printable(source),
+               table ? observe::printable(*table) : "every table");
+  }
+  return kExitDone;
+}
+
+}  // namespace walferry::cli
