@@ -162,14 +162,6 @@ void change_requests(const Config& config, const SourceConfig& source, StateStor
   if (requests != store.record().requests) store.write({encode_state(setup.slot(), requests)});
 }
 
-std::vector<std::string> Removal::items() const {
-  std::vector<std::string> items;
-  if (slot) items.push_back("the replication slot " + setup.slot());
-  if (publication) items.push_back("the publication " + setup.slot());
-  if (progress) items.emplace_back("the progress stored in the destination");
-  return items;
-}
-
 Removal plan_removal(const Config& config, const SourceConfig& source, StateStorage* destination,
                      bool progress_only) {
   Removal removal{SourceSetup::of(config, source), progress_only};

@@ -32,7 +32,13 @@ struct Removal {
   bool progress = false;
 
   // For people, one thing each.
-  [[nodiscard]] std::vector<std::string> items() const;
+  [[nodiscard]] std::vector<std::string> items() const {
+    std::vector<std::string> items;
+    if (slot) items.push_back("the replication slot " + setup.slot());
+    if (publication) items.push_back("the publication " + setup.slot());
+    if (progress) items.emplace_back("the progress stored in the destination");
+    return items;
+  }
 };
 
 // A null destination is not asked. Both of these throw kTransient while the source is being

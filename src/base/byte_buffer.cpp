@@ -7,17 +7,6 @@
 #include <new>
 
 namespace walferry {
-namespace {
-
-// Faulting in small pages one by one costs more than filling them.
-void prefer_huge_pages(char* data, std::size_t size) {
-  static const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
-  // From the mapping's start, as one that is split in two cannot grow in place.
-  const std::size_t before = reinterpret_cast<std::uintptr_t>(data) % page;
-  madvise(data - before, before + size, MADV_HUGEPAGE);
-}
-
-}  // namespace
 
 void ByteBuffer::grow(std::size_t least) {
   constexpr std::size_t kLarge = std::size_t{4} << 20;
@@ -26,7 +15,13 @@ void ByteBuffer::grow(std::size_t least) {
   if (grown == nullptr) throw std::bad_alloc();
   data_ = static_cast<char*>(grown);
   capacity_ = capacity;
-  if (capacity >= kLarge) prefer_huge_pages(data_, capacity);
+  if (capacity < kLarge) return;
+
+  // Faulting in small pages one by one costs more than filling them.
+  static const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  // From the mapping's start, as one that is split in two cannot grow in place.
+  const std::size_t before = reinterpret_cast<std::uintptr_t>(data_) % page;
+  madvise(data_ - before, before + capacity, MADV_HUGEPAGE);
 }
 
 }  // namespace walferry

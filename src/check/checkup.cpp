@@ -1,10 +1,15 @@
 #include "check/checkup.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "check/slots.h"
+#include "config/units.h"
+#include "observe/json.h"
+#include "observe/printable.h"
 #include "postgres/catalog/publication.h"
 #include "postgres/client/sql.h"
 #include "postgres/replication/slot.h"
@@ -12,6 +17,9 @@
 namespace walferry::check {
 namespace {
 
+using observe::Json;
+using observe::or_null;
+using observe::printable;
 using Severity = Finding::Severity;
 
 constexpr const char* kKeyRule =
@@ -19,10 +27,6 @@ constexpr const char* kKeyRule =
     "table can be unpublished while an index is built on it. So to replace a key, first run CREATE "
     "UNIQUE INDEX CONCURRENTLY new_key ON t (...), and then in one statement ALTER TABLE t DROP "
     "CONSTRAINT t_pkey, ADD PRIMARY KEY USING INDEX new_key";
-
-bool is_problem(const Finding& finding) {
-  return finding.severity != Severity::kNotice;
-}
 
 // A missing grant is refused in the same words for each table of a database. It is said once,
 // after the names of the first few.
@@ -37,7 +41,7 @@ std::vector<Finding> without_repeats(const std::vector<Finding>& findings) {
   std::vector<Finding> merged;
   for (const Finding& finding : findings) {
     const std::size_t colon = finding.text.find(": ");
-    if (!is_problem(finding) || colon == std::string::npos || finding.text.find(' ') < colon) {
+    if (!finding.is_problem() || colon == std::string::npos || finding.text.find(' ') < colon) {
       merged.push_back(finding);
       continue;
     }
@@ -234,11 +238,23 @@ class ServerChecker {
   Checkup& result_;
 };
 
-}  // namespace
-
-std::size_t Checkup::problems() const {
-  return std::ranges::count_if(findings, is_problem);
+const char* severity_name(const Finding& finding) {
+  return finding.is_problem() ? "problem" : "warning";
 }
+
+std::string finding_text(const Finding& finding) {
+  return fmt::format("{}: {}{}\n", severity_name(finding),
+                     finding.source.empty() ? "" : "source " + printable(finding.source) + ": ",
+                     printable(finding.text));
+}
+
+std::string plan_text(const std::string& place, const std::vector<std::string>& statements) {
+  std::string text = fmt::format("\n-- In {}{}\n", place, statements.empty() ? ": nothing" : "");
+  for (const std::string& statement : statements) text += statement + ";\n";
+  return text;
+}
+
+}  // namespace
 
 Checkup examine(const Config& config, Destination* destination, std::string destination_error) {
   std::optional<Preflight> flight;
@@ -280,8 +296,45 @@ Checkup examine(const Config& config, Destination* destination, std::string dest
       })) {
     result.findings.push_back({Severity::kNotice, Fault::kConfig, "", kKeyRule});
   }
-  std::ranges::stable_partition(result.findings, is_problem);
+  std::ranges::stable_partition(result.findings, &Finding::is_problem);
   return result;
+}
+
+std::string checkup_text(const Checkup& checkup, bool plan) {
+  const std::string lead = plan ? "-- " : "";
+  std::string text;
+  for (const Finding& finding : checkup.findings) text += lead + finding_text(finding);
+  std::size_t tables = 0;
+  for (const SourcePlan& source : checkup.sources) tables += source.tables;
+  const std::size_t problems = checkup.problems();
+  text += fmt::format("{}{}{} in {}: {}, {}.\n", text.empty() ? "" : "\n", lead,
+                      counted(tables, "table"), counted(checkup.sources.size(), "source"),
+                      problems == 0 ? "ready to run" : counted(problems, "problem"),
+                      counted(checkup.findings.size() - problems, "warning"));
+  if (!plan) return text;
+  for (const SourcePlan& source : checkup.sources) {
+    text += plan_text("the source " + printable(source.name), source.statements);
+  }
+  return text + plan_text("the destination", checkup.destination_statements);
+}
+
+std::string checkup_json(const Checkup& checkup, bool plan) {
+  Json findings = Json::array();
+  for (const Finding& finding : checkup.findings) {
+    findings.push_back({{"severity", severity_name(finding)},
+                        {"source", or_null(finding.source)},
+                        {"text", finding.text}});
+  }
+  Json sources = Json::array();
+  for (const SourcePlan& source : checkup.sources) {
+    sources.push_back({{"name", source.name}, {"tables", source.tables}});
+    if (plan) sources.back()["plan"] = source.statements;
+  }
+  Json json = {{"ok", checkup.problems() == 0},
+               {"findings", std::move(findings)},
+               {"sources", std::move(sources)}};
+  if (plan) json["destination_plan"] = checkup.destination_statements;
+  return observe::dump(json) + "\n";
 }
 
 }  // namespace walferry::check

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <vector>
@@ -23,7 +24,9 @@ struct Checkup {
   std::vector<SourcePlan> sources;
   std::vector<std::string> destination_statements;
 
-  [[nodiscard]] std::size_t problems() const;
+  [[nodiscard]] std::size_t problems() const {
+    return std::ranges::count_if(findings, &Finding::is_problem);
+  }
 };
 
 // With a null destination, `destination_error` says why there is none.

@@ -403,8 +403,7 @@ void require_fit(const Preflight& result) {
   if (!message.empty()) throw Error(fault, message);
   for (const Finding& finding : result.findings) {
     if (finding.repeated) continue;
-    log::write(finding.severity == Severity::kNotice ? log::Level::kInfo : log::Level::kWarn,
-               line(finding));
+    log::write(finding.is_problem() ? log::Level::kWarn : log::Level::kInfo, line(finding));
   }
 }
 

@@ -32,6 +32,8 @@ struct Finding {
   std::string text;
   // Whether the running pipeline says it too.
   bool repeated = false;
+
+  [[nodiscard]] bool is_problem() const { return severity != Severity::kNotice; }
 };
 
 struct Survey {

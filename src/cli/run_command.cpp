@@ -187,8 +187,9 @@ int run_command(Arguments& arguments) {
               how_to_query(local->address(), config.local.data));
   }
   if (listener) log::info("the page and the metrics are at http://{}", listener->address());
-  std::optional<observe::DogStatsd> dogstatsd;
-  if (!config.dogstatsd.url.empty()) dogstatsd.emplace(config.dogstatsd, control.status);
+  std::optional<observe::Ticker> dogstatsd;
+  if (!config.dogstatsd.url.empty())
+    dogstatsd = observe::push_to_dogstatsd(config.dogstatsd, control.status);
   if (!started) {
     await_start(pipeline, local);
     signals.working = true;

@@ -17,6 +17,7 @@ namespace walferry {
 
 constexpr std::size_t kMiB = std::size_t{1} << 20;
 
+// The reader lists the words for an enumeration in its order.
 enum class Mode : std::uint8_t { kLoadAndStream, kStreamOnly, kLoadOnly };
 enum class OnGap : std::uint8_t { kStop, kReload };
 enum class OnTruncate : std::uint8_t { kApply, kIgnore };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "config/values.h"
@@ -9,12 +10,7 @@
 namespace walferry::keys {
 namespace {
 
-struct Home {
-  std::string_view where;
-  Words keys;
-};
-
-constexpr std::array<Home, 13> kHomes = {{
+constexpr std::array<std::pair<std::string_view, Words>, 13> kHomes = {{
     {"at the top of the file, before any section", kTop},
     {"under [sources.NAME], or at the top of the file", kAnySource},
     {"under [sources.NAME] or [destination]", kOneSource},
@@ -38,8 +34,8 @@ std::string advice_for(const Node& entry, Words known) {
   if (const auto meant = nearest_word(entry.key, known)) {
     return fmt::format("did you mean {}?", *meant);
   }
-  for (const Home& home : kHomes) {
-    if (has(home.keys, entry.key)) return fmt::format("it belongs {}", home.where);
+  for (const auto& [where, list] : kHomes) {
+    if (has(list, entry.key)) return fmt::format("it belongs {}", where);
   }
   const bool dots_are_bare =
       entry.path.starts_with("unified.") || contains("." + entry.path, ".table.");

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <utility>
 
 #include "config/words.h"
@@ -30,8 +29,7 @@ std::uint32_t stable_hash(std::string_view text) {
   return hash;
 }
 
-template <typename Value>
-void override_with(std::optional<Value>& into, const std::optional<Value>& value) {
+void override_with(auto& into, const auto& value) {
   if (value) into = value;
 }
 

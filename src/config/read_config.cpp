@@ -12,6 +12,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::uint64_t kKiB = 1024;
+constexpr std::uint64_t kGiB = std::uint64_t{1} << 30;
+constexpr std::size_t kMaxNameBytes = 63;
+constexpr std::uint16_t kAgentPort = 8125;
+
 void forbid_other_kinds(const Node& section, DestinationKind kind) {
   if (kind == DestinationKind::kBigQuery) {
     const char* reason = "it applies to ClickHouse, and the destination is BigQuery";
@@ -92,10 +97,9 @@ DestinationConfig read_destination(const Node& section) {
   return config;
 }
 
-constexpr std::uint16_t kUsualPort = 8125;
-
 // Gives udp://host:port or unix:///path.
-std::string complete_url(const Node& blame, std::string_view url, std::uint16_t default_port) {
+std::string complete_agent_url(const Node& blame, std::string_view url,
+                               std::uint16_t default_port) {
   constexpr std::string_view kUnix = "unix://";
   if (url.starts_with("unix:///") && url.size() - kUnix.size() < sizeof sockaddr_un::sun_path) {
     return std::string(url);
@@ -113,21 +117,21 @@ std::string complete_url(const Node& blame, std::string_view url, std::uint16_t 
 }
 
 // In the order of Datadog's own clients.
-std::string read_url(const Node& section) {
+std::string read_agent_url(const Node& section) {
   if (const Node* n = section.find("url"); n != nullptr && !is_word(*n, "auto")) {
-    return is_word(*n, "off") ? "" : complete_url(*n, as_url(*n), kUsualPort);
+    return is_word(*n, "off") ? "" : complete_agent_url(*n, as_url(*n), kAgentPort);
   }
   const auto from = [](const char* name) {
     return Node{.kind = Node::Kind::kText, .place = name, .text = environment(name)};
   };
   if (const Node url = from("DD_DOGSTATSD_URL"); !url.text.empty()) {
-    return complete_url(url, url.text, kUsualPort);
+    return complete_agent_url(url, url.text, kAgentPort);
   }
   const Node host = from("DD_AGENT_HOST");
   const Node port = from("DD_DOGSTATSD_PORT");
-  return complete_url(
+  return complete_agent_url(
       host, host.text.empty() ? "127.0.0.1" : host.text,
-      port.text.empty() ? kUsualPort : static_cast<std::uint16_t>(as_integer(port, 1, 65535)));
+      port.text.empty() ? kAgentPort : static_cast<std::uint16_t>(as_integer(port, 1, 65535)));
 }
 
 void add_environment_tags(std::vector<std::string>& tags) {
@@ -146,16 +150,12 @@ void add_environment_tags(std::vector<std::string>& tags) {
 DogStatsdConfig read_dogstatsd(const Node& section) {
   keys::allow_only(section, {keys::kDogStatsd});
   DogStatsdConfig config;
-  config.url = read_url(section);
+  config.url = read_agent_url(section);
   section.read("interval", config.interval, as_duration, 100ms, 1h);
   section.read("tags", config.tags, as_texts);
   add_environment_tags(config.tags);
   return config;
 }
-
-constexpr std::uint64_t kKiB = 1024;
-constexpr std::uint64_t kGiB = std::uint64_t{1} << 30;
-constexpr std::size_t kMaxNameBytes = 63;
 
 std::string read_name(const Node& node) {
   std::string name = as_text(node);
@@ -218,16 +218,12 @@ std::string spool_directory(const StreamConfig& stream) {
 
 void read_logging(const Node& root, Config& config) {
   if (const Node* n = root.find("log_level")) {
-    config.log_level = as_choice<log::Level>(*n, {{"debug", log::Level::kDebug},
-                                                  {"info", log::Level::kInfo},
-                                                  {"warning", log::Level::kWarn},
-                                                  {"warn", log::Level::kWarn},
-                                                  {"error", log::Level::kError}});
+    using enum log::Level;
+    constexpr std::array kLevels = {kDebug, kInfo, kWarn, kWarn, kError};
+    config.log_level =
+        kLevels.at(as_word(*n, keys::list("debug", "info", "warning", "warn", "error")));
   }
-  if (const Node* n = root.find("log_format")) {
-    config.log_format =
-        as_choice<log::Format>(*n, {{"text", log::Format::kText}, {"json", log::Format::kJson}});
-  }
+  root.read("log_format", config.log_format, as_choice<log::Format>, keys::list("text", "json"));
 }
 
 std::string read_listen(const Node& node) {

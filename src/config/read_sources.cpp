@@ -12,11 +12,8 @@ namespace {
 
 constexpr std::size_t kMaxSourceNameBytes = 63;
 constexpr std::size_t kMaxSources = 1000;
-
-OnTruncate as_truncate(const Node& node) {
-  return as_choice<OnTruncate>(node,
-                               {{"apply", OnTruncate::kApply}, {"ignore", OnTruncate::kIgnore}});
-}
+constexpr auto kModes = keys::list("load_and_stream", "stream_only", "load_only");
+constexpr auto kOnTruncate = keys::list("apply", "ignore");
 
 std::vector<TablePattern> as_patterns(const Node& node) {
   std::vector<TablePattern> patterns;
@@ -54,7 +51,7 @@ TableConfig read_table(const Node& section, DestinationKind kind) {
   }
   section.read("column_types", table.column_types, as_text_by_column);
   section.read("column_names", table.column_names, as_text_by_column);
-  section.read("truncate", table.truncate, as_truncate);
+  section.read("truncate", table.truncate, as_choice<OnTruncate>, kOnTruncate);
   if (const Node* n = section.find("max_staleness")) {
     if (kind != DestinationKind::kBigQuery) {
       n->refuse("it applies to BigQuery, and the destination is ClickHouse; remove it");
@@ -89,15 +86,9 @@ void read_shared_keys(const Node& section, DestinationKind kind, SourceConfig& s
   section.read("publication", source.publication, as_text);
   section.read("database", source.database, as_template);
   section.read("table_name", source.table_name, as_template);
-  if (const Node* n = section.find("mode")) {
-    source.mode = as_choice<Mode>(*n, {{"load_and_stream", Mode::kLoadAndStream},
-                                       {"stream_only", Mode::kStreamOnly},
-                                       {"load_only", Mode::kLoadOnly}});
-  }
-  if (const Node* n = section.find("on_gap")) {
-    source.on_gap = as_choice<OnGap>(*n, {{"stop", OnGap::kStop}, {"reload", OnGap::kReload}});
-  }
-  section.read("truncate", source.truncate, as_truncate);
+  section.read("mode", source.mode, as_choice<Mode>, kModes);
+  section.read("on_gap", source.on_gap, as_choice<OnGap>, keys::list("stop", "reload"));
+  section.read("truncate", source.truncate, as_choice<OnTruncate>, kOnTruncate);
   if (const Node* n = section.find("max_retained_wal")) {
     const bool off = is_word(*n, "off") || is_word(*n, "0");
     source.max_retained_wal = off ? 0 : as_size(*n, kMiB, std::uint64_t{1} << 50);
@@ -210,10 +201,7 @@ UnifiedConfig read_one(const Node& section, Words sources) {
   UnifiedConfig config;
   config.name = read_unified_name(section);
   read_members(section, sources, config);
-  if (const Node* n = section.find("kind")) {
-    config.kind =
-        as_choice<UnifiedKind>(*n, {{"table", UnifiedKind::kTable}, {"view", UnifiedKind::kView}});
-  }
+  section.read("kind", config.kind, as_choice<UnifiedKind>, keys::list("table", "view"));
   section.read("keep_source_tables", config.keep_source_tables, as_bool);
   section.read("hash_key", config.hash_key, as_text);
   section.read("record_source", config.record_source, as_template);

@@ -65,8 +65,7 @@ std::optional<std::int64_t> parse_sum(std::string_view text, std::span<const Uni
 }  // namespace
 
 std::optional<std::chrono::milliseconds> parse_duration(std::string_view text) {
-  const auto count = parse_sum(text, kTimeUnits);
-  return count ? std::optional(std::chrono::milliseconds(*count)) : std::nullopt;
+  return std::optional<std::chrono::milliseconds>(parse_sum(text, kTimeUnits));
 }
 
 std::optional<std::uint64_t> parse_size(std::string_view text) {

@@ -68,22 +68,16 @@ void check_login_ends_once(std::string_view behind_scheme, const char* delimiter
   }
 }
 
-std::vector<std::string_view> keywords_of(const ConnectionOptions& options) {
-  std::vector<std::string_view> keywords;
-  for (const PQconninfoOption* o = options.get(); o != nullptr && o->keyword != nullptr; ++o) {
-    keywords.emplace_back(o->keyword);
-  }
-  return keywords;
-}
-
 // libpq's own message quotes the text at fault, which can be the password.
 [[noreturn]] void refuse_source_url(std::string_view message) {
   if (contains(message, "invalid connection option") ||
       contains(message, "invalid URI query parameter")) {
     const std::size_t open = message.find('"') + 1;
     const ConnectionOptions all(PQconninfoParse("", nullptr), PQconninfoFree);
-    const auto meant =
-        nearest_word(message.substr(open, message.rfind('"') - open), keywords_of(all));
+    std::vector<std::string_view> known;
+    for (const auto* o = all.get(); o != nullptr && o->keyword != nullptr; ++o)
+      known.emplace_back(o->keyword);
+    const auto meant = nearest_word(message.substr(open, message.rfind('"') - open), known);
     fail(Fault::kConfig, "it has a parameter that libpq does not know; {}",
          meant ? fmt::format("did you mean {}?", *meant) : "remove it");
   }

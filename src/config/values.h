@@ -4,11 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -67,12 +65,10 @@ auto at_place(const Node& node, const Action& action) {
   };
 }
 
-template <typename Value>
-[[nodiscard]] Value as_choice(const Node& node,
-                              std::initializer_list<std::pair<std::string_view, Value>> choices) {
-  std::vector<std::string_view> words;
-  for (const auto& choice : choices) words.push_back(choice.first);
-  return std::data(choices)[as_word(node, words)].second;
+// `words` are in the order of the enumeration.
+template <typename Enumeration>
+[[nodiscard]] Enumeration as_choice(const Node& node, Words words) {
+  return static_cast<Enumeration>(as_word(node, words));
 }
 
 // Fills in each ${NAME} from the environment; $${ is a literal ${. Throws kConfig if one is unset.

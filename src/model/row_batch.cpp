@@ -38,22 +38,6 @@ std::size_t RowBatch::add_separated(std::string_view line, char separator) {
   return cells() - before;
 }
 
-void RowBatch::reserve(std::size_t bytes) {
-  for (ByteBuffer* buffer : {&text_, &ends_, &versions_}) buffer->reserve(bytes);
-}
-
-void RowBatch::clear() {
-  text_.clear();
-  ends_.clear();
-  versions_.clear();
-  deleted_.clear();
-}
-
-std::size_t RowBatch::capacity_bytes() const {
-  return sizeof(RowBatch) + text_.capacity() + ends_.capacity() + versions_.capacity() +
-         deleted_.capacity();
-}
-
 std::string_view join_key(const TableSpec& spec, const RowBatch& rows, std::size_t row,
                           std::string& scratch) {
   if (spec.key.size() == 1 && !rows.number(row, spec.key.front())) {
@@ -83,15 +67,11 @@ std::string describe_key(const TableSpec& spec, const RowBatch& rows, std::size_
   std::string names;
   std::string values;
   for (const std::size_t column : spec.key) {
-    if (!names.empty()) {
-      names += ", ";
-      values += ", ";
-    }
-    names += spec.columns[column].name;
+    const char* const gap = names.empty() ? "" : ", ";
     std::string value;
     append_value(spec, rows, row, column, "NULL", value);
-    values += value.substr(0, kLongest);
-    if (value.size() > kLongest) values += "...";
+    names += gap + spec.columns[column].name;
+    values += gap + value.substr(0, kLongest) + (value.size() > kLongest ? "..." : "");
   }
   return "(" + names + ")=(" + values + ")";
 }

@@ -48,9 +48,16 @@ class RowBatch {
   void append(const RowBatch& other);
 
   // Takes room for `bytes` of any rows at once. Pages that stay unused cost nothing.
-  void reserve(std::size_t bytes);
+  void reserve(std::size_t bytes) {
+    for (ByteBuffer* buffer : {&text_, &ends_, &versions_}) buffer->reserve(bytes);
+  }
   // Keeps the memory.
-  void clear();
+  void clear() {
+    text_.clear();
+    ends_.clear();
+    versions_.clear();
+    deleted_.clear();
+  }
 
   [[nodiscard]] std::size_t width() const { return width_; }
   [[nodiscard]] std::size_t rows() const { return deleted_.size(); }
@@ -64,7 +71,10 @@ class RowBatch {
   [[nodiscard]] std::size_t bytes() const {
     return text_.size() + ends_.size() + (rows() * kRowBytes);
   }
-  [[nodiscard]] std::size_t capacity_bytes() const;
+  [[nodiscard]] std::size_t capacity_bytes() const {
+    return sizeof(RowBatch) + text_.capacity() + ends_.capacity() + versions_.capacity() +
+           deleted_.capacity();
+  }
 
   [[nodiscard]] Version version(std::size_t row) const { return versions_.at<Version>(row); }
   // A delete marker has values only in the columns that locate the row. The rest are NULL, even

@@ -6,7 +6,6 @@
 #include <array>
 #include <charconv>
 #include <nlohmann/json.hpp>
-#include <string_view>
 
 #include "base/error.h"
 #include "model/utf8.h"

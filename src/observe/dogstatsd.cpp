@@ -27,6 +27,9 @@ using prometheus::ClientMetric;
 using prometheus::MetricType;
 
 constexpr std::size_t kMaxTagBytes = 200;
+// What the Agent takes by default.
+constexpr std::size_t kUdpLimit = 1432;
+constexpr std::size_t kUnixLimit = 8192;
 
 // Nothing that is left can end a tag, a field or a line.
 std::string clean_tag(std::string_view text) {
@@ -87,10 +90,6 @@ struct Reading {
   std::vector<std::string> lines;
 };
 
-// What the Agent takes by default.
-constexpr std::size_t kUdpLimit = 1432;
-constexpr std::size_t kUnixLimit = 8192;
-
 void send_all(const sockaddr* address, socklen_t size, const std::vector<std::string>& datagrams) {
   const int out = socket(address->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
   // A Unix socket blocks while its reader is behind.
@@ -112,7 +111,8 @@ void send_by_unix(const std::string& path, const std::vector<std::string>& lines
 }
 
 // The name is looked up each time, since an Agent in a container moves.
-void send_by_udp(const HostPort& agent, const std::vector<std::string>& lines) {
+void send_by_udp(const std::string& address, const std::vector<std::string>& lines) {
+  const HostPort agent = HostPort::parse(address).value();
   const addrinfo hints{.ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
   const int error =
@@ -154,28 +154,21 @@ std::vector<std::string> pack_datagrams(const std::vector<std::string>& lines, s
   return datagrams;
 }
 
-DogStatsd::DogStatsd(const DogStatsdConfig& config, std::function<PipelineStatus()> status)
-    : url_(config.url),
-      format_(config.tags),
-      ticker_(config.interval, [this, status = std::move(status)] { push(status()); }) {}
-
-void DogStatsd::push(const PipelineStatus& status) {
-  const std::string address = url_.substr(url_.find("//") + 2);
-  try {
-    if (url_.starts_with("unix:")) {
-      send_by_unix(address, format_.lines(status));
-    } else {
-      send_by_udp(HostPort::parse(address).value(), format_.lines(status));
-    }
-    if (failing_) log::info("metrics reach {} again", url_);
-    failing_ = false;
-  } catch (const Error& error) {
-    if (!failing_) {
-      log::warn("cannot send metrics to {}: {}; check the Agent and [dogstatsd] url", url_,
+Ticker push_to_dogstatsd(const DogStatsdConfig& config, std::function<PipelineStatus()> status) {
+  auto push = [url = config.url, format = DogStatsdFormat(config.tags), status = std::move(status),
+               failing = false]() mutable {
+    const std::vector<std::string> lines = format.lines(status());
+    try {
+      (url.starts_with("unix:") ? send_by_unix : send_by_udp)(url.substr(url.find("//") + 2),
+                                                              lines);
+      if (std::exchange(failing, false)) log::info("metrics reach {} again", url);
+    } catch (const Error& error) {
+      if (std::exchange(failing, true)) return;
+      log::warn("cannot send metrics to {}: {}; check the Agent and [dogstatsd] url", url,
                 error.what());
     }
-    failing_ = true;
-  }
+  };
+  return {config.interval, std::move(push)};
 }
 
 }  // namespace walferry::observe

@@ -26,19 +26,9 @@ class DogStatsdFormat {
 [[nodiscard]] std::vector<std::string> pack_datagrams(const std::vector<std::string>& lines,
                                                       std::size_t limit);
 
-// Pushes the metrics to a Datadog Agent at each interval, and a last time as it is destroyed. An
-// Agent that is away costs one warning.
-class DogStatsd {
- public:
-  DogStatsd(const DogStatsdConfig& config, std::function<PipelineStatus()> status);
-
- private:
-  void push(const PipelineStatus& status);
-
-  std::string url_;
-  DogStatsdFormat format_;
-  bool failing_ = false;
-  Ticker ticker_;  // Last, as its thread uses the rest.
-};
+// Pushes the metrics to a Datadog Agent at each interval, and a last time as the result is
+// destroyed. An Agent that is away costs one warning.
+[[nodiscard]] Ticker push_to_dogstatsd(const DogStatsdConfig& config,
+                                       std::function<PipelineStatus()> status);
 
 }  // namespace walferry::observe

@@ -1,6 +1,7 @@
 #include "observe/listener.h"
 
 #include <httplib.h>
+#include <prometheus/text_serializer.h>
 
 #include <atomic>
 #include <cerrno>
@@ -13,7 +14,7 @@
 #include "base/log.h"
 #include "config/url.h"
 #include "observe/access.h"
-#include "observe/api_json.h"
+#include "observe/api.h"
 #include "observe/health.h"
 #include "observe/history.h"
 #include "observe/json.h"
@@ -164,8 +165,9 @@ class HttpListener final : public Listener {
       reply(response, text.empty() ? 200 : 503, text.empty() ? "ready" : text);
     });
     http_.Get("/metrics", [this](const Request&, Response& response) {
-      response.set_content(prometheus_text(collect_metrics(control_.status())),
-                           "text/plain; version=0.0.4; charset=utf-8");
+      response.set_content(
+          prometheus::TextSerializer().Serialize(collect_metrics(control_.status())),
+          "text/plain; version=0.0.4; charset=utf-8");
     });
     http_.Get("/api/status", [this](const Request&, Response& response) {
       response.set_content(status_to_json(control_.status()), kJson);

@@ -1,7 +1,5 @@
 #include "observe/metrics.h"
 
-#include <prometheus/text_serializer.h>
-
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -130,10 +128,6 @@ Metrics collect_metrics(const PipelineStatus& status) {
   out.gauge("buffered_bytes", "Changes waiting for the destination.", {}, status.buffered_bytes);
   for (const SourceStatus& source : status.sources) collect_source(out, source);
   return std::move(out.metrics);
-}
-
-std::string prometheus_text(const Metrics& metrics) {
-  return prometheus::TextSerializer().Serialize(metrics);
 }
 
 }  // namespace walferry::observe

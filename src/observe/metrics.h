@@ -2,7 +2,6 @@
 
 #include <prometheus/metric_family.h>
 
-#include <string>
 #include <vector>
 
 #include "status/status.h"
@@ -13,6 +12,5 @@ using Metrics = std::vector<prometheus::MetricFamily>;
 
 // Every metric, for Prometheus and DogStatsD alike. What is not known has no sample.
 [[nodiscard]] Metrics collect_metrics(const PipelineStatus& status);
-[[nodiscard]] std::string prometheus_text(const Metrics& metrics);
 
 }  // namespace walferry::observe

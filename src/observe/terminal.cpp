@@ -17,6 +17,9 @@ namespace {
 
 using Row = std::vector<std::string>;
 
+// Ranges finish in bursts, so rates are taken over this long.
+constexpr std::chrono::seconds kRateWindow{15};
+
 std::size_t characters(const std::string& text) {
   return utf8::distance(text.begin(), text.end());
 }
@@ -86,9 +89,6 @@ std::string error_text(const std::string& subject, std::string_view error) {
   }
   return text;
 }
-
-// Ranges finish in bursts, so rates are taken over this long.
-constexpr std::chrono::seconds kRateWindow{15};
 
 std::string figures(const LoadProgress::Report& report) {
   std::string text = fmt::format("{}%, {} rows, {} rows/s", static_cast<int>(report.fraction * 100),

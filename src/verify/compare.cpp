@@ -87,9 +87,13 @@ void await_commits(const TableReader& table) {
   }
 }
 
-struct Round {
+struct Rechecked {
   std::vector<Suspect> differing;
+  // Keys that changed during every round, so that they could not be compared.
   std::vector<Suspect> moving;
+};
+
+struct Round : Rechecked {
   // The source was written to, so a row that looks extra may have come and gone unseen.
   bool busy = false;
 };
@@ -117,12 +121,6 @@ Round run_round(const TableReader& table, const StreamWait& stream, std::vector<
   round.busy = table.pool().use(postgres::log_end) != began_at;
   return round;
 }
-
-struct Rechecked {
-  std::vector<Suspect> differing;
-  // Keys that changed during every round, so that they could not be compared.
-  std::vector<Suspect> moving;
-};
 
 // Tells real differences from rows that were only changing while the two sides were read.
 //

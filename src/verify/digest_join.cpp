@@ -4,7 +4,6 @@
 #include <cstring>
 #include <future>
 #include <utility>
-#include <vector>
 
 namespace walferry::verify {
 namespace {
@@ -58,9 +57,6 @@ void visit_rows(std::string_view records, const Filter& passes, const Visit& vis
 }
 
 }  // namespace
-
-DigestJoin::DigestJoin(SpoolSpace& space, std::size_t part_limit, int level)
-    : space_(space), part_limit_(part_limit), level_(level) {}
 
 void DigestJoin::add(Side side, RowDigest digest, std::string_view key) {
   Stream& stream = sides_[static_cast<std::size_t>(side)];
@@ -128,11 +124,6 @@ bool DigestJoin::drain(const std::function<bool(Mismatch)>& visit) {
     if (!finer.drain(visit)) return false;
   }
   return true;
-}
-
-void DigestSieve::Stream::close_block() {
-  if (block.size() > 0) blocks.append(0, block.view());
-  block.clear();
 }
 
 void DigestSieve::add(DigestJoin::Side side, std::span<const RowDigest> digests,

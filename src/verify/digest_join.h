@@ -42,7 +42,8 @@ class DigestJoin {
   enum class Side : std::uint8_t { kSource, kDestination };
 
   // A part of more than `part_limit` bytes is split again.
-  DigestJoin(SpoolSpace& space, std::size_t part_limit, int level = 0);
+  DigestJoin(SpoolSpace& space, std::size_t part_limit, int level = 0)
+      : space_(space), part_limit_(part_limit), level_(level) {}
 
   // One thread at a time for each side.
   void add(Side side, RowDigest digest, std::string_view key);
@@ -93,7 +94,10 @@ class DigestSieve {
   // Each side's thread writes to its own cache lines.
   struct alignas(64) Stream {
     explicit Stream(SpoolSpace& space) : blocks(space) {}
-    void close_block();
+    void close_block() {
+      if (block.size() > 0) blocks.append(0, block.view());
+      block.clear();
+    }
 
     std::vector<std::uint64_t> sums = std::vector<std::uint64_t>(kBuckets);
     // The first records; the rest go to the spool, a block at a time.

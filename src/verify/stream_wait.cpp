@@ -31,7 +31,7 @@ constexpr const char* kHasChanges = R"(
 
 bool StreamWait::flushed(Lsn position, milliseconds limit, Lsn& stored) const {
   const auto began = Clock::now();
-  while (const auto answer = flush_(setup_.source.name, table_.source_table, position)) {
+  while (const auto answer = flush(setup.source.name, table.source_table, position)) {
     stored = std::max(stored, *answer);
     const auto waited = Clock::now() - began;
     if (stored >= position || waited > limit) break;
@@ -41,16 +41,15 @@ bool StreamWait::flushed(Lsn position, milliseconds limit, Lsn& stored) const {
 }
 
 void StreamWait::briefly() const {
-  if (!setup_.streams() || flush_(setup_.source.name, table_.source_table, 0).value_or(0) == 0)
-    return;
+  if (!setup.streams() || flush(setup.source.name, table.source_table, 0).value_or(0) == 0) return;
   Lsn stored = 0;
-  static_cast<void>(flushed(durable_position(pool_), kBetweenReads, stored));
+  static_cast<void>(flushed(durable_position(pool), kBetweenReads, stored));
 }
 
 void StreamWait::until_stored(Lsn position) const {
-  if (!setup_.streams()) return;
+  if (!setup.streams()) return;
   const auto patience =
-      pool_.endpoint().timeout + (2 * setup_.destination.sync_interval.value_or(milliseconds(0)));
+      pool.endpoint().timeout + (2 * setup.destination.sync_interval.value_or(milliseconds(0)));
   Lsn stored = 0;
   Clock::time_point moved_at = Clock::now();
   while (true) {
@@ -69,10 +68,10 @@ void StreamWait::until_stored(Lsn position) const {
 }
 
 bool StreamWait::nothing_to_come(Lsn position, Lsn& stored) const {
-  const std::string name = setup_.slot();
+  const std::string name = setup.slot();
   SourceRecord record;
   const auto read = [&](const char* key) {
-    for (const StateEntry& entry : destination_.read_state(name + key)) {
+    for (const StateEntry& entry : destination.read_state(name + key)) {
       decode_state(name, entry, record);
     }
   };
@@ -81,17 +80,17 @@ bool StreamWait::nothing_to_come(Lsn position, Lsn& stored) const {
   stored = std::max(stored, record.checkpoint->position.lsn);
   if (stored >= position) return true;
 
-  const auto slot = pool_.use([&](auto& source) { return postgres::read_slot(source, name); });
+  const auto slot = pool.use([&](auto& source) { return postgres::read_slot(source, name); });
   if (!slot || slot->invalidated || !slot->usable_here) return true;
   if (slot->active) return false;
 
   // The lock keeps a process that starts now off the slot, and ends with this connection.
-  postgres::Connection source(pool_.endpoint());
+  postgres::Connection source(pool.endpoint());
   read("/requests");
   if (!postgres::try_lock(source, name) && !record.requests.paused) return false;
   const postgres::Result has_changes = source.query(
-      kHasChanges, {name, postgres::quote_name(setup_.publication()), format_lsn(position),
-                    format_lsn(stored), postgres::number_array(table_.shape.streamed_tables())});
+      kHasChanges, {name, postgres::quote_name(setup.publication()), format_lsn(position),
+                    format_lsn(stored), postgres::number_array(table.shape.streamed_tables())});
   if (!has_changes.front().flag(0)) return true;
   fail(Fault::kTransient,
        "some keys differ, but the slot holds changes that are not stored yet; {}",

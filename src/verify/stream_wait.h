@@ -21,15 +21,12 @@ using Flush = std::function<std::optional<Lsn>(const std::string&, const TableNa
 }
 
 // Waits for one table's stream, in whichever process it runs.
-class StreamWait {
- public:
-  StreamWait(const SourceSetup& setup, const DesiredTable& table, postgres::Pool& pool,
-             StateStorage& destination, Flush flush)
-      : setup_(setup),
-        table_(table),
-        pool_(pool),
-        destination_(destination),
-        flush_(std::move(flush)) {}
+struct StreamWait {
+  const SourceSetup& setup;
+  const DesiredTable& table;
+  postgres::Pool& pool;
+  StateStorage& destination;
+  Flush flush;
 
   // Returns once no commit to the table below `position` is still on its way to the destination.
   // Throws kTransient if one is, and nothing brings it.
@@ -42,12 +39,6 @@ class StreamWait {
   [[nodiscard]] bool flushed(Lsn position, std::chrono::milliseconds limit, Lsn& stored) const;
   // Goes by the checkpoint and the slot. Raises `stored` to the checkpoint.
   [[nodiscard]] bool nothing_to_come(Lsn position, Lsn& stored) const;
-
-  const SourceSetup& setup_;
-  const DesiredTable& table_;
-  postgres::Pool& pool_;
-  StateStorage& destination_;
-  Flush flush_;
 };
 
 }  // namespace walferry::verify

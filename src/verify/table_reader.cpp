@@ -46,16 +46,6 @@ KeyList source_keys(const TableSpec& spec, const RowBatch& rows) {
   return keys;
 }
 
-// For one of those; as join_key gives it.
-std::string source_key_text(const TableSpec& spec, std::string key) {
-  if (spec.key.size() != 1 || !key.ends_with('\0')) return key;
-  std::int64_t number = 0;
-  std::memcpy(&number, key.data(), sizeof number);
-  std::string text;
-  values::append_number(spec.columns[spec.key.front()].type, number, text);
-  return text;
-}
-
 void add_values(std::span<const Cell> values, Version version, RowBatch& rows) {
   rows.add_row(version, false);
   for (const Cell value : values.first(rows.width())) rows.add(value);
@@ -139,9 +129,17 @@ std::uint64_t TableReader::read_all(DigestJoin& join, SpoolSpace& space,
 }
 
 std::string TableReader::key_of(Mismatch mismatch) const {
-  if (mismatch.source.rows != 0) return source_key_text(target_->spec(), std::move(mismatch.key));
-  const std::vector<std::string> values = destination_.key_values(*target_, mismatch.key);
-  return fmt::format("{}", fmt::join(values, std::string_view("\0", 1)));
+  if (mismatch.source.rows == 0) {
+    const std::vector<std::string> values = destination_.key_values(*target_, mismatch.key);
+    return fmt::format("{}", fmt::join(values, std::string_view("\0", 1)));
+  }
+  const TableSpec& spec = target_->spec();
+  if (spec.key.size() != 1 || !mismatch.key.ends_with('\0')) return std::move(mismatch.key);
+  std::int64_t number = 0;
+  std::memcpy(&number, mismatch.key.data(), sizeof number);
+  std::string text;
+  values::append_number(spec.columns[spec.key.front()].type, number, text);
+  return text;
 }
 
 void TableReader::copy_source(DigestSieve& sieve,

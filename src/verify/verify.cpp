@@ -1,6 +1,5 @@
 #include "verify/verify.h"
 
-#include <algorithm>
 #include <set>
 #include <thread>
 
@@ -172,7 +171,7 @@ class SourceVerifier {
       TargetPtr target = destination_.open_one({visible_part(state.spec), state.target_id}).target;
       if (!target) fail(Fault::kRejected, "its destination table is gone; run `walferry resync`");
       const TableReader table(config_, pool(), destination_, std::move(target), desired);
-      const StreamWait stream(setup_, desired, pool(), destination_, request_.flush);
+      const StreamWait stream{setup_, desired, pool(), destination_, request_.flush};
       compare({config_, destination_, table, stream, desired, state, request_.repair,
                request_.keys_named, require_unchanged,
                [&] { require_same_history(table.target(), state.epoch); }},

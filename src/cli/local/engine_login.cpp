@@ -142,12 +142,11 @@ fs::path require_password(const std::string& password, const fs::path& data_fold
   const fs::path users =
       amend(own_or_usual_users(config_file, folder / "usual"),
             fmt::format(fmt::runtime(kWaysIn), xml_text(password)), folder / "users");
-  LoopbackListener authenticator = listen_on_loopback();
-  std::thread(approve_one_login, authenticator.socket.release()).detach();
-  return amend(
-      fs::absolute(config_file),
-      fmt::format(fmt::runtime(kLoginSettings), xml_text(users.string()), authenticator.port),
-      folder / "config");
+  auto [authenticator, port] = listen_on_loopback();
+  std::thread(approve_one_login, authenticator.release()).detach();
+  return amend(fs::absolute(config_file),
+               fmt::format(fmt::runtime(kLoginSettings), xml_text(users.string()), port),
+               folder / "config");
 }
 
 }  // namespace walferry::cli

@@ -11,7 +11,6 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/local/engine.h"
-#include "cli/local/system.h"
 
 namespace walferry::cli {
 namespace {
@@ -65,10 +64,6 @@ LocalServer::~LocalServer() {
   if (!child_) return;
   kill(*child_, SIGTERM);
   waitpid(*child_, nullptr, 0);
-}
-
-ServerAddress LocalServer::address() const {
-  return {fmt::format("http://127.0.0.1:{}", settings_.http_port)};
 }
 
 void LocalServer::keep_alive() {

@@ -21,7 +21,9 @@ class LocalServer {
   LocalServer& operator=(const LocalServer&) = delete;
   ~LocalServer();
 
-  [[nodiscard]] ServerAddress address() const;
+  [[nodiscard]] ServerAddress address() const {
+    return {fmt::format("http://127.0.0.1:{}", settings_.http_port)};
+  }
   // Starts it again if it has died. Does not wait.
   void keep_alive();
 

@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -26,10 +25,6 @@ sockaddr loopback_address(std::uint16_t port) {
 }
 
 }  // namespace
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
 
 Signals::Signals() {
   sigemptyset(&set_);
@@ -92,7 +87,7 @@ bool loopback_port_is_free(std::uint16_t port) {
   return bind(probe.number(), &address, sizeof address) == 0;
 }
 
-LoopbackListener listen_on_loopback() {
+std::pair<Descriptor, std::uint16_t> listen_on_loopback() {
   // Linux takes back a port of its own choosing at a shutdown, so the port is chosen here.
   constexpr int kAttempts = 100;
   std::random_device random;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <chrono>
 #include <csignal>
 #include <cstdint>
@@ -22,7 +24,9 @@ class Descriptor {
     std::swap(number_, other.number_);
     return *this;
   }
-  ~Descriptor();
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
 
   [[nodiscard]] int number() const { return number_; }
   [[nodiscard]] int release() { return std::exchange(number_, -1); }
@@ -63,12 +67,7 @@ void write_private_file(const std::filesystem::path& file, std::string_view text
 
 [[nodiscard]] bool loopback_port_is_free(std::uint16_t port);
 
-struct LoopbackListener {
-  Descriptor socket;
-  std::uint16_t port = 0;
-};
-
 // On any free port, which nobody else can take until the socket is closed, even if it is shut down.
-[[nodiscard]] LoopbackListener listen_on_loopback();
+[[nodiscard]] std::pair<Descriptor, std::uint16_t> listen_on_loopback();
 
 }  // namespace walferry::cli

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <prometheus/text_serializer.h>
 
 #include "observe/dogstatsd.h"
 #include "sample.h"
@@ -16,7 +17,7 @@ using testing::Not;
 using testing::StartsWith;
 
 std::string scrape(const PipelineStatus& status) {
-  return prometheus_text(collect_metrics(status));
+  return prometheus::TextSerializer().Serialize(collect_metrics(status));
 }
 
 TEST(Metrics, HistogramBucketsAddUp) {

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "observe/api_json.h"
+#include "observe/api.h"
 #include "observe/health.h"
 #include "observe/history.h"
 #include "observe/printable.h"
