@@ -13,7 +13,7 @@
 #include "cli/destination_handle.h"
 #include "observe/dogstatsd.h"
 #include "observe/listener.h"
-#include "observe/load_progress.h"
+#include "observe/terminal.h"
 #include "pipeline/pipeline.h"
 
 namespace walferry::cli {
@@ -164,9 +164,7 @@ int run_command(Arguments& arguments) {
   tune_allocator();
   // Its thread must be the first, and lasts until the process ends.
   static SignalWatch signals;
-  std::thread(&SignalWatch::run, &signals, Signals{SIGTERM, SIGINT, SIGHUP},
-              once ? kExitFailed : kExitDone)
-      .detach();
+  std::thread(&SignalWatch::run, &signals, Signals(), once ? kExitFailed : kExitDone).detach();
   configure_logging(flags);
   // A file that appears later must not take this one's place at a SIGHUP.
   flags.file = find_config_file(flags).value_or("");
@@ -189,8 +187,9 @@ int run_command(Arguments& arguments) {
               how_to_query(local->address(), config.local.data));
   }
   if (listener) log::info("the page and the metrics are at http://{}", listener->address());
-  std::optional<observe::DogStatsd> dogstatsd;
-  if (!config.dogstatsd.url.empty()) dogstatsd.emplace(config.dogstatsd, control.status);
+  std::optional<observe::Ticker> dogstatsd;
+  if (!config.dogstatsd.url.empty())
+    dogstatsd = observe::push_to_dogstatsd(config.dogstatsd, control.status);
   if (!started) {
     await_start(pipeline, local);
     signals.working = true;

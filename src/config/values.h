@@ -3,10 +3,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -32,11 +32,8 @@ auto at_place(const Node& node, const Action& action) {
 [[nodiscard]] std::string as_text(const Node& node);
 [[nodiscard]] std::string as_url(const Node& node);
 // One for which `check` does not throw.
-[[nodiscard]] std::string as_url(const Node& node, const auto& check) {
-  std::string url = as_url(node);
-  at_place(node, [&] { static_cast<void>(check(url)); });
-  return url;
-}
+[[nodiscard]] std::string as_checked_url(const Node& node,
+                                         const std::function<void(const std::string&)>& check);
 [[nodiscard]] std::string as_template(const Node& node);
 // The path of a file or folder that exists.
 [[nodiscard]] std::string as_file(const Node& node);
@@ -61,12 +58,17 @@ auto at_place(const Node& node, const Action& action) {
 [[nodiscard]] bool is_word(const Node& node, std::string_view word);
 [[nodiscard]] std::size_t as_word(const Node& node, Words words);
 
-template <typename Value>
-[[nodiscard]] Value as_choice(const Node& node,
-                              std::initializer_list<std::pair<std::string_view, Value>> choices) {
-  std::vector<std::string_view> words;
-  for (const auto& choice : choices) words.push_back(choice.first);
-  return std::data(choices)[as_word(node, words)].second;
+// Like `as`, but gives none for "auto".
+[[nodiscard]] auto or_auto(auto as) {
+  return [as](const Node& node, const auto&... more) {
+    return is_word(node, "auto") ? std::nullopt : std::optional(as(node, more...));
+  };
+}
+
+// `words` are in the order of the enumeration.
+template <typename Enumeration>
+[[nodiscard]] Enumeration as_choice(const Node& node, Words words) {
+  return static_cast<Enumeration>(as_word(node, words));
 }
 
 // Fills in each ${NAME} from the environment; $${ is a literal ${. Throws kConfig if one is unset.

@@ -1,21 +1,24 @@
 #include "observe/listener.h"
 
 #include <httplib.h>
+#include <prometheus/text_serializer.h>
 
 #include <atomic>
 #include <cerrno>
 #include <system_error>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "config/url.h"
 #include "observe/access.h"
-#include "observe/api_json.h"
+#include "observe/api.h"
 #include "observe/health.h"
+#include "observe/history.h"
+#include "observe/json.h"
 #include "observe/metrics.h"
-#include "observe/page_files.h"
 #include "observe/printable.h"
 #include "observe/ticker.h"
 
@@ -66,6 +69,27 @@ Caller caller_of(const Request& request) {
 bool body_is_unbounded(const Request& request) {
   return !request.has_header("Content-Length") || request.has_header("Transfer-Encoding") ||
          request.has_header("Content-Encoding");
+}
+
+Json write_point(const History::Point& point) {
+  return {{"time", point.time},
+          {"lag_seconds", point.lag_seconds},
+          {"pulled_per_second", point.pulled_per_second},
+          {"pushed_per_second", point.pushed_per_second},
+          {"retained_bytes", or_null(point.retained_bytes)},
+          {"bytes_behind", or_null(point.bytes_behind)}};
+}
+
+std::tuple<std::string, TableName, Lsn> read_flush_request(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    const Lsn position = parse_lsn(json.at("position").get<std::string>()).value();
+    return {json.at("source").get<std::string>(), TableName{json.at("schema"), json.at("table")},
+            position};
+  } catch (const std::exception&) {
+    fail(Fault::kConfig,
+         R"(send {{"source": "jp", "schema": "app", "table": "orders", "position": "0/1A2B3C4"}})");
+  }
 }
 
 class HttpListener final : public Listener {
@@ -141,14 +165,15 @@ class HttpListener final : public Listener {
       reply(response, text.empty() ? 200 : 503, text.empty() ? "ready" : text);
     });
     http_.Get("/metrics", [this](const Request&, Response& response) {
-      response.set_content(prometheus_text(collect_metrics(control_.status())),
-                           "text/plain; version=0.0.4; charset=utf-8");
+      response.set_content(
+          prometheus::TextSerializer().Serialize(collect_metrics(control_.status())),
+          "text/plain; version=0.0.4; charset=utf-8");
     });
     http_.Get("/api/status", [this](const Request&, Response& response) {
       response.set_content(status_to_json(control_.status()), kJson);
     });
     http_.Get("/api/history", [this](const Request&, Response& response) {
-      response.set_content(history_to_json(history_.points()), kJson);
+      response.set_content(dump(list_of(history_.points(), write_point)), kJson);
     });
   }
 
@@ -165,8 +190,11 @@ class HttpListener final : public Listener {
       reply(response, 200, "ok");
     });
     http_.Post("/api/flush", [this](const Request& request, Response& response) {
-      const auto [source, table, position] = flush_request_from_json(request.body);
-      response.set_content(flushed_to_json(control_.flush(source, table, position)), kJson);
+      const Flushed flushed = std::apply(control_.flush, read_flush_request(request.body));
+      const Json answer = {{"name", flushed.name},
+                           {"destination", flushed.destination},
+                           {"stored", format_lsn(flushed.stored)}};
+      response.set_content(dump(answer), kJson);
     });
   }
 

@@ -1,12 +1,11 @@
 #include "verify/verify.h"
 
-#include <algorithm>
 #include <set>
 #include <thread>
 
 #include "admin/offline.h"
 #include "base/error.h"
-#include "check/known_gap.h"
+#include "check/slots.h"
 #include "config/words.h"
 #include "plan/schema_diff.h"
 #include "plan/source_endpoint.h"
@@ -172,7 +171,7 @@ class SourceVerifier {
       TargetPtr target = destination_.open_one({visible_part(state.spec), state.target_id}).target;
       if (!target) fail(Fault::kRejected, "its destination table is gone; run `walferry resync`");
       const TableReader table(config_, pool(), destination_, std::move(target), desired);
-      const StreamWait stream(setup_, desired, pool(), destination_, request_.flush);
+      const StreamWait stream{setup_, desired, pool(), destination_, request_.flush};
       compare({config_, destination_, table, stream, desired, state, request_.repair,
                request_.keys_named, require_unchanged,
                [&] { require_same_history(table.target(), state.epoch); }},
@@ -219,10 +218,6 @@ std::set<std::size_t> choose(const std::vector<TableVerdict>& tables,
 }
 
 }  // namespace
-
-bool Verdict::equal() const {
-  return errors.empty() && std::ranges::all_of(tables, &TableVerdict::equal);
-}
 
 Verdict compare_all(const Config& config, Destination& destination, const VerifyRequest& request) {
   Verdict verdict;

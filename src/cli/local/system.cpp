@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -21,22 +20,15 @@ namespace walferry::cli {
 namespace {
 
 sockaddr loopback_address(std::uint16_t port) {
-  sockaddr_in address{};
-  address.sin_family = AF_INET;
-  address.sin_port = htons(port);
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  return std::bit_cast<sockaddr>(address);
+  return std::bit_cast<sockaddr>(sockaddr_in{
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}});
 }
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
-
-Signals::Signals(std::initializer_list<int> numbers) {
+Signals::Signals() {
   sigemptyset(&set_);
-  for (const int number : numbers) sigaddset(&set_, number);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&set_, number);
   pthread_sigmask(SIG_BLOCK, &set_, nullptr);
 }
 
@@ -95,7 +87,7 @@ bool loopback_port_is_free(std::uint16_t port) {
   return bind(probe.number(), &address, sizeof address) == 0;
 }
 
-LoopbackListener listen_on_loopback() {
+std::pair<Descriptor, std::uint16_t> listen_on_loopback() {
   // Linux takes back a port of its own choosing at a shutdown, so the port is chosen here.
   constexpr int kAttempts = 100;
   std::random_device random;

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,9 +24,9 @@ class Descriptor {
     std::swap(number_, other.number_);
     return *this;
   }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
 
   [[nodiscard]] int number() const { return number_; }
   [[nodiscard]] int release() { return std::exchange(number_, -1); }
@@ -34,10 +35,11 @@ class Descriptor {
   int number_;
 };
 
-// Holds signals back until they are asked for. Make it before any thread, as they inherit this.
+// Holds SIGTERM, SIGINT and SIGHUP back until they are asked for. Make it before any thread, as
+// they inherit this.
 class Signals {
  public:
-  Signals(std::initializer_list<int> numbers);
+  Signals();
 
   [[nodiscard]] std::optional<int> wait(std::chrono::milliseconds timeout) const;
 
@@ -65,12 +67,7 @@ void write_private_file(const std::filesystem::path& file, std::string_view text
 
 [[nodiscard]] bool loopback_port_is_free(std::uint16_t port);
 
-struct LoopbackListener {
-  Descriptor socket;
-  std::uint16_t port = 0;
-};
-
 // On any free port, which nobody else can take until the socket is closed, even if it is shut down.
-[[nodiscard]] LoopbackListener listen_on_loopback();
+[[nodiscard]] std::pair<Descriptor, std::uint16_t> listen_on_loopback();
 
 }  // namespace walferry::cli
