@@ -32,8 +32,9 @@ def create_numbers(source, table="t", rows=3):
 def wait_until_received(ferry, source):
     """Waits until walferry has read, though perhaps not stored, all that is committed by now."""
     position = source.value("SELECT pg_current_wal_flush_lsn()::text")
-    wait_for(lambda: source.value(f"SELECT '{ferry.status()['received']}'::pg_lsn >= '{position}'"),
-             "walferry to receive the changes")
+    [name] = [name for name, database in ferry.sources.items() if database.name == source.name]
+    wait_for(lambda: source.value(f"SELECT '{ferry.status(name)['received']}'::pg_lsn "
+                                  f">= '{position}'"), "walferry to receive the changes")
     return position
 
 

@@ -454,6 +454,23 @@ def test_migrating_each_tenant_costs_in_proportion_to_their_number(ferry, source
     assert many <= 1.5 * 6 * few, f"{few} rows were read for 4 tenants, and {many} for 24"
 
 
+def test_a_tenant_that_follows_a_migration_reads_no_other_tenants_entry(ferry, source,
+                                                                        clickhouse_proxy):
+    def migrate(numbers):
+        source.run(*(f"ALTER TABLE t{n}.orders ADD tier int DEFAULT 4" for n in numbers))
+        wait_until_tenants_equal(ferry, source, unified, range(9))
+
+    add_tenants(source, range(9))
+    unified = unify(ferry, table="t*.orders", keep_source_tables=False)
+    ferry.follow()
+    all_entries = clickhouse_proxy.count("`_walferry_members` WHERE startsWith(key")
+    migrate([0])
+    for_the_first = all_entries.seen
+    migrate(range(1, 9))
+    # The periodic look at one table reads them too.
+    assert for_the_first > 0 and all_entries.seen - for_the_first <= 2
+
+
 @pytest.mark.parametrize("fresh", [False, True], ids=["plain", "fresh"])
 def test_a_tenants_new_default_shows_in_its_own_old_rows_only(ferry, source, fresh):
     if fresh:
