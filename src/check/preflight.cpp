@@ -6,11 +6,9 @@
 
 #include "base/log.h"
 #include "base/parallel.h"
-#include "plan/source_endpoint.h"
-#include "postgres/catalog/names.h"
+#include "plan/selection.h"
 #include "postgres/catalog/publication.h"
-#include "postgres/catalog/slot_owner.h"
-#include "postgres/catalog/write_hazards.h"
+#include "postgres/catalog/server.h"
 #include "postgres/client/sql.h"
 #include "postgres/replication/slot.h"
 #include "state/state_store.h"

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "postgres/table/copy.h"
-#include "write/escapes.h"
+#include "write/table_channel.h"
 
 namespace walferry {
 namespace {

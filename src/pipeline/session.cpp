@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "base/log.h"
-#include "plan/source_endpoint.h"
-#include "postgres/catalog/names.h"
-#include "postgres/catalog/slot_owner.h"
+#include "plan/selection.h"
+#include "postgres/catalog/server.h"
+#include "postgres/replication/slot.h"
 #include "recovery/resumption.h"
 #include "state/state_format.h"
 #include "sync/postgres_source.h"

@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "postgres/catalog/publication.h"
 #include "postgres/catalog/server.h"
-#include "postgres/catalog/write_hazards.h"
 
 namespace walferry {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <optional>
 #include <set>
 #include <utility>
@@ -20,10 +19,6 @@ using Names = std::set<std::string>;
 // Excluding this schema says that chunks are no tables of their own, not that their rows are
 // secret.
 constexpr std::string_view kChunkSchema = "_timescaledb_internal";
-
-bool lists(const std::optional<std::vector<std::string>>& list, const std::string& name) {
-  return list && std::ranges::find(*list, name) != list->end();
-}
 
 bool excludes_columns(const TableRule& rule) {
   return rule.settings.exclude_columns && !rule.settings.exclude_columns->empty();
@@ -88,8 +83,15 @@ class Decider {
   }
 
   [[nodiscard]] bool is_excluded(const TableName& name) const {
-    return std::ranges::any_of(source_.exclude_tables,
-                               [&](const TablePattern& pattern) { return pattern.matches(name); });
+    return any_matches(source_.exclude_tables, name);
+  }
+
+  // The first of the table's other names that is excluded, or null.
+  [[nodiscard]] const TableName* excluded_name(const Memory& table) const {
+    for (const TableName& name : table.other_names) {
+      if (is_excluded(name)) return &name;
+    }
+    return nullptr;
   }
 
   [[nodiscard]] bool matters(const TableName& name) const {
@@ -211,7 +213,7 @@ class Decider {
       }
       // The one column that it lacks may be the one that it has in that place.
       for (std::size_t at = 0; at < std::min(names.size(), twin.columns.size()); ++at) {
-        if (!has_column(twin, names[at]) && std::ranges::count(names, twin.columns[at].name) == 0 &&
+        if (!has_column(twin, names[at]) && !has(names, twin.columns[at].name) &&
             excludes(original, names[at])) {
           add_alias(twin.columns[at].name, names[at]);
         }
@@ -232,8 +234,7 @@ class Decider {
       if (entry == catalog_.entries.end()) return false;
       const Memory& memory = memories_.at(oid);
       return is_excluded(memory.name) || !memory.columns.empty() ||
-             std::ranges::any_of(memory.other_names,
-                                 [&](const auto& name) { return is_excluded(name); }) ||
+             excluded_name(memory) != nullptr ||
              std::ranges::any_of(entry->second.column_names,
                                  [&](const auto& name) { return excludes(entry->second, name); });
     };
@@ -285,7 +286,8 @@ class Decider {
     const TableRule* found = nullptr;
     for (const TableRule& rule : source_.table_rules) {
       const auto matches = [&](const TableName& name) { return rule.pattern.matches(name); };
-      if (lists(rule.settings.*key, column) && std::ranges::any_of(names, matches)) found = &rule;
+      const auto& list = rule.settings.*key;
+      if (list && has(*list, column) && std::ranges::any_of(names, matches)) found = &rule;
     }
     return found;
   }
@@ -354,7 +356,6 @@ class Decider {
   }
 
   void decide_whole(const Memory& memory, Exclusions::Table& decision) {
-    const auto excluded = [this](const TableName& name) { return is_excluded(name); };
     const bool named = std::ranges::any_of(source_.tables, [&](const TablePattern& pattern) {
       return pattern.exact() && pattern.matches(memory.name);
     });
@@ -363,12 +364,10 @@ class Decider {
     const auto bars = [&](const TableName& child) {
       return is_excluded(child) && (!named || child_names_.contains(child));
     };
-    if (const auto name = std::ranges::find_if(memory.other_names, excluded);
-        name != memory.other_names.end() && !named) {
+    if (const TableName* name = excluded_name(memory); name != nullptr && !named) {
       decision.reason = fmt::format(
           "it is or was {}, or a part or twin of it, which exclude_tables matches; to copy it, "
-          "name it in "
-          "`tables`, or take that out of exclude_tables",
+          "name it in `tables`, or take that out of exclude_tables",
           name->text());
     } else if (const auto child = std::ranges::find_if(children, bars); child != children.end()) {
       decision.conflict = true;
@@ -384,12 +383,10 @@ class Decider {
 
   // A table that was never selected is new when it is, so it needs no record unless it is excluded.
   void remember() {
-    const auto excluded = [this](const TableName& name) { return is_excluded(name); };
     result_.record.system = known_.system;
     std::vector<Memory>& tables = result_.record.tables.emplace();
     for (auto& [oid, memory] : memories_) {
-      if (memory.selected || excluded(memory.name) ||
-          std::ranges::any_of(memory.other_names, excluded)) {
+      if (memory.selected || is_excluded(memory.name) || excluded_name(memory) != nullptr) {
         tables.push_back(std::move(memory));
       }
     }
@@ -418,12 +415,6 @@ class Decider {
 };
 
 }  // namespace
-
-Known Known::of(const SourceRecord& record, std::string system) {
-  Known known{{}, record.exclusions, std::move(system)};
-  for (const auto& [key, replica] : record.tables) known.tables[key] = &replica;
-  return known;
-}
 
 std::string advice_to_include(const TableName& table, const std::string& column) {
   return fmt::format("set include_columns = [\"{}\"] under [table.'{}']", column,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -17,6 +18,19 @@
 //   that is excluded anywhere in the source.
 namespace walferry {
 
+[[nodiscard]] inline bool has(const std::vector<std::string>& names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
+}
+[[nodiscard]] inline bool has_all(const std::vector<std::string>& names,
+                                  const std::vector<std::string>& wanted) {
+  return std::ranges::all_of(wanted, [&](const std::string& name) { return has(names, name); });
+}
+
+[[nodiscard]] inline bool any_matches(const std::vector<TablePattern>& patterns,
+                                      const TableName& name) {
+  return std::ranges::any_of(patterns, [&](const TablePattern& p) { return p.matches(name); });
+}
+
 // What is stored of a source, which must outlive the call that it is given to.
 struct Known {
   std::map<TableKey, const TableRecord*> tables;
@@ -24,7 +38,11 @@ struct Known {
   // The identifier of the cluster that the catalog was read from; empty if it is not known.
   std::string system;
 
-  [[nodiscard]] static Known of(const SourceRecord& record, std::string system);
+  [[nodiscard]] static Known of(const SourceRecord& record, std::string system) {
+    Known known{{}, record.exclusions, std::move(system)};
+    for (const auto& [key, table] : record.tables) known.tables[key] = &table;
+    return known;
+  }
 };
 
 // For each excluded column, the name under which it is excluded.

@@ -1,10 +1,10 @@
-#include "plan/inheritance.h"
-
 #include <fmt/format.h>
 
 #include <set>
 
 #include "base/error.h"
+#include "model/column_diff.h"
+#include "plan/table_plan.h"
 #include "postgres/client/sql.h"
 #include "postgres/table/lookup.h"
 
@@ -25,10 +25,8 @@ class ChildPlanner {
       if (spec.columns[place].locates) locating_.push_back(desired.source_columns[place]);
     }
     for (const postgres::SourceColumn& column : table.columns) {
-      if (std::ranges::count(desired.shape.layout.attributes, column.id, &Layout::Attribute::id) ==
-          0) {
+      if (with_id(desired.shape.layout.attributes, column.id) == nullptr)
         unsent_.insert(column.name);
-      }
     }
   }
 

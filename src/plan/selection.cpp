@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "config/naming.h"
-#include "config/url.h"
 #include "plan/table_plan.h"
 #include "postgres/client/sql.h"
 
@@ -15,10 +13,6 @@ using postgres::Catalog;
 using postgres::Oid;
 using postgres::SourceTable;
 using postgres::TableEntry;
-
-bool any_matches(const std::vector<TablePattern>& patterns, const TableName& name) {
-  return std::ranges::any_of(patterns, [&](const TablePattern& p) { return p.matches(name); });
-}
 
 const TablePattern& member_pattern(const UnifiedConfig& unified) {
   return unified.members.begin()->second;
@@ -184,9 +178,9 @@ class Selector {
 
   // Of two tables with one destination, the one that has it already keeps it.
   void claim(const TableKey& key, DesiredTable desired) {
-    const auto holder = selection_.desired.find(key);
-    if (holder == selection_.desired.end()) {
-      selection_.desired.emplace(key, std::move(desired));
+    const auto [holder, is_free] = selection_.desired.try_emplace(key);
+    if (is_free) {
+      holder->second = std::move(desired);
       return;
     }
     const auto known = known_.find(key);
@@ -241,14 +235,6 @@ SourceSetup SourceSetup::of(const Config& config, const SourceConfig& source) {
     own.evict.clear();
   }
   return setup;
-}
-
-std::string SourceSetup::slot() const {
-  return slot_name(config_name, source.name);
-}
-
-std::string SourceSetup::publication() const {
-  return keeps_publication() ? slot() : source.publication;
 }
 
 std::string describe(const Refusal& refusal) {

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <set>
+#include <stop_token>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "config/config.h"
+#include "config/naming.h"
+#include "config/url.h"
 #include "plan/desired_table.h"
 #include "plan/exclusions.h"
 #include "plan/unmatched.h"
@@ -24,15 +29,26 @@ struct SourceSetup {
   std::vector<UnifiedConfig> unified;
 
   [[nodiscard]] static SourceSetup of(const Config& config, const SourceConfig& source);
-  [[nodiscard]] std::string slot() const;
+  [[nodiscard]] std::string slot() const { return slot_name(config_name, source.name); }
   // As in TableSpec. Unlike the slot's name, it differs for any two sources.
   [[nodiscard]] std::string owner() const { return config_name + "/" + source.name; }
-  [[nodiscard]] std::string publication() const;
+  [[nodiscard]] std::string publication() const {
+    return keeps_publication() ? slot() : source.publication;
+  }
   [[nodiscard]] bool streams() const { return source.mode != Mode::kLoadOnly; }
   [[nodiscard]] bool keeps_publication() const { return streams() && source.publication.empty(); }
 
   bool operator==(const SourceSetup&) const = default;
 };
+
+// For connections whose names or rows go to the destination. BigQuery's strings must be UTF-8,
+// while ClickHouse's hold any bytes.
+[[nodiscard]] inline postgres::Endpoint source_endpoint(const SourceSetup& setup,
+                                                        std::chrono::milliseconds timeout,
+                                                        std::stop_token abort = {}) {
+  return {setup.source.url, timeout, std::move(abort),
+          destination_kind(setup.destination.url) == DestinationKind::kBigQuery};
+}
 
 // A selected table that is not copied.
 struct Refusal {

@@ -6,7 +6,6 @@
 #include <cctype>
 
 #include "base/error.h"
-#include "plan/inheritance.h"
 #include "postgres/client/sql.h"
 #include "postgres/table/table_access.h"
 
@@ -19,21 +18,11 @@ using postgres::SourceTable;
 using postgres::UniqueIndex;
 using NameList = std::vector<std::string>;
 
-bool has(const NameList& names, const std::string& name) {
-  return std::ranges::find(names, name) != names.end();
-}
-
 class TablePlanner {
  public:
   TablePlanner(const postgres::Catalog& catalog, const SourceTable& table,
                const SourceConfig& source, const TableConfig& settings)
-      : catalog_(catalog),
-        table_(table),
-        source_(source),
-        settings_(settings),
-        streams_(source.mode != Mode::kLoadOnly),
-        sql_name_(postgres::quote_name(table.entry.name)),
-        indexes_(key_candidates(table)) {}
+      : catalog_(catalog), table_(table), source_(source), settings_(settings) {}
 
   DesiredTable plan(const ExcludedColumns& excluded, const TableSpec* copied, NameList& notices) {
     desired_.shape.excluded = excluded;
@@ -253,12 +242,10 @@ class TablePlanner {
   void choose_partitioning() {
     desired_.spec.partition_by = settings_.partition_by.value_or("");
     for (const std::string& name : names_in(desired_.spec.partition_by)) {
-      const auto column = std::ranges::find(desired_.spec.columns, name, &Column::name);
-      if (column != desired_.spec.columns.end()) {
-        locate(
-            desired_
-                .source_columns[static_cast<std::size_t>(column - desired_.spec.columns.begin())],
-            "partition_by");
+      const std::vector<Column>& columns = desired_.spec.columns;
+      const auto column = std::ranges::find(columns, name, &Column::name);
+      if (column != columns.end()) {
+        locate(desired_.source_columns[column - columns.begin()], "partition_by");
       } else if (name.starts_with('_')) {
         fail(Fault::kConfig,
              "partition_by uses {}, which would put a row's versions in different partitions, "
@@ -303,9 +290,9 @@ class TablePlanner {
   const SourceTable& table_;
   const SourceConfig& source_;
   const TableConfig& settings_;
-  const bool streams_;
-  const std::string sql_name_;
-  const std::vector<UniqueIndex> indexes_;
+  const bool streams_ = source_.mode != Mode::kLoadOnly;
+  const std::string sql_name_ = postgres::quote_name(table_.entry.name);
+  const std::vector<UniqueIndex> indexes_ = key_candidates(table_);
   DesiredTable desired_;
 };
 

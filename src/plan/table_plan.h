@@ -30,4 +30,14 @@ class Unpublishable : public std::runtime_error {
 // The names that an SQL expression uses, other than those of functions.
 [[nodiscard]] std::vector<std::string> names_in(std::string_view expression);
 
+// The indexes that may serve as the key, best first: the table's own, and then its children's.
+[[nodiscard]] std::vector<postgres::UniqueIndex> key_candidates(const postgres::SourceTable& table);
+
+// A table with inheritance children is one copy, with the rows of them all. This completes a plan
+// that has been made as for a table without children: it adds kChildColumn, and decides for each
+// leaf whether it is streamed or polled.
+void plan_children(const postgres::Catalog& catalog, const postgres::SourceTable& table,
+                   const SourceConfig& source, DesiredTable& desired,
+                   std::vector<std::string>& notices);
+
 }  // namespace walferry

@@ -30,12 +30,16 @@ std::set<std::string> columns_under(const TablePattern& pattern, const postgres:
   return names;
 }
 
+bool has_copy(const TablePattern& pattern, const Known& known) {
+  return std::ranges::any_of(
+      known.tables, [&](const auto& copy) { return pattern.matches(copy.second->source_table); });
+}
+
 bool is_new(const TablePattern& pattern, const std::string& column, const Known& known) {
   const auto& matched = known.exclusions.matched;
   if (!matched.empty()) return !matched.contains({pattern.text(), column});
   // Nothing says what the settings were. They are old if some table that they match has a copy.
-  return std::ranges::none_of(
-      known.tables, [&](const auto& copy) { return pattern.matches(copy.second->source_table); });
+  return !has_copy(pattern, known);
 }
 
 }  // namespace
@@ -49,12 +53,7 @@ std::vector<UnmatchedColumn> match_settings(const SourceConfig& source,
   };
   const auto note_pattern = [&](const TablePattern& pattern) {
     const auto matches = [&](const auto& entry) { return pattern.matches(entry.second.name); };
-    const auto had_copy = [&](const auto& copy) {
-      return pattern.matches(copy.second->source_table);
-    };
-    note(pattern, "",
-         std::ranges::any_of(catalog.entries, matches) ||
-             std::ranges::any_of(known.tables, had_copy));
+    note(pattern, "", std::ranges::any_of(catalog.entries, matches) || has_copy(pattern, known));
   };
   std::ranges::for_each(source.exclude_tables, note_pattern);
 

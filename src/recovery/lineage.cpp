@@ -1,11 +1,5 @@
 #include "recovery/lineage.h"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-
-#include "state/gap.h"
-
 namespace walferry {
 
 Lsn replicated_up_to(const Checkpoint& checkpoint) {
@@ -37,10 +31,8 @@ void check_history(const Checkpoint& checkpoint, const postgres::Identity& serve
     }
   }
   if (server.position < known) {
-    throw Gap(Gap::Kind::kForked,
-              fmt::format("the source's log ends at {}, but was replicated up to {}; it may have "
-                          "been restored from a backup or a disk snapshot",
-                          format_lsn(server.position), format_lsn(known)));
+    throw restored(fmt::format("the source's log ends at {}, but was replicated up to {}",
+                               format_lsn(server.position), format_lsn(known)));
   }
 }
 
@@ -56,10 +48,9 @@ void check_recovery(const Checkpoint& checkpoint, const postgres::Identity& serv
   constexpr Lsn kPage = 8192;
   constexpr Lsn kLongestPageHeader = 40;
   if (*end + (*end % kPage == 0 ? kLongestPageHeader : 0) >= checkpoint.read_horizon) return;
-  throw Gap(Gap::Kind::kForked,
-            fmt::format("the source recovered its log up to {}, but its tables were read at {}; it "
-                        "may have been restored from a backup or a disk snapshot",
-                        format_lsn(*end), format_lsn(checkpoint.read_horizon)));
+  throw restored(
+      fmt::format("the source recovered its log up to {}, but its tables were read at {}",
+                  format_lsn(*end), format_lsn(checkpoint.read_horizon)));
 }
 
 void check_slot(const std::optional<Checkpoint>& checkpoint, const std::string& name,

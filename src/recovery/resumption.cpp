@@ -8,7 +8,6 @@
 #include "base/parallel.h"
 #include "base/timing.h"
 #include "postgres/catalog/publication.h"
-#include "postgres/catalog/slot_owner.h"
 #include "postgres/replication/slot.h"
 #include "recovery/lineage.h"
 #include "state/state_format.h"
@@ -22,15 +21,11 @@ class Resumer {
           StateStore& store, Destination& destination,
           const std::optional<postgres::Commit>& last_seen)
       : setup_(setup),
-        name_(setup.slot()),
         source_(source),
         replication_(replication),
         store_(store),
-        record_(store.record()),
         destination_(destination),
-        last_seen_(last_seen),
-        server_(replication.with(postgres::identify)),
-        slot_(postgres::read_slot(source, name_)) {}
+        last_seen_(last_seen) {}
 
   Resumption run(const std::function<void()>& patience) {
     if (slot_ && !slot_->usable_here) {
@@ -228,15 +223,15 @@ class Resumer {
   }
 
   const SourceSetup& setup_;
-  const std::string name_;
+  const std::string name_ = setup_.slot();
   postgres::Connection& source_;
   LockHolder& replication_;
   StateStore& store_;
-  SourceRecord& record_;
+  SourceRecord& record_ = store_.record();
   Destination& destination_;
   const std::optional<postgres::Commit> last_seen_;
-  const postgres::Identity server_;
-  const std::optional<postgres::Slot> slot_;
+  const postgres::Identity server_ = replication_.with(postgres::identify);
+  const std::optional<postgres::Slot> slot_ = postgres::read_slot(source_, name_);
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <map>
@@ -28,25 +29,73 @@ using PendingAck = std::uint64_t;
 class AckTracker {
  public:
   // Starts, or starts over, at a position that is stored.
-  void reset(const Position& stored);
+  void reset(const Position& stored) {
+    const std::lock_guard lock(mutex_);
+    received_ = stored;
+    open_.reset();
+    newest_ = stored.last_commit;
+    pending_.clear();
+  }
 
-  void begin(const postgres::Commit& commit);
+  void begin(const postgres::Commit& commit) {
+    const std::lock_guard lock(mutex_);
+    open_ = commit;
+    received_.lsn = std::max(received_.lsn, commit.lsn);
+  }
   // Within a transaction. `owner` only tells pending acks apart for `stored_for`.
-  [[nodiscard]] PendingAck hold(const void* owner);
-  void commit(Lsn end, bool changed_tables);
+  [[nodiscard]] PendingAck add_pending(const void* owner) {
+    const std::lock_guard lock(mutex_);
+    pending_.emplace_hint(pending_.end(), next_, Pending{received_, open_.value(), owner});
+    newest_ = open_;
+    return next_++;
+  }
+  void commit(Lsn end, bool changed_tables) {
+    const std::lock_guard lock(mutex_);
+    if (changed_tables) received_.last_commit = newest_ = open_;
+    received_.lsn = std::max(received_.lsn, end);
+    open_.reset();
+  }
   // The server has sent every commit below `lsn`.
-  void keepalive(Lsn lsn);
-  void release(PendingAck hold);
+  void keepalive(Lsn lsn) {
+    const std::lock_guard lock(mutex_);
+    // After a crash the slot is further back, and the server reports old positions for a while.
+    if (!open_) received_.lsn = std::max(received_.lsn, lsn);
+  }
+  void release(PendingAck ack) {
+    const std::lock_guard lock(mutex_);
+    pending_.erase(ack);
+  }
 
-  [[nodiscard]] Position received() const;
+  [[nodiscard]] Position received() const {
+    const std::lock_guard lock(mutex_);
+    return received_;
+  }
   // The last commit that changed a published table, though only part of it may have come.
-  [[nodiscard]] std::optional<postgres::Commit> newest_commit() const;
-  [[nodiscard]] Position stored() const;
-  [[nodiscard]] Lsn stored_for(const void* owner) const;
-  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> oldest_unstored() const;
+  [[nodiscard]] std::optional<postgres::Commit> newest_commit() const {
+    const std::lock_guard lock(mutex_);
+    return newest_;
+  }
+  [[nodiscard]] Position stored() const {
+    const std::lock_guard lock(mutex_);
+    return pending_.empty() ? received_ : pending_.begin()->second.before;
+  }
+  [[nodiscard]] Lsn stored_for(const void* owner) const {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [ack, pending] : pending_) {
+      if (pending.owner == owner) return pending.before.lsn;
+    }
+    return received_.lsn;
+  }
+
+  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> oldest_unstored() const {
+    const std::lock_guard lock(mutex_);
+    if (!pending_.empty()) return pending_.begin()->second.commit.wall_time();
+    if (open_) return open_->wall_time();
+    return std::nullopt;
+  }
 
  private:
-  struct Held {
+  struct Pending {
     Position before;
     postgres::Commit commit;
     const void* owner = nullptr;
@@ -56,7 +105,7 @@ class AckTracker {
   Position received_;
   std::optional<postgres::Commit> open_;
   std::optional<postgres::Commit> newest_;
-  std::map<PendingAck, Held> holds_;
+  std::map<PendingAck, Pending> pending_;
   PendingAck next_ = 0;
 };
 

@@ -4,22 +4,36 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "model/schema.h"
 #include "model/version.h"
-#include "state/ack_tracker.h"
-#include "state/exclusion_record.h"
-#include "state/gap.h"
-
-#include "state/shape.h"
-
+#include "postgres/client/connection.h"
 #include "postgres/replication/slot.h"
 #include "postgres/table/copy.h"
+#include "state/ack_tracker.h"
+#include "state/shape.h"
 
 // All that walferry remembers of a source. It lives in the destination.
 namespace walferry {
+
+// The stream cannot go on from where the destination is. Only a reload of every table mends it.
+class Gap : public std::runtime_error {
+ public:
+  enum class Kind : std::uint8_t {
+    kMissed,  // Changes were skipped.
+    kForked,  // The source's log went back, so its new LSNs may be lower than stored ones.
+  };
+
+  Gap(Kind kind, const std::string& reason) : std::runtime_error(reason), kind_(kind) {}
+  [[nodiscard]] Kind kind() const { return kind_; }
+
+ private:
+  Kind kind_;
+};
 
 // The newest commit that may be in the destination, where that is past the checkpoint. A stored
 // row tells only its position, so the time guards against another commit at the same one.
@@ -160,6 +174,39 @@ struct TableRecord {
     altering_from.reset();
     altering_to.reset();
   }
+};
+
+// The configuration goes by names, and a source's names change. This is what earlier looks at its
+// catalog have shown, so that a change lets nothing out. It holds names and never a decision:
+// taking an exclusion out of the configuration ends it everywhere.
+struct ExclusionRecord {
+  struct Table {
+    postgres::Oid oid = 0;
+    // As last seen. A table that is made again, as by a restore, is known by this.
+    TableName name;
+    bool gone = false;
+    // Whether the configuration has ever selected it.
+    bool selected = false;
+    // Names that some exclusion matches: those that it had, and those of its parents.
+    std::set<TableName> other_names;
+    // For a table that appeared later, the column names that were excluded anywhere by then.
+    std::set<std::string> withheld;
+    // The names under which each column has been excluded.
+    std::map<ColumnId, std::set<std::string>> columns;
+
+    bool operator==(const Table&) const = default;
+  };
+
+  // The identifier of the cluster whose oids these are.
+  std::string system;
+  // None while the configuration excludes nothing.
+  std::optional<std::vector<Table>> tables;
+  // A name that an excluded column has taken, and the name in `exclude_columns` that it stands for.
+  std::set<std::pair<std::string, std::string>> aliases;
+  // Whether each pattern with a column's name, or with "" for itself, has ever matched anything.
+  std::map<std::pair<std::string, std::string>, bool> matched;
+
+  bool operator==(const ExclusionRecord&) const = default;
 };
 
 // What an operator has asked for.

@@ -9,7 +9,6 @@
 
 #include "model/schema.h"
 #include "postgres/catalog/catalog.h"
-#include "postgres/client/connection.h"
 
 namespace walferry {
 

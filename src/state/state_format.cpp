@@ -48,10 +48,7 @@ namespace {
 struct FieldWriter {
   json& object;
 
-  template <typename T>
-  void operator()(const char* name, const T& value) const {
-    object[name] = value;
-  }
+  void operator()(const char* name, const auto& value) const { object[name] = value; }
   template <typename T>
   void operator()(const char* name, const std::optional<T>& value) const {
     if (value) object[name] = *value;
@@ -66,16 +63,12 @@ struct FieldWriter {
 struct FieldReader {
   const json& object;
 
-  template <typename T>
-  void operator()(const char* name, T& value) const {
-    object.at(name).get_to(value);
-  }
+  void operator()(const char* name, auto& value) const { object.at(name).get_to(value); }
   template <typename T>
   void operator()(const char* name, std::optional<T>& value) const {
     if (object.contains(name)) object.at(name).get_to(value.emplace());
   }
-  template <typename T>
-  void if_set(const char* name, T& value) const {
+  void if_set(const char* name, auto& value) const {
     if (object.contains(name)) object.at(name).get_to(value);
   }
 };

@@ -6,22 +6,17 @@
 #include "postgres/catalog/server.h"
 
 namespace walferry {
-namespace {
-
-std::uint64_t distance(Lsn from, Lsn to) {
-  return from != 0 && to > from ? to - from : 0;
-}
-
-}  // namespace
 
 SlotStatus status_of(const std::optional<postgres::Slot>& slot) {
   if (!slot) return {};
+  const Lsn end = slot->server_position;
+  const auto behind = [end](Lsn from) { return from != 0 && end > from ? end - from : 0; };
   return {.exists = true,
           .active = slot->active,
-          .server_position = slot->server_position,
+          .server_position = end,
           .confirmed = slot->confirmed,
-          .bytes_behind = distance(slot->confirmed, slot->server_position),
-          .retained_bytes = distance(slot->restart, slot->server_position),
+          .bytes_behind = behind(slot->confirmed),
+          .retained_bytes = behind(slot->restart),
           .wal_status = slot->wal_status,
           .safe_wal_size = slot->safe_wal_size};
 }
@@ -43,13 +38,6 @@ std::shared_ptr<TableMonitor> SourceMonitor::table(const MonitorKey& key) {
           TableStatus{key.second, key.first.name, key.first.record_source});
     }
     return monitor;
-  });
-}
-
-void SourceMonitor::set_state(SourceState state, const std::string& error) {
-  status.with([&](SourceStatus& shown) {
-    shown.state = state;
-    shown.error = error;
   });
 }
 

@@ -3,14 +3,15 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 
 #include "base/guarded.h"
 #include "base/timing.h"
+#include "model/schema.h"
 #include "state/ack_tracker.h"
 #include "state/record.h"
-#include "status/control_request.h"
 #include "status/status.h"
 
 namespace walferry {
@@ -26,6 +27,21 @@ void show_failure(TableStatus& table, const std::string& error);
 
 // A copy's line on the monitor. Two tables that both want one destination have a line each.
 using MonitorKey = std::pair<TableKey, TableName>;
+
+// What an operator has asked of a running source; `pause` is unset where there is no news.
+struct ControlRequest {
+  std::optional<bool> pause;
+  bool resync_all = false;
+  std::set<TableName> resync_tables;
+
+  void add_earlier(const ControlRequest& earlier) {
+    if (!pause) pause = earlier.pause;
+    resync_all = resync_all || earlier.resync_all;
+    resync_tables.insert(earlier.resync_tables.begin(), earlier.resync_tables.end());
+  }
+
+  bool operator==(const ControlRequest&) const = default;
+};
 
 // What one source shows and is told. It outlives the source's sessions, and no lock on it is held
 // during I/O, so it answers however stuck they are. News goes here before it goes to the log.
@@ -46,7 +62,12 @@ struct SourceMonitor {
   std::atomic<bool> decoding_failed{false};
 
   [[nodiscard]] std::shared_ptr<TableMonitor> table(const MonitorKey& key);
-  void set_state(SourceState state, const std::string& error = "");
+  void set_state(SourceState state, const std::string& error = "") {
+    status.with([&](SourceStatus& shown) {
+      shown.state = state;
+      shown.error = error;
+    });
+  }
   [[nodiscard]] SourceStatus snapshot() const;
 };
 

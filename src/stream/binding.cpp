@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "model/column_diff.h"
+
 namespace walferry {
 namespace {
 
@@ -80,15 +82,15 @@ void Binding::bind(const Layout& layout, const Relation& relation) {
   std::vector<ColumnId> ids;
   if (!child_.empty()) ids.push_back(kChildColumn);
   for (const Column& column : route_->spec.columns) {
-    const auto listed = std::ranges::find(layout.attributes, column.id, &Layout::Attribute::id);
-    if (listed == layout.attributes.end()) continue;
+    const Layout::Attribute* listed = with_id(layout.attributes, column.id);
+    if (listed == nullptr) continue;
     const auto sent =
         std::ranges::find(relation.attributes, listed->name, &Relation::Attribute::name);
     Place place{static_cast<std::size_t>(sent - relation.attributes.begin()), &column, {}};
-    if (const auto known = route_->shape.labels.find(column.id);
-        known != route_->shape.labels.end()) {
+    if (route_->shape.labels.contains(column.id)) {
       auto& labels = place.labels.emplace();
-      for (const auto& [oid, label] : known->second) labels.emplace_back(label);
+      for (const auto& [oid, label] : route_->shape.labels.at(column.id))
+        labels.emplace_back(label);
       std::ranges::sort(labels);
     }
     if (column.locates) locating_names_.push_back(sent->name);

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
+#include "base/log.h"
+#include "config/config.h"
 #include "stream/window_policy.h"
 
 namespace walferry {
@@ -25,7 +30,59 @@ struct CatchUp {
   std::function<void()> patience;
 
   // Returns whether little is left. If not, the backlog does not suit windows, and is streamed.
-  [[nodiscard]] bool run() const;
+  [[nodiscard]] bool run() const {
+    if (!policy.far_behind(backlog_of(present_slot()))) return true;
+    postgres::Slot now = with_late_restart();
+    if (policy.pinned(now.confirmed - now.restart)) return false;
+
+    postgres::Window window{slot, publication};
+    postgres::Yield yield;
+    for (const std::uint64_t length : policy.sample_lengths()) {
+      if (yield.messages > 0 || window.end == now.server_position) break;
+      window.end = std::min(now.confirmed + length, now.server_position);
+      yield = postgres::measure_window(*window_connection(), window, patience);
+    }
+    std::uint64_t log_bytes = window.end - now.confirmed;
+    while (const std::optional<Lsn> end = policy.next_end(now, yield, log_bytes)) {
+      window.end = *end;
+      log_bytes = *end - now.confirmed;
+      log::info("{}: {} MiB of WAL behind; reading {} MiB in bulk", source, backlog_of(now) / kMiB,
+                log_bytes / kMiB);
+      yield = postgres::read_window(*window_connection(), window, patience, take_message);
+      if (!end_window(*end)) return false;
+      now = with_late_restart();
+    }
+    return !policy.far_behind(backlog_of(now));
+  }
+
+ private:
+  [[nodiscard]] postgres::Slot present_slot() const {
+    const auto found = postgres::read_slot(replication, slot);
+    if (!found) fail(Fault::kTransient, "the replication slot {} is gone", slot);
+    return *found;
+  }
+
+  static std::uint64_t backlog_of(const postgres::Slot& found) {
+    return std::max(found.server_position, found.confirmed) - found.confirmed;
+  }
+
+  // A slot's restart point moves only as the log behind its position is read again. Advancing reads
+  // it many times faster than the next window or the stream would.
+  [[nodiscard]] postgres::Slot with_late_restart() const {
+    postgres::Slot found = present_slot();
+    const std::uint64_t again = found.confirmed - found.restart;
+    if (!policy.far_behind(again) || policy.pinned_for_good(again)) return found;
+    postgres::Connection connection(replication.endpoint());
+    postgres::advance_slot(connection, slot, found.confirmed, patience);
+    return present_slot();
+  }
+
+  // Each window has a connection of its own, as pgoutput keeps caches in its server process.
+  [[nodiscard]] std::unique_ptr<postgres::Connection> window_connection() const {
+    auto connection = std::make_unique<postgres::Connection>(replication.endpoint());
+    postgres::bound_temporary_files(*connection, publication, policy.most_temporary_bytes());
+    return connection;
+  }
 };
 
 }  // namespace walferry

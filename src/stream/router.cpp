@@ -14,15 +14,6 @@ constexpr std::chrono::milliseconds kBetweenTendings{50};
 
 }  // namespace
 
-Router::Router(SourceLink& link, RouteTable& routes, Inbox& inbox, Writer& writer, Limits limits,
-               std::function<void()> patience)
-    : link_(link),
-      routes_(routes),
-      inbox_(inbox),
-      writer_(writer),
-      limits_(limits),
-      patience_(std::move(patience)) {}
-
 void Router::relation(Relation relation) {
   const postgres::Oid oid = relation.oid;
   announced_ = {announced_.second, oid};
@@ -120,7 +111,7 @@ void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres:
           route->spec.has_child_column())
         continue;
       const Truncation truncation{route->channel, Version::at(route->epoch, commit.lsn, lsn),
-                                  link_.acks->hold(route->channel.get())};
+                                  link_.acks->add_pending(route->channel.get())};
       inbox_.truncations.with([&](std::vector<Truncation>& all) { all.push_back(truncation); });
     }
   }
@@ -129,7 +120,6 @@ void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres:
 
 Chunk& Router::chunk_for(const Binding& binding, const Commit& commit) {
   const std::shared_ptr<TableChannel>& channel = binding.route().channel;
-
   const auto found = open_.find(channel.get());
   if (found != open_.end()) {
     Chunk& chunk = found->second;
@@ -140,8 +130,7 @@ Chunk& Router::chunk_for(const Binding& binding, const Commit& commit) {
     hand_over(std::move(open_.extract(found).mapped()));
   }
   Chunk chunk{channel, binding.columns(), RowBatch(binding.columns()->size()),
-              link_.acks->hold(channel.get()), commit.wall_time()};
-
+              link_.acks->add_pending(channel.get()), commit.wall_time()};
   return open_.emplace(channel.get(), std::move(chunk)).first->second;
 }
 

@@ -24,7 +24,13 @@ class Router {
 
   // `patience` is called while it waits, for room or for an answer, and may throw.
   Router(SourceLink& link, RouteTable& routes, Inbox& inbox, Writer& writer, Limits limits,
-         std::function<void()> patience);
+         std::function<void()> patience)
+      : link_(link),
+        routes_(routes),
+        inbox_(inbox),
+        writer_(writer),
+        limits_(limits),
+        patience_(std::move(patience)) {}
 
   void relation(postgres::Relation relation);
   void row(const postgres::Commit& commit, Lsn lsn, const postgres::RowChange& change);

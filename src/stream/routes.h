@@ -34,10 +34,37 @@ using RoutePtr = std::shared_ptr<const Route>;
 
 class RouteTable {
  public:
-  void set(const RoutePtr& route);
-  void remove(const TableChannel& channel);
-  [[nodiscard]] std::vector<RoutePtr> find(postgres::Oid table);
-  [[nodiscard]] std::vector<std::shared_ptr<TableChannel>> channels();
+  void set(const RoutePtr& route) {
+    const TableChannel* channel = route->channel.get();
+    routes_.with([&](Routes& routes) {
+      routes.remove(channel);
+      routes.by_channel[channel] = route;
+      for (const postgres::Oid table : route->shape.streamed_tables())
+        routes.by_table[table][channel] = route;
+    });
+    ++generation_;
+  }
+
+  void remove(const TableChannel& channel) {
+    routes_.with([&](Routes& routes) { routes.remove(&channel); });
+    ++generation_;
+  }
+  [[nodiscard]] std::vector<RoutePtr> find(postgres::Oid table) {
+    std::vector<RoutePtr> found;
+    routes_.with([&](Routes& routes) {
+      for (const auto& [channel, route] : routes.by_table[table]) found.push_back(route);
+    });
+    return found;
+  }
+
+  [[nodiscard]] std::vector<std::shared_ptr<TableChannel>> channels() {
+    std::vector<std::shared_ptr<TableChannel>> found;
+    routes_.with([&](Routes& routes) {
+      for (const auto& [channel, route] : routes.by_channel) found.push_back(route->channel);
+    });
+    return found;
+  }
+
   // Changes with the routes, and is cheap enough to ask for each row.
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
 
@@ -46,7 +73,12 @@ class RouteTable {
     std::map<const TableChannel*, RoutePtr> by_channel;
     std::map<postgres::Oid, std::map<const TableChannel*, RoutePtr>> by_table;
 
-    void remove(const TableChannel* channel);
+    void remove(const TableChannel* channel) {
+      const auto old = by_channel.extract(channel);
+      if (!old) return;
+      for (const postgres::Oid table : old.mapped()->shape.streamed_tables())
+        by_table[table].erase(channel);
+    }
   };
 
   Guarded<Routes> routes_;
@@ -68,7 +100,7 @@ struct Truncation {
   std::shared_ptr<TableChannel> channel;
   Version version;
   // Keeps the checkpoint back until the new floor is part of the state.
-  PendingAck hold = 0;
+  PendingAck ack = 0;
 };
 
 struct Inbox {

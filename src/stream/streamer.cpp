@@ -4,8 +4,6 @@
 
 #include "base/log.h"
 #include "postgres/catalog/server.h"
-#include "postgres/client/refused.h"
-#include "recovery/lineage.h"
 #include "stream/catch_up.h"
 
 namespace walferry {
@@ -66,32 +64,13 @@ Streamer::Streamer(std::unique_ptr<postgres::Connection> connection, Start start
               }),
       reader_(*this, spool_space,
               [this](std::span<const postgres::Xid> xids) {
-                std::vector<postgres::Xid> found;
-                link_.pool.use([&](postgres::Connection& source) {
-                  found = postgres::rolled_back_among(source, xids);
+                return link_.pool.use([&](postgres::Connection& source) {
+                  return postgres::rolled_back_among(source, xids);
                 });
-                return found;
               }),
       new_from_(start_.checkpoint.lsn),
       confirmed_(start_.checkpoint.lsn),
       thread_([this](const std::stop_token& close) { run(close); }) {}
-
-Streamer::~Streamer() {
-  stop_reading();
-}
-
-void Streamer::confirm(Lsn position) {
-  if (confirmed_.exchange(position) != position) wakeup_.ring();
-}
-
-void Streamer::stop_reading() {
-  stop_reading_ = true;
-  wakeup_.ring();
-}
-
-void Streamer::check() const {
-  if (const std::exception_ptr failure = failure_.get()) std::rethrow_exception(failure);
-}
 
 void Streamer::run(const std::stop_token& close) {
   try {
@@ -258,11 +237,12 @@ void Streamer::read(const std::stop_token& close) {
 }
 
 void Streamer::idle() {
-  const bool heard = connection_->wait_readable(kSlice, wakeup_.descriptor());
-  if (!heard) wakeup_.clear();
-  if (heard) {
+  if (connection_->wait_readable(kSlice, wakeup_.descriptor())) {
     last_heard_ = Clock::now();
-  } else if (Clock::now() - last_heard_ > connection_->endpoint().timeout) {
+    return;
+  }
+  wakeup_.clear();
+  if (Clock::now() - last_heard_ > connection_->endpoint().timeout) {
     fail(Fault::kTransient, "the replication connection has been silent for {} ms",
          connection_->endpoint().timeout.count());
   }

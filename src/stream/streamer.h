@@ -1,24 +1,57 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
+#include <cstddef>
 #include <exception>
 #include <memory>
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "base/spool.h"
+#include "base/timing.h"
 #include "base/wakeup.h"
 #include "postgres/replication/pgoutput.h"
-#include "postgres/replication/protocol.h"
-#include "recovery/replay_check.h"
-#include "stream/backlog_watch.h"
+#include "recovery/lineage.h"
 #include "stream/change_decoder.h"
-#include "stream/read_pause.h"
 #include "stream/router.h"
 #include "stream/window_policy.h"
 
 namespace walferry {
+
+// The server sends each message on its own, and waking a reader for each costs it more than
+// decoding does. So when many come, they are left to pile up first.
+class ReadPause {
+ public:
+  void took_message(std::size_t bytes) {
+    ++messages_;
+    bytes_in_read_ += bytes;
+  }
+
+  // After each read from the socket. `more` says whether the next has data already.
+  void pause_if_busy(bool more) {
+    if (std::exchange(bytes_in_read_, 0) >= kTrickleBytes && more) return;
+    if (messages_ >= kBusyMessages) {
+      std::this_thread::sleep_for(kPause);
+    } else if (Clock::now() - counted_since_ <= 2 * kPause) {
+      return;
+    }
+    messages_ = 0;
+    counted_since_ = Clock::now();
+  }
+
+ private:
+  static constexpr std::chrono::milliseconds kPause{20};
+  static constexpr std::size_t kBusyMessages = 200;
+  // A read that brings less has kept pace with the server, message by message.
+  static constexpr std::size_t kTrickleBytes = 2048;
+
+  std::size_t messages_ = 0;
+  std::size_t bytes_in_read_ = 0;
+  Clock::time_point counted_since_;
+};
 
 // The thread that reads a source's replication connection, and keeps it alive while the
 // destination is slow. The connection holds the lock that makes this process the active one, and
@@ -37,19 +70,26 @@ class Streamer final : private postgres::ChangeSink {
            const StreamConfig& config, Writer& writer, SpoolSpace& spool_space, SourceLink& link,
            RouteTable& routes, Inbox& inbox);
   // Tells the server the last confirmed position, unless the connection is aborted.
-  ~Streamer() override;
+  ~Streamer() override { stop_reading(); }
 
   // The slot may move here.
-  void confirm(Lsn position);
+  void confirm(Lsn position) {
+    if (confirmed_.exchange(position) != position) wakeup_.ring();
+  }
   // Takes what has arrived, hands it to the writer, and reads no more.
-  void stop_reading();
+  void stop_reading() {
+    stop_reading_ = true;
+    wakeup_.ring();
+  }
   [[nodiscard]] bool reading() const { return reading_; }
   // Whether the stream has proved to continue from the checkpoint.
   [[nodiscard]] bool continuous() const { return continuous_; }
   // Whether it has fallen so far behind that a new start, which reads in windows, is quicker.
   [[nodiscard]] bool wants_windows() const { return wants_windows_; }
   // Throws what ended the thread, if anything has.
-  void check() const;
+  void check() const {
+    if (const std::exception_ptr failure = failure_.get()) std::rethrow_exception(failure);
+  }
 
  private:
   struct Stopped {};

@@ -113,7 +113,7 @@ void Coordinator::take_inbox(Tick& tick) {
     if (TableSync* table = tables_.with_channel(*truncation.channel)) {
       table->truncate(truncation.version);
     }
-    context_.link->acks->release(truncation.hold);
+    context_.link->acks->release(truncation.ack);
   }
   for (SchemaMismatch& mismatch : ties_.inbox.mismatches.exchange({})) {
     mismatches_.emplace_back(std::move(mismatch), std::nullopt);

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "postgres/catalog/server.h"
-#include "write/escapes.h"
+#include "write/table_channel.h"
 
 namespace walferry::verify {
 namespace {

@@ -9,8 +9,8 @@
 #include "check/known_gap.h"
 #include "config/words.h"
 #include "plan/schema_diff.h"
-#include "plan/source_endpoint.h"
-#include "postgres/catalog/names.h"
+#include "plan/selection.h"
+#include "postgres/catalog/server.h"
 #include "recovery/lineage.h"
 #include "verify/compare.h"
 

@@ -1,7 +1,9 @@
-#include "write/completion.h"
 
 #include <algorithm>
 #include <chrono>
+#include <deque>
+#include <map>
+#include <optional>
 #include <set>
 #include <thread>
 #include <utility>
@@ -10,10 +12,132 @@
 #include "model/values.h"
 #include "postgres/catalog/server.h"
 #include "postgres/table/lookup.h"
-#include "write/pending_rows.h"
+#include "write/write_request.h"
 
 namespace walferry {
 namespace {
+
+// One row of a batch in the target's shape.
+struct RowRef {
+  const RowBatch* batch = nullptr;
+  std::size_t row = 0;
+
+  [[nodiscard]] Cell cell(std::size_t column) const { return batch->cell(row, column); }
+  [[nodiscard]] Version version() const { return batch->version(row); }
+  [[nodiscard]] bool deleted() const { return batch->deleted(row); }
+};
+
+// One of a row's changes, and the way back through those before it, whatever their keys.
+struct EarlierChange {
+  RowRef change;
+  const EarlierChange* before = nullptr;
+};
+
+// The last change to a key, which cannot be written as it came.
+struct PendingRow {
+  RowRef change;
+
+  // For each column that the stream left out, the earlier change that has its value, if any.
+  std::map<std::size_t, std::optional<RowRef>> left_out;
+  // The earliest of these changes to the same row, through any change of key. The copy has the
+  // row's previous version under this one's key. None for a row that is new to the copy.
+  std::optional<RowRef> first_change;
+  // An earlier try may have stored one of these, in place of that previous version.
+  const EarlierChange* earlier = nullptr;
+  // Whether the copy's previous version is deleted along with these changes.
+  bool moved = false;
+
+  [[nodiscard]] bool needs_completion() const { return !change.deleted() && !left_out.empty(); }
+  [[nodiscard]] bool lacks_values() const {
+    return std::ranges::any_of(left_out, [](const auto& column) { return !column.second; });
+  }
+};
+
+// Follows each row through a run of chunks, and divides them into the rows that can be written and
+// those that cannot yet. Of the latter only a key's last change is kept. No I/O.
+class PendingRows {
+ public:
+  // The chunks must outlive this. No value is taken from a commit below `loaded_at`: the table may
+  // have been loaded again for the very reason that its values changed unseen.
+  PendingRows(std::span<const Chunk> chunks, const TableSpec& spec, Lsn loaded_at)
+      : spec_(spec), loaded_at_(loaded_at), complete_(spec.columns.size()) {
+    for (const Chunk& chunk : chunks) add(chunk);
+    for (auto& [key, row] : latest_) {
+      if (row.needs_completion()) pending_.push_back(std::move(row));
+    }
+    latest_.clear();
+  }
+
+  [[nodiscard]] const std::vector<PendingRow>& pending() const { return pending_; }
+  // With every delete marker.
+  [[nodiscard]] RowBatch take_complete() { return std::move(complete_); }
+
+ private:
+  void add(const Chunk& chunk) {
+    const RowBatch& rows = has_columns_of(chunk, spec_)
+                               ? chunk.rows
+                               : reshaped_.emplace_back(reshape(chunk.rows, *chunk.columns, spec_));
+    auto unknown = chunk.unknown.begin();
+    for (std::size_t at = 0; at < rows.rows(); ++at) {
+      PendingRow row{{&rows, at}};
+      for (; unknown != chunk.unknown.end() && unknown->row == at; ++unknown) {
+        const auto column =
+            std::ranges::find(spec_.columns, (*chunk.columns)[unknown->column], &Column::id);
+        if (column != spec_.columns.end()) row.left_out[column - spec_.columns.begin()];
+      }
+      // A change of key is a marker for the old key, one below the row's own version.
+      const Version version = rows.version(at);
+      add(std::move(row), at > 0 && rows.deleted(at - 1) &&
+                              rows.version(at - 1) == Version{version.commit, version.change - 1});
+    }
+  }
+
+  void add(PendingRow row, bool after_own_marker) {
+    std::string scratch;
+    const auto [latest, is_new] = latest_.try_emplace(
+        std::string(join_key(spec_, *row.change.batch, row.change.row, scratch)));
+    if (row.change.deleted()) {
+      replaced_is_stored_ = is_new;
+      replaced_ = is_new ? row : latest->second;
+    } else if (!row.left_out.empty()) {
+      row.moved = after_own_marker;
+      if (after_own_marker ? replaced_is_stored_ : is_new) {
+        row.first_change = after_own_marker ? replaced_.change : row.change;
+      } else {
+        inherit(row, after_own_marker ? replaced_ : latest->second);
+      }
+    }
+
+    if (!row.needs_completion()) {
+      complete_.add_row(row.change.version(), row.change.deleted());
+      for (std::size_t at = 0; at < complete_.width(); ++at) complete_.add(row.change.cell(at));
+    }
+    latest->second = std::move(row);
+  }
+
+  void inherit(PendingRow& row, const PendingRow& previous) {
+    // After a marker, the row has come back through a row filter and may have changed outside it.
+    if (previous.change.deleted() || previous.change.version().commit_lsn() < loaded_at_) return;
+    row.first_change = previous.first_change;
+    row.earlier = &earlier_.emplace_back(EarlierChange{previous.change, previous.earlier});
+    row.moved = row.moved || previous.moved;
+    for (auto& [column, origin] : row.left_out) {
+      const auto earlier = previous.left_out.find(column);
+      origin = earlier == previous.left_out.end() ? previous.change : earlier->second;
+    }
+  }
+
+  const TableSpec& spec_;
+  const Lsn loaded_at_;
+  std::deque<RowBatch> reshaped_;
+  std::deque<EarlierChange> earlier_;
+  std::map<std::string, PendingRow, std::less<>> latest_;
+  // What the last delete marker has replaced, or the marker itself if that is in the copy.
+  PendingRow replaced_;
+  bool replaced_is_stored_ = false;
+  std::vector<PendingRow> pending_;
+  RowBatch complete_;
+};
 
 constexpr std::size_t kCompletedBytes = std::size_t{8} << 20;
 constexpr std::size_t kKeysPerCopyRead = 500;
@@ -23,12 +147,7 @@ class Completion {
  public:
   Completion(const TableChannel& channel, const Target& target, RowReader& destination,
              const std::function<void(RowBatch)>& out)
-      : channel_(channel),
-        target_(target),
-        spec_(target.spec()),
-        destination_(destination),
-        out_(out),
-        completed_(spec_.columns.size()) {}
+      : channel_(channel), target_(target), destination_(destination), out_(out) {}
 
   void run(const std::vector<PendingRow>& pending, std::span<const postgres::Xid> xids) {
     // By the table that holds them, where that is known.
@@ -193,10 +312,10 @@ class Completion {
 
   const TableChannel& channel_;
   const Target& target_;
-  const TableSpec& spec_;
+  const TableSpec& spec_ = target_.spec();
   RowReader& destination_;
   const std::function<void(RowBatch)>& out_;
-  RowBatch completed_;
+  RowBatch completed_{spec_.columns.size()};
   bool table_dropped_ = false;
 };
 

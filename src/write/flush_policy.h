@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <optional>
@@ -25,22 +26,44 @@ class FlushPolicy {
   // With many busy tables the budget gives way, rather than let lag grow with their number.
   static constexpr std::chrono::seconds kLongestWait{5};
   // How long rows wait that readers have from the overlay.
-  static constexpr std::chrono::seconds kShownWait{5};
+  static constexpr std::chrono::seconds kOverlayWait{5};
   // Past this many active parts, merges are not keeping up.
   static constexpr std::size_t kHealthyParts = 100;
 
   explicit FlushPolicy(const Settings& settings) : settings_(settings) {}
 
-  [[nodiscard]] bool full(std::size_t rows, std::size_t bytes) const;
+  [[nodiscard]] bool full(std::size_t rows, std::size_t bytes) const {
+    return rows >= settings_.batch_rows || bytes >= settings_.batch_bytes;
+  }
   // When to write rows that are not a full batch, the oldest of which came at `since`.
-  [[nodiscard]] Clock::time_point due(Clock::time_point since) const;
-  // As `due`, for rows that have been shown.
-  [[nodiscard]] Clock::time_point due_when_shown(Clock::time_point since) const;
-  void wrote(Clock::time_point now);
-  void set_active_parts(std::size_t parts);
+  [[nodiscard]] Clock::time_point due(Clock::time_point since) const {
+    if (settings_.fixed_interval) return since + *settings_.fixed_interval;
+    const Clock::duration longest =
+        std::max(from_seconds(slowdown_ * kLongestWait.count()), spacing());
+    return std::clamp(next_write_, since, since + longest);
+  }
+  // As `due`, for rows that have been written to the overlay.
+  [[nodiscard]] Clock::time_point due_in_overlay(Clock::time_point since) const {
+    return due(settings_.fixed_interval ? since : since + kOverlayWait);
+  }
+  void wrote(Clock::time_point now) {
+    // Credit is capped at a burst. A write that the budget did not allow leaves no debt.
+    next_write_ = std::clamp(next_write_, now - ((kBurst - 1) * spacing()), now) + spacing();
+  }
+  void set_active_parts(std::size_t parts) {
+    constexpr double kSlowest = 40;
+    const double excess = static_cast<double>(parts) / kHealthyParts;
+    slowdown_ = std::clamp(excess * excess, 1.0, kSlowest);
+  }
 
  private:
-  [[nodiscard]] Clock::duration spacing() const;
+  static Clock::duration from_seconds(double count) {
+    return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(count));
+  }
+
+  [[nodiscard]] Clock::duration spacing() const {
+    return from_seconds(slowdown_ / settings_.writes_per_second);
+  }
 
   Settings settings_;
   double slowdown_ = 1;

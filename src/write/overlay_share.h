@@ -28,17 +28,45 @@ struct OverlayRoom {
 class OverlayShare {
  public:
   explicit OverlayShare(std::shared_ptr<OverlayRoom> room) : room_(std::move(room)) {}
-  ~OverlayShare();
+  ~OverlayShare() {
+    const std::lock_guard lock(room_->mutex);
+    while (!entries_.empty()) give_back_oldest();
+  }
   OverlayShare(const OverlayShare&) = delete;
   OverlayShare& operator=(const OverlayShare&) = delete;
 
   // Takes room for the rows, if there is any. They come in the order of their versions.
-  [[nodiscard]] bool admit(const RowBatch& rows, Clock::time_point now);
+  [[nodiscard]] bool admit(const RowBatch& rows, Clock::time_point now) {
+    const std::lock_guard lock(room_->mutex);
+    if (rows.empty() || now < room_->closed_until) return false;
+    if (room_->rows + rows.rows() > OverlayRoom::kRows ||
+        room_->bytes + rows.bytes() > OverlayRoom::kBytes) {
+      room_->closed_until = now + OverlayRoom::kRest;
+      return false;
+    }
+    room_->rows += rows.rows();
+    room_->bytes += rows.bytes();
+    entries_.push_back({rows.version(rows.rows() - 1), rows.rows(), rows.bytes()});
+    return true;
+  }
+
   // Admits nothing for a while, from any channel.
-  void rest(Clock::time_point now) const;
-  [[nodiscard]] bool empty() const;
-  [[nodiscard]] bool has_rows_below(Version version) const;
-  void trimmed(Version below);
+  void rest(Clock::time_point now) const {
+    const std::lock_guard lock(room_->mutex);
+    room_->closed_until = now + OverlayRoom::kRest;
+  }
+  [[nodiscard]] bool empty() const {
+    const std::lock_guard lock(room_->mutex);
+    return entries_.empty();
+  }
+  [[nodiscard]] bool has_rows_below(Version version) const {
+    const std::lock_guard lock(room_->mutex);
+    return !entries_.empty() && entries_.front().last < version;
+  }
+  void trimmed(Version below) {
+    const std::lock_guard lock(room_->mutex);
+    while (!entries_.empty() && entries_.front().last < below) give_back_oldest();
+  }
 
  private:
   struct Entry {
@@ -47,7 +75,11 @@ class OverlayShare {
     std::size_t bytes = 0;
   };
 
-  void give_back_oldest();
+  void give_back_oldest() {
+    room_->rows -= entries_.front().rows;
+    room_->bytes -= entries_.front().bytes;
+    entries_.pop_front();
+  }
 
   const std::shared_ptr<OverlayRoom> room_;
   std::deque<Entry> entries_;

@@ -3,54 +3,9 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
-#include "write/escapes.h"
+#include "postgres/client/charset.h"
 
 namespace walferry {
-
-void SourceLink::has_read(Lsn position) {
-  Lsn known = read_horizon;
-  while (known < position && !read_horizon.compare_exchange_weak(known, position)) {
-  }
-}
-
-TableChannel::Pass::~Pass() {
-  const std::lock_guard lock(channel_->mutex_);
-  if (--channel_->inside_ == 0 && !channel_->target_) channel_->link->monitor->bell.ring();
-}
-
-TableChannel::TableChannel(std::shared_ptr<SourceLink> source_link,
-                           std::shared_ptr<TableMonitor> table_monitor, const TableRecord& state,
-                           std::shared_ptr<OverlayRoom> overlay_room)
-    : link(std::move(source_link)),
-      table(state.shape.oid),
-      partitioned(state.shape.partitioned),
-      target_id(state.target_id),
-      overlay(std::move(overlay_room)),
-      monitor(std::move(table_monitor)) {}
-
-std::unique_ptr<TableChannel::Pass> TableChannel::enter(
-    const std::shared_ptr<TableChannel>& channel) {
-  const std::lock_guard lock(channel->mutex_);
-  if (!channel->target_) return nullptr;
-  ++channel->inside_;
-  return std::make_unique<Pass>(channel, channel->target_);
-}
-
-bool TableChannel::close() {
-  const std::lock_guard lock(mutex_);
-  target_.reset();
-  return inside_ == 0;
-}
-
-void TableChannel::open(TargetPtr target) {
-  const std::lock_guard lock(mutex_);
-  target_ = std::move(target);
-}
-
-bool TableChannel::is_open() const {
-  const std::lock_guard lock(mutex_);
-  return target_ != nullptr;
-}
 
 void TableChannel::cancel() {
   const std::lock_guard lock(mutex_);
@@ -80,11 +35,6 @@ bool TableChannel::succeeded() {
   return std::exchange(trouble_, std::nullopt).has_value();
 }
 
-std::optional<Trouble> TableChannel::trouble() const {
-  const std::lock_guard lock(mutex_);
-  return trouble_;
-}
-
 void TableChannel::stored(std::size_t rows, Delivery& delivery) const {
   std::vector<Alteration>& alterations = delivery.alterations;
   if (link->decodes_text) count_escapes(delivery.target->spec(), *delivery.rows, alterations);
@@ -100,9 +50,17 @@ void TableChannel::stored(std::size_t rows, Delivery& delivery) const {
   }
 }
 
-std::string TableChannel::label() const {
-  return monitor.get()->with(
-      [&](const TableStatus& status) { return label_of(link->source, status); });
+void count_escapes(const TableSpec& spec, const RowBatch& rows,
+                   std::vector<Alteration>& alterations) {
+  constexpr const char* kRule =
+      "character with no UTF-8 form of its own stored as U+F0000 plus each of its bytes";
+  for (std::size_t row = 0; row < rows.rows(); ++row) {
+    for (std::size_t column = 0; column < rows.width(); ++column) {
+      if (!rows.number(row, column) && postgres::has_escapes(rows.cell(row, column).value_or(""))) {
+        count_alteration(alterations, kRule, spec, rows, row, column);
+      }
+    }
+  }
 }
 
 }  // namespace walferry

@@ -26,7 +26,11 @@ struct SourceLink {
       : source(std::move(source_name)), pool(endpoint), monitor(std::move(source_monitor)) {}
 
   // Notes that what was read from a table may reflect the log up to `position`.
-  void has_read(Lsn position);
+  void has_read(Lsn position) {
+    Lsn known = read_horizon;
+    while (known < position && !read_horizon.compare_exchange_weak(known, position)) {
+    }
+  }
 
   const std::string source;
   postgres::Pool pool;
@@ -62,7 +66,10 @@ class TableChannel {
    public:
     Pass(std::shared_ptr<TableChannel> channel, TargetPtr target)
         : channel_(std::move(channel)), target_(std::move(target)) {}
-    ~Pass();
+    ~Pass() {
+      const std::lock_guard lock(channel_->mutex_);
+      if (--channel_->inside_ == 0 && !channel_->target_) channel_->link->monitor->bell.ring();
+    }
     Pass(const Pass&) = delete;
     Pass& operator=(const Pass&) = delete;
 
@@ -76,14 +83,35 @@ class TableChannel {
 
   // It is closed until it is given a target.
   TableChannel(std::shared_ptr<SourceLink> source_link, std::shared_ptr<TableMonitor> table_monitor,
-               const TableRecord& state, std::shared_ptr<OverlayRoom> overlay_room);
+               const TableRecord& state, std::shared_ptr<OverlayRoom> overlay_room)
+      : link(std::move(source_link)),
+        table(state.shape.oid),
+        partitioned(state.shape.partitioned),
+        target_id(state.target_id),
+        overlay(std::move(overlay_room)),
+        monitor(std::move(table_monitor)) {}
 
   // Null while it is closed.
-  [[nodiscard]] static std::unique_ptr<Pass> enter(const std::shared_ptr<TableChannel>& channel);
+  [[nodiscard]] static std::unique_ptr<Pass> enter(const std::shared_ptr<TableChannel>& channel) {
+    const std::lock_guard lock(channel->mutex_);
+    if (!channel->target_) return nullptr;
+    ++channel->inside_;
+    return std::make_unique<Pass>(channel, channel->target_);
+  }
   // Lets no more writers in. Returns whether all have left; if not, the last one rings the bell.
-  bool close();
-  void open(TargetPtr target);
-  [[nodiscard]] bool is_open() const;
+  bool close() {
+    const std::lock_guard lock(mutex_);
+    target_.reset();
+    return inside_ == 0;
+  }
+  void open(TargetPtr target) {
+    const std::lock_guard lock(mutex_);
+    target_ = std::move(target);
+  }
+  [[nodiscard]] bool is_open() const {
+    const std::lock_guard lock(mutex_);
+    return target_ != nullptr;
+  }
 
   // Has the writer drop all that waits.
   void cancel();
@@ -92,17 +120,23 @@ class TableChannel {
   bool failed(const Error& error);
   // Returns whether it had been failing.
   bool succeeded();
-  [[nodiscard]] std::optional<Trouble> trouble() const;
+  [[nodiscard]] std::optional<Trouble> trouble() const {
+    const std::lock_guard lock(mutex_);
+    return trouble_;
+  }
 
   // Counts a write that succeeded, and logs the values that it altered.
   void stored(std::size_t rows, Delivery& delivery) const;
   // As in "jp: app.orders", for the log.
-  [[nodiscard]] std::string label() const;
+  [[nodiscard]] std::string label() const {
+    return monitor.get()->with(
+        [&](const TableStatus& status) { return label_of(link->source, status); });
+  }
 
   const std::shared_ptr<SourceLink> link;
   const postgres::Oid table;
   const bool partitioned;
-  // Feeds with the same one can share a write.
+  // Channels with the same one can share a write.
   const std::string target_id;
   OverlayShare overlay;
 
@@ -122,7 +156,7 @@ class TableChannel {
   // When the last write that succeeded began.
   std::atomic<Clock::time_point> last_stored{};
   // Under the writer's lock. They keep a channel's changes in order where that matters.
-  std::ptrdiff_t unshown_chunks = 0;
+  std::ptrdiff_t chunks_not_in_overlay = 0;
   int writes_to_overlay = 0;
   int writes_to_table = 0;
 
@@ -132,5 +166,10 @@ class TableChannel {
   std::size_t inside_ = 0;
   std::optional<Trouble> trouble_;
 };
+
+// Adds the values in which postgres::Charset has escaped a character. Only for rows that a Charset
+// has decoded: in a UTF8 database, the same code points are the application's own.
+void count_escapes(const TableSpec& spec, const RowBatch& rows,
+                   std::vector<Alteration>& alterations);
 
 }  // namespace walferry

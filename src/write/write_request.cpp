@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <map>
-
-#include "write/completion.h"
 
 namespace walferry {
 namespace {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "base/guarded.h"
@@ -27,8 +29,21 @@ void write_rows(Destination& destination, std::span<Delivery> deliveries,
 std::size_t ship(const std::vector<ChannelBatch>& parts, Destination& destination,
                  DestinationHealth& health);
 
-// Shows readers the chunks' rows, which must be complete.
+// The chunks' rows must be complete.
 void write_overlay(const std::vector<ChannelBatch>& parts, Destination& destination);
+
+// Gives `out` the rows of one channel's chunks, in batches of bounded size and the target's shape,
+// with what the stream did not say filled in. The chunks are in order, and all earlier ones are
+// stored.
+//
+// A large value that an update left out comes from the first of these that has it:
+//
+// 1. An earlier change to the row among these chunks.
+// 2. The source. That read can be newer than the change, but then a later change is on its way and
+//    will outrank this one, so the last change of every key is exact.
+// 3. The row's previous version in the copy, once the source no longer has the row under that key.
+void complete_rows(std::span<const Chunk> chunks, const Target& target, RowReader& destination,
+                   const std::function<void(RowBatch)>& out);
 
 [[nodiscard]] bool has_columns_of(const Chunk& chunk, const TableSpec& spec);
 // The rows under the spec's columns. One that was added since gets its backfill.

@@ -1,6 +1,5 @@
 #include "write/writer.h"
 
-#include <algorithm>
 #include <ranges>
 
 #include "base/log.h"
@@ -40,17 +39,16 @@ Writer::Writer(Destination& destination, DestinationHealth& health, const Config
 
 void Writer::submit(Chunk chunk) {
   const bool apart = !chunk.complete() || chunk.channel->trouble().has_value();
-  const bool shows = fresh_ && !apart && chunk.channel->overlay.admit(chunk.rows, Clock::now());
+  const bool to_overlay =
+      fresh_ && !apart && chunk.channel->overlay.admit(chunk.rows, Clock::now());
   const std::lock_guard lock(mutex_);
-  buffered_ += chunk.bytes();
-  chunk.channel->buffered_bytes += chunk.bytes();
-  chunk.channel->link->buffered_bytes += chunk.bytes();
+  recount(*chunk.channel, 0, chunk.bytes());
   const LaneKey overlay{chunk.channel->target_id, nullptr, true};
-  if (shows) {
+  if (to_overlay) {
     enqueue(overlay, std::move(chunk), false);
     return;
   }
-  // What has yet to be shown must not be overtaken.
+  // What has yet to be written to the overlay must not be overtaken.
   for (Chunk& earlier : take_queue(overlay, chunk.channel)) send_on(std::move(earlier), apart);
   // Nor may anything be overtaken by rows that are completed from their earlier versions.
   if (!chunk.complete()) {
@@ -70,14 +68,9 @@ std::deque<Chunk> Writer::take_queue(const LaneKey& key,
 }
 
 void Writer::send_on(Chunk chunk, bool apart) {
-  if (!chunk.shown) ++chunk.channel->unshown_chunks;
+  if (!chunk.in_overlay) ++chunk.channel->chunks_not_in_overlay;
   const LaneKey key = lane_for(*chunk.channel, apart);
   enqueue(key, std::move(chunk), false);
-}
-
-bool Writer::LaneKey::lets_go(const TableChannel& channel) const {
-  if (to_overlay) return channel.unshown_chunks == 0;
-  return channel.writes_to_overlay == 0 && (lone == nullptr || channel.writes_to_table == 0);
 }
 
 Writer::LaneKey Writer::lane_for(const TableChannel& channel, bool apart) const {
@@ -91,7 +84,7 @@ void Writer::enqueue(const LaneKey& key, Chunk chunk, bool due_now) {
   const TableChannel& channel = *chunk.channel;
   Lane& lane = lanes_[key];
   Queue& queue = lane.queues[chunk.channel];
-  Clock::time_point& since = chunk.shown ? queue.shown_since : queue.since;
+  Clock::time_point& since = chunk.in_overlay ? queue.in_overlay_since : queue.since;
   const bool first = since == Clock::time_point::max();
   if (first) since = Clock::now();
   if (due_now) queue.since = {};
@@ -102,8 +95,7 @@ void Writer::enqueue(const LaneKey& key, Chunk chunk, bool due_now) {
   const auto place = std::ranges::upper_bound(queue.chunks, chunk.ack, {}, &Chunk::ack);
   queue.chunks.insert(place, std::move(chunk));
   if (first || channel.cancelled || under_pressure() || policy_.full(queue.rows, queue.bytes)) {
-    ++news_;
-    has_work_.notify_one();
+    wake();
   }
 }
 
@@ -133,7 +125,7 @@ void Writer::overflow(TableChannel& channel, Queue& queue) {
       queue.chunks.push_back(std::move(chunk));
       continue;
     }
-    if (!chunk.shown) --channel.unshown_chunks;
+    if (!chunk.in_overlay) --channel.chunks_not_in_overlay;
     channel.link->acks->release(chunk.ack);
   }
   std::shared_ptr<OverflowFile> file = overflow_file_.lock();
@@ -148,15 +140,12 @@ void Writer::overflow(TableChannel& channel, Queue& queue) {
   }
   const std::size_t before = std::exchange(queue.bytes, 0);
   for (const Chunk& chunk : queue.chunks) queue.bytes += chunk.bytes();
-  for (auto* count : {&buffered_, &channel.buffered_bytes, &channel.link->buffered_bytes}) {
-    *count += queue.bytes - before;
-  }
+  recount(channel, before, queue.bytes);
 }
 
 void Writer::reconsider() {
   const std::lock_guard lock(mutex_);
-  ++news_;
-  has_work_.notify_one();
+  wake();
 }
 
 void Writer::flush(const std::shared_ptr<TableChannel>& channel) {
@@ -165,8 +154,7 @@ void Writer::flush(const std::shared_ptr<TableChannel>& channel) {
     const auto queue = lane.queues.find(channel);
     if (queue != lane.queues.end() && !queue->second.chunks.empty()) queue->second.flush = true;
   }
-  ++news_;
-  has_work_.notify_one();
+  wake();
 }
 
 void Writer::set_active_parts(const std::map<std::string, std::size_t>& parts) {
@@ -186,10 +174,8 @@ std::shared_ptr<OverlayRoom> Writer::overlay_room(const std::string& target_id) 
 }
 
 void Writer::release(const Chunk& chunk) {
-  if (!chunk.shown) --chunk.channel->unshown_chunks;
-  buffered_ -= chunk.bytes();
-  chunk.channel->buffered_bytes -= chunk.bytes();
-  chunk.channel->link->buffered_bytes -= chunk.bytes();
+  if (!chunk.in_overlay) --chunk.channel->chunks_not_in_overlay;
+  recount(*chunk.channel, chunk.bytes(), 0);
   chunk.channel->link->acks->release(chunk.ack);
   has_room_.notify_all();
 }
@@ -200,18 +186,13 @@ std::optional<Writer::Job> Writer::take_due_job() {
   return next_job(wake_at);
 }
 
-void Writer::run(Job& job) {
-  job.lane.to_overlay ? write_to_overlay(job) : write_to_table(job);
-}
-
 void Writer::serve(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
     auto wake_at = Clock::now() + std::chrono::hours(1);
     if (std::optional<Job> job = next_job(wake_at)) {
       // Another thread must now watch for what is due next.
-      ++news_;
-      has_work_.notify_one();
+      wake();
       lock.unlock();
       run(*job);
       job.reset();
@@ -220,13 +201,6 @@ void Writer::serve(const std::stop_token& stop) {
       has_work_.wait_until(lock, stop, wake_at, [this, seen = news_] { return news_ != seen; });
     }
   }
-}
-
-Clock::time_point Writer::Lane::oldest() const {
-  auto since = Clock::time_point::max();
-  for (const auto& [channel, queue] : queues)
-    since = std::min({since, queue.since, queue.shown_since});
-  return since;
 }
 
 Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const {
@@ -243,8 +217,8 @@ Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const 
     rows += queue.rows;
     ready.bytes += queue.bytes;
     if (queue.since != kNever) paced_due = std::min(paced_due, policy.due(queue.since));
-    if (queue.shown_since != kNever)
-      paced_due = std::min(paced_due, policy.due_when_shown(queue.shown_since));
+    if (queue.in_overlay_since != kNever)
+      paced_due = std::min(paced_due, policy.due_in_overlay(queue.in_overlay_since));
     hurry = hurry || queue.flush || channel->hurry || channel->link->hurry ||
             channel->link->awaited_checkpoint != 0;
   }
@@ -377,7 +351,7 @@ void Writer::write_to_overlay(Job& job) {
     --channel.writes_to_overlay;
     if (failure) channel.overlay.rest(Clock::now());
     for (Chunk& chunk : part.chunks) {
-      chunk.shown = !failure;
+      chunk.in_overlay = !failure;
       send_on(std::move(chunk), false);
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <condition_variable>
 #include <cstddef>
 #include <deque>
@@ -21,8 +22,8 @@ namespace walferry {
 
 // Holds the changes of all sources within one memory budget, and writes them when the flush policy
 // says so. A chunk is tried until it is stored, which releases its pending ack, or its channel is
-// cancelled. With `fresh`, a chunk for which the overlay has room is shown there first, in one try.
-// Thread-safe.
+// cancelled. With `fresh`, a chunk for which the overlay has room is written there first, in one
+// try. Thread-safe.
 class Writer {
  public:
   // What can go into one write: a target's rows, from all its channels or from one that is kept
@@ -33,7 +34,10 @@ class Writer {
     const TableChannel* lone = nullptr;
     bool to_overlay = false;
 
-    [[nodiscard]] bool lets_go(const TableChannel& channel) const;
+    [[nodiscard]] bool lets_go(const TableChannel& channel) const {
+      if (to_overlay) return channel.chunks_not_in_overlay == 0;
+      return channel.writes_to_overlay == 0 && (lone == nullptr || channel.writes_to_table == 0);
+    }
     auto operator<=>(const LaneKey&) const = default;
   };
   struct Job {
@@ -60,7 +64,7 @@ class Writer {
   void serve(const std::stop_token& stop);
   // The same in single steps. A job that is taken must be run.
   [[nodiscard]] std::optional<Job> take_due_job();
-  void run(Job& job);
+  void run(Job& job) { job.lane.to_overlay ? write_to_overlay(job) : write_to_table(job); }
 
   [[nodiscard]] std::size_t buffered_bytes() const { return buffered_; }
   [[nodiscard]] std::size_t budget() const { return budget_; }
@@ -73,7 +77,7 @@ class Writer {
     std::size_t bytes = 0;
     // When the first row came that readers do not have, and the first that they have.
     Clock::time_point since = Clock::time_point::max();
-    Clock::time_point shown_since = Clock::time_point::max();
+    Clock::time_point in_overlay_since = Clock::time_point::max();
     // It is due now, until it has been emptied.
     bool flush = false;
   };
@@ -82,7 +86,12 @@ class Writer {
     std::size_t in_flight = 0;
     Backoff backoff{std::chrono::seconds(2)};
 
-    [[nodiscard]] Clock::time_point oldest() const;
+    [[nodiscard]] Clock::time_point oldest() const {
+      auto since = Clock::time_point::max();
+      for (const auto& [channel, queue] : queues)
+        since = std::min({since, queue.since, queue.in_overlay_since});
+      return since;
+    }
   };
   struct Readiness {
     Clock::time_point due = Clock::time_point::max();
@@ -106,6 +115,14 @@ class Writer {
   [[nodiscard]] std::deque<Chunk> take_queue(const LaneKey& key,
                                              const std::shared_ptr<TableChannel>& channel);
   void release(const Chunk& chunk);
+  void recount(TableChannel& channel, std::size_t bytes_before, std::size_t bytes_now) {
+    for (auto* count : {&buffered_, &channel.buffered_bytes, &channel.link->buffered_bytes})
+      *count += bytes_now - bytes_before;
+  }
+  void wake() {
+    ++news_;
+    has_work_.notify_one();
+  }
   [[nodiscard]] bool under_pressure() const {
     return writable_bytes_ >= budget_ / 2 ||
            (buffered_ >= budget_ && writable_bytes_ >= budget_ / 16);

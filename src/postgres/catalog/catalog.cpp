@@ -131,16 +131,6 @@ Publication publication_in(const Row& row) {
   return {row.oid(0), row.flag(1), row.flag(2), row.flag(3), row.flag(4), row.flag(5)};
 }
 
-// A label can be decoded in one way as a value and in another as a key, and the stream may bring
-// either. The key's spelling then goes beside the value's, under the complement of its oid.
-void respell_labels(const Charset& charset, SourceColumn& column) {
-  column.inner_types = charset.as_value(column.inner_types);
-  for (const auto& [oid, as_key] : std::exchange(column.labels, {})) {
-    column.labels[oid] = charset.as_value(as_key);
-    if (column.labels[oid] != as_key) column.labels[~oid] = as_key;
-  }
-}
-
 class CatalogReader {
  public:
   explicit CatalogReader(Connection& connection) : connection_(connection) {
@@ -151,7 +141,10 @@ class CatalogReader {
   Catalog read(const std::string& publication, const std::optional<PublicationVersion>& known,
                const std::function<std::set<Oid>(const Catalog&)>& choose) {
     Transaction transaction(connection_, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-    require_same_money_format(connection_);
+    if (connection_.query(kMoneyLocale).front().text(0) != connection_.money().locale) {
+      // This has all connections made anew.
+      fail(Fault::kTransient, "its lc_monetary has changed");
+    }
     read_publication(publication, known);
     read_entries();
     read_children();
@@ -200,11 +193,9 @@ class CatalogReader {
     for (const Row& row : connection_.query(sql, {std::to_string(catalog_.publication.oid)})) {
       const bool listed = row.cell(8).has_value();
       const bool wholesale = all_tables_ || row.cell(9).has_value();
-      const TableEntry entry{row.oid(0),         {row.text(1), row.text(2)},
-                             row.oid(3),         row.flag(4),
-                             row.flag(5),        row.flag(6),
-                             row.flag(7),        listed,
-                             listed || wholesale};
+      const TableName name{row.text(1), row.text(2)};
+      const TableEntry entry{row.oid(0),  name,        row.oid(3), row.flag(4),        row.flag(5),
+                             row.flag(6), row.flag(7), listed,     listed || wholesale};
       catalog_.entries[entry.oid] = entry;
       if (entry.parent != 0) partitions_[entry.parent].push_back(entry.oid);
       // A schema that is published as a whole overrides its tables' row filters.
@@ -360,7 +351,6 @@ class CatalogReader {
   }
 
   void read_columns(const std::set<Oid>& chosen) {
-    std::set<Oid> used_types;
     for (const Row& row : connection_.query(kColumns, {number_array(chosen)})) {
       SourceColumn& column = catalog_.tables.at(row.oid(0)).columns.emplace_back();
       column.id = static_cast<ColumnId>(row.integer(1));
@@ -372,16 +362,8 @@ class CatalogReader {
       column.generated = row.letter(7) != '\0';
       column.virtual_generated = row.letter(7) == 'v';
       column.readable = row.flag(8);
-      used_types.insert(column.type_oid);
     }
-    const TypeCatalog types(connection_, used_types);
-    for (auto& [oid, table] : catalog_.tables) {
-      for (SourceColumn& column : table.columns) {
-        types.describe(column);
-        if (const Charset* charset = connection_.charset()) respell_labels(*charset, column);
-      }
-    }
-    catalog_.watched.merge(types.composites());
+    catalog_.watched.merge(describe_types(connection_, catalog_.tables));
   }
 
   void add_leaves(SourceTable& table, Oid oid, const std::string& link) {
@@ -391,9 +373,8 @@ class CatalogReader {
     }
     if (entry.partitioned) return;
     const RelationFacts& facts = facts_[oid];
-    Leaf leaf{
-        oid, entry.name, facts.file, link, facts.attached_by, entry.unlogged, facts.identity == 'f',
-        {}};
+    Leaf leaf{oid, entry.name, facts.file, link, facts.attached_by, entry.unlogged};
+    leaf.full_identity = facts.identity == 'f';
     for (const UniqueIndex& index : facts.indexes) {
       if (index.identity) leaf.identity = index.columns;
     }

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "base/timing.h"
-#include "postgres/catalog/write_hazards.h"
 #include "postgres/client/sql.h"
 
 namespace walferry::postgres {
@@ -74,6 +73,97 @@ void alter(Connection& connection, std::vector<TableName> tables, const std::str
   }
 }
 
+// Whether an index is the replica identity of the table `c`.
+constexpr const char* kIsIdentity = R"(
+  indrelid = c.oid AND indisvalid AND indimmediate
+  AND CASE c.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)";
+
+constexpr const char* kWithoutIdentity = R"(
+  WITH RECURSIVE tree(root, member) AS (
+    SELECT prrelid, prrelid FROM pg_publication_rel WHERE prpubid = (
+      SELECT oid FROM pg_publication WHERE pubname = $1 AND (pubupdate OR pubdelete))
+    UNION ALL
+    SELECT root, c.oid FROM tree JOIN pg_inherits ON inhparent = member
+    JOIN pg_class c ON c.oid = inhrelid AND c.relispartition)
+  SELECT DISTINCT n.nspname, r.relname
+  FROM tree JOIN pg_class r ON r.oid = root JOIN pg_namespace n ON n.oid = r.relnamespace
+  JOIN pg_class c ON c.oid = member
+  WHERE c.relkind = 'r' AND c.relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index WHERE {}))";
+
+// A partition goes by the filter and the column list of its topmost published ancestor if it is
+// published under that one's name. A filter's columns are read from its tree, since printing it
+// would lock the table. The gaps are for what PostgreSQL 15 added.
+constexpr const char* kHazards = R"(
+  WITH RECURSIVE p AS (
+    SELECT oid, puballtables, pubviaroot, to_jsonb(p)->>'pubgencols' AS generated
+    FROM pg_publication p WHERE pubname = $1 AND (pubupdate OR pubdelete)),
+  listed AS (SELECT prrelid, {entry} FROM pg_publication_rel JOIN p ON p.oid = prpubid),
+  tree(root, member, depth) AS (
+    SELECT c.oid, c.oid, 0 FROM p, pg_class c
+    WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND c.oid >= 16384
+      AND (puballtables OR c.oid IN (SELECT prrelid FROM listed) OR {by_schema})
+    UNION ALL
+    SELECT root, c.oid, depth + 1 FROM tree JOIN pg_inherits ON inhparent = member
+    JOIN pg_class c ON c.oid = inhrelid AND c.relispartition),
+  leaves AS (
+    SELECT DISTINCT ON (member) root, member, generated FROM tree, p
+    ORDER BY member, CASE WHEN pubviaroot THEN -depth ELSE depth END)
+  SELECT n.nspname, c.relname, c.relreplident = 'f', root <> member,
+    bool_or(in_identity), bool_or(columns IS NOT NULL),
+    string_agg(a.attname, ', ' ORDER BY a.attnum) FILTER (
+      WHERE NOT in_identity AND strpos(filter, ':varattno ' || a.attnum || ' ') > 0),
+    string_agg(a.attname, ', ' ORDER BY a.attnum) FILTER (
+      WHERE in_identity AND a.attnum <> ALL (columns)),
+    string_agg(a.attname, ', ' ORDER BY a.attnum) FILTER (
+      WHERE in_identity AND columns IS NULL AND a.attgenerated <> ''
+        AND a.attgenerated::text <> generated)
+  FROM leaves JOIN pg_class c ON c.oid = member AND c.relkind = 'r'
+  JOIN pg_namespace n ON n.oid = c.relnamespace
+  LEFT JOIN listed ON prrelid = root
+  JOIN pg_attribute a ON a.attrelid = root AND a.attnum > 0 AND NOT a.attisdropped,
+  LATERAL (SELECT c.relreplident = 'f' OR EXISTS (
+    SELECT FROM pg_index JOIN pg_attribute own ON own.attrelid = indrelid AND own.attname = a.attname
+    WHERE own.attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]) AND {is_identity})) i(in_identity)
+  GROUP BY 1, 2, 3, 4 ORDER BY 1, 2)";
+
+// The cause and the fix for a row of kHazards, or nothing.
+std::string hazard_in(const Row& row, const std::string& publication) {
+  const std::string table = quote_name(TableName{row.text(0), row.text(1)});
+  const bool full = row.flag(2);
+  const std::string its = row.flag(3) ? "its parent's" : "its";
+  if (!row.flag(4)) {
+    return fmt::format(
+        "it has no replica identity; give it a primary key, run ALTER TABLE {} REPLICA IDENTITY "
+        "FULL, or take it out of the publication",
+        table);
+  }
+  if (row.cell(6)) {
+    return fmt::format(
+        "{} row filter uses {}, outside the replica identity; remove the filter, add that to a "
+        "unique index for REPLICA IDENTITY USING INDEX{}",
+        its, row.text(6),
+        row.flag(5) ? "" : fmt::format(", or run ALTER TABLE {} REPLICA IDENTITY FULL", table));
+  }
+  if (full && row.flag(5)) {
+    return fmt::format(
+        "{} column list cannot go with REPLICA IDENTITY FULL; publish it with no list and use "
+        "exclude_columns, or run ALTER TABLE {} REPLICA IDENTITY DEFAULT if it has a primary key",
+        its, table);
+  }
+  if (row.cell(7)) {
+    return fmt::format("{} column list lacks {}, of the replica identity; add that to the list",
+                       its, row.text(7));
+  }
+  if (row.cell(8)) {
+    return fmt::format(
+        "its replica identity has the generated column {}, which is not published; choose another "
+        "identity, or for a stored column run ALTER PUBLICATION {} SET "
+        "(publish_generated_columns = stored)",
+        row.text(8), quote_name(publication));
+  }
+  return "";
+}
+
 }  // namespace
 
 std::string create_publication_sql(const std::string& name, int server_version,
@@ -127,6 +217,37 @@ bool unpublish(Connection& connection, const std::string& name, const TableName&
 void drop_publication(Connection& connection, const std::string& name) {
   // It locks no table, but each table's entry, as DROP TABLE does too.
   alter(connection, {}, drop_publication_sql(name), std::chrono::seconds(5), {});
+}
+
+std::vector<TableName> published_without_identity(Connection& connection,
+                                                  const std::string& publication) {
+  std::vector<TableName> tables;
+  for (const Row& row :
+       connection.query(fmt::format(kWithoutIdentity, kIsIdentity), {publication})) {
+    tables.push_back({row.text(0), row.text(1)});
+  }
+  return tables;
+}
+
+std::vector<std::string> write_hazards(Connection& connection, const std::string& publication) {
+  const bool since_15 = connection.server_version() >= 150000;
+  const std::string sql = fmt::format(
+      kHazards,
+      fmt::arg("entry", since_15 ? "prqual::text AS filter, prattrs::int2[] AS columns"
+                                 : "NULL::text AS filter, NULL::int2[] AS columns"),
+      fmt::arg("by_schema", since_15 ? "relnamespace IN (SELECT pnnspid FROM "
+                                       "pg_publication_namespace JOIN p ON p.oid = pnpubid)"
+                                     : "false"),
+      fmt::arg("is_identity", kIsIdentity));
+  std::vector<std::string> hazards;
+  for (const Row& row : connection.query(sql, {publication})) {
+    const std::string hazard = hazard_in(row, publication);
+    if (hazard.empty()) continue;
+    hazards.push_back(fmt::format(
+        "the publication {} makes the application's updates and deletes fail in {}.{}: {}",
+        publication, row.text(0), row.text(1), hazard));
+  }
+  return hazards;
 }
 
 }  // namespace walferry::postgres

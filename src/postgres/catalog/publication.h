@@ -30,4 +30,16 @@ bool unpublish(Connection& connection, const std::string& name, const TableName&
                std::chrono::milliseconds patience);
 void drop_publication(Connection& connection, const std::string& name);
 
+// PostgreSQL refuses the application's updates and deletes in a published table unless it can
+// describe them by the replica identity. This finds the tables that the publication lists by name
+// and that have no identity, or a partition with none. It locks none, and is cheap enough to ask
+// often.
+[[nodiscard]] std::vector<TableName> published_without_identity(Connection& connection,
+                                                                const std::string& publication);
+
+// For every way in which the publication makes writes fail: the table, the cause and the fix. Locks
+// none.
+[[nodiscard]] std::vector<std::string> write_hazards(Connection& connection,
+                                                     const std::string& publication);
+
 }  // namespace walferry::postgres

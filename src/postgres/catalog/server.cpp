@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/error.h"
 #include "base/timing.h"
 #include "postgres/client/sql.h"
 
@@ -62,6 +63,29 @@ ServerInfo read_server_info(Connection& connection) {
     if (slot.cell(6)) info.slots.emplace(slot.text(6), slot.flag(7));
   }
   return info;
+}
+
+std::string system_identifier(Connection& connection) {
+  try {
+    return connection.query("SELECT system_identifier FROM pg_control_system()").front().text(0);
+  } catch (const Error&) {
+    if (connection.broken()) throw;
+    return "";
+  }
+}
+
+std::vector<Oid> relations_with_column(Connection& connection, const std::string& name) {
+  std::vector<Oid> relations;
+  try {
+    for (const Row& row : connection.query(
+             "SELECT attrelid FROM pg_attribute WHERE attname::text = $1 AND attnum > 0", {name})) {
+      relations.push_back(row.oid(0));
+    }
+  } catch (const Error&) {
+    // The database's encoding cannot hold the name, so no column has it.
+    if (connection.broken()) throw;
+  }
+  return relations;
 }
 
 Lsn log_end(Connection& connection) {
@@ -144,19 +168,17 @@ bool would_be_synchronous(Connection& connection) {
 }
 
 bool try_lock(Connection& connection, const std::string& name) {
-  return connection
-      .query(fmt::format("SELECT pg_try_advisory_lock({}, {})", kLockClass,
-                         lock_key_sql(name, kLockBits)))
-      .front()
-      .flag(0);
+  const std::string key = lock_key_sql(name, kLockBits);
+  const std::string sql = fmt::format("SELECT pg_try_advisory_lock({}, {})", kLockClass, key);
+  return connection.query(sql).front().flag(0);
 }
 
 bool holds_lock(Connection& connection, int pid, const std::string& name) {
-  return !connection
-              .query(fmt::format("SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted"
-                                 " AND pid = {} AND classid = {} AND objid::int8 = {}",
-                                 pid, kLockClass, lock_key_sql(name, kLockBits)))
-              .empty();
+  const std::string sql = fmt::format(
+      "SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted"
+      " AND pid = {} AND classid = {} AND objid::int8 = {}",
+      pid, kLockClass, lock_key_sql(name, kLockBits));
+  return !connection.query(sql).empty();
 }
 
 }  // namespace walferry::postgres

@@ -24,6 +24,12 @@ struct ServerInfo {
 
 [[nodiscard]] ServerInfo read_server_info(Connection& connection);
 
+// An oid means one table only within the cluster of this identifier. Empty if the role may not ask.
+[[nodiscard]] std::string system_identifier(Connection& connection);
+
+[[nodiscard]] std::vector<Oid> relations_with_column(Connection& connection,
+                                                     const std::string& name);
+
 // SQL for the end of the log, flushed or not; on a standby, for what it has replayed.
 constexpr const char* kLogEnd =
     "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "postgres/client/sql.h"
 
 namespace walferry::postgres {
@@ -48,86 +50,121 @@ void read_numeric_modifier(std::int32_t modifier, Type& type) {
   type.scale = ((packed & 0x7FF) ^ 0x400) - 0x400;
 }
 
+// A label can be decoded in one way as a value and in another as a key, and the stream may bring
+// either. The key's spelling then goes beside the value's, under the complement of its oid.
+void respell_labels(const Charset& charset, SourceColumn& column) {
+  column.inner_types = charset.as_value(column.inner_types);
+  for (const auto& [oid, as_key] : std::exchange(column.labels, {})) {
+    column.labels[oid] = charset.as_value(as_key);
+    if (column.labels[oid] != as_key) column.labels[~oid] = as_key;
+  }
+}
+
+// Some types and all that they are made of.
+class TypeCatalog {
+ public:
+  TypeCatalog(Connection& connection, const std::set<Oid>& types) : money_(connection.money()) {
+    std::set<Oid> enums;
+    for (const Row& row : connection.query(kTypes, {number_array(types)})) {
+      if (row.oid(0) != 0) entries_[row.oid(0)].parts.push_back(row.oid(1));
+      Entry& found = entries_[row.oid(1)];
+      found.base = row.oid(2);
+      found.base_modifier = static_cast<std::int32_t>(row.integer(3));
+      found.element = row.oid(4);
+      found.relation = row.oid(5);
+      found.is_enum = row.flag(6);
+      found.attributes = row.text(7);
+      if (found.relation != 0) composites_.insert(found.relation);
+      if (found.is_enum) enums.insert(row.oid(1));
+    }
+    if (enums.empty()) return;
+    for (const Row& row : connection.query(
+             "SELECT enumtypid, oid, enumlabel FROM pg_enum WHERE enumtypid = ANY($1::oid[])",
+             {number_array(enums)})) {
+      entries_[row.oid(0)].labels[row.oid(1)] = row.text(2);
+    }
+  }
+
+  // From the column's type_oid and type_modifier, fills in what its values mean.
+  void describe(SourceColumn& column) const {
+    add_row_types(column.type_oid, column.row_types);
+    Oid type = column.type_oid;
+    std::int32_t modifier = column.type_modifier;
+    strip_domains(type, modifier);
+    if (entry(type).is_enum) {
+      column.labels = entry(type).labels;
+    } else {
+      column.inner_types = definition(type);
+    }
+    if (entry(type).element != 0) {
+      column.type.array = true;
+      type = entry(type).element;
+      strip_domains(type, modifier);
+    }
+    column.type.kind = entry(type).is_enum ? Kind::kEnum : builtin_kind(type);
+    if (column.type.kind == Kind::kNumeric) read_numeric_modifier(modifier, column.type);
+    if (column.type.kind == Kind::kMoney && money_.scale != values::kUsualMoneyScale) {
+      column.type.precision = values::kMoneyPrecision;
+      column.type.scale = money_.scale;
+    }
+  }
+
+  [[nodiscard]] const std::set<Oid>& composites() const { return composites_; }
+
+ private:
+  struct Entry {
+    Oid base = 0;  // Of a domain.
+    std::int32_t base_modifier = -1;
+    Oid element = 0;  // Of an array that is printed with braces and commas.
+    Oid relation = 0;
+    bool is_enum = false;
+    std::string attributes;
+    std::vector<Oid> parts;
+    std::map<Oid, std::string> labels;
+  };
+
+  [[nodiscard]] const Entry& entry(Oid type) const { return entries_.at(type); }
+  void strip_domains(Oid& type, std::int32_t& modifier) const {
+    while (entry(type).base != 0) {
+      if (modifier < 0) modifier = entry(type).base_modifier;
+      type = entry(type).base;
+    }
+  }
+  void add_row_types(Oid type, std::set<Oid>& relations) const {
+    if (entry(type).relation != 0) relations.insert(entry(type).relation);
+    for (const Oid part : entry(type).parts) add_row_types(part, relations);
+  }
+  [[nodiscard]] std::string definition(Oid type) const {
+    std::string text = entry(type).attributes;
+    if (builtin_kind(type) == Kind::kMoney && money_.scale != values::kUsualMoneyScale)
+      text += money_.locale;
+    for (const auto& [oid, label] : entry(type).labels) {
+      text += fmt::format("{}={};", oid, quote_literal(label));
+    }
+    for (const Oid part : entry(type).parts) text += definition(part);
+    return text;
+  }
+
+  MoneyFormat money_;
+  std::map<Oid, Entry> entries_;
+  std::set<Oid> composites_;
+};
+
 }  // namespace
 
-TypeCatalog::TypeCatalog(Connection& connection, const std::set<Oid>& types)
-    : money_(connection.money()) {
-  std::set<Oid> enums;
-  for (const Row& row : connection.query(kTypes, {number_array(types)})) {
-    if (row.oid(0) != 0) entries_[row.oid(0)].parts.push_back(row.oid(1));
-    Entry& found = entries_[row.oid(1)];
-    found.base = row.oid(2);
-    found.base_modifier = static_cast<std::int32_t>(row.integer(3));
-    found.element = row.oid(4);
-    found.relation = row.oid(5);
-    found.is_enum = row.flag(6);
-    found.attributes = row.text(7);
-    if (found.is_enum) enums.insert(row.oid(1));
+std::set<Oid> describe_types(Connection& connection, std::map<Oid, SourceTable>& tables) {
+  std::set<Oid> used;
+  for (const auto& [oid, table] : tables) {
+    for (const SourceColumn& column : table.columns) used.insert(column.type_oid);
   }
-  if (enums.empty()) return;
-  for (const Row& row : connection.query(
-           "SELECT enumtypid, oid, enumlabel FROM pg_enum WHERE enumtypid = ANY($1::oid[])",
-           {number_array(enums)})) {
-    entries_[row.oid(0)].labels[row.oid(1)] = row.text(2);
+  const TypeCatalog types(connection, used);
+  for (auto& [oid, table] : tables) {
+    for (SourceColumn& column : table.columns) {
+      types.describe(column);
+      if (const Charset* charset = connection.charset()) respell_labels(*charset, column);
+    }
   }
-}
-
-const TypeCatalog::Entry& TypeCatalog::entry(Oid type) const {
-  return entries_.at(type);
-}
-
-void TypeCatalog::strip_domains(Oid& type, std::int32_t& modifier) const {
-  while (entry(type).base != 0) {
-    if (modifier < 0) modifier = entry(type).base_modifier;
-    type = entry(type).base;
-  }
-}
-
-std::string TypeCatalog::definition(Oid type) const {
-  std::string text = entry(type).attributes;
-  if (builtin_kind(type) == Kind::kMoney && money_.scale != values::kUsualMoneyScale)
-    text += money_.locale;
-  for (const auto& [oid, label] : entry(type).labels) {
-    text += fmt::format("{}={};", oid, quote_literal(label));
-  }
-  for (const Oid part : entry(type).parts) text += definition(part);
-  return text;
-}
-
-void TypeCatalog::add_row_types(Oid type, std::set<Oid>& relations) const {
-  if (entry(type).relation != 0) relations.insert(entry(type).relation);
-  for (const Oid part : entry(type).parts) add_row_types(part, relations);
-}
-
-void TypeCatalog::describe(SourceColumn& column) const {
-  add_row_types(column.type_oid, column.row_types);
-  Oid type = column.type_oid;
-  std::int32_t modifier = column.type_modifier;
-  strip_domains(type, modifier);
-  if (entry(type).is_enum) {
-    column.labels = entry(type).labels;
-  } else {
-    column.inner_types = definition(type);
-  }
-  if (entry(type).element != 0) {
-    column.type.array = true;
-    type = entry(type).element;
-    strip_domains(type, modifier);
-  }
-  column.type.kind = entry(type).is_enum ? Kind::kEnum : builtin_kind(type);
-  if (column.type.kind == Kind::kNumeric) read_numeric_modifier(modifier, column.type);
-  if (column.type.kind == Kind::kMoney && money_.scale != values::kUsualMoneyScale) {
-    column.type.precision = values::kMoneyPrecision;
-    column.type.scale = money_.scale;
-  }
-}
-
-std::set<Oid> TypeCatalog::composites() const {
-  std::set<Oid> relations;
-  for (const auto& [oid, found] : entries_) {
-    if (found.relation != 0) relations.insert(found.relation);
-  }
-  return relations;
+  return types.composites();
 }
 
 }  // namespace walferry::postgres

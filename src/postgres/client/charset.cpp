@@ -102,11 +102,8 @@ void Charset::decode_one(std::string_view& text, Use use, std::string& out) cons
 std::string Charset::encode(std::string_view text) const {
   std::string out;
   while (!text.empty()) {
-    if (is_high(text.front())) {
-      encode_one(text, out);
-    } else {
-      out += take_ascii(text);
-    }
+    out += take_ascii(text);
+    if (!text.empty()) encode_one(text, out);
   }
   return out;
 }

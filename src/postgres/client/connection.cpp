@@ -10,13 +10,13 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/timing.h"
 #include "model/utf8.h"
 #include "postgres/client/sql.h"
 
 namespace walferry::postgres {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kSlice{100};
 
 // A role, a database, the server or PGOPTIONS may have set any of these otherwise.
@@ -46,6 +46,24 @@ bool failed(const PGresult* result) {
   return status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE;
 }
 
+// Gives the connection, which has the locale C, that of the application if it has another scale.
+// Otherwise C stays, so that the text is the same on every server.
+MoneyFormat choose_money_format(Connection& connection, const std::string& locale) {
+  MoneyFormat format{locale};
+  if (locale == "C") return format;
+  try {
+    const Result result = connection.query(fmt::format(
+        "SET lc_monetary = {0}; SELECT digits, set_config('lc_monetary', CASE digits WHEN {1} THEN "
+        "'C' ELSE {0} END, false) FROM scale(0::money::numeric) digits",
+        quote_literal(locale), values::kUsualMoneyScale));
+    format.scale = static_cast<int>(result.front().integer(0));
+  } catch (const Error&) {
+    // The server cannot write money in that locale, for the application either.
+    if (connection.broken()) throw;
+  }
+  return format;
+}
+
 }  // namespace
 
 Cell Row::cell(int column, Charset::Use use) const {
@@ -54,10 +72,6 @@ Cell Row::cell(int column, Charset::Use use) const {
                               static_cast<std::size_t>(PQgetlength(result_, row_, column)));
   if (charset_ == nullptr || is_ascii(text)) return text;
   return charset_->decode(text, use, decoded_.emplace_front());
-}
-
-std::string Row::text(int column) const {
-  return std::string(cell(column).value_or(""));
 }
 
 std::int64_t Row::integer(int column) const {
@@ -69,10 +83,6 @@ std::int64_t Row::integer(int column) const {
 
 char Row::letter(int column) const {
   return *PQgetvalue(result_, row_, column);
-}
-
-Lsn Row::lsn(int column) const {
-  return parse_lsn(cell(column).value_or("")).value_or(0);
 }
 
 Result::Result(pg_result* result, const Charset* charset) : result_(result, PQclear) {
@@ -101,8 +111,6 @@ Connection::Connection(Endpoint endpoint, Purpose purpose)
     set_up(purpose);
   }
 }
-
-Connection::~Connection() = default;
 
 std::unique_ptr<Connection> Connection::reuse(std::unique_ptr<Connection> idle, Endpoint endpoint,
                                               Purpose purpose) {
@@ -337,11 +345,6 @@ int Connection::socket() const {
   return PQsocket(connection_.get());
 }
 
-Transaction::Transaction(Connection& connection, const std::string& begin)
-    : connection_(connection) {
-  connection_.query(begin);
-}
-
 Transaction::~Transaction() {
   try {
     if (connection_.in_transaction()) connection_.query("ROLLBACK");
@@ -349,10 +352,6 @@ Transaction::~Transaction() {
     // The connection is broken now, which ends the transaction as well.
     log::debug("{}", error.what());
   }
-}
-
-void Transaction::commit() {
-  connection_.query("COMMIT");
 }
 
 }  // namespace walferry::postgres

@@ -11,11 +11,11 @@
 #include <vector>
 
 #include "model/row_batch.h"
+#include "model/values.h"
 #include "model/version.h"
 #include "postgres/client/charset.h"
 #include "postgres/client/copy_rows.h"
 #include "postgres/client/login.h"
-#include "postgres/client/money.h"
 #include "postgres/client/refused.h"
 
 struct pg_result;
@@ -35,6 +35,28 @@ struct Endpoint {
   bool utf8_keys = false;
 };
 
+// A value of `money` is a count of the currency's smallest unit. Only the reader's lc_monetary says
+// how many of its digits come after the point: 1000 is $10.00, or 1000 yen.
+//
+// SQL for the lc_monetary that the application most likely has: the one set for this role, for the
+// database's owner or for the database, or else the one that this session began with.
+constexpr const char* kMoneyLocale = R"(
+  SELECT coalesce((
+    SELECT split_part(setting, '=', 2)
+    FROM pg_database d, pg_db_role_setting, unnest(setconfig) setting,
+      array_position(ARRAY[(SELECT oid FROM pg_roles WHERE rolname = session_user), datdba, 0],
+                     setrole) place
+    WHERE datname = current_database() AND starts_with(setting, 'lc_monetary=')
+      AND setdatabase IN (0, d.oid) AND place IS NOT NULL
+    ORDER BY place, setdatabase = 0 LIMIT 1),
+    (SELECT reset_val FROM pg_settings WHERE name = 'lc_monetary')))";
+
+struct MoneyFormat {
+  // What kMoneyLocale gave when the connection was made.
+  std::string locale;
+  int scale = values::kUsualMoneyScale;
+};
+
 // One row of a Result, which must outlive it.
 class Row {
  public:
@@ -44,12 +66,16 @@ class Row {
   // What can be sent back to the server is a key. A table's other columns are values.
   [[nodiscard]] Cell cell(int column, Charset::Use use = Charset::Use::kKey) const;
   // These read NULL as empty, zero or false.
-  [[nodiscard]] std::string text(int column) const;
+  [[nodiscard]] std::string text(int column) const {
+    return std::string(cell(column).value_or(""));
+  }
   [[nodiscard]] std::int64_t integer(int column) const;
   [[nodiscard]] Oid oid(int column) const { return static_cast<Oid>(integer(column)); }
   [[nodiscard]] bool flag(int column) const { return cell(column) == "t"; }
   [[nodiscard]] char letter(int column) const;
-  [[nodiscard]] Lsn lsn(int column) const;
+  [[nodiscard]] Lsn lsn(int column) const {
+    return parse_lsn(cell(column).value_or("")).value_or(0);
+  }
 
  private:
   const pg_result* result_;
@@ -84,7 +110,6 @@ class Connection {
   using Patience = std::function<void()>;
 
   explicit Connection(Endpoint endpoint, Purpose purpose = Purpose::kQueries);
-  ~Connection();
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
@@ -153,14 +178,16 @@ struct ConnectionPair {
 // Rolls back unless it is committed.
 class Transaction {
  public:
-  Transaction(Connection& connection, const std::string& begin);
+  Transaction(Connection& connection, const std::string& begin) : connection_(connection) {
+    connection_.query(begin);
+  }
   // For one that the next statement begins.
   explicit Transaction(Connection& connection) : connection_(connection) {}
   ~Transaction();
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
 
-  void commit();
+  void commit() { connection_.query("COMMIT"); }
 
  private:
   Connection& connection_;

@@ -118,11 +118,9 @@ void prefer_twins(Connection& connection, const std::string& encoding, Character
 }
 
 std::unique_ptr<Charset> ask(Connection& connection, const std::string& encoding) {
-  const bool may_catch = !connection
-                              .query(
-                                  "SELECT FROM pg_language WHERE lanname = 'plpgsql' AND "
-                                  "has_language_privilege(oid, 'USAGE')")
-                              .empty();
+  constexpr const char* kMayCatch =
+      "SELECT FROM pg_language WHERE lanname = 'plpgsql' AND has_language_privilege(oid, 'USAGE')";
+  const bool may_catch = !connection.query(kMayCatch).empty();
   if (!may_catch) {
     log::warn(
         "asking PostgreSQL about each character of {} in turn, which is slow and puts errors in "

@@ -1,5 +1,8 @@
 #include "postgres/replication/pgoutput.h"
 
+#include "base/error.h"
+#include "postgres/client/sql.h"
+
 namespace walferry::postgres {
 namespace {
 
@@ -45,11 +48,6 @@ std::int64_t read_time(WireReader& in) {
 
 }  // namespace
 
-std::chrono::system_clock::time_point Commit::wall_time() const {
-  constexpr std::chrono::seconds kYear2000{946'684'800};
-  return std::chrono::system_clock::time_point(kYear2000 + std::chrono::microseconds(time));
-}
-
 void PgoutputReader::read(Lsn lsn, std::string_view message) {
   WireReader in(message);
   const char type = in.letter();
@@ -59,7 +57,9 @@ void PgoutputReader::read(Lsn lsn, std::string_view message) {
     if (type == 'E') {
       block_ = nullptr;
     } else {
-      spool(lsn, message, in.number<Xid>());
+      const auto xid = in.number<Xid>();
+      block_->messages.append(lsn, message);
+      if (xid != block_->xid) block_->subtransactions.insert(xid);
     }
   } else if (in_transaction_) {
     if (type == 'C') {
@@ -70,12 +70,10 @@ void PgoutputReader::read(Lsn lsn, std::string_view message) {
       read_change(lsn, type, in);
     }
   } else if (type == 'B') {
-    Commit commit;
-    commit.lsn = in.number<Lsn>();
-    commit.time = read_time(in);
-    commit.xid = in.number<Xid>();
+    const auto commit_lsn = in.number<Lsn>();
+    const std::int64_t time = read_time(in);
     in_transaction_ = true;
-    sink_.begin(commit);
+    sink_.begin({commit_lsn, in.number<Xid>(), time});
   } else if (type == 'S') {
     start_block(in);
   } else if (type == 'c') {
@@ -87,24 +85,10 @@ void PgoutputReader::read(Lsn lsn, std::string_view message) {
   }
 }
 
-void PgoutputReader::reset() {
-  open_.clear();
-  block_ = nullptr;
-  in_transaction_ = false;
-}
-
 void PgoutputReader::read_change(Lsn lsn, char type, WireReader& in) {
-  if (type == 'R') {
-    sink_.relation(read_relation(in));
-  } else if (type == 'T') {
-    sink_.truncate(lsn, read_truncated(in));
-  } else {
-    read_row(lsn, type, in);
-  }
-}
-
-void PgoutputReader::read_row(Lsn lsn, char type, WireReader& in) {
   switch (type) {
+    case 'R': sink_.relation(read_relation(in)); return;
+    case 'T': sink_.truncate(lsn, read_truncated(in)); return;
     case 'I': change_.operation = RowChange::Operation::kInsert; break;
     case 'U': change_.operation = RowChange::Operation::kUpdate; break;
     case 'D': change_.operation = RowChange::Operation::kDelete; break;
@@ -136,11 +120,6 @@ void PgoutputReader::start_block(WireReader& in) {
     WireReader::malformed();
   }
   block_ = &open_.try_emplace(xid, xid, space_).first->second;
-}
-
-void PgoutputReader::spool(Lsn lsn, std::string_view message, Xid xid) {
-  block_->messages.append(lsn, message);
-  if (xid != block_->xid) block_->subtransactions.insert(xid);
 }
 
 void PgoutputReader::find_unannounced_rollbacks(OpenTransaction& transaction) {
@@ -191,6 +170,50 @@ void PgoutputReader::abort_streamed(WireReader& in) {
   } else if (const auto found = open_.find(xid); found != open_.end()) {
     found->second.rolled_back.insert(subtransaction);
   }
+}
+
+void start_stream(Connection& replication, const std::string& slot, const std::string& publication,
+                  Lsn from, bool open_transactions) {
+  replication.start_copy(
+      fmt::format("START_REPLICATION SLOT {} LOGICAL {} "
+                  "(proto_version '2', streaming '{}', publication_names {})",
+                  quote_name(slot), format_lsn(from), open_transactions ? "on" : "off",
+                  quote_literal(quote_name(publication))));
+}
+
+std::optional<StreamMessage> read_stream(Connection& replication) {
+  std::string_view data;
+  const Connection::Copy step = replication.read_copy(data);
+  if (step == Connection::Copy::kNothingYet) return std::nullopt;
+  if (step == Connection::Copy::kEnded) fail(Fault::kTransient, "PostgreSQL ended the stream");
+
+  WireReader in(data);
+  const char type = in.letter();
+  StreamMessage message;
+  message.lsn = in.number<Lsn>();
+  if (type == 'w') {
+    in.bytes(2 * sizeof(Lsn));  // The end of the log, and the time of sending.
+    message.change = in.rest();
+    if (message.change.empty()) WireReader::malformed();
+  } else if (type == 'k') {
+    in.bytes(sizeof(Lsn));  // The time of sending.
+    message.reply_requested = in.letter() != 0;
+  } else {
+    WireReader::malformed();
+  }
+  return message;
+}
+
+void send_feedback(Connection& replication, Lsn received, Lsn flushed, bool request_reply) {
+  const auto now = std::chrono::duration_cast<std::chrono::microseconds>(
+      std::chrono::system_clock::now() - Commit{}.wall_time());
+  std::string message = "r";
+  append_number(message, received);
+  append_number(message, flushed);
+  append_number(message, flushed);  // Applied.
+  append_number(message, static_cast<std::uint64_t>(now.count()));
+  message += request_reply ? '\1' : '\0';
+  replication.write_copy(message);
 }
 
 }  // namespace walferry::postgres

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,7 +25,10 @@ struct Commit {
   Xid xid = 0;
   std::int64_t time = 0;  // Microseconds since 2000.
 
-  [[nodiscard]] std::chrono::system_clock::time_point wall_time() const;
+  [[nodiscard]] std::chrono::system_clock::time_point wall_time() const {
+    constexpr std::chrono::seconds kYear2000{946'684'800};
+    return std::chrono::system_clock::time_point(kYear2000 + std::chrono::microseconds(time));
+  }
   bool operator==(const Commit&) const = default;
 };
 
@@ -84,7 +88,11 @@ class PgoutputReader {
 
   void read(Lsn lsn, std::string_view message);
   // Forgets unfinished transactions, which a new decoding session sends again from their start.
-  void reset();
+  void reset() {
+    open_.clear();
+    block_ = nullptr;
+    in_transaction_ = false;
+  }
   [[nodiscard]] bool has_spooled_transactions() const { return !open_.empty(); }
 
  private:
@@ -102,9 +110,7 @@ class PgoutputReader {
   };
 
   void read_change(Lsn lsn, char type, WireReader& in);
-  void read_row(Lsn lsn, char type, WireReader& in);
   void start_block(WireReader& in);
-  void spool(Lsn lsn, std::string_view message, Xid xid);
   void find_unannounced_rollbacks(OpenTransaction& transaction);
   void commit_streamed(WireReader& in);
   void abort_streamed(WireReader& in);
@@ -117,5 +123,23 @@ class PgoutputReader {
   bool in_transaction_ = false;
   RowChange change_;  // Kept for its memory.
 };
+
+// A message of the streaming replication protocol, which carries pgoutput's.
+struct StreamMessage {
+  // A change's own LSN; for a keepalive, the position below which every commit has been sent.
+  Lsn lsn = 0;
+  std::string_view change;  // Empty for a keepalive.
+  bool reply_requested = false;
+};
+
+// Starts with the commits from `from` on, or from the slot's confirmed position if that is later.
+// With `open_transactions` a large one is sent before its end; otherwise the server keeps it on
+// disk.
+void start_stream(Connection& replication, const std::string& slot, const std::string& publication,
+                  Lsn from, bool open_transactions);
+// Does not wait. The message is valid until the next call.
+[[nodiscard]] std::optional<StreamMessage> read_stream(Connection& replication);
+// The slot moves to `flushed`, unless that is 0.
+void send_feedback(Connection& replication, Lsn received, Lsn flushed, bool request_reply);
 
 }  // namespace walferry::postgres

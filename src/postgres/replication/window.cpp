@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "postgres/client/sql.h"
 #include "postgres/client/wire.h"
@@ -23,12 +22,6 @@ std::string changes_of(const Window& window) {
       "'streaming', 'on', 'publication_names', {})",
       quote_literal(window.slot), format_lsn(window.end),
       quote_literal(quote_name(window.publication)));
-}
-
-void skip_header(WireReader& in) {
-  constexpr std::size_t kSignatureAndFlags = 15;
-  in.bytes(kSignatureAndFlags);
-  in.bytes(in.number<std::uint32_t>());
 }
 
 }  // namespace
@@ -81,10 +74,9 @@ Yield read_window(Connection& connection, const Window& window,
       fmt::format("COPY (SELECT lsn, data FROM {}) TO STDOUT (FORMAT binary)", changes_of(window)),
       patience);
   Yield yield;
-  bool first = true;
   const auto take_row = [&](std::string_view row) {
+    if (row.starts_with(kCopyHeader)) row.remove_prefix(kCopyHeader.size());
     WireReader in(row);
-    if (std::exchange(first, false)) skip_header(in);
     if (in.number<std::uint16_t>() == kCopyTrailer) return;
     if (in.number<std::uint32_t>() != sizeof(Lsn)) WireReader::malformed();
     const Lsn lsn = in.number<Lsn>();

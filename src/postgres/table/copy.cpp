@@ -1,11 +1,13 @@
 #include "postgres/table/copy.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/error.h"
+#include "model/values.h"
 #include "postgres/catalog/server.h"
 #include "postgres/client/sql.h"
-#include "postgres/table/range_query.h"
 
 namespace walferry::postgres {
 namespace {
@@ -13,25 +15,16 @@ namespace {
 // Each is a scan of the leaf.
 constexpr std::uint64_t kMostHashRanges = 16;
 
-char unescape(char c) {
-  switch (c) {
-    case 'b': return '\b';
-    case 'f': return '\f';
-    case 'n': return '\n';
-    case 'r': return '\r';
-    case 't': return '\t';
-    case 'v': return '\v';
-    default: return c;
-  }
-}
-
 Cell read_escaped(std::string_view field, std::string& scratch) {
+  constexpr std::string_view kLetters = "bfnrtv";
+  constexpr std::string_view kControls = "\b\f\n\r\t\v";
   if (field == "\\N") return std::nullopt;
   scratch.clear();
   for (std::size_t slash = field.find('\\');
        slash != std::string_view::npos && slash + 1 < field.size(); slash = field.find('\\')) {
     scratch.append(field.substr(0, slash));
-    scratch += unescape(field[slash + 1]);
+    const std::size_t letter = kLetters.find(field[slash + 1]);
+    scratch += letter == std::string_view::npos ? field[slash + 1] : kControls[letter];
     field.remove_prefix(slash + 2);
   }
   return scratch.append(field);
@@ -58,12 +51,98 @@ void add_decoded(const Charset& charset, const CopyRequest& request, const RowBa
       }
       const Cell text = from.cell(row, column);
       const bool key = std::ranges::count(request.key, request.columns[column].id) != 0;
-      rows.add(text
-                   ? charset.decode(*text, key ? Charset::Use::kKey : Charset::Use::kValue, scratch)
-                   : text);
+      const Charset::Use use = key ? Charset::Use::kKey : Charset::Use::kValue;
+      rows.add(text ? charset.decode(*text, use, scratch) : text);
     }
   }
 }
+
+// By their text, values are equal just where they are in the destination, whatever their types.
+std::string as_one_text(const std::vector<std::string>& columns) {
+  return fmt::format(R"(ROW({})::text COLLATE "C")", fmt::join(columns, ", "));
+}
+
+// The SQL for one range of an extent.
+class RangeQuery {
+ public:
+  RangeQuery(const CopyRequest& request, const TableAccess& access, const Extent& extent,
+             std::uint64_t index)
+      : extent_(extent), lock_(access.lock), from_where_(access.from_where) {
+    std::vector<std::string> key;
+    key.reserve(request.key.size());
+    for (const ColumnId id : request.key) key.push_back(access.required_column(id).name);
+
+    for (const CopyColumn& column : request.columns) {
+      if (column.id != kChildColumn) {
+        values_.push_back(columns_.emplace_back(access.required_column(column.id).name));
+      } else if (request.polled.contains(extent.leaf)) {
+        // Above the leaf's oid is a count of the rows with the same key, which share a range.
+        values_.push_back(fmt::format("{} + ((row_number() OVER (PARTITION BY {}) - 1) << 32)",
+                                      extent.leaf, as_one_text(key)));
+      } else {
+        values_.push_back(fmt::format("{}::int8", extent.leaf));
+      }
+    }
+
+    if (extent.by_hash) {
+      from_where_ += fmt::format(" AND (hashtext({}) & 2147483647) % {} = {}", as_one_text(key),
+                                 extent.ranges(), index);
+      return;
+    }
+    const std::uint64_t first = index * extent.pages_per_range;
+    const std::uint64_t end = std::min(first + extent.pages_per_range, extent.pages);
+    from_where_ += fmt::format(" AND ctid >= '({},0)'", first);
+    if (extent.leaf != 0 || end < extent.pages)
+      from_where_ += fmt::format(" AND ctid < '({},0)'", end);
+  }
+
+  // For the transaction in which the others run.
+  [[nodiscard]] std::string settings() const {
+    // The planner would read a small table whole for each of its ranges of pages.
+    return fmt::format("{}SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL {}", lock_,
+                       extent_.by_hash ? "statement_timeout = 0" : "enable_seqscan = off");
+  }
+  // A scan of the whole leaf takes as long as the leaf's size calls for.
+  [[nodiscard]] Connection::Patience patience() const {
+    return extent_.by_hash ? [] {} : Connection::Patience();
+  }
+
+  [[nodiscard]] std::string rows() const {
+    return fmt::format("SELECT {} {}", fmt::join(values_, ", "), from_where_);
+  }
+  // Gives a row for each column, for BinaryRowReader::make.
+  // The outer join makes a row of NULLs with the columns' present types.
+  [[nodiscard]] std::string type_functions() const {
+    std::vector<std::string> names;
+    std::vector<std::string> types;
+    types.reserve(values_.size());
+    for (std::size_t at = 0; at < values_.size(); ++at) {
+      types.push_back(fmt::format("pg_typeof(r.{})", names.emplace_back(fmt::format("c{}", at))));
+    }
+    return fmt::format(
+        "SELECT (SELECT typoutput || ' ' || typsend FROM pg_type WHERE oid = type) "
+        "FROM unnest((SELECT ARRAY[{}] FROM (SELECT) one LEFT JOIN ({} LIMIT 0) r({}) ON true)) "
+        "WITH ORDINALITY types(type, place) ORDER BY place",
+        fmt::join(types, ", "), rows(), fmt::join(names, ", "));
+  }
+
+  [[nodiscard]] Checksum checksum(Connection& connection) const {
+    const Result result = connection.query_patiently(
+        fmt::format("SELECT coalesce(sum(hashtextextended({}, {}) + 9223372036854775808), 0) % "
+                    "18446744073709551616 {}",
+                    as_one_text(columns_), extent_.leaf, from_where_),
+        patience());
+    return values::parse_number<Checksum>(result.front().text(0)).value_or(0);
+  }
+
+ private:
+  Extent extent_;
+  std::string lock_;
+  // One for each of the request's columns, and those of them that the source has.
+  std::vector<std::string> values_;
+  std::vector<std::string> columns_;
+  std::string from_where_;
+};
 
 // Copies a range in the format that suits its columns.
 class RangeReader {
@@ -78,16 +157,13 @@ class RangeReader {
 
   // Gives `take` the messages of the COPY. Where they may be another table's, it calls `discard`
   // and starts over. None if the leaf was rewritten or dropped.
-  template <typename Take>
-  std::optional<Read> read(const Extent& extent, std::uint64_t index, const Take& take,
-                           const std::function<void()>& discard) {
+  std::optional<Read> read(const Extent& extent, std::uint64_t index,
+                           const CopyRowBuffer::Visit& take, const std::function<void()>& discard) {
+    const RowSource source{request_.table, extent.leaf, request_.filtered_by};
     std::optional<TableAccess> access;
     if (extent.access) access = *extent.access;
     for (ReadTries tries;; discard(), access.reset()) {
-      if (!access) {
-        access =
-            TableAccess::find(connection_, {request_.table, extent.leaf, request_.filtered_by});
-      }
+      if (!access) access = TableAccess::find(connection_, source);
       if (!access) return std::nullopt;
       try {
         const Read result = try_read(*access, extent, index, take);
@@ -103,27 +179,20 @@ class RangeReader {
 
   // Adds the rows of messages from `read`.
   void add(CopyRows lines, RowBatch& rows) {
-    if (connection_.charset() == nullptr) {
-      parse(lines, rows);
-      return;
-    }
+    const Charset* charset = connection_.charset();
     undecoded_.clear();
-    parse(lines, undecoded_);
-    add_decoded(*connection_.charset(), request_, undecoded_, rows);
+    RowBatch& parsed = charset == nullptr ? rows : undecoded_;
+    if (binary_) {
+      binary_->add(lines, request_.version, parsed);
+    } else {
+      for (const auto line : lines) add_copy_line(line, request_.version, parsed, scratch_);
+    }
+    if (charset != nullptr) add_decoded(*charset, request_, undecoded_, rows);
   }
 
  private:
-  void parse(CopyRows lines, RowBatch& rows) {
-    if (binary_) {
-      binary_->add(lines, request_.version, rows);
-      return;
-    }
-    for (const std::string_view line : lines) add_copy_line(line, request_.version, rows, scratch_);
-  }
-
-  template <typename Take>
   Read try_read(const TableAccess& access, const Extent& extent, std::uint64_t index,
-                const Take& take) {
+                const CopyRowBuffer::Visit& take) {
     const RangeQuery range(request_, access, extent, index);
     const bool polled = request_.polled.contains(extent.leaf);
     const bool one_snapshot = polled || !request_.snapshot.empty();
@@ -211,7 +280,7 @@ std::optional<Extent> measure(Connection& connection, const CopyRequest& request
   const auto access = TableAccess::find(connection, {request.table, leaf, request.filtered_by});
   std::optional<Extent> extent = measure_pages(connection, leaf, rows_per_range);
   if (!access || !extent) return std::nullopt;
-  if (!access->has_pages() || request.polled.contains(leaf)) hash_ranges(*extent);
+  if (!access->has_pages || request.polled.contains(leaf)) hash_ranges(*extent);
   if (leaf == request.table && extent->ranges() == 1) {
     extent->access = std::make_shared<TableAccess>(*access);
   }
@@ -239,7 +308,7 @@ Checksum polled_checksum(Connection& connection, const CopyRequest& request,
     std::optional<Extent> extent = measure_pages(connection, leaf, rows_per_range);
     if (!access || !extent) continue;
     // An extension may keep a leaf's rows elsewhere, and then they have no ctid.
-    if (!access->has_pages() || request.compressed.contains(leaf)) extent = {leaf, 0, 1, 1, true};
+    if (!access->has_pages || request.compressed.contains(leaf)) extent = {leaf, 0, 1, 1, true};
     for (std::uint64_t index = 0; index < extent->ranges(); ++index) {
       const RangeQuery range(request, *access, *extent, index);
       Transaction transaction(connection, "BEGIN READ ONLY");
@@ -269,12 +338,10 @@ void add_copy_line(std::string_view line, Version version, RowBatch& rows, std::
 }
 
 std::string export_snapshot(Connection& connection) {
-  return connection
-      .query(
-          "SET idle_in_transaction_session_timeout = 0;"
-          "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_export_snapshot()")
-      .front()
-      .text(0);
+  constexpr const char* kExport =
+      "SET idle_in_transaction_session_timeout = 0;"
+      "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT pg_export_snapshot()";
+  return connection.query(kExport).front().text(0);
 }
 
 std::optional<Checksum> copy_range(Connection& connection, const CopyRequest& request,

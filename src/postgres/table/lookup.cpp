@@ -52,14 +52,14 @@ class Lookup {
       // With many keys in few partitions, one join is far quicker and locks little more.
       const bool joins =
           request_.leaves <= kMostLeavesAtOnce && last - first > 4 * kKeysPerPrunedStatement;
-      const bool prunes = access_.partitioned() && found.end < last && !joins;
+      const bool prunes = access_.partitioned && found.end < last && !joins;
       const std::size_t begin = found.end;
       found.end = prunes ? std::min(begin + kKeysPerPrunedStatement, last) : last;
       const Statement statement = prunes ? pruned(begin, found.end) : joined(begin, found.end);
       // A transaction for each statement, so that the partitions' locks do not add up. It only
       // reads, so its end needs no commit.
       const Transaction transaction(connection, "BEGIN READ ONLY");
-      connection.query(access_.lock());
+      connection.query(access_.lock);
       connection.query_rows(statement.sql, statement.parameters, [&](const Row& row) {
         return take(row, begin + static_cast<std::size_t>(row.integer(0)) - 1, found);
       });
@@ -85,14 +85,13 @@ class Lookup {
   }
 
   // `value` gives SQL for the text of each part of the key.
-  template <typename Value>
-  [[nodiscard]] std::string select(const std::string& place, const Value& value) const {
+  [[nodiscard]] std::string select(const std::string& place, const auto& value) const {
     std::string sql = "SELECT " + place;
     for (const ColumnId id : request_.columns) {
       const TableAccess::Column* column = access_.column(id);
       sql += ", " + (column == nullptr ? "NULL" : column->name);
     }
-    sql += " " + access_.from_where();
+    sql += " " + access_.from_where;
     for (std::size_t part = 0; part < request_.key.size(); ++part) {
       const TableAccess::Column& column = access_.required_column(request_.key[part]);
       sql += fmt::format(" AND {0}::{1} {2} {3}::{1}", column.name, column.base_type, column.equals,
@@ -163,23 +162,18 @@ std::vector<std::size_t> keys_in_partition(Connection& connection, const LookupR
 FoundRows look_up(Pool& pool, const LookupRequest& request, const RowBatch& keys,
                   std::size_t first) {
   for (ReadTries tries;;) {
-    std::optional<TableAccess> access;
-    pool.use([&](Connection& source) {
-      access = TableAccess::find(source, request.source, request.key);
-    });
+    const std::optional<TableAccess> access = pool.use(
+        [&](Connection& source) { return TableAccess::find(source, request.source, request.key); });
     if (!access) return {RowBatch(request.columns.size()), {}, keys.rows(), true};
 
     // A read that is cut short closes its connection, so this takes one for itself.
     const auto is_current = [&] {
-      bool current = false;
-      pool.use([&](Connection& source) { current = access->is_current(source); });
-      return current;
+      return pool.use([&](Connection& source) { return access->is_current(source); });
     };
     try {
-      std::optional<FoundRows> found;
-      pool.use(
-          [&](Connection& source) { found = Lookup(request, *access, keys).read(source, first); });
-      if (is_current()) return std::move(*found);
+      const Lookup lookup(request, *access, keys);
+      FoundRows found = pool.use([&](Connection& source) { return lookup.read(source, first); });
+      if (is_current()) return found;
     } catch (const Error& error) {
       if (tries.waits_out(error)) continue;
       if (error.fault() != Fault::kRejected || is_current()) throw;

@@ -2,10 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <thread>
-#include "base/error.h"
 #include "postgres/catalog/server.h"
-#include "postgres/client/refused.h"
 #include "postgres/client/sql.h"
 
 namespace walferry::postgres {
@@ -62,23 +59,16 @@ constexpr const char* kColumnNames = R"(
 WHERE attrelid = $1 AND NOT attisdropped
     AND (attnum > 0 OR has_column_privilege(attrelid, attnum, 'SELECT')))";
 
-struct Relation {
-  explicit Relation(const Row& row)
-      : name{row.text(1), row.text(2)},
-        partitioned(row.letter(3) == 'p'),
-        has_children(row.flag(4)),
-        is_partition(row.flag(5)),
-        hides_rows(row.flag(6)),
-        readable(row.flag(7)),
-        is_heap(row.flag(8)) {}
-
-  TableName name;
-  bool partitioned;
-  bool has_children;
-  bool is_partition;
-  bool hides_rows;
-  bool readable;
-  bool is_heap;
+// A row of kTableAndLeaf.
+struct FoundTable {
+  const Row& row;
+  TableName name{row.text(1), row.text(2)};
+  bool partitioned = row.letter(3) == 'p';
+  bool has_children = row.flag(4);
+  bool is_partition = row.flag(5);
+  bool hides_rows = row.flag(6);
+  bool readable = row.flag(7);
+  bool is_heap = row.flag(8);
 };
 
 Connection::Parameters table_and_leaf(const RowSource& source) {
@@ -100,7 +90,7 @@ std::string row_filter(Connection& connection, const RowSource& source, bool lea
 
 // Picks a leaf's rows out of its table's. The bounds keep the planner from locking the other
 // partitions, and need no right to a system column.
-std::string leaf_condition(Connection& connection, Oid oid, const Relation& leaf,
+std::string leaf_condition(Connection& connection, Oid oid, const FoundTable& leaf,
                            bool has_table_oid) {
   std::string condition = has_table_oid ? fmt::format(" AND tableoid = {}", oid) : "";
   if (leaf.is_partition) {
@@ -123,8 +113,8 @@ std::optional<TableAccess> TableAccess::find(Connection& connection, const RowSo
   const Result relations =
       connection.query(fmt::format(kTableAndLeaf, kNamesStamp, kHidesRows), table_and_leaf(source));
   if (std::ranges::distance(relations) != 2) return std::nullopt;
-  const Relation table(relations.front());
-  const Relation leaf(*std::next(relations.begin()));
+  const FoundTable table{relations.front()};
+  const FoundTable leaf{*std::next(relations.begin())};
   if (table.hides_rows) throw Error(Fault::kRejected, kHiddenRowsProblem);
 
   TableAccess access;
@@ -142,35 +132,20 @@ std::optional<TableAccess> TableAccess::find(Connection& connection, const RowSo
   const bool whole = source.leaf == 0;
   const bool own_rows = source.leaf == source.table;
   const bool direct = whole || own_rows || (leaf.readable && !leaf.hides_rows);
-  const Relation& read = direct ? leaf : table;
+  const FoundTable& read = direct ? leaf : table;
   // ONLY would also keep an extension from adding the rows that it has compressed.
   const bool only = direct && !whole && leaf.has_children;
   const std::string from = (only ? "ONLY " : "") + quote_name(read.name);
-  access.lock_ = lock_first(from);
-  access.from_where_ = fmt::format("FROM {} WHERE ({})", from,
-                                   row_filter(connection, source, !whole && !leaf.is_partition));
+  access.lock = lock_first(from);
+  access.from_where = fmt::format("FROM {} WHERE ({})", from,
+                                  row_filter(connection, source, !whole && !leaf.is_partition));
   if (!direct) {
-    access.from_where_ +=
+    access.from_where +=
         leaf_condition(connection, source.leaf, leaf, access.column(kTableOid) != nullptr);
   }
-  access.has_pages_ = leaf.is_heap && (read.readable || access.column(kCtid) != nullptr);
-  access.partitioned_ = read.partitioned;
+  access.has_pages = leaf.is_heap && (read.readable || access.column(kCtid) != nullptr);
+  access.partitioned = read.partitioned;
   return access;
-}
-
-void ReadTries::outdated() {
-  // A try is lost only to DDL that commits during it.
-  constexpr int kMostTries = 5;
-  if (++outdated_ < kMostTries) return;
-  fail(Fault::kRejected, "the table keeps being renamed or altered while it is read");
-}
-
-bool ReadTries::waits_out(const Error& error) const {
-  if (code_of(error) != sqlstate::kLockNotAvailable ||
-      Clock::now() - began_ > std::chrono::seconds(1))
-    return false;
-  std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  return true;
 }
 
 bool TableAccess::is_current(Connection& connection) const {
@@ -184,17 +159,6 @@ TableAccess::AfterRead TableAccess::after_read(Connection& connection) const {
                        table_and_leaf(source_));
   const Row& row = result.front();
   return {row.text(0) == stamp_, row.oid(1), row.lsn(2), row.lsn(3)};
-}
-
-const TableAccess::Column* TableAccess::column(ColumnId id) const {
-  const auto found = columns_.find(id);
-  return found == columns_.end() ? nullptr : &found->second;
-}
-
-const TableAccess::Column& TableAccess::required_column(ColumnId id) const {
-  const Column* found = column(id);
-  if (found == nullptr) fail(Fault::kRejected, "a column has been dropped meanwhile");
-  return *found;
 }
 
 }  // namespace walferry::postgres

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <thread>
 
 #include "base/error.h"
 #include "base/timing.h"
@@ -74,36 +75,50 @@ class TableAccess {
   [[nodiscard]] AfterRead after_read(Connection& connection) const;
 
   // Null for one that has been dropped, or a system column that the role may not read.
-  [[nodiscard]] const Column* column(ColumnId id) const;
+  [[nodiscard]] const Column* column(ColumnId id) const {
+    const auto found = columns_.find(id);
+    return found == columns_.end() ? nullptr : &found->second;
+  }
   // Throws kRejected where `column` gives null.
-  [[nodiscard]] const Column& required_column(ColumnId id) const;
+  [[nodiscard]] const Column& required_column(ColumnId id) const {
+    const Column* found = column(id);
+    if (found == nullptr) fail(Fault::kRejected, "a column has been dropped meanwhile");
+    return *found;
+  }
 
   // To begin a read-only transaction with, so that it never waits for a lock while it holds one.
-  [[nodiscard]] const std::string& lock() const { return lock_; }
+  std::string lock;
   // As in "FROM ONLY app.orders WHERE (...)", to which " AND ..." can be added.
-  [[nodiscard]] const std::string& from_where() const { return from_where_; }
+  std::string from_where;
   // Whether the rows can be picked by ranges of ctid.
-  [[nodiscard]] bool has_pages() const { return has_pages_; }
+  bool has_pages = false;
   // Whether a statement locks every partition that its constants do not rule out.
-  [[nodiscard]] bool partitioned() const { return partitioned_; }
+  bool partitioned = false;
 
  private:
   RowSource source_;
   std::string stamp_;
   std::map<ColumnId, Column> columns_;
-  std::string lock_;
-  std::string from_where_;
-  bool has_pages_ = false;
-  bool partitioned_ = false;
 };
 
 // How often a read through a TableAccess is started over.
 class ReadTries {
  public:
   // After a read whose access was no longer current. Throws if that keeps happening.
-  void outdated();
+  void outdated() {
+    // A try is lost only to DDL that commits during it.
+    constexpr int kMostTries = 5;
+    if (++outdated_ < kMostTries) return;
+    fail(Fault::kRejected, "the table keeps being renamed or altered while it is read");
+  }
   // Whether the read failed only for a lock that it could not wait for, and is worth another try.
-  [[nodiscard]] bool waits_out(const Error& error) const;
+  [[nodiscard]] bool waits_out(const Error& error) const {
+    if (code_of(error) != sqlstate::kLockNotAvailable ||
+        Clock::now() - began_ > std::chrono::seconds(1))
+      return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    return true;
+  }
 
  private:
   const Clock::time_point began_ = Clock::now();

@@ -85,13 +85,50 @@ TEST_F(SchemaDiff, ATruncateThatIsNotSentNeedsAReload) {
   EXPECT_EQ(reload(), "");
 }
 
-TEST_F(SchemaDiff, ANewPartitionIsLoadedAloneAndALostOneReloadsAll) {
+class Partitions : public SchemaDiff {
+ public:
+  Partitions() {
+    table.entry.partitioned = true;
+    table.leaves.push_back(table.leaves[0]);
+    table.leaves[1].oid = 102;
+    table.leaves[1].keys = keys;
+    state = loaded();
+  }
+
+  const postgres::KeyRegion keys{{{1, {}, "10", "20"}}, true};
+};
+
+TEST_F(Partitions, ANewOneIsLoadedAlone) {
   table.leaves.push_back(table.leaves[0]);
-  table.leaves[1].oid = 102;
+  table.leaves[2].oid = 103;
+  settle();
+  EXPECT_EQ(state.unloaded_leaves, std::vector<postgres::Oid>{103});
+  EXPECT_EQ(state.recent_leaves.at(103), 900U);
+  EXPECT_TRUE(state.lost.empty());
+}
+
+TEST_F(Partitions, ADroppedOneLosesItsKeysAndIsNotLoaded) {
+  state.unloaded_leaves = {102};
+  table.leaves.pop_back();
+  settle();
+  EXPECT_EQ(state.lost, std::vector{keys});
+  EXPECT_TRUE(state.unloaded_leaves.empty());
+}
+
+TEST_F(Partitions, OneThatIsAttachedAgainLosesItsFormerKeysAndIsLoaded) {
+  table.leaves[1].link = "attached again";
+  table.leaves[1].keys.bounds[0].below = "30";
+  settle();
+  EXPECT_EQ(state.lost, std::vector{keys});
+  EXPECT_EQ(state.unloaded_leaves, std::vector<postgres::Oid>{102});
+}
+
+TEST_F(Partitions, ATruncatedOneIsLoadedAloneUnlessAllAre) {
+  table.leaves[1].file = 501;
   settle();
   EXPECT_EQ(state.unloaded_leaves, std::vector<postgres::Oid>{102});
-  table.leaves[1].link = "attached again";
-  EXPECT_EQ(reload(), "a partition was detached or dropped");
+  table.leaves[0].file = table.leaves[1].file = 502;
+  EXPECT_EQ(reload(), "it was truncated or rewritten");
 }
 
 TEST_F(SchemaDiff, EnumLabelsMayBeAddedButNotRenamed) {

@@ -1,9 +1,8 @@
-#include "state/gap.h"
+#include "state/record.h"
 
 #include <gtest/gtest.h>
 
 #include "recovery/lineage.h"
-#include "recovery/replay_check.h"
 
 namespace walferry {
 namespace {

@@ -10,10 +10,10 @@ using postgres::Commit;
 TEST(AckTracker, StaysAtTheOldestUnstoredTransaction) {
   AckTracker acks;
   acks.begin({100, 1, 0});
-  const PendingAck first = acks.hold(nullptr);
+  const PendingAck first = acks.add_pending(nullptr);
   acks.commit(110, true);
   acks.begin({200, 2, 0});
-  const PendingAck second = acks.hold(&acks);
+  const PendingAck second = acks.add_pending(&acks);
   acks.commit(210, true);
   acks.keepalive(300);
 
@@ -29,7 +29,7 @@ TEST(AckTracker, StaysAtTheOldestUnstoredTransaction) {
 TEST(AckTracker, NeverPassesHalfACommit) {
   AckTracker acks;
   acks.begin({100, 1, 0});
-  acks.release(acks.hold(nullptr));
+  acks.release(acks.add_pending(nullptr));
   acks.keepalive(500);
   EXPECT_EQ(acks.stored().lsn, 100U);
 }
@@ -48,7 +48,7 @@ TEST(AckTracker, KnowsOfACommitThatHasComeInPart) {
   acks.reset({500, Commit{400, 4, 0}});
   acks.begin({600, 6, 0});
   EXPECT_EQ(acks.newest_commit(), (Commit{400, 4, 0}));
-  acks.release(acks.hold(nullptr));
+  acks.release(acks.add_pending(nullptr));
   EXPECT_EQ(acks.newest_commit(), (Commit{600, 6, 0}));
 }
 

@@ -1,4 +1,4 @@
-#include "stream/backlog_watch.h"
+#include "stream/window_policy.h"
 
 #include <gtest/gtest.h>
 
