@@ -77,7 +77,8 @@ std::optional<std::string> bound_sql(const TableSpec& spec, const RowFormat& for
     return ordered || text ? compare_sql(slot, "IN", bound.one_of) : std::nullopt;
   }
   const auto from = bound.from ? compare_sql(slot, ">=", {*bound.from}) : "";
-  const auto below = bound.below ? compare_sql(slot, "<", {*bound.below}) : "";
+  const auto below =
+      bound.below ? compare_sql(slot, bound.closed ? "<=" : "<", {*bound.below}) : "";
   return ordered && from && below ? std::optional(*from + *below) : std::nullopt;
 }
 

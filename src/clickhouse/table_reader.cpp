@@ -174,7 +174,8 @@ std::optional<std::string> bound_condition(const TableTarget& target, const KeyB
       listed.empty() ? name + " IS NOT NULL" : fmt::format("{} IN ({})", name, join(listed));
   // ClickHouse orders UUIDs by their second half first. Their text is in PostgreSQL's order.
   const std::string_view order = codec.type().family == Family::kUuid ? "toString" : "";
-  for (const auto& [limit, test] : {std::pair(bound.from, ">="), std::pair(bound.below, "<")}) {
+  for (const auto& [limit, test] :
+       {std::pair(bound.from, ">="), std::pair(bound.below, bound.closed ? "<=" : "<")}) {
     if (limit)
       condition += fmt::format(" AND {0}({1}) {2} {0}({3})", order, name, test, value(*limit));
   }

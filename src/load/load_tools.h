@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/executor.h"
-#include "load/spare_batches.h"
+#include "load/load_batch.h"
 #include "postgres/table/copy.h"
 #include "postgres/table/lookup.h"
 #include "write/write_request.h"

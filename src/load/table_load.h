@@ -7,7 +7,11 @@
 #include <set>
 #include <vector>
 
+#include "config/config.h"
+#include "destination/destination.h"
 #include "load/load_tools.h"
+#include "plan/desired_table.h"
+#include "postgres/table/copy.h"
 #include "state/record.h"
 
 namespace walferry {
@@ -74,5 +78,9 @@ class TableLoad : public std::enable_shared_from_this<TableLoad> {
   std::vector<Range> left_;  // The next one last.
   std::size_t tasks_ = 0;
 };
+
+// What to read at the source for a target's rows. It has no version and no snapshot.
+[[nodiscard]] postgres::CopyRequest copy_request(const DesiredTable& desired, const Target& target,
+                                                 const StreamConfig& stream);
 
 }  // namespace walferry

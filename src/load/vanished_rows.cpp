@@ -21,10 +21,12 @@ std::vector<ColumnId> column_ids(const TableSpec& spec) {
 }
 
 RowBatch key_values(const TableSpec& spec, const RowBatch& rows) {
-  RowBatch keys(spec.key.size());
+  RowBatch keys(std::ranges::count(spec.columns, true, &Column::locates));
   for (std::size_t row = 0; row < rows.rows(); ++row) {
     keys.add_row({}, false);
-    for (const std::size_t column : spec.key) keys.add(rows.cell(row, column));
+    for (std::size_t at = 0; at < rows.width(); ++at) {
+      if (spec.columns[at].locates) keys.add(rows.cell(row, at));
+    }
   }
   return keys;
 }
@@ -46,8 +48,9 @@ VanishedRows::VanishedRows(const TableRecord& record, const DesiredTable& desire
       regions_.push_back({keys_of(record, oid), oid});
     }
   }
-  for (const std::size_t place : record.spec.key) {
-    lookup_.key.push_back(record.spec.columns[place].id);
+  // With other values in the sort order, a row of the same key is another row to the destination.
+  for (const Column& column : record.spec.columns) {
+    if (column.locates) lookup_.key.push_back(column.id);
   }
 }
 
@@ -82,7 +85,7 @@ bool VanishedRows::mark(const LoadTools& tools, const std::shared_ptr<TableChann
     RowBatch markers(rows.width());
     for (std::size_t row = 0; row < rows.rows(); ++row) {
       if (!vanished[row]) continue;
-      markers.add_row(version_, true);
+      markers.add_row({version_.commit - 1, 0}, true);
       for (std::size_t at = 0; at < rows.width(); ++at) markers.add(rows.cell(row, at));
     }
     if (markers.empty()) return;

@@ -10,10 +10,10 @@ namespace walferry {
 
 // The rows that leaves have lost without a word in the stream, as by DROP, DETACH or TRUNCATE.
 //
-// A floor cannot hide some leaves' rows and not others', so each of these gets a delete marker at
-// the load's version. By then the load has given that version to every row that its leaves still
-// have, and the stream has brought those that moved meanwhile. So an older row among their keys is
-// gone. A change that comes later outranks the marker.
+// A floor cannot hide some leaves' rows and not others', so each of these gets a delete marker just
+// below the load's version, where no commit can be. By then the load has given that version to
+// every row that its leaves still have, and the stream has brought those that moved meanwhile. So
+// an older row among their keys is gone. A change that comes later outranks the marker.
 class VanishedRows {
  public:
   // For the record's load of leaves. No I/O.

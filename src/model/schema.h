@@ -120,6 +120,8 @@ struct KeyBound {
   std::vector<std::string> one_of;
   std::optional<std::string> from;
   std::optional<std::string> below;
+  // Then it includes `below` too.
+  bool closed = false;
 
   bool operator==(const KeyBound&) const = default;
 };

@@ -1,13 +1,7 @@
 #pragma once
 
-#include <chrono>
-#include <memory>
-#include <optional>
-#include <string>
-
-#include "config/config.h"
-#include "destination/destination.h"
-#include "status/status.h"
+#include "check/preflight.h"
+#include "pipeline/source.h"
 
 namespace walferry {
 
@@ -15,9 +9,10 @@ namespace walferry {
 class Pipeline {
  public:
   // With `once`, each source stops when it has caught up with the present.
-  Pipeline(Config config, Destination& destination, bool once);
+  Pipeline(Config config, Destination& destination, bool once)
+      : config_(std::move(config)), services_(config_, destination, once) {}
   // Stops, and waits for every thread however long that takes.
-  ~Pipeline();
+  ~Pipeline() { stop(); }
 
   // Checks both sides before it creates anything, and throws Error if they are not fit. Then
   // starts the threads. False if the destination is away and a source has its slot already; the
@@ -32,9 +27,9 @@ class Pipeline {
 
   [[nodiscard]] PipelineStatus status() const;
 
-  // Takes up the sources and unified tables of `config`; sources that it leaves as they were keep
+  // Takes up the sources and unified tables of `next`; sources that it leaves as they were keep
   // flowing. Throws Error, and changes nothing, if it is not fit.
-  void reconfigure(const Config& config);
+  void reconfigure(const Config& next);
   // These throw kConfig for a source or table that is not there.
   void set_paused(const std::string& source, bool paused);
   // Reloads the copies of one source table. With none, reloads all and so mends a gap.
@@ -45,8 +40,27 @@ class Pipeline {
   [[nodiscard]] Flushed flush(const std::string& source, const TableName& table, Lsn position);
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  using Sources = std::map<std::string, std::shared_ptr<Source>>;
+  using Monitors = std::map<std::string, std::shared_ptr<SourceMonitor>>;
+
+  void take_up(const Config& merged, Preflight& result);
+  void evict(const TableName& unified, const std::string& member);
+  void watch_destination(const std::stop_token& stop);
+  [[nodiscard]] std::shared_ptr<Source> active_source(const std::string& name) const;
+  void add_source(Sources& all, const SourceSetup& setup, std::shared_ptr<SourceMonitor> monitor);
+  [[nodiscard]] bool await_destination(const Error& error);
+  [[nodiscard]] Monitors end_changed_sources(const Preflight& result);
+
+  const Config config_;
+  Services services_;
+  Bell ended_;
+  std::mutex changing_;
+  bool awaits_destination_ = false;
+  std::atomic<bool> stopping_{false};
+  std::atomic<bool> eviction_failed_{false};
+  std::atomic<std::size_t> active_parts_{0};
+  Guarded<Sources> sources_;
+  std::jthread destination_watch_;
 };
 
 }  // namespace walferry

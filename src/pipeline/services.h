@@ -7,7 +7,7 @@
 #include "base/thread_pool.h"
 #include "config/config.h"
 #include "destination/destination.h"
-#include "load/spare_batches.h"
+#include "load/load_batch.h"
 #include "state/state_store.h"
 #include "write/writer.h"
 

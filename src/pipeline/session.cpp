@@ -9,7 +9,6 @@
 #include "postgres/replication/slot.h"
 #include "recovery/resumption.h"
 #include "state/state_format.h"
-#include "sync/postgres_source.h"
 
 namespace walferry {
 namespace {
@@ -177,9 +176,9 @@ void Session::start() {
   const std::string system =
       setup.streams() ? record.checkpoint->system : postgres::system_identifier(*control_);
   const bool standby = setup.streams() && record.checkpoint->server->standby;
-  const auto source = std::make_shared<PostgresSource>(
-      PostgresSource::Settings{setup, services.load.rows_per_range, holder_pid_, standby},
-      std::move(control_), link_, services.spool_space);
+  const SourceAccess access{setup,       link_,  services.spool_space, services.load.rows_per_range,
+                            holder_pid_, standby};
+  const std::shared_ptr<SourceControl> source = control_source(access, std::move(control_));
   const Context context{setup,          services.stream, services.load.tables_at_once,
                         services.once,  link_,           ties_.routes,
                         services.writer};

@@ -84,7 +84,6 @@ void adopt_leaves(TableRecord& state, const DesiredTable& desired, Lsn position)
     const bool gone = now == desired.shape.leaves.end();
     if (gone || now->second.link != leaf.link) state.lost.push_back(keys_of(state, oid));
     if (gone) {
-      state.recent_leaves[oid] = position;
       unloaded.erase(oid);
     } else {
       unloaded.insert(oid);
@@ -233,7 +232,8 @@ bool is_up_to_date(const TableRecord& state, const DesiredTable& desired) {
   adopt(next, desired, 0);
   // A new file may stand for a TRUNCATE that the stream has yet to bring.
   const auto file = [](const auto& leaf) { return leaf.second.file; };
-  return std::ranges::equal(state.shape.leaves, next.shape.leaves, {}, file, file) && !next.load && !next.altering_from && !next.unexposed && next.truncations.empty() &&
+  return std::ranges::equal(state.shape.leaves, next.shape.leaves, {}, file, file) && !next.load &&
+         !next.altering_from && !next.unexposed && next.truncations.empty() &&
          next.unloaded_leaves.empty() && next.lost.empty();
 }
 

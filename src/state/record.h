@@ -138,6 +138,8 @@ struct TableRecord {
   std::string target_id;
   std::uint32_t epoch = 0;
   Version floor;
+  // What the view still has, while a floor that has risen is not exposed.
+  std::optional<Version> exposed_floor;
   // TRUNCATEs above the floor, oldest first. It rises to one when its whole transaction is stored.
   std::vector<Version> truncations;
 

@@ -13,10 +13,11 @@ void to_json(json& document, const KeyBound& bound) {
   document = {{"column", bound.column}, {"one_of", bound.one_of}};
   if (bound.from) document["from"] = *bound.from;
   if (bound.below) document["below"] = *bound.below;
+  document["closed"] = bound.closed;
 }
 
 void from_json(const json& document, KeyBound& bound) {
-  bound = {document.at("column"), document.at("one_of")};
+  bound = {document.at("column"), document.at("one_of"), {}, {}, document.at("closed")};
   if (document.contains("from")) bound.from = document.at("from");
   if (document.contains("below")) bound.below = document.at("below");
 }
@@ -115,6 +116,7 @@ void table_fields(const auto& field, auto& table) {
   field("unswept", table.unswept);
   field("checksum", table.checksum);
   field("altering_to", table.altering_to);
+  field("exposed_floor", table.exposed_floor);
   field.if_set("continuous", table.continuous);
   field.if_set("truncations", table.truncations);
   field.if_set("lost", table.lost);

@@ -109,14 +109,13 @@ bool Binding::identity_suffices(const Relation& relation) const {
 
 // A partition can lose rows without a word in the stream, so its keys are cleared when it is seen
 // to come, change or go. That finds this change's row only if the partition had the bounds that
-// were seen, which it need not have had before it was last attached.
+// were seen, which it need not have had before it was last attached, or once it is gone.
 bool Binding::knows_bounds(postgres::Oid partition, const postgres::Commit& commit) const {
-  const auto seen = route_->recent_leaves.find(partition);
-  const bool before_seen = seen != route_->recent_leaves.end() && commit.lsn < seen->second;
   const auto leaf = route_->shape.leaves.find(partition);
-  if (leaf == route_->shape.leaves.end()) return before_seen;
+  if (leaf == route_->shape.leaves.end()) return false;
+  const auto seen = route_->recent_leaves.find(partition);
   const postgres::Xid attached_by = leaf->second.attached_by;
-  return !before_seen || attached_by == 0 ||
+  return seen == route_->recent_leaves.end() || commit.lsn >= seen->second || attached_by == 0 ||
          static_cast<std::int32_t>(commit.xid - attached_by) >= 0;
 }
 
@@ -136,8 +135,9 @@ std::optional<std::string> Binding::misfit(const postgres::Commit& commit, const
   // What has happened to a row since matters only if no reload is about to replace it.
   const bool lasts = commit.lsn >= route_->exact_from;
   if (partition != nullptr && route_->shape.partitioned) {
-    if (lasts && !knows_bounds(partition->oid, commit))
-      return "a partition may have lost rows unseen";
+    if (lasts && commit.lsn >= route_->strays_below && !knows_bounds(partition->oid, commit)) {
+      return kStrayRow;
+    }
     if (!identity_suffices(*partition)) return kWeakIdentity;
   }
   for (const Place& place : places_) {

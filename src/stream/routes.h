@@ -29,6 +29,8 @@ struct Route {
   std::vector<Layout> earlier_layouts;
   std::map<postgres::Oid, Lsn> recent_leaves;
   bool apply_truncate = true;
+  // Commits below this may be in any partition, as all keys will be checked with the source.
+  Lsn strays_below = 0;
 };
 using RoutePtr = std::shared_ptr<const Route>;
 
@@ -84,6 +86,9 @@ class RouteTable {
   Guarded<Routes> routes_;
   std::atomic<std::uint64_t> generation_{1};
 };
+
+// The reason for a mismatch that costs a check of all keys, and no reload.
+constexpr const char* kStrayRow = "a partition may have lost rows unseen";
 
 // The stream has met a change that does not fit a route, and waits for the answer.
 struct SchemaMismatch {

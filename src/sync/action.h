@@ -8,7 +8,7 @@
 #include "destination/destination.h"
 #include "load/table_load.h"
 #include "load/vanished_rows.h"
-#include "plan/desired_table.h"
+#include "sync/source_control.h"
 
 // All the I/O that a table can ask for, as plain data.
 namespace walferry::action {
@@ -24,6 +24,8 @@ struct Create {
   Version floor;
   // Of the source's log, after the table's last write.
   Lsn position = 0;
+  // What the table had by then. It counts as a version, though its rows may be gone.
+  Version old_floor;
 };
 
 struct Alter {
@@ -112,5 +114,11 @@ struct Job {
   std::string series;
   std::promise<Outcome> outcome;
 };
+
+// Hands the jobs to the executor, and rings the monitor's bell after each. All the Open actions
+// share one request.
+void start_jobs(std::vector<Job> jobs, const LoadTools& tools,
+                const std::shared_ptr<SourceControl>& source,
+                const std::shared_ptr<SourceMonitor>& monitor);
 
 }  // namespace walferry

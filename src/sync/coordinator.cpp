@@ -15,8 +15,7 @@ Coordinator::Coordinator(Ties ties)
     : ties_(std::move(ties)),
       tables_(context_, ties_.store.record(), ties_.system),
       checkpointer_({context_, ties_.store, tables_, ties_.requests, *ties_.source,
-                     *ties_.tools.executor, ties_.several_sources}),
-      runner_(std::make_shared<ActionRunner>(ties_.tools, ties_.source, context_.link->monitor)) {
+                     *ties_.tools.executor, ties_.several_sources}) {
   const Checkpoint checkpoint = ties_.store.record().checkpoint.value_or(Checkpoint{});
   context_.link->acks->reset(checkpoint.position);
   context_.link->read_horizon = checkpoint.read_horizon;
@@ -34,7 +33,7 @@ Clock::time_point Coordinator::tick(bool continuous) {
     take_requests();
     retry_edits(tick);
     tables_.step(tick);
-    runner_->start(std::move(tick.jobs));
+    start_jobs(std::move(tick.jobs), ties_.tools, ties_.source, context_.link->monitor);
     context_.mending =
         context_.mending && !std::ranges::all_of(tables_.all(), &TableSync::complete);
     checkpointer_.save_if_due(tick, continuous, catalog_.get());
@@ -125,8 +124,7 @@ void Coordinator::take_inbox(Tick& tick) {
       continue;
     }
     TableSync* table = tables_.with_channel(*mismatch.channel);
-    if (mismatch.reload && table != nullptr)
-      table->reload(mismatch.reason, mismatch.commit.lsn + 1);
+    if (mismatch.reload && table != nullptr) table->mismatch(mismatch);
     mismatch.answered.set_value();
     waiting = mismatches_.erase(waiting);
   }
@@ -171,9 +169,9 @@ bool Coordinator::admit_stream() {
 }
 
 std::optional<bool> Coordinator::caught_up(Lsn goal, bool received) {
-  const auto lasts = [this, now = Clock::now()](const std::optional<Trouble>& trouble,
-                                                bool patient) {
-    return trouble && now - trouble->since > (patient ? context_.stream.timeout : kOncePatience);
+  const auto lasts = [this](const std::optional<Trouble>& trouble, bool patient) {
+    return trouble &&
+           trouble->latest - trouble->since > (patient ? context_.stream.timeout : kOncePatience);
   };
   if (lasts(checkpointer_.trouble(), true)) return false;
   bool ready = received && has_looked();

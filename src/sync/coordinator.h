@@ -5,7 +5,6 @@
 #include <optional>
 #include <vector>
 
-#include "sync/action_runner.h"
 #include "sync/checkpointer.h"
 #include "sync/publisher.h"
 
@@ -68,7 +67,6 @@ class Coordinator {
   TableSet tables_;
   Publisher publisher_;
   Checkpointer checkpointer_;
-  const std::shared_ptr<ActionRunner> runner_;
 
   // The last one that was read, and whether the tables have yet to be given it.
   std::shared_ptr<const postgres::Catalog> catalog_;

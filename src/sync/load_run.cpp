@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "load/copy_request.h"
+#include "load/table_load.h"
 
 namespace walferry {
 
@@ -102,9 +102,11 @@ LoadRun::Stage LoadRun::follow_attempt(const Table& table) {
   busy_ += progress.busy;
   copied_ = progress.complete;
   checksum_ = copied_ && checksum_ ? std::optional(progress.checksum) : std::nullopt;
-  if (!resumable && !copied_ && (outdated || progress.rows > 0)) return Stage::kSpoiled;
-  for (const postgres::Oid leaf : progress.outdated) load.forget_extent(leaf);
-  stage_ = Stage::kLooking;
+  const bool spoiled = !resumable && !copied_ && (outdated || progress.rows > 0);
+  stage_ = spoiled ? Stage::kSpoiled : Stage::kLooking;
+  if (resumable) {
+    for (const postgres::Oid leaf : progress.outdated) load.forget_extent(leaf);
+  }
   if (progress.failure) throw Error(*progress.failure);
   return stage_;
 }

@@ -59,6 +59,7 @@ class LoadRun {
   void interrupt();
 
   [[nodiscard]] Stage stage() const { return stage_; }
+  [[nodiscard]] bool copying() const { return attempt_ && !attempt_->progress().ended; }
   [[nodiscard]] std::uint64_t rows() const { return rows_; }
   [[nodiscard]] Clock::time_point began() const { return began_; }
   // How long the loader threads have worked.

@@ -21,15 +21,15 @@ void RoutedChannel::route(const TableRecord& record, Lsn lenient_below, bool app
     return version.epoch() == record.epoch ? version.commit_lsn() : 0;
   };
   const Lsn floor = position(record.floor);
-  const Lsn exact_from =
-      std::max({floor, lenient_below, record.loads_whole() ? position(record.load->version) : 0});
+  const Lsn exact_from = std::max({floor, record.stale ? lenient_below : 0,
+                                   record.loads_whole() ? position(record.load->version) : 0});
   channel_->loaded_at =
       std::max(exact_from, record.truncations.empty() ? 0 : position(record.truncations.back()));
   channel_->leaves = record.shape.leaves.size();
   channel_->keeps_truncated_rows = !apply_truncate;
-  context_.routes.set(std::make_shared<const Route>(
-      Route{channel_, record.epoch, record.continuous ? floor : exact_from, exact_from, record.spec,
-            record.shape, record.earlier_layouts, record.recent_leaves, apply_truncate}));
+  context_.routes.set(std::make_shared<const Route>(Route{
+      channel_, record.epoch, record.continuous ? floor : exact_from, exact_from, record.spec,
+      record.shape, record.earlier_layouts, record.recent_leaves, apply_truncate, lenient_below}));
 }
 
 void RoutedChannel::open(TargetPtr target) {

@@ -16,7 +16,8 @@ class RoutedChannel {
   RoutedChannel(const RoutedChannel&) = delete;
   RoutedChannel& operator=(const RoutedChannel&) = delete;
 
-  // Changes below `lenient_below` that do not fit the record are dropped, as a reload is due.
+  // Below `lenient_below`, a change that does not fit a stale record is dropped, as a reload is
+  // due. For any other record it is the route's `strays_below`.
   void route(const TableRecord& record, Lsn lenient_below, bool apply_truncate);
   void open(TargetPtr target);
   // Returns whether the last write has ended.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "load/load_tools.h"
-#include "postgres/catalog/catalog.h"
+#include "plan/selection.h"
 #include "postgres/catalog/server.h"
 
 namespace walferry {
@@ -70,5 +70,20 @@ class SourceControl : public TableSource {
   // Throws if another process may be the active one by now.
   virtual void require_lease() = 0;
 };
+
+struct SourceAccess {
+  SourceSetup setup;
+  std::shared_ptr<SourceLink> link;
+  SpoolSpace& spool_space;
+  std::size_t rows_per_range = 0;
+  // The server process whose advisory lock is the lease.
+  int lease_holder = 0;
+  bool standby = false;
+};
+
+// A real source. Whatever may wait for a table's lock has a connection from the link's pool, and
+// all else takes turns on `control`.
+[[nodiscard]] std::shared_ptr<SourceControl> control_source(
+    SourceAccess access, std::unique_ptr<postgres::Connection> control);
 
 }  // namespace walferry

@@ -47,7 +47,10 @@ void TableSync::follow_desired() {
     return;
   }
   const bool was_altering = record_.altering_from.has_value();
+  const std::size_t lost = record_.lost.size();
   if (adopt(record_, *desired_, desired_at_)) ++revision_;
+  // A former child may still be written to, so a load's position must be from after its route.
+  if (record_.spec.has_child_column() && record_.lost.size() > lost) ticket_.reset();
   if (record_.altering_from && !was_altering) {
     // Rows in the new shape must wait for the DDL, and that should not wait for an earlier failure.
     channel_->close();
@@ -102,6 +105,19 @@ void TableSync::reload(const std::string& reason, Lsn position) {
   if (desired_) follow_desired_while_stale();
 }
 
+void TableSync::mismatch(const SchemaMismatch& mismatch) {
+  const Lsn above = mismatch.commit.lsn + 1;
+  if (record_.stale || mismatch.reason != kStrayRow) {
+    reload(mismatch.reason, above);
+    return;
+  }
+  // A region with no bounds.
+  record_.lost.emplace_back();
+  ++revision_;
+  lenient_below_ = std::max(desired_at_, above);
+  route();
+}
+
 void TableSync::invalidate(const std::string& reason) {
   if (!channel_) return;
   go_stale(record_.stale ? "" : reason);
@@ -138,6 +154,7 @@ void TableSync::truncate(Version version) {
 
 void TableSync::raise_floor(Version floor) {
   if (floor <= record_.floor) return;
+  if (!record_.unexposed) record_.exposed_floor = record_.floor;
   record_.floor = floor;
   record_.unexposed = true;
   gc_.sweep_again();
@@ -154,7 +171,7 @@ void TableSync::forget_layouts(Lsn checkpoint) {
 }
 
 void TableSync::route() {
-  channel_->route(record_, record_.stale ? lenient_below_ : 0, apply_truncate_);
+  channel_->route(record_, lenient_below_, apply_truncate_);
 }
 
 void TableSync::watch_channel(Tick& tick) {
@@ -235,7 +252,8 @@ bool TableSync::settled() const {
 
 std::optional<Trouble> TableSync::own_trouble() const {
   if (retire_at_ && !channel_) return std::nullopt;
-  if (!retire_at_ && !obstacle_.empty()) return Trouble{Fault::kConfig, obstacle_, {}};
+  if (!retire_at_ && !obstacle_.empty())
+    return Trouble{Fault::kConfig, obstacle_, {}, Clock::now()};
   return failure_;
 }
 

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "base/log.h"
 #include "sync/routed_channel.h"
 
 namespace walferry {
@@ -11,13 +12,54 @@ namespace walferry {
 class TableGc {
  public:
   // Returns whether the rows below `floor` are gone. Throws what the last try failed with.
-  [[nodiscard]] bool sweep(Tick& tick, const TargetPtr& target, Version floor);
+  [[nodiscard]] bool sweep(Tick& tick, const TargetPtr& target, Version floor) {
+    if (is_ready(sweep_)) {
+      sweep_.get();
+      if (!sweep_outdated_) return true;
+    }
+    if (!sweep_.valid()) {
+      sweep_outdated_ = false;
+      sweep_ = tick.start(action::Sweep{target, floor});
+    }
+    return false;
+  }
+
   // There is more to remove than a sweep that is under way knows of.
   void sweep_again() { sweep_outdated_ = true; }
   // Nothing below `horizon` can be sent again.
-  void purge(Tick& tick, const TargetPtr& target, Version horizon, std::chrono::seconds age);
+  void purge(Tick& tick, const TargetPtr& target, Version horizon, std::chrono::seconds age) {
+    try {
+      if (is_ready(purge_)) purge_.get();
+    } catch (const Error& error) {
+      log::warn("cannot purge the delete markers of {}: {}", target->spec().name.text(),
+                error.what());
+    }
+    if (purge_.valid() || tick.now < next_purge_) return;
+    next_purge_ =
+        tick.now + std::clamp(age / 2, std::chrono::seconds(1), std::chrono::seconds(3600));
+    purge_ = tick.start(action::Purge{target, horizon, age});
+  }
+
   void trim(Tick& tick, const RoutedChannel& channel, const TargetPtr& target,
-            const TableRecord& record);
+            const TableRecord& record) {
+    OverlayShare& overlay = channel.get()->overlay;
+    try {
+      if (is_ready(trim_)) {
+        trim_.get();
+        overlay.trimmed(trimming_below_);
+      }
+    } catch (const Error& error) {
+      log::debug("cannot trim the overlay of {}: {}", target->spec().name.text(), error.what());
+    }
+    if (trim_.valid() || tick.now < next_trim_ || overlay.empty()) return;
+    next_trim_ = tick.now + std::chrono::milliseconds(500);
+    trimming_below_ = Version::at(record.epoch, channel.stored_below());
+    if (!overlay.has_rows_below(trimming_below_)) return;
+    // A reload has dropped older changes unwritten. Readers need them until the floor has risen.
+    Version from = record.unexposed ? record.floor : Version{};
+    if (record.loads_whole()) from = record.load->version;
+    trim_ = tick.start(action::Trim{target, from, trimming_below_});
+  }
 
  private:
   std::future<Outcome> sweep_;

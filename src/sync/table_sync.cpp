@@ -38,7 +38,7 @@ TableSync::Phase TableSync::phase() const {
 
 void TableSync::count(Tick& tick) const {
   const std::optional<LoadRun::Stage> stage = load_ ? std::optional(load_->stage()) : std::nullopt;
-  if (stage == LoadRun::Stage::kCopying) ++tick.copying;
+  if (load_ && load_->copying()) ++tick.copying;
   // One that is slow to get ready must not keep the others from their turn.
   const bool starting = starting_since_ && tick.now - *starting_since_ < std::chrono::seconds(2);
   if (starting || (stage == LoadRun::Stage::kQueued && phase() == Phase::kLoading)) {
@@ -91,7 +91,7 @@ void TableSync::advance(Tick& tick) {
       case Phase::kCreating: create(tick); break;
       case Phase::kPositioning: position(tick); break;
       case Phase::kAltering: alter(); break;
-      case Phase::kOpening: plan(action::Open{ref()}, false); break;
+      case Phase::kOpening: plan(action::Open{ref(record_.spec)}, false); break;
       case Phase::kExposing:
         if (!planned_ && channel_->close()) plan(action::Expose{target_, record_.floor}, true);
         break;
@@ -127,6 +127,7 @@ void TableSync::take_outcome(Tick& tick) {
     altered(*alter, outcome);
   } else if (const auto* expose = std::get_if<action::Expose>(&action)) {
     record_.unexposed = record_.floor != expose->floor;
+    record_.exposed_floor = record_.unexposed ? std::optional(expose->floor) : std::nullopt;
     ++revision_;
     use_target(outcome.target);
   } else if (const auto* join = std::get_if<action::JoinViews>(&action)) {
@@ -198,7 +199,7 @@ void TableSync::create(Tick& tick) {
   if (channel_ && !channel_->close()) return;
   const Observation* seen = tick.ask(ticket_, kPosition);
   if (seen == nullptr) return;
-  action::Create create{desired_, desired_->spec, {}, seen->position};
+  action::Create create{desired_, desired_->spec, {}, seen->position, record_.floor};
   for (Column& column : create.spec.columns) column.backfill.reset();
   const bool first = record_.target_id.empty();
   if (first && needs_load()) create.floor = Version::at(record_.epoch, seen->position);
@@ -207,7 +208,7 @@ void TableSync::create(Tick& tick) {
 
 void TableSync::created(const action::Create& create, const Outcome& outcome) {
   // A load must outrank all that is there, even rows from a server whose log had got further.
-  const Version newest = std::max(record_.floor, outcome.newest);
+  const Version newest = outcome.newest;
   std::uint32_t epoch = std::max(record_.epoch, newest.epoch());
   if (newest > Version::at(epoch, create.position)) ++epoch;
   if (epoch > Version::kLastEpoch) {
@@ -239,7 +240,6 @@ void TableSync::created(const action::Create& create, const Outcome& outcome) {
   gc_.sweep_again();
   reloads_in_place_ = record_.loaded && !outcome.empty && !outcome.replaces;
   lenient_below_ = 0;
-  failure_.reset();
   target_ = outcome.target;
   if (loads) {
     // The route comes first, so that no commit from the load's position on can have passed by.
@@ -274,8 +274,7 @@ void TableSync::alter() {
   }
   if (load_ && !only_adds_columns(*record_.altering_from, *record_.altering_to)) load_->interrupt();
   if (!channel_->close()) return;
-  const TableRef to{*record_.altering_to, record_.target_id, record_.floor};
-  plan(action::Alter{*record_.altering_from, to}, true);
+  plan(action::Alter{*record_.altering_from, ref(*record_.altering_to)}, true);
 }
 
 void TableSync::altered(const action::Alter& alter, const Outcome& outcome) {
@@ -315,7 +314,7 @@ void TableSync::opened(Tick& tick, const Outcome& outcome) {
   inspection_due_ = !outcome.intact;
   joined_.clear();
   if (target_) return;
-  if (!exposure_refused_) failure_.reset();
+  if (!record_.unexposed) failure_.reset();
   target_ = outcome.target;
   // An unanswered swap may yet give the target's name to the old table, so rows wait for Expose.
   if (phase() >= Phase::kLoading ||
@@ -327,7 +326,8 @@ void TableSync::opened(Tick& tick, const Outcome& outcome) {
 void TableSync::use_target(TargetPtr target) {
   target_ = std::move(target);
   joined_.clear();
-  failure_.reset();
+  // A load that cannot resume comes here again after each failure, which must be seen to last.
+  if (context_.setup.streams()) failure_.reset();
   exposure_refused_ = false;
   if (!record_.altering_from) channel_->open(target_);
 }
@@ -367,8 +367,11 @@ void TableSync::load(Tick& tick) {
   };
   load_->step(tick, {record_, *desired_, target_, *channel_, progressed});
   if (load_->stage() >= LoadRun::Stage::kQueued) starting_since_.reset();
-  if (load_->stage() == LoadRun::Stage::kSpoiled) reload("it changed while it was being loaded");
-  if (load_ && load_->stage() == LoadRun::Stage::kDone) end_load();
+  if (load_->stage() == LoadRun::Stage::kSpoiled) {
+    reload("it changed or failed while it was being loaded");
+  } else if (load_->stage() == LoadRun::Stage::kDone) {
+    end_load();
+  }
 }
 
 void TableSync::end_load() {
@@ -401,7 +404,7 @@ void TableSync::end_load() {
 // What goes on beside the stream and beside a load.
 void TableSync::maintain(Tick& tick) {
   if (record_.spec.fresh && context_.streaming) gc_.trim(tick, *channel_, target_, record_);
-  if (!planned_ && std::exchange(recheck_due_, false)) plan(action::Open{ref()}, false);
+  if (!planned_ && std::exchange(recheck_due_, false)) plan(action::Open{ref(record_.spec)}, false);
   if (!desired_) return;
   // A union view that has the table already must learn of its new columns before the load ends.
   const bool readers_have_it = !record_.loads_whole() || reloads_in_place_;
@@ -414,7 +417,7 @@ void TableSync::maintain(Tick& tick) {
   // inspection puts right what can be, and tells if that is not all.
   if (!planned_ && inspection_due_ && tick.inspecting < kInspectionsAtOnce) {
     ++tick.inspecting;
-    plan(action::Inspect{ref()}, false);
+    plan(action::Inspect{ref(record_.spec)}, false);
   }
   const Lsn above_floor = record_.floor.commit_lsn() + (record_.floor.change == 0 ? 0 : 1);
   if (record_.unswept && channel_->has_stored(tick, above_floor) &&

@@ -46,6 +46,8 @@ class TableSync {
   void refuse(const std::string& reason);
   // Changes flow on until the load begins, where they can. Those below `position` need not fit.
   void reload(const std::string& reason, Lsn position = 0);
+  // For one that a look has not explained.
+  void mismatch(const SchemaMismatch& mismatch);
   void truncate(Version version);
   void forget_layouts(Lsn checkpoint);
   // Has it look whether its destination table and views are still as it left them.
@@ -109,7 +111,10 @@ class TableSync {
   [[nodiscard]] bool needs_older_rows() const;
   [[nodiscard]] bool needs_load() const;
   [[nodiscard]] bool polls() const;
-  [[nodiscard]] TableRef ref() const { return {record_.spec, record_.target_id, record_.floor}; }
+  // Only Expose raises the view's floor, since materialized views must hear of that.
+  [[nodiscard]] TableRef ref(const TableSpec& spec) const {
+    return {spec, record_.target_id, record_.exposed_floor.value_or(record_.floor)};
+  }
   // Not the channel's, which the writer reports for itself.
   [[nodiscard]] std::optional<Trouble> own_trouble() const;
   void show();

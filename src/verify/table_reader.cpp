@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/timing.h"
-#include "load/copy_request.h"
+#include "load/table_load.h"
 #include "model/values.h"
 #include "postgres/catalog/server.h"
 

@@ -36,7 +36,7 @@ def test_a_column_filled_just_before_the_load_begins(ferry, source, clickhouse_p
 @pytest.mark.parametrize("removal, reloads", [
     (["TRUNCATE t2"], False),
     (["ALTER TABLE t DETACH PARTITION t2", "DELETE FROM t2",
-      "ALTER TABLE t ATTACH PARTITION t2 FOR VALUES FROM (10) TO (20)"], True),
+      "ALTER TABLE t ATTACH PARTITION t2 FOR VALUES FROM (10) TO (20)"], False),
     ([], False),
 ], ids=["truncated", "emptied while detached", "left alone"])
 def test_a_new_partition_keeps_only_the_rows_that_it_has(ferry, source, removal, reloads):

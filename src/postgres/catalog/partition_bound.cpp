@@ -58,7 +58,7 @@ void add_partition_bound(std::string_view text, ColumnId column, KeyRegion& regi
   } else {
     // Over several columns, the first may also equal its upper bound, as the next partition's does.
     region.exact = false;
-    bound.from = first.at(0);
+    bound = {column, {}, first.at(0), last.at(0), last.at(0).has_value()};
     if (bound.from && bound.from == last.at(0)) bound = {column, {*bound.from}};
   }
   if (bound != KeyBound{column}) region.bounds.push_back(std::move(bound));

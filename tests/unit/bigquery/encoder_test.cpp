@@ -5,7 +5,7 @@
 #include <bit>
 #include <map>
 
-#include "bigquery/ddl/layout.h"
+#include "bigquery/ddl/manifest_edits.h"
 #include "fixtures.h"
 
 namespace walferry::bigquery {

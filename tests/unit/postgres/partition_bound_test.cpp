@@ -25,7 +25,8 @@ TEST(PartitionBound, ReadsAListAsTheStreamSpellsItsValues) {
 }
 
 TEST(PartitionBound, OverSeveralColumnsItIsNotExact) {
-  EXPECT_EQ(region_of("FOR VALUES FROM (1, 5) TO (3, 5)"), (KeyRegion{{{1, {}, "1"}}, false}));
+  EXPECT_EQ(region_of("FOR VALUES FROM (1, 5) TO (3, 5)"),
+            (KeyRegion{{{1, {}, "1", "3", true}}, false}));
   EXPECT_EQ(region_of("FOR VALUES FROM (1, 5) TO (1, 9)"), (KeyRegion{{{1, {"1"}}}, false}));
 }
 

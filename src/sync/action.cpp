@@ -1,4 +1,4 @@
-#include "sync/action_runner.h"
+#include "sync/action.h"
 
 #include "base/lease_check.h"
 
@@ -20,7 +20,8 @@ struct Performer {
     return {.target = made.target,
             .empty = made.empty,
             .replaces = made.replaces,
-            .newest = made.empty ? Version{} : destination.newest_version(*made.target)};
+            .newest = std::max(create.old_floor,
+                               made.empty ? Version{} : destination.newest_version(*made.target))};
   }
 
   Outcome operator()(const action::Alter& alter) const {
@@ -87,33 +88,13 @@ Lane lane_for(const Action& action) {
   return is_one_of<Sweep, Purge, Trim>(action) ? Lane::kChores : Lane::kTables;
 }
 
-}  // namespace
-
-void ActionRunner::start(std::vector<Job> jobs) {
-  const auto opens = std::make_shared<std::vector<Job>>();
-  for (Job& job : jobs) {
-    const Lane lane = lane_for(job.action);
-    if (is_one_of<action::Open>(job.action)) {
-      opens->push_back(std::move(job));
-      continue;
-    }
-    const auto shared = std::make_shared<Job>(std::move(job));
-    tools_.executor->submit(
-        lane, [self = shared_from_this(), shared, lane] { self->run(*shared, lane); },
-        shared->series);
-  }
-  if (opens->empty()) return;
-  tools_.executor->submit(Lane::kTables, [self = shared_from_this(), opens] { self->open(*opens); },
-                          {});
-}
-
-void ActionRunner::open(std::vector<Job>& jobs) const {
+void open_all(Destination& destination, std::vector<Job>& jobs) {
   std::vector<TableRef> tables;
   tables.reserve(jobs.size());
   for (Job& job : jobs) tables.push_back(std::move(std::get<action::Open>(job.action).table));
   std::vector<Opened> opened;
   try {
-    opened = tools_.destination.open(tables);
+    opened = destination.open(tables);
   } catch (const std::exception& error) {
     opened.assign(jobs.size(), {.error = as_error(error)});
   }
@@ -124,18 +105,42 @@ void ActionRunner::open(std::vector<Job>& jobs) const {
       jobs[at].outcome.set_value(Performer::of(opened[at]));
     }
   }
-  monitor_->bell.ring();
 }
 
-void ActionRunner::run(Job& job, Lane lane) const {
+void perform(const LoadTools& tools, SourceControl& source, Job& job) {
   try {
     std::optional<LeaseCheck> lease;
-    if (lane == Lane::kTables) lease.emplace([this] { source_->require_lease(); });
-    job.outcome.set_value(std::visit(Performer{tools_}, job.action));
+    if (lane_for(job.action) == Lane::kTables) lease.emplace([&] { source.require_lease(); });
+    job.outcome.set_value(std::visit(Performer{tools}, job.action));
   } catch (const std::exception& error) {
     job.outcome.set_exception(std::make_exception_ptr(as_error(error)));
   }
-  monitor_->bell.ring();
+}
+
+}  // namespace
+
+void start_jobs(std::vector<Job> jobs, const LoadTools& tools,
+                const std::shared_ptr<SourceControl>& source,
+                const std::shared_ptr<SourceMonitor>& monitor) {
+  std::vector<Job> opens;
+  for (Job& job : jobs) {
+    if (is_one_of<action::Open>(job.action)) {
+      opens.push_back(std::move(job));
+      continue;
+    }
+    const auto own = std::make_shared<Job>(std::move(job));
+    const auto task = [tools, source, monitor, own] {
+      perform(tools, *source, *own);
+      monitor->bell.ring();
+    };
+    tools.executor->submit(lane_for(own->action), task, own->series);
+  }
+  if (opens.empty()) return;
+  const auto task = [tools, monitor, all = std::make_shared<std::vector<Job>>(std::move(opens))] {
+    open_all(tools.destination, *all);
+    monitor->bell.ring();
+  };
+  tools.executor->submit(Lane::kTables, task, {});
 }
 
 }  // namespace walferry
