@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/timing.h"
 #include "check/slots.h"
-#include "plan/selection.h"
 #include "postgres/catalog/publication.h"
 #include "postgres/catalog/server.h"
 #include "postgres/replication/slot.h"

@@ -6,9 +6,7 @@
 
 #include "base/log.h"
 #include "base/parallel.h"
-#include "plan/selection.h"
 #include "postgres/catalog/publication.h"
-#include "postgres/catalog/server.h"
 #include "postgres/client/sql.h"
 #include "postgres/replication/slot.h"
 #include "state/state_store.h"

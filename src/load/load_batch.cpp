@@ -1,7 +1,5 @@
 #include "load/load_batch.h"
 
-#include <utility>
-
 #include "postgres/table/copy.h"
 #include "write/table_channel.h"
 

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
-#include <optional>
 #include <thread>
 
 #include "pipeline/slot_loss_estimator.h"

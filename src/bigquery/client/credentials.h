@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <mutex>
-#include <string>
 
 #include "base/timing.h"
 #include "bigquery/client/storage_client.h"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "clickhouse/encoding/target.h"
 #include "clickhouse/unified/member_registry.h"
