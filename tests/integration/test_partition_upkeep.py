@@ -153,3 +153,26 @@ def test_a_first_load_goes_on_while_partitions_are_dropped(ferry, source, source
     step.release()
     work = settled_work_on(ferry, source, "logs")
     assert work.loads == 1 and work.rows_loaded <= days * rows_per_day
+
+
+def test_rows_from_bounds_that_walferry_never_saw_go_with_their_partition(ferry, source):
+    create_logs(source, "range")
+    ferry.once()
+    source.run("ALTER TABLE logs DETACH PARTITION leaf",
+               "ALTER TABLE logs ATTACH PARTITION leaf FOR VALUES FROM (-50) TO (101)",
+               "INSERT INTO logs VALUES (-5, 'shop', '2026-01-01')", "DROP TABLE leaf")
+    ferry.start()
+    assert settled_work_on(ferry, source, "logs") == NO_WORK
+
+
+def test_a_key_that_comes_back_elsewhere_in_the_sort_order_is_there_once(ferry, source):
+    source.run("CREATE TABLE logs (id int PRIMARY KEY, v int NOT NULL) PARTITION BY RANGE (id)",
+               "CREATE TABLE leaf PARTITION OF logs FOR VALUES FROM (0) TO (10)",
+               "CREATE TABLE rest PARTITION OF logs DEFAULT",
+               *(f"ALTER TABLE {name} REPLICA IDENTITY FULL" for name in ("logs", "leaf", "rest")),
+               "INSERT INTO logs VALUES (1, 1), (2, 2), (20, 20)")
+    ferry.configure_table("logs", order_by=["v", "id"])
+    ferry.follow()
+    move = "ALTER TABLE logs DETACH PARTITION leaf; INSERT INTO logs SELECT id, 2 FROM leaf"
+    assert cost_of(ferry, source, move) == NO_WORK
+    assert sorted(ferry.rows("logs")) == [(1, 2), (2, 2), (20, 20)]

@@ -142,3 +142,23 @@ def test_a_table_made_beforehand_with_a_coarser_type_is_not_written_to(ferry, so
                    "ENGINE = ReplacingMergeTree ORDER BY id")
     assert_said(ferry.once(status=2), "events")
     assert clickhouse.rows(f"SELECT * FROM {source.name}.events") == []
+
+
+def test_load_only_ends_with_the_error_of_a_late_range(ferry, source):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, v text)",
+               "ALTER TABLE t ALTER v SET STORAGE EXTERNAL",
+               "INSERT INTO t SELECT g, 'small' FROM generate_series(1, 3000) g",
+               "INSERT INTO t VALUES (0, repeat('x', 2 << 20))", "ANALYZE t")
+    ferry.configure(mode="load_only")
+    ferry.config["load"] |= {"threads": 1, "rows_per_range": 1000}
+    ferry.config["stream"]["max_row_size"] = "1MiB"
+    assert_said(ferry.command("run", status=1), "public.t", "max_row_size")
+
+
+def test_once_ends_while_a_view_cannot_be_replaced(ferry, source, clickhouse_proxy):
+    create_numbers(source)
+    ferry.once()
+    source.run("TRUNCATE t")
+    ferry.config["stream"]["timeout"] = "2s"
+    clickhouse_proxy.answer("CREATE VIEW", 503, "away")
+    assert_said(ferry.once(status=1), "public.t", "503")

@@ -200,6 +200,22 @@ TEST(Simulation, ATableInTroubleDelaysNoOtherAndIsNotLoadedAgain) {
   });
 }
 
+TEST(Simulation, ALoadWhoseDdlHangsGivesUpItsTurn) {
+  for_each_seed(kFew, [](Simulation& all) {
+    const Oid stuck = full_table(all.source, true);
+    all.config.load.tables_at_once = 1;
+    all.start();
+    ASSERT_TRUE(all.run_until([&] { return all.status_of(stuck).rows_loaded > 0; }));
+    all.hanging = all.name_of(stuck).text() + "/";
+    all.source.rename_column(stuck);
+    all.source.commit(stuck);
+    const Oid next = full_table(all.source, false);
+    ASSERT_TRUE(all.run_until([&] { return all.copy_of(next) == all.source.contents(next); }));
+    all.hanging.clear();
+    expect_exact(all);
+  });
+}
+
 TEST(Simulation, ATableThatHoldsTooMuchWalLetsTheCheckpointGoOn) {
   for_each_seed(kFew, [](Simulation& all) {
     const Oid table = full_table(all.source, false);
