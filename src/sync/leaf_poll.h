@@ -21,12 +21,7 @@ class LeafPoll {
     if (is_ready(running_)) {
       confirmed_ = false;
       const Outcome outcome = running_.get();
-      rest(outcome.took) {
-        constexpr int kRestPerWork = 19;
-        next_ = std::max(next_, Clock::now()) + (kRestPerWork * cost);
-        next_ = std::max(next_, Clock::now() + stream_.catalog_interval);
-      }
-
+      rest(outcome.took);
       confirmed_ = outcome.checksum == stored;
       return !confirmed_;
     }
@@ -50,7 +45,11 @@ class LeafPoll {
   [[nodiscard]] bool confirmed() const { return confirmed_; }
 
  private:
-  void rest(Clock::duration cost);
+  void rest(Clock::duration cost) {
+    constexpr int kRestPerWork = 19;
+    next_ = std::max(next_, Clock::now()) + (kRestPerWork * cost);
+    next_ = std::max(next_, Clock::now() + stream_.catalog_interval);
+  }
 
   const StreamConfig& stream_;
   std::future<Outcome> running_;
