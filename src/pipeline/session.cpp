@@ -228,7 +228,8 @@ Session::End Session::follow() {
       }
     }
     if (const std::optional<End> end = reason_to_end()) {
-      if (coordinator_->has_looked()) wind_down();
+      // A run that has fallen short has waited for its tables already.
+      if (coordinator_->has_looked()) wind_down(end == End::kFellShort);
       return *end;
     }
     const bool polls = !running || ties_.services.once || !streamer_;
@@ -250,11 +251,11 @@ std::optional<Session::End> Session::reason_to_end() {
   return *all_well ? End::kCaughtUp : End::kFellShort;
 }
 
-void Session::wind_down() {
+void Session::wind_down(bool flushed) {
   if (streamer_) streamer_->stop_reading();
   coordinator_->wind_down();
   const auto deadline = Clock::now() + kLongestWindDown;
-  for (bool flushed = false; !flushed || !coordinator_->checkpointer().save_last();) {
+  while (!flushed || !coordinator_->checkpointer().save_last()) {
     if (!flushed && Clock::now() > deadline) {
       fail(Fault::kTransient, "the destination did not take the last changes; the slot keeps them");
     }

@@ -47,7 +47,7 @@ class Session {
   void start();
   [[nodiscard]] End follow();
   [[nodiscard]] std::optional<End> reason_to_end();
-  void wind_down();
+  void wind_down(bool flushed);
   // Gives when the next is due.
   Clock::time_point tick();
   // The stream has proved to continue from the checkpoint, or there is none.

@@ -25,8 +25,10 @@ void LoadRun::step(Tick& tick, const Table& table) {
   if (stage_ == Stage::kQueued) stage_ = start_attempt(tick, table);
   if (stage_ == Stage::kCatchingUp && table.channel.has_stored(tick, catch_up_to_)) {
     stage_ = load.whole ? Stage::kDone : Stage::kClearing;
+    // Until then, a query of the copy may not show the rows that are to be found.
+    clear_from_ = tick.now + std::chrono::seconds(table.record.spec.max_staleness_seconds);
   }
-  if (stage_ == Stage::kClearing) stage_ = clear(tick, table);
+  if (stage_ == Stage::kClearing && tick.now >= clear_from_) stage_ = clear(tick, table);
 }
 
 bool LoadRun::writers_have_ended(const Observation& seen, const TableRecord& record) {

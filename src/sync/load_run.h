@@ -90,6 +90,7 @@ class LoadRun {
   std::shared_ptr<TableLoad> attempt_;
   bool copied_ = false;
   Lsn catch_up_to_ = 0;
+  Clock::time_point clear_from_;
   std::future<Outcome> clearing_;
   std::uint64_t rows_ = 0;
   Clock::duration busy_{};
