@@ -293,8 +293,8 @@ void check_shared_patterns(const Config& config, Preflight& result) {
       found = found || has_matched(survey.selection.exclusions, pattern);
       for (const auto& [oid, entry] : survey.catalog.entries)
         found = found || pattern.matches(entry.name);
-      for (const auto& [key, replica] : survey.record.tables) {
-        found = found || pattern.matches(replica.source_table);
+      for (const auto& [key, record] : survey.record.tables) {
+        found = found || pattern.matches(record.source_table);
       }
     };
     for (const TableRule& rule : survey.setup.source.table_rules) {

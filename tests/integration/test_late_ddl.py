@@ -172,7 +172,7 @@ def test_an_eviction_that_arrives_after_the_source_has_returned(
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_an_alter_that_may_have_happened_is_finished_before_the_next(ferry, source, clickhouse_proxy, restart):
+def test_an_unanswered_alter_is_finished_before_the_next(ferry, source, clickhouse_proxy, restart):
     create_numbers(source)
     source.run("UPDATE t SET v = id")
     process = ferry.follow()
