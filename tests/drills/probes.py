@@ -55,3 +55,10 @@ def _has_arrived(ferry, numbers):
         return bool(numbers) and ferry.destination.has_id(ferry.table("t"), numbers[0])
     except NotYet:
         return False
+
+
+def create_flood_table(source):
+    """With lz4 where the server has it, which spares the processors."""
+    method = source.value("SELECT enumvals[cardinality(enumvals)] FROM pg_settings "
+                          "WHERE name = 'default_toast_compression'")
+    source.run(f"CREATE TABLE flood (id int PRIMARY KEY, pad text COMPRESSION {method})")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.bigquery.client import ALWAYS
 from tests.bigquery.helpers import ROWS, has_confirmed
-from tests.drills.probes import loads, wait_until_flowing, wait_until_ready
+from tests.drills.probes import create_flood_table, loads, wait_until_flowing, wait_until_ready
 from tests.integration.helpers import INSERT_INTO, MIB, scaled, wait_until_received
 from tests.support.clickhouse import quote
 from tests.support.system import wait_for
@@ -92,8 +92,8 @@ OUTAGES = {
 @pytest.mark.parametrize("destination, outage", [
     (name, outage) for name in OUTAGES for outage in OUTAGES[name]], indirect=["destination"])
 def test_an_outage(ferry, source, traffic, wire, figures, outage):
-    source.run("CREATE TABLE flood (id int PRIMARY KEY, pad text COMPRESSION lz4)",
-               "INSERT INTO flood VALUES (0)")
+    create_flood_table(source)
+    source.run("INSERT INTO flood VALUES (0)")
     # A table that nobody writes to never fails, and says nothing about the destination by that.
     source.run("CREATE TABLE idle (id int PRIMARY KEY)")
     ferry.once()

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.drills.probes import loads, wait_until_flowing
+from tests.drills.probes import create_flood_table, loads, wait_until_flowing
 from tests.integration.helpers import MIB, scaled
 from tests.support.system import wait_for
 
@@ -53,7 +53,7 @@ def test_postgres_restarts(ferry, new_postgres, new_traffic, figures):
 
 def follow_without_timeouts(ferry, source):
     """None comes to the rescue, so a shutdown that waited would wait for good."""
-    source.run("CREATE TABLE flood (id int PRIMARY KEY, pad text COMPRESSION lz4)")
+    create_flood_table(source)
     ferry.config["stream"] |= {"buffer": "4MiB", "timeout": "1h"}
     ferry.config["destination"]["timeout"] = "1h"
     source.admin(f"ALTER DATABASE {source.name} SET wal_sender_timeout = '1h'")
