@@ -133,8 +133,8 @@ class BigQueryDestination final : public Destination {
         http_(config.timeout),
         credentials_(config.bigquery, http_),
         rest_(project, config, http_, credentials_),
-        storage_(storage_endpoint_, config.timeout),
-        appender_(storage_, rest_, credentials_),
+        storage_(make_storage_client(storage_endpoint_, config.timeout)),
+        appender_(*storage_, rest_, credentials_),
         catalog_(rest_),
         state_(config.state_database, rest_, appender_) {}
 
@@ -152,7 +152,7 @@ class BigQueryDestination final : public Destination {
       if (error.fault() != Fault::kRejected) throw;
       fail(Fault::kConfig, "{}; check the project and the location", error.what());
     }
-    if (!storage_.reachable()) {
+    if (!storage_->reachable()) {
       fail(Fault::kTransient, "cannot reach BigQuery's Storage Write API at {}", storage_endpoint_);
     }
   }
@@ -388,7 +388,7 @@ class BigQueryDestination final : public Destination {
   HttpClient http_;
   Credentials credentials_;
   Rest rest_;
-  StorageClient storage_;
+  std::unique_ptr<StorageClient> storage_;
   Appender appender_;
   Catalog catalog_;
   StateTable state_;

@@ -1,5 +1,7 @@
 #include "bigquery/client/storage_client.h"
 
+#include <google/cloud/bigquery/storage/v1/storage.pb.h>
+#include <grpc/status.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
@@ -18,12 +20,16 @@
 #include <sanitizer/tsan_interface.h>
 #endif
 
+#include "base/error.h"
 #include "base/timing.h"
-#include "bigquery/client/append_messages.h"
 
 namespace walferry::bigquery {
 namespace {
 
+namespace api = google::cloud::bigquery::storage::v1;
+
+using google::protobuf::FieldDescriptorProto;
+using AppendStatus = AppendOutcome::Status;
 using Stub = grpc::TemplatedGenericStub<api::AppendRowsRequest, api::AppendRowsResponse>;
 using Reply = std::shared_ptr<std::optional<AppendOutcome>>;
 // A completion queue's tag: what to do when an operation ends, given whether it succeeded.
@@ -33,6 +39,103 @@ using Completion = std::function<void(bool)>;
 constexpr auto kIdleLimit = std::chrono::minutes(5);
 // Google's servers take 100 calls on a connection, and make further ones wait.
 constexpr long kCallsPerConnection = 64;
+
+FieldDescriptorProto::Type proto_type(Scalar scalar) {
+  switch (scalar) {
+    case Scalar::kBool: return FieldDescriptorProto::TYPE_BOOL;
+    case Scalar::kDate: return FieldDescriptorProto::TYPE_INT32;
+    case Scalar::kInt64:
+    case Scalar::kTimestamp: return FieldDescriptorProto::TYPE_INT64;
+    case Scalar::kFloat64: return FieldDescriptorProto::TYPE_DOUBLE;
+    case Scalar::kBytes: return FieldDescriptorProto::TYPE_BYTES;
+    default: return FieldDescriptorProto::TYPE_STRING;
+  }
+}
+
+api::StorageError::StorageErrorCode storage_code(const google::rpc::Status& status) {
+  for (const google::protobuf::Any& detail : status.details()) {
+    if (api::StorageError error; detail.UnpackTo(&error)) return error.code();
+  }
+  return api::StorageError::STORAGE_ERROR_CODE_UNSPECIFIED;
+}
+
+// The service does not always attach the code for this.
+bool speaks_of_unknown_columns(const std::string& message) {
+  return message.find("extra proto fields") != std::string::npos ||
+         message.find("missing in the proto message") != std::string::npos ||
+         message.find("more fields than BigQuery schema") != std::string::npos;
+}
+
+AppendStatus classify(const google::rpc::Status& status) {
+  const api::StorageError::StorageErrorCode detail = storage_code(status);
+  if (detail == api::StorageError::SCHEMA_MISMATCH_EXTRA_FIELDS) {
+    return AppendStatus::kUnknownColumns;
+  }
+  if (detail == api::StorageError::KMS_SERVICE_ERROR) return AppendStatus::kUnavailable;
+  switch (status.code()) {
+    case GRPC_STATUS_OK:
+    case GRPC_STATUS_UNAVAILABLE:
+    case GRPC_STATUS_INTERNAL:
+    case GRPC_STATUS_ABORTED:
+    case GRPC_STATUS_CANCELLED:
+    case GRPC_STATUS_DEADLINE_EXCEEDED:
+    case GRPC_STATUS_UNKNOWN: return AppendStatus::kUnavailable;
+    case GRPC_STATUS_RESOURCE_EXHAUSTED: return AppendStatus::kOverQuota;
+    case GRPC_STATUS_UNAUTHENTICATED: return AppendStatus::kUnauthenticated;
+    case GRPC_STATUS_PERMISSION_DENIED: return AppendStatus::kDenied;
+    case GRPC_STATUS_NOT_FOUND: return AppendStatus::kNotFound;
+    default:
+      return speaks_of_unknown_columns(status.message()) ? AppendStatus::kUnknownColumns
+                                                         : AppendStatus::kRefused;
+  }
+}
+
+// As gRPC names it on the wire.
+std::string append_rows_method() {
+  const auto* service =
+      api::AppendRowsRequest::descriptor()->file()->FindServiceByName("BigQueryWrite");
+  return fmt::format("/{}/AppendRows", service->full_name());
+}
+
+api::ProtoSchema describe_fields(const std::vector<Field>& fields) {
+  api::ProtoSchema schema;
+  google::protobuf::DescriptorProto& row = *schema.mutable_proto_descriptor();
+  row.set_name("Row");
+  for (const Field& field : fields) {
+    FieldDescriptorProto& described = *row.add_field();
+    described.set_name(field.name);
+    described.set_number(row.field_size());
+    described.set_type(proto_type(field.type.scalar));
+    described.set_label(field.type.repeated ? FieldDescriptorProto::LABEL_REPEATED
+                                            : FieldDescriptorProto::LABEL_OPTIONAL);
+  }
+  return schema;
+}
+
+api::AppendRowsRequest make_request(const EncodedRows& rows) {
+  api::AppendRowsRequest request;
+  request.mutable_proto_rows()->mutable_rows()->mutable_serialized_rows()->Add(rows.begin(),
+                                                                               rows.end());
+  return request;
+}
+
+AppendOutcome outcome_of(const api::AppendRowsResponse& response) {
+  if (response.row_errors_size() > 0) {
+    const api::RowError& first = response.row_errors(0);
+    return {AppendStatus::kRefused, first.message(), static_cast<std::size_t>(first.index())};
+  }
+  if (response.has_append_result()) return {};
+  return {classify(response.error()), response.error().message()};
+}
+
+// For the requests that a call left unanswered.
+AppendOutcome outcome_of(const grpc::Status& ending) {
+  google::rpc::Status status;
+  if (!status.ParseFromString(ending.error_details())) status.Clear();
+  status.set_code(ending.error_code());
+  status.set_message(ending.ok() ? "the call ended with no reply" : ending.error_message());
+  return {classify(status), status.message()};
+}
 
 // The queue orders these two, which ThreadSanitizer cannot see in a gRPC that is not built for it.
 void* to_tag(Completion completion) {
@@ -49,8 +152,6 @@ std::unique_ptr<Completion> from_tag(void* tag) {
 #endif
   return std::unique_ptr<Completion>(static_cast<Completion*>(tag));
 }
-
-}  // namespace
 
 // One AppendRows call. Replies come in the order of the requests. Each operation in progress keeps
 // the call alive, and there is always one until the call has ended.
@@ -94,7 +195,7 @@ class Call : public std::enable_shared_from_this<Call> {
         continue;
       }
       timed_out_ = true;
-      end({AppendOutcome::Status::kUnavailable, "no reply within the timeout"});
+      end({AppendStatus::kUnavailable, "no reply within the timeout"});
       context_.TryCancel();
     }
     return **reply;
@@ -156,7 +257,7 @@ class Call : public std::enable_shared_from_this<Call> {
   }
 
   void finished(bool /*ok*/) {
-    end(outcome_of_ending(status_.error_code(), status_.error_message(), status_.error_details()));
+    end(outcome_of(status_));
     on_ended_();
   }
 
@@ -189,12 +290,12 @@ class Call : public std::enable_shared_from_this<Call> {
   Clock::time_point progress_;
 };
 
-class StorageClient::Calls {
+class Calls final : public StorageClient {
  public:
   Calls(std::string endpoint, std::chrono::milliseconds timeout)
       : endpoint_(std::move(endpoint)), timeout_(timeout), thread_([this] { complete(); }) {}
 
-  ~Calls() {
+  ~Calls() override {
     open_.clear();
     {
       std::unique_lock lock(running_mutex_);
@@ -204,7 +305,7 @@ class StorageClient::Calls {
     thread_.join();
   }
 
-  bool reachable() {
+  bool reachable() override {
     const std::shared_ptr<grpc::Channel> channel = connect();
     const auto deadline = std::chrono::system_clock::now() + timeout_;
     grpc_connectivity_state state = channel->GetState(true);
@@ -217,7 +318,7 @@ class StorageClient::Calls {
 
   std::vector<AppendOutcome> append(const std::string& stream, const std::vector<Field>& fields,
                                     const Identity& identity,
-                                    std::span<const EncodedRows* const> requests) {
+                                    std::span<const EncodedRows* const> requests) override {
     const std::shared_ptr<Call> call = lease(stream, fields, identity);
     std::vector<Reply> replies;
     replies.reserve(requests.size());
@@ -227,7 +328,7 @@ class StorageClient::Calls {
     for (const Reply& reply : replies) {
       outcomes.push_back(call->await(reply, timeout_));
       // Only a new call learns of a new schema, and it may reach a healthier server.
-      if (outcomes.back().status != AppendOutcome::Status::kStored) retire(call);
+      if (outcomes.back().status != AppendStatus::kStored) retire(call);
     }
     return outcomes;
   }
@@ -325,20 +426,11 @@ class StorageClient::Calls {
   std::thread thread_;
 };
 
-StorageClient::StorageClient(const std::string& endpoint, std::chrono::milliseconds timeout)
-    : calls_(std::make_unique<Calls>(endpoint, timeout)) {}
+}  // namespace
 
-StorageClient::~StorageClient() = default;
-
-bool StorageClient::reachable() {
-  return calls_->reachable();
-}
-
-std::vector<AppendOutcome> StorageClient::append(const std::string& stream,
-                                                 const std::vector<Field>& fields,
-                                                 const Identity& identity,
-                                                 std::span<const EncodedRows* const> requests) {
-  return calls_->append(stream, fields, identity, requests);
+std::unique_ptr<StorageClient> make_storage_client(const std::string& endpoint,
+                                                   std::chrono::milliseconds timeout) {
+  return std::make_unique<Calls>(endpoint, timeout);
 }
 
 }  // namespace walferry::bigquery

@@ -44,26 +44,24 @@ struct Identity {
 };
 
 // AppendRows over gRPC, with one long call for each table and set of fields. Thread-safe.
+// An interface, as Google's generated header is slow to compile.
 class StorageClient {
  public:
-  // `endpoint` is host[:port], which uses TLS unless it starts with http://. A call is given up
-  // once it has made no progress for `timeout`.
-  StorageClient(const std::string& endpoint, std::chrono::milliseconds timeout);
-  ~StorageClient();
+  virtual ~StorageClient() = default;
 
   // Whether a connection can be made.
-  [[nodiscard]] bool reachable();
+  [[nodiscard]] virtual bool reachable() = 0;
 
   // Sends all the requests without waiting for replies, to them or to other threads' requests on
   // the same call. Then waits, and returns an outcome for each.
-  [[nodiscard]] std::vector<AppendOutcome> append(const std::string& stream,
-                                                  const std::vector<Field>& fields,
-                                                  const Identity& identity,
-                                                  std::span<const EncodedRows* const> requests);
-
- private:
-  class Calls;
-  std::unique_ptr<Calls> calls_;
+  [[nodiscard]] virtual std::vector<AppendOutcome> append(
+      const std::string& stream, const std::vector<Field>& fields, const Identity& identity,
+      std::span<const EncodedRows* const> requests) = 0;
 };
+
+// `endpoint` is host[:port], which uses TLS unless it starts with http://. A call is given up
+// once it has made no progress for `timeout`.
+[[nodiscard]] std::unique_ptr<StorageClient> make_storage_client(const std::string& endpoint,
+                                                                 std::chrono::milliseconds timeout);
 
 }  // namespace walferry::bigquery
