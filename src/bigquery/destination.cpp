@@ -13,7 +13,6 @@
 #include "bigquery/ddl/compatibility.h"
 #include "bigquery/ddl/manifest_edits.h"
 #include "bigquery/ddl/names.h"
-#include "bigquery/ddl/view_sql.h"
 #include "bigquery/member_rows.h"
 #include "bigquery/state_table.h"
 #include "config/url.h"

@@ -85,6 +85,12 @@ std::string to_text(const json& body) {
   return body.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
+HttpRequest on_table(const char* method, const TableName& name, const json& body) {
+  const std::string path =
+      fmt::format("/datasets/{}/tables/{}", percent_encode(name.space), percent_encode(name.table));
+  return {method, path, {}, body.is_null() ? "" : to_text(body)};
+}
+
 json field_json(const Field& field, bool required) {
   const char* mode = required ? "REQUIRED" : "NULLABLE";
   return {{"name", field.name},
@@ -183,14 +189,6 @@ HttpReply Rest::call(const std::string& subject, HttpRequest request,
       fail_call(subject, reply, refusal);
     }
   }
-}
-
-HttpRequest Rest::on_table(const char* method, const TableName& name, const json& body) const {
-  return {
-      method,
-      fmt::format("/datasets/{}/tables/{}", percent_encode(name.space), percent_encode(name.table)),
-      {},
-      body.is_null() ? "" : to_text(body)};
 }
 
 std::optional<StoredTable> Rest::find(const TableName& name) {

@@ -66,8 +66,6 @@ class Rest {
   // `subject` names the place in messages. The statuses in `expected` are returned, not thrown.
   HttpReply call(const std::string& subject, HttpRequest request,
                  std::initializer_list<long> expected = {});
-  [[nodiscard]] HttpRequest on_table(const char* method, const TableName& name,
-                                     const nlohmann::json& body) const;
   [[nodiscard]] bool insert(const TableName& name, nlohmann::json body);
   [[nodiscard]] bool patch(const TableName& name, const nlohmann::json& body,
                            const std::string& etag);

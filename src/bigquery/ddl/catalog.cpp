@@ -7,7 +7,6 @@
 #include "base/lease_check.h"
 #include "bigquery/ddl/manifest_edits.h"
 #include "bigquery/ddl/names.h"
-#include "bigquery/ddl/view_sql.h"
 
 namespace walferry::bigquery {
 namespace {

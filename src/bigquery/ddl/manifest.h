@@ -94,9 +94,12 @@ struct Manifest {
   bool operator==(const Manifest&) const = default;
 };
 
-// One line of SQL comment, with its line break.
-[[nodiscard]] std::string manifest_comment(const Manifest& manifest);
+// The view's whole text, with the manifest.
+[[nodiscard]] std::string view_query(std::string_view project, const Manifest& manifest);
 // None if walferry did not write `query`. Throws kConfig for a format that it cannot read.
 [[nodiscard]] std::optional<Manifest> read_manifest(const TableName& view, std::string_view query);
+
+// The column's value in a row of its own member, as `type`. The table's alias is `r`.
+[[nodiscard]] std::string column_sql(const MemberColumn& column, FieldType type);
 
 }  // namespace walferry::bigquery

@@ -30,14 +30,4 @@ struct Value {
 // PostgreSQL's text for a cell of a query's result. `convert` gives the stored value back from it.
 [[nodiscard]] std::string postgres_text(Scalar scalar, std::string cell);
 
-struct StoredJson {
-  std::string text;
-  // The rule that changed its meaning, or empty. Spacing and the order of keys do not count.
-  std::string_view rule;
-};
-
-// The document as a JSON column would keep it, in a form that reading it back gives again. None if
-// BigQuery would refuse it.
-[[nodiscard]] std::optional<StoredJson> stored_json(std::string_view text);
-
 }  // namespace walferry::bigquery

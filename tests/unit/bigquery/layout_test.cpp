@@ -2,7 +2,6 @@
 
 #include "bigquery/ddl/compatibility.h"
 #include "bigquery/ddl/names.h"
-#include "bigquery/ddl/view_sql.h"
 #include "bigquery/member_rows.h"
 #include "fixtures.h"
 
