@@ -122,7 +122,7 @@ class ClickHouse final : public Destination {
 
   void join_view(const TableName& view, const std::string& hash_key,
                  const std::string& record_source, const Target& member) override {
-    views_.enrol(view, hash_key, record_source, TableTarget::of(member));
+    join_union(cluster_, registry_, view, hash_key, record_source, TableTarget::of(member));
   }
   void evict(const TableName& unified, const std::string& record_source) override {
     const Objects objects = look_up(*cluster_.nodes().front().server, {cluster_.storage(unified)});
@@ -130,7 +130,7 @@ class ClickHouse final : public Destination {
     if (table != nullptr && table->marker.role == Role::kUnified) {
       unified_.evict(unified, *table, record_source);
     } else {
-      views_.evict(unified, record_source);
+      leave_union(registry_, unified, record_source);
     }
   }
 
@@ -191,7 +191,6 @@ class ClickHouse final : public Destination {
   StateTable state_{cluster_, {config_.state_database, "state"}};
   MemberRegistry registry_{cluster_};
   UnifiedTables unified_{cluster_, registry_};
-  UnionViews views_{cluster_, registry_};
 };
 
 }  // namespace

@@ -110,54 +110,9 @@ std::string union_definition(const std::vector<Member>& members) {
   return fmt::format("({})\nAS ({})", join(columns), join(queries, "\nUNION ALL "));
 }
 
-}  // namespace
-
-void UnionViews::enrol(const TableName& view, const std::string& hash_key,
-                       const std::string& record_source, const TableTarget& target) {
-  Member member = member_of(target, record_source, hash_key);
-  for (const std::string_view name : {kRecordSource, std::string_view(hash_key)}) {
-    if (member.type_of(name) == nullptr) continue;
-    fail(Fault::kConfig,
-         "{}: the view adds the column \"{}\", which {} has too; give that one another name with "
-         "column_names",
-         view.text(), name, member.table.text());
-  }
-  check_names_free(view);
-  const Group group{.name = view};
-  const std::vector<Member> members = registry_->read(group);
-  fan_in::check_owner(view, member, fan_in::find_member(members, record_source));
-  keep_types(member, target.spec(), members);
-  const auto agree_with = [&](const std::vector<Member>& others) {
-    try {
-      fan_in::check_agreement(view, member, others);
-    } catch (const Error&) {
-      // Its table no longer has the columns that the view reads, which would fail every query.
-      evict(view, record_source);
-      throw;
-    }
-  };
-  agree_with(members);
-  registry_->put(group, member);
-  // Another member may have joined at the same moment.
-  agree_with(registry_->read(group));
-  install_view(view, record_source);
-}
-
-void UnionViews::evict(const TableName& view, const std::string& record_source) {
-  registry_->erase({.name = view}, record_source);
-  install_view(view, record_source);
-}
-
-void UnionViews::check_names_free(const TableName& view) const {
-  for (const Node& node : cluster_->nodes()) {
-    for (const Object& object : look_up(*node.server, {view, current_view(view)}).all) {
-      if (object.marker.role != Role::kUnionView) refuse_taken(object);
-    }
-  }
-}
-
 // Under both names, so that queries stay as they are when the view becomes a table.
-void UnionViews::install_view(const TableName& view, const std::string& record_source) {
+void install_union(MemberRegistry& registry, const TableName& view,
+                   const std::string& record_source) {
   const std::vector<TableName> names = {view, current_view(view)};
   const auto derive = [&](const Node& node, const std::vector<Member>& members) {
     std::vector<DerivedObject> derived_objects;
@@ -172,7 +127,51 @@ void UnionViews::install_view(const TableName& view, const std::string& record_s
       derived_objects.push_back({name, Role::kUnionView, "", definition});
     return derived_objects;
   };
-  registry_->converge({.name = view}, record_source, derive);
+  registry.converge({.name = view}, record_source, derive);
+}
+
+}  // namespace
+
+void join_union(Cluster& cluster, MemberRegistry& registry, const TableName& view,
+                const std::string& hash_key, const std::string& record_source,
+                const TableTarget& target) {
+  Member member = member_of(target, record_source, hash_key);
+  for (const std::string_view name : {kRecordSource, std::string_view(hash_key)}) {
+    if (member.type_of(name) == nullptr) continue;
+    fail(Fault::kConfig,
+         "{}: the view adds the column \"{}\", which {} has too; give that one another name with "
+         "column_names",
+         view.text(), name, member.table.text());
+  }
+  for (const Node& node : cluster.nodes()) {
+    for (const Object& object : look_up(*node.server, {view, current_view(view)}).all) {
+      if (object.marker.role != Role::kUnionView) refuse_taken(object);
+    }
+  }
+  const Group group{.name = view};
+  const std::vector<Member> members = registry.read(group);
+  fan_in::check_owner(view, member, fan_in::find_member(members, record_source));
+  keep_types(member, target.spec(), members);
+  const auto agree_with = [&](const std::vector<Member>& others) {
+    try {
+      fan_in::check_agreement(view, member, others);
+    } catch (const Error&) {
+      // Its table no longer has the columns that the view reads, which would fail every query.
+      leave_union(registry, view, record_source);
+      throw;
+    }
+  };
+  agree_with(members);
+  registry.put(group, member);
+  // Another member may have joined at the same moment.
+  agree_with(registry.read(group));
+  install_union(registry, view, record_source);
+}
+
+void leave_union(MemberRegistry& registry, const TableName& view,
+                 const std::string& record_source) {
+  registry.erase({.name = view}, record_source);
+  install_union(registry, view, record_source);
 }
 
 }  // namespace walferry::clickhouse

@@ -1,4 +1,4 @@
-#include "destination/alteration.h"
+#include "destination/target.h"
 
 #include <fmt/format.h>
 
