@@ -10,7 +10,6 @@
 #include "base/parallel.h"
 #include "bigquery/client/appender.h"
 #include "bigquery/ddl/catalog.h"
-#include "bigquery/ddl/compatibility.h"
 #include "bigquery/ddl/manifest_edits.h"
 #include "bigquery/ddl/names.h"
 #include "bigquery/member_rows.h"

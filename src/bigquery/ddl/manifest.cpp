@@ -8,8 +8,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "bigquery/ddl/compatibility.h"
-#include "bigquery/ddl/names.h"
 #include "model/schema_json.h"
 
 namespace walferry::bigquery {
@@ -238,6 +236,24 @@ std::string union_query(std::string_view project, const Manifest& manifest) {
 }
 
 }  // namespace
+
+std::string key_text(const Member& member) {
+  std::vector<std::string> parts;
+  parts.reserve(member.key.size());
+  for (const std::size_t position : member.key) {
+    const MemberColumn& column = member.columns[position];
+    parts.push_back(quote_name(column.name) + " " + type_name(column.field.type));
+  }
+  return fmt::format("the key ({})", fmt::join(parts, ", "));
+}
+
+std::optional<MemberColumn> widened(MemberColumn column, const MemberColumn& other) {
+  FieldType& type = column.field.type;
+  if (type == other.field.type) return column;
+  if (!column.number || !other.number || type.repeated || other.field.type.repeated) return {};
+  type.scalar = std::max(type.scalar, other.field.type.scalar);
+  return type.scalar <= Scalar::kString ? std::optional(column) : std::nullopt;
+}
 
 Generation* Manifest::find(const TableName& table) {
   return const_cast<Generation*>(std::as_const(*this).find(table));

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bigquery/ddl/names.h"
 #include "bigquery/encoding/types.h"
 #include "destination/fan_in.h"
 #include "model/schema.h"
@@ -57,6 +58,16 @@ struct Member {
 
   bool operator==(const Member&) const = default;
 };
+
+// For destination/fan_in.h.
+[[nodiscard]] std::string key_text(const Member& member);
+[[nodiscard]] inline std::string matching_name(const MemberColumn& column) {
+  return fold_case(column.name);
+}
+[[nodiscard]] inline const std::string& type_text(const MemberColumn& column) {
+  return column.source_type;
+}
+[[nodiscard]] std::optional<MemberColumn> widened(MemberColumn column, const MemberColumn& other);
 
 // One physical table and its members. A union view has members only.
 struct Generation {

@@ -1,6 +1,5 @@
 #include "bigquery/ddl/manifest_edits.h"
 
-#include "bigquery/ddl/compatibility.h"
 #include "bigquery/ddl/names.h"
 #include "bigquery/member_rows.h"
 #include "fixtures.h"
