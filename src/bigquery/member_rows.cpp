@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "bigquery/ddl/names.h"
-#include "bigquery/encoding/value.h"
 #include "model/column_diff.h"
 #include "model/values.h"
 

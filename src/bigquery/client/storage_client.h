@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "bigquery/encoding/types.h"
+#include "bigquery/encoding/value.h"
 
 namespace walferry::bigquery {
 

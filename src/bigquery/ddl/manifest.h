@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "bigquery/ddl/names.h"
-#include "bigquery/encoding/types.h"
+#include "bigquery/encoding/value.h"
 #include "destination/fan_in.h"
 #include "model/schema.h"
 #include "model/version.h"

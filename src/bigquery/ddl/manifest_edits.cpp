@@ -7,7 +7,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "bigquery/encoding/value.h"
 #include "model/column_diff.h"
 
 namespace walferry::bigquery {

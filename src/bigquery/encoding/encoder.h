@@ -6,7 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "bigquery/encoding/types.h"
 #include "bigquery/encoding/value.h"
 #include "destination/destination.h"
 #include "model/values.h"

@@ -1,11 +1,14 @@
 #include "bigquery/encoding/value.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <nlohmann/json.hpp>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -15,6 +18,81 @@
 
 namespace walferry::bigquery {
 namespace {
+
+// A type's first name is the one that is written.
+constexpr std::array<std::pair<std::string_view, Scalar>, 15> kTypeNames{{
+    {"INT64", Scalar::kInt64},
+    {"NUMERIC", Scalar::kNumeric},
+    {"BIGNUMERIC", Scalar::kBigNumeric},
+    {"STRING", Scalar::kString},
+    {"BOOL", Scalar::kBool},
+    {"FLOAT64", Scalar::kFloat64},
+    {"BYTES", Scalar::kBytes},
+    {"DATE", Scalar::kDate},
+    {"TIME", Scalar::kTime},
+    {"DATETIME", Scalar::kDateTime},
+    {"TIMESTAMP", Scalar::kTimestamp},
+    {"JSON", Scalar::kJson},
+    {"INTEGER", Scalar::kInt64},
+    {"FLOAT", Scalar::kFloat64},
+    {"BOOLEAN", Scalar::kBool},
+}};
+
+Scalar decimal_for(const Type& type) {
+  if (type.precision == 0) return Scalar::kString;
+  const int whole_digits = type.precision - type.scale;
+  if (whole_digits <= 29 && type.scale <= 9) return Scalar::kNumeric;
+  return whole_digits <= 38 && type.scale <= 38 ? Scalar::kBigNumeric : Scalar::kString;
+}
+
+// TIME cannot hold 24:00:00 and JSON rounds numbers, so both are text unless asked for.
+Scalar default_scalar(const Type& type) {
+  switch (type.kind) {
+    case Kind::kBool: return Scalar::kBool;
+    case Kind::kInt16:
+    case Kind::kInt32:
+    case Kind::kInt64:
+    case Kind::kUInt32: return Scalar::kInt64;
+    case Kind::kUInt64:
+    case Kind::kMoney: return Scalar::kNumeric;
+    case Kind::kFloat32:
+    case Kind::kFloat64: return Scalar::kFloat64;
+    case Kind::kNumeric: return decimal_for(type);
+    case Kind::kBytes: return Scalar::kBytes;
+    case Kind::kDate: return Scalar::kDate;
+    case Kind::kTimestamp: return Scalar::kDateTime;
+    case Kind::kTimestampTz: return Scalar::kTimestamp;
+    default: return Scalar::kString;
+  }
+}
+
+bool can_hold(Scalar scalar, const Type& type) {
+  switch (scalar) {
+    case Scalar::kString:
+    case Scalar::kBytes: return true;
+    case Scalar::kInt64:
+    case Scalar::kNumeric:
+    case Scalar::kBigNumeric: return is_exact_number(type.kind);
+    case Scalar::kFloat64:
+      return default_scalar(type) == scalar ||
+             (is_exact_number(type.kind) && type.kind != Kind::kMoney);
+    case Scalar::kTime: return type.kind == Kind::kTime;
+    case Scalar::kDateTime:
+    case Scalar::kTimestamp:
+      return type.kind == Kind::kTimestamp || type.kind == Kind::kTimestampTz;
+    case Scalar::kJson: return type.kind == Kind::kJson;
+    default: return default_scalar(type) == scalar;
+  }
+}
+
+std::string_view fault_of_override(std::optional<FieldType> type, const Type& source, bool key) {
+  if (!type) return "is not a type that walferry writes to BigQuery";
+  const bool as_text = *type == FieldType{Scalar::kString} || *type == FieldType{Scalar::kBytes};
+  if (!as_text && (type->repeated != source.array || !can_hold(type->scalar, source))) {
+    return "cannot hold its values";
+  }
+  return key && !is_key_type(*type) ? "cannot be part of a BigQuery primary key" : "";
+}
 
 constexpr std::int64_t kFirstDay = values::days_from_civil(1, 1, 1);
 constexpr std::int64_t kLastDay = values::days_from_civil(9999, 12, 31);
@@ -156,13 +234,55 @@ Value to_document(std::string_view text, std::string& scratch) {
   return {scratch, builder.rule()};
 }
 
-std::int64_t integer_cell(std::string_view cell) {
-  const auto number = values::parse_number<std::int64_t>(cell);
-  if (!number) fail(Fault::kRejected, "BigQuery sent \"{}\" for a timestamp", cell.substr(0, 64));
-  return *number;
+}  // namespace
+
+std::string type_name(FieldType type) {
+  const auto* found = std::ranges::find_if(
+      kTypeNames, [&](const auto& entry) { return entry.second == type.scalar; });
+  return type.repeated ? fmt::format("ARRAY<{}>", found->first) : std::string(found->first);
 }
 
-}  // namespace
+std::optional<FieldType> parse_type(std::string_view name) {
+  const std::string upper = absl::AsciiStrToUpper(std::string(name));
+  for (const auto& [known, scalar] : kTypeNames) {
+    if (upper == known) return FieldType{scalar, false};
+    if (upper == fmt::format("ARRAY<{}>", known)) return FieldType{scalar, true};
+  }
+  return std::nullopt;
+}
+
+bool is_key_type(FieldType type) {
+  return !type.repeated && type.scalar != Scalar::kFloat64 && type.scalar != Scalar::kBytes &&
+         type.scalar != Scalar::kTime && type.scalar != Scalar::kJson;
+}
+
+bool is_exact_number(Kind kind) {
+  return kind == Kind::kInt16 || kind == Kind::kInt32 || kind == Kind::kInt64 ||
+         kind == Kind::kUInt32 || kind == Kind::kUInt64 || kind == Kind::kNumeric ||
+         kind == Kind::kMoney;
+}
+
+bool is_key(const TableSpec& spec, std::size_t position) {
+  return std::ranges::find(spec.key, position) != spec.key.end();
+}
+
+FieldType field_type(const TableSpec& spec, std::size_t position) {
+  const Column& column = spec.columns[position];
+  const bool key = is_key(spec, position);
+  if (column.type_override.empty()) {
+    const FieldType type{default_scalar(column.type), column.type.array};
+    const bool as_text = (type.repeated && !spec.native_arrays) || (key && !is_key_type(type));
+    return as_text ? FieldType{Scalar::kString} : type;
+  }
+  const std::optional<FieldType> type = parse_type(column.type_override);
+  if (const std::string_view fault = fault_of_override(type, column.type, key); !fault.empty()) {
+    fail(Fault::kConfig,
+         "{}: column \"{}\" is {}, and \"{}\" {}; change or remove it in column_types (STRING "
+         "holds everything)",
+         spec.name.text(), column.name, column.type.name, column.type_override, fault);
+  }
+  return *type;
+}
 
 Value convert(Scalar scalar, const Type& source, std::string_view text, std::string& scratch) {
   if (source.kind == Kind::kMoney && scalar != Scalar::kString && scalar != Scalar::kBytes) {
@@ -221,7 +341,11 @@ std::string postgres_text(Scalar scalar, std::string cell) {
     if (absl::Base64Unescape(cell, &bytes)) return values::format_bytes(bytes);
     fail(Fault::kRejected, "BigQuery sent BYTES that are not base64");
   }
-  if (scalar == Scalar::kTimestamp) return values::format_timestamp(integer_cell(cell), true);
+  if (scalar == Scalar::kTimestamp) {
+    const auto micros = values::parse_number<std::int64_t>(cell);
+    if (micros) return values::format_timestamp(*micros, true);
+    fail(Fault::kRejected, "BigQuery sent \"{}\" for a timestamp", cell.substr(0, 64));
+  }
   if (scalar == Scalar::kDateTime) std::ranges::replace(cell, 'T', ' ');
   return cell;
 }
