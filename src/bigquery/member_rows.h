@@ -1,52 +1,240 @@
 #pragma once
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "bigquery/client/appender.h"
 #include "bigquery/client/rest.h"
 #include "bigquery/ddl/manifest.h"
+#include "bigquery/ddl/names.h"
+#include "model/column_diff.h"
+#include "model/values.h"
 
 namespace walferry::bigquery {
 
+// As in " AND r.id IN (1, 2)". None if some value has no exact constant.
+[[nodiscard]] inline std::optional<std::string> compare_sql(const RowFormat::Slot& slot,
+                                                            std::string_view comparison,
+                                                            const std::vector<std::string>& texts) {
+  std::vector<std::string> constants;
+  for (const std::string& text : texts) {
+    const auto constant = sql_constant(slot.field.type, slot.source, text);
+    if (!constant) return std::nullopt;
+    constants.push_back(*constant);
+  }
+  return fmt::format(" AND r.{} {} ({})", quote_name(slot.field.name), comparison,
+                     fmt::join(constants, ", "));
+}
+
 // A condition on the rows of the table `r`, which starts with " AND". None unless it picks just the
 // rows that the source would pick by the bound.
-[[nodiscard]] std::optional<std::string> bound_sql(const TableSpec& spec, const RowFormat& format,
-                                                   const KeyBound& bound);
+[[nodiscard]] inline std::optional<std::string> bound_sql(const TableSpec& spec,
+                                                          const RowFormat& format,
+                                                          const KeyBound& bound) {
+  const Column* column = with_id(spec.columns, bound.column);
+  if (column == nullptr || column->type.array) return std::nullopt;
+  const RowFormat::Slot& slot = format.slots[column - spec.columns.data()];
+  // Only a key is sure to be stored exactly.
+  if (!slot.key) return std::nullopt;
+  const Scalar stored = slot.field.type.scalar;
+  const Kind kind = column->type.kind;
+  // Of a key's types, only STRING can order or equate otherwise than the source does: by collation,
+  // and by a number's digits.
+  const bool ordered = stored != Scalar::kString;
+  if (!bound.one_of.empty()) {
+    const bool text = kind == Kind::kText || kind == Kind::kEnum || kind == Kind::kUuid;
+    return ordered || text ? compare_sql(slot, "IN", bound.one_of) : std::nullopt;
+  }
+  const auto from = bound.from ? compare_sql(slot, ">=", {*bound.from}) : "";
+  const auto below =
+      bound.below ? compare_sql(slot, bound.closed ? "<=" : "<", {*bound.below}) : "";
+  return ordered && from && below ? std::optional(*from + *below) : std::nullopt;
+}
 
 // Reads, deletes and rewrites the rows that one member has in a table.
 class MemberRows {
  public:
-  MemberRows(Rest& rest, ViewKind kind, const Generation& generation, Member member);
+  MemberRows(Rest& rest, ViewKind kind, const Generation& generation, Member member)
+      : rest_(rest),
+        table_(generation.table),
+        fields_(generation.fields),
+        member_(std::move(member)) {
+    if (kind == ViewKind::kUnified) record_source_ = member_.record_source;
+  }
 
   // Deletes those below `floor`. A table under CDC refuses DML, so this reads their keys
   // and sends each a DELETE with the row's own version, which any later change outranks.
-  void erase(Appender& appender, Version floor);
+  void erase(Appender& appender, Version floor) {
+    write_back(appender, version_is("<", floor), true);
+  }
 
   // Writes the live rows again that have a value in a field which no column shows any more, without
   // that value. Each keeps its version, so any later change outranks it.
-  void clear_retired_fields(Appender& appender);
+  void clear_retired_fields(Appender& appender) {
+    std::vector<std::string> tests;
+    for (const Field& field : fields_) {
+      if (std::ranges::count(member_.retired, field.name) == 0) continue;
+      const std::string value = "r." + quote_name(field.name);
+      tests.push_back(field.type.repeated ? "ARRAY_LENGTH(" + value + ") > 0"
+                                          : value + " IS NOT NULL");
+    }
+    if (tests.empty()) return;
+    const std::string condition = fmt::format(
+        "{} AND ({})", version_is(">=", member_.floor.version), fmt::join(tests, " OR "));
+    // BigQuery bills the columns that a query names, and mostly there is nothing to do.
+    bool any = false;
+    select({"COUNT(*)"}, condition, [&](ResultRow& row) { any = row.at(0) != "0"; });
+    if (any) write_back(appender, condition, false);
+  }
 
-  [[nodiscard]] Version newest_version();
+  [[nodiscard]] Version newest_version() {
+    Version newest = member_.floor.version;
+    select({fmt::format("MAX(r.{})", kVersionField)}, "TRUE", [&](ResultRow& row) {
+      if (row.at(0)) newest = std::max(newest, parse_version(*row[0]));
+    });
+    return newest;
+  }
 
   // As Destination::scan, for rows that `spec` and `format` wrote. A key is as join_key gives it.
-  void scan(const TableSpec& spec, const RowFormat& format, const RowVisitor& visit);
+  // What is read is encoded again as if it came from the source, so equal rows have equal bytes.
+  void scan(const TableSpec& spec, const RowFormat& format, const RowVisitor& visit) {
+    const RowFormat read = as_read(format);
+    RowEncoder encoder(spec, read);
+    std::string key;
+    KeyList keys;
+    read_rows(spec, read, version_is(">=", member_.floor.version), [&](const RowBatch& one) {
+      const RowDigest digest = encoder.digest(one, 0);
+      keys.clear();
+      keys.add(join_key(spec, one, 0, key));
+      visit({&digest, 1}, keys);
+    });
+  }
+
   // As Destination::read_latest and read_keys, likewise.
   void read_latest(const TableSpec& spec, const RowFormat& format, const RowBatch& keys,
-                   const BatchVisitor& visit);
+                   const BatchVisitor& visit) {
+    std::string condition = "TRUE";
+    for (const std::size_t at : spec.key) {
+      std::vector<std::string> texts(keys.rows());
+      for (std::size_t row = 0; row < texts.size(); ++row)
+        texts[row] = keys.cell(row, at).value_or("");
+      condition += compare_sql(format.slots[at], "IN", texts).value_or("");
+    }
+    read_rows(spec, format, condition, visit);
+  }
+
   void read_keys(const TableSpec& spec, const RowFormat& format, std::span<const KeyBound> bounds,
-                 Version floor, Version below, const BatchVisitor& visit);
+                 Version floor, Version below, const BatchVisitor& visit) {
+    std::string condition = version_is(">=", floor) + " AND " + version_is("<", below);
+    for (const KeyBound& bound : bounds) condition += bound_sql(spec, format, bound).value();
+    read_rows(spec, format, condition, visit, true);
+  }
 
  private:
+  static constexpr std::size_t kBatchBytes = std::size_t{4} << 20;
+
+  static std::string version_is(std::string_view comparison, Version version) {
+    return fmt::format("r.{} {} {}", kVersionField, comparison,
+                       quote_text(format_version(version)));
+  }
+
+  // A query gives BYTES as a bytea, also where they are the text of another type.
+  static std::optional<std::string> as_written(const RowFormat::Slot& slot,
+                                               std::optional<std::string> cell) {
+    if (!cell || slot.field.type.scalar != Scalar::kBytes || slot.source.kind == Kind::kBytes)
+      return cell;
+    const auto text_of = [](std::string_view bytea) {
+      std::string text;
+      return values::parse_bytes(bytea, text) ? std::optional(text) : std::nullopt;
+    };
+    if (!slot.field.type.repeated) return text_of(*cell);
+    values::ArraySplitter splitter;
+    if (!splitter.split(*cell)) return cell;
+    std::vector<std::optional<std::string>> elements;
+    for (const Cell element : splitter.elements())
+      elements.push_back(text_of(element.value_or("")));
+    return values::format_array(elements);
+  }
+
+  // The format that takes values back just as a query gives them.
+  static RowFormat as_read(RowFormat format) {
+    for (RowFormat::Slot& slot : format.slots) {
+      if (slot.field.type.scalar == Scalar::kBytes) slot.source.kind = Kind::kBytes;
+    }
+    return format;
+  }
+
   // Gives `visit` one row at a time.
   void read_rows(const TableSpec& spec, const RowFormat& format, const std::string& condition,
-                 const BatchVisitor& visit, bool only_locating = false);
+                 const BatchVisitor& visit, bool only_locating = false) {
+    std::vector<std::string> columns;
+    columns.reserve(format.slots.size() + 1);
+    for (std::size_t at = 0; at < format.slots.size(); ++at) {
+      const Field& field = format.slots[at].field;
+      const auto column = std::ranges::find(member_.columns, field, &MemberColumn::field);
+      if (column == member_.columns.end()) {
+        fail(Fault::kTransient, "{} has changed since it was opened; try again", spec.name.text());
+      }
+      const bool wanted = !only_locating || spec.columns[at].locates;
+      columns.push_back(fmt::format(
+          "{} AS c{}", wanted ? column_sql(*column, field.type) : "CAST(NULL AS STRING)", at));
+    }
+    columns.push_back(fmt::format("r.{}", kVersionField));
+    RowBatch batch(format.slots.size());
+    select(columns, condition, [&](ResultRow& row) {
+      batch.clear();
+      batch.add_row(parse_version(row.back().value_or("")), false);
+      for (std::size_t at = 0; at < batch.width(); ++at) {
+        batch.add(as_written(format.slots[at], std::move(row.at(at))));
+      }
+      visit(batch);
+    });
+  }
+
   void select(const std::vector<std::string>& columns, const std::string& condition,
-              const std::function<void(ResultRow&)>& visit);
+              const std::function<void(ResultRow&)>& visit) {
+    const std::string own =
+        record_source_ ? fmt::format(" AND r.{} = {}", kRecordSource, quote_text(*record_source_))
+                       : "";
+    rest_.query(fmt::format("SELECT {} FROM {} AS r WHERE {}{}", fmt::join(columns, ", "),
+                            quote_table(rest_.project(), table_), condition, own),
+                visit);
+  }
+
   // Sends the rows that meet `condition` back under their own versions, or a DELETE for each.
-  void write_back(Appender& appender, const std::string& condition, bool deletes);
+  void write_back(Appender& appender, const std::string& condition, bool deletes) {
+    TableSpec spec{table_};
+    RowFormat format{{}, record_source_};
+    // The values that are read have the defaults of added columns in them.
+    if (!deletes) format.last_column = std::ranges::max(member_.columns, {}, &MemberColumn::id).id;
+    for (std::size_t position = 0; position < member_.columns.size(); ++position) {
+      const MemberColumn& column = member_.columns[position];
+      const bool key = std::ranges::count(member_.key, position) != 0;
+      if (deletes && !key) continue;
+      format.slots.push_back({column.field, Type{}, key});
+      if (key) spec.key.push_back(spec.columns.size());
+      spec.columns.push_back({column.id, column.name});
+    }
+    format = as_read(std::move(format));
+    RowBatch rows(spec.columns.size());
+    const auto flush = [&] {
+      Parcel parcel{&spec, &format, &rows};
+      appender.append(table_, {&parcel, 1});
+      rows.clear();
+    };
+    read_rows(spec, format, condition, [&](const RowBatch& one) {
+      rows.add_row(one.version(0), deletes);
+      for (std::size_t at = 0; at < rows.width(); ++at) rows.add(one.cell(0, at));
+      if (rows.bytes() >= kBatchBytes) flush();
+    });
+    flush();
+  }
 
   Rest& rest_;
   TableName table_;

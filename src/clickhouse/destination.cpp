@@ -16,7 +16,6 @@
 #include "clickhouse/table_gc.h"
 #include "clickhouse/table_reader.h"
 #include "clickhouse/unified/unified_tables.h"
-#include "clickhouse/unified/union_views.h"
 
 namespace walferry::clickhouse {
 namespace {

@@ -43,7 +43,7 @@ class Appender {
         group = groups.emplace(group, std::move(fields), std::vector<Request>());
       Request::pack(parcel, group->second);
     }
-    for (const auto& [fields, requests] : groups) deliver(table, fields, requests);
+    for (auto& [fields, requests] : groups) deliver(table, fields, std::move(requests));
   }
 
  private:
@@ -90,33 +90,31 @@ class Appender {
   };
 
   void deliver(const TableName& table, const std::vector<Field>& fields,
-               const std::vector<Request>& requests) {
+               std::vector<Request> unstored) {
     const std::string stream = fmt::format("projects/{}/datasets/{}/tables/{}/streams/_default",
                                            rest_.project(), table.space, table.table);
-    std::vector<const Request*> unstored(requests.size());
-    std::ranges::transform(requests, unstored.begin(), [](const Request& each) { return &each; });
     const auto started = Clock::now();
     bool refreshed = false;
     for (Backoff backoff = kCallBackoff;;) {
       std::vector<const EncodedRows*> payloads(unstored.size());
-      std::ranges::transform(unstored, payloads.begin(), [](auto* each) { return &each->rows; });
+      std::ranges::transform(unstored, payloads.begin(), [](auto& each) { return &each.rows; });
       const Identity identity = credentials_.identity();
       const std::vector<AppendOutcome> outcomes =
           storage_.append(stream, fields, identity, payloads);
 
-      std::vector<const Request*> failed;
+      std::vector<Request> failed;
       AppendOutcome failure;
       for (std::size_t index = 0; index < outcomes.size(); ++index) {
         if (outcomes[index].status == Outcome::kStored) continue;
         if (outcomes[index].status != failure.status)
-          judge(table, *unstored[index], outcomes[index]);
+          judge(table, unstored[index], outcomes[index]);
         failure = outcomes[index];
-        failed.push_back(unstored[index]);
+        failed.push_back(std::move(unstored[index]));
       }
       if (failed.empty()) return;
       unstored = std::move(failed);
 
-      const std::string what = fmt::format("BigQuery, writing to {}: {}", unstored.front()->table(),
+      const std::string what = fmt::format("BigQuery, writing to {}: {}", unstored.front().table(),
                                            failure.message.substr(0, 1000));
       if (failure.status == Outcome::kUnauthenticated) {
         if (std::exchange(refreshed, true)) fail(Fault::kConfig, "{}; check the credentials", what);

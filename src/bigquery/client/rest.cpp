@@ -27,13 +27,6 @@ constexpr int kPageRows = 50'000;
 struct Refusal {
   std::string reason;
   std::string message;
-
-  [[nodiscard]] bool rate_limited() const {
-    return reason == "rateLimitExceeded" || reason == "jobRateLimitExceeded";
-  }
-  [[nodiscard]] bool job_faulted() const {
-    return reason == "jobBackendError" || reason == "jobInternalError";
-  }
 };
 
 // Some failures come with no body, or with a proxy's.
@@ -50,17 +43,13 @@ Refusal refusal_in(const HttpReply& reply) {
           message.empty() ? fmt::format("HTTP {}", reply.status) : message};
 }
 
-[[noreturn]] void fail_call(const std::string& subject, const HttpReply& reply,
-                            const Refusal& refusal) {
-  const std::string what = fmt::format("BigQuery, {}: {}", subject, refusal.message);
-  if (reply.transient() || refusal.rate_limited() || refusal.job_faulted()) {
-    throw Error(Fault::kTransient, what);
-  }
-  if (refusal.reason == "quotaExceeded") {
+// For a refusal that trying again will not help with.
+[[noreturn]] void fail_call(const std::string& what, long status, const std::string& reason) {
+  if (reason == "quotaExceeded") {
     fail(Fault::kRejected, "{}; this goes on once the quota has refilled", what);
   }
-  if (reply.status == kUnauthorized) fail(Fault::kConfig, "{}; check the credentials", what);
-  if (reply.status == kForbidden) {
+  if (status == kUnauthorized) fail(Fault::kConfig, "{}; check the credentials", what);
+  if (status == kForbidden) {
     fail(Fault::kConfig,
          "{}; walferry needs a project with billing, roles/bigquery.jobUser on it, and "
          "roles/bigquery.dataEditor on its datasets",
@@ -181,11 +170,13 @@ HttpReply Rest::call(const std::string& subject, HttpRequest request,
       credentials_.discard(identity);
       continue;
     }
-    const Refusal refusal = refusal_in(reply);
-    const bool again = refusal.rate_limited() || reply.transient() || refusal.job_faulted();
-    if (!again || Clock::now() > deadline ||
-        !backoff.pause(refusal.rate_limited() ? kRatePatience : kBriefPatience)) {
-      fail_call(subject, reply, refusal);
+    const auto [reason, message] = refusal_in(reply);
+    const std::string what = fmt::format("BigQuery, {}: {}", subject, message);
+    const bool rate_limited = reason == "rateLimitExceeded" || reason == "jobRateLimitExceeded";
+    const bool job_faulted = reason == "jobBackendError" || reason == "jobInternalError";
+    if (!rate_limited && !job_faulted && !reply.transient()) fail_call(what, reply.status, reason);
+    if (Clock::now() > deadline || !backoff.pause(rate_limited ? kRatePatience : kBriefPatience)) {
+      throw Error(Fault::kTransient, what);
     }
   }
 }

@@ -20,7 +20,6 @@
 #include <sanitizer/tsan_interface.h>
 #endif
 
-#include "base/error.h"
 #include "base/timing.h"
 
 namespace walferry::bigquery {
@@ -35,6 +34,7 @@ using Reply = std::shared_ptr<std::optional<AppendOutcome>>;
 // A completion queue's tag: what to do when an operation ends, given whether it succeeded.
 using Completion = std::function<void(bool)>;
 
+constexpr const char* kAppendRows = "/google.cloud.bigquery.storage.v1.BigQueryWrite/AppendRows";
 // The service ends a call after ten idle minutes, and counts it against a quota until then.
 constexpr auto kIdleLimit = std::chrono::minutes(5);
 // Google's servers take 100 calls on a connection, and make further ones wait.
@@ -90,13 +90,6 @@ AppendStatus classify(const google::rpc::Status& status) {
   }
 }
 
-// As gRPC names it on the wire.
-std::string append_rows_method() {
-  const auto* service =
-      api::AppendRowsRequest::descriptor()->file()->FindServiceByName("BigQueryWrite");
-  return fmt::format("/{}/AppendRows", service->full_name());
-}
-
 api::ProtoSchema describe_fields(const std::vector<Field>& fields) {
   api::ProtoSchema schema;
   google::protobuf::DescriptorProto& row = *schema.mutable_proto_descriptor();
@@ -110,13 +103,6 @@ api::ProtoSchema describe_fields(const std::vector<Field>& fields) {
                                             : FieldDescriptorProto::LABEL_OPTIONAL);
   }
   return schema;
-}
-
-api::AppendRowsRequest make_request(const EncodedRows& rows) {
-  api::AppendRowsRequest request;
-  request.mutable_proto_rows()->mutable_rows()->mutable_serialized_rows()->Add(rows.begin(),
-                                                                               rows.end());
-  return request;
 }
 
 AppendOutcome outcome_of(const api::AppendRowsResponse& response) {
@@ -168,11 +154,14 @@ class Call : public std::enable_shared_from_this<Call> {
     }
     const std::lock_guard lock(mutex_);
     on_ended_ = std::move(ended);
-    stream_ = stub_->PrepareCall(&context_, append_rows_method(), &queue);
+    stream_ = stub_->PrepareCall(&context_, kAppendRows, &queue);
     stream_->StartCall(then(&Call::started));
   }
 
-  Reply send(api::AppendRowsRequest request) {
+  Reply send(const EncodedRows& rows) {
+    api::AppendRowsRequest request;
+    api::ProtoRows& payload = *request.mutable_proto_rows()->mutable_rows();
+    payload.mutable_serialized_rows()->Add(rows.begin(), rows.end());
     const std::lock_guard lock(mutex_);
     Reply reply = std::make_shared<std::optional<AppendOutcome>>(ending_);
     if (ending_) return reply;
@@ -322,7 +311,7 @@ class Calls final : public StorageClient {
     const std::shared_ptr<Call> call = lease(stream, fields, identity);
     std::vector<Reply> replies;
     replies.reserve(requests.size());
-    for (const EncodedRows* rows : requests) replies.push_back(call->send(make_request(*rows)));
+    for (const EncodedRows* rows : requests) replies.push_back(call->send(*rows));
     std::vector<AppendOutcome> outcomes;
     outcomes.reserve(replies.size());
     for (const Reply& reply : replies) {

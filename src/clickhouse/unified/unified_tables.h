@@ -49,4 +49,10 @@ class UnifiedTables {
   MemberRegistry* registry_;
 };
 
+// The same for a unified table of the kind "view".
+void join_union(Cluster& cluster, MemberRegistry& registry, const TableName& view,
+                const std::string& hash_key, const std::string& record_source,
+                const TableTarget& target);
+void leave_union(MemberRegistry& registry, const TableName& view, const std::string& record_source);
+
 }  // namespace walferry::clickhouse

@@ -1,11 +1,10 @@
-#include "clickhouse/unified/union_views.h"
-
 #include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/unified/shared_columns.h"
+#include "clickhouse/unified/unified_tables.h"
 
 namespace walferry::clickhouse {
 namespace {
