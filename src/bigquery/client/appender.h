@@ -58,13 +58,9 @@ class Appender {
   static constexpr std::chrono::seconds kQuotaPause{2};
 
   struct Request {
-    struct Origin {
-      const Parcel* parcel;
-      std::size_t row;
-    };
-
     EncodedRows rows;
-    std::vector<Origin> origins;
+    // For each row, its parcel and its place there.
+    std::vector<std::pair<const Parcel*, std::size_t>> origins;
     std::size_t bytes = 0;
 
     // Adds the parcel's rows to the last of `requests`, and to new ones as that fills. A row that
@@ -80,13 +76,13 @@ class Appender {
         Request& request = requests.back();
         request.bytes += encoded.size() + kRowOverhead;
         request.rows.push_back(std::move(encoded));
-        request.origins.push_back({&parcel, row});
+        request.origins.emplace_back(&parcel, row);
       }
       parcel.alterations = encoder.take_alterations();
     }
 
     // As the user knows it.
-    [[nodiscard]] std::string table() const { return origins.front().parcel->spec->name.text(); }
+    [[nodiscard]] std::string table() const { return origins.front().first->spec->name.text(); }
   };
 
   void deliver(const TableName& table, const std::vector<Field>& fields,

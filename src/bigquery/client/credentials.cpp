@@ -189,11 +189,6 @@ Identity Credentials::identity() {
   return identity_;
 }
 
-void Credentials::discard(const Identity& refused) {
-  const std::lock_guard lock(mutex_);
-  if (identity_ == refused) refresh_at_ = expires_at_ = {};
-}
-
 void Credentials::refresh() {
   // The file is read each time, so a rotated key needs no restart.
   const std::string path = credentials_path(config_);

@@ -23,7 +23,10 @@ class Credentials {
   // Throws kConfig for credentials that are missing or refused, and kTransient otherwise.
   [[nodiscard]] Identity identity();
   // Makes the next identity a new one, unless `refused` has been replaced already.
-  void discard(const Identity& refused);
+  void discard(const Identity& refused) {
+    const std::lock_guard lock(mutex_);
+    if (identity_ == refused) refresh_at_ = expires_at_ = {};
+  }
 
  private:
   using Clock = std::chrono::system_clock;  // It goes on while the machine sleeps.

@@ -24,13 +24,8 @@ constexpr std::chrono::seconds kPollTime{10};
 constexpr std::chrono::hours kQueryLimit{1};
 constexpr int kPageRows = 50'000;
 
-struct Refusal {
-  std::string reason;
-  std::string message;
-};
-
-// Some failures come with no body, or with a proxy's.
-Refusal refusal_in(const HttpReply& reply) {
+// Its reason and its message. Some failures come with no body, or with a proxy's.
+std::pair<std::string, std::string> refusal_in(const HttpReply& reply) {
   if (!reply.complete()) return {"", reply.error};
   const json body = json::parse(reply.body, nullptr, false);
   const auto text_at = [&](const char* path) {

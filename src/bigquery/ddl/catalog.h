@@ -245,7 +245,7 @@ class Catalog {
     }
   }
 
-  // These give false if someone else got there first.
+  // This and `store_table` give false if someone else got there first.
   [[nodiscard]] bool store(const TableName& view, const Snapshot& before, const Manifest& manifest,
                            std::vector<TableName>& created) {
     const std::string query = view_query(rest_.project(), manifest);
@@ -253,14 +253,11 @@ class Catalog {
     // A view is emptied, never dropped: a drop takes no etag, and another member may be joining.
     if (manifest != before.manifest || edited) {
       // Tables come first, as a view cannot name what does not exist.
-      if (manifest.has_table() &&
-          !store_table(view, before, manifest.kind, manifest.live, created)) {
-        return false;
-      }
-      if (manifest.pending &&
-          !store_table(view, before, manifest.kind, *manifest.pending, created)) {
-        return false;
-      }
+      const auto stores = [&](const Generation& generation) {
+        return store_table(view, before, manifest.kind, generation, created);
+      };
+      if (manifest.has_table() && !stores(manifest.live)) return false;
+      if (manifest.pending && !stores(*manifest.pending)) return false;
       const std::string etag = before.view ? before.view->etag : "";
       if (!rest_.put_view(view, query, etag)) return false;
     }

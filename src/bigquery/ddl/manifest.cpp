@@ -255,10 +255,6 @@ std::optional<MemberColumn> widened(MemberColumn column, const MemberColumn& oth
   return type.scalar <= Scalar::kString ? std::optional(column) : std::nullopt;
 }
 
-Generation* Manifest::find(const TableName& table) {
-  return const_cast<Generation*>(std::as_const(*this).find(table));
-}
-
 const Generation* Manifest::find(const TableName& table) const {
   if (!empty() && live.table == table) return &live;
   return pending && pending->table == table ? &*pending : nullptr;

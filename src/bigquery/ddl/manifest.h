@@ -98,7 +98,9 @@ struct Manifest {
   // Whether there is no view, or one that shows nothing.
   [[nodiscard]] bool empty() const { return live.members.empty(); }
   [[nodiscard]] bool has_table() const { return kind != ViewKind::kUnion && !empty(); }
-  [[nodiscard]] Generation* find(const TableName& table);
+  [[nodiscard]] Generation* find(const TableName& table) {
+    return const_cast<Generation*>(std::as_const(*this).find(table));
+  }
   [[nodiscard]] const Generation* find(const TableName& table) const;
   // The member that writes the spec's rows to that table; null if there is none, or it is leaving.
   [[nodiscard]] const Member* writer(const TableName& table, const TableSpec& spec) const;
