@@ -10,10 +10,8 @@
 #include "base/parallel.h"
 #include "bigquery/client/appender.h"
 #include "bigquery/ddl/catalog.h"
-#include "bigquery/ddl/compatibility.h"
 #include "bigquery/ddl/manifest_edits.h"
 #include "bigquery/ddl/names.h"
-#include "bigquery/ddl/view_sql.h"
 #include "bigquery/member_rows.h"
 #include "bigquery/state_table.h"
 #include "config/url.h"
@@ -133,8 +131,8 @@ class BigQueryDestination final : public Destination {
         http_(config.timeout),
         credentials_(config.bigquery, http_),
         rest_(project, config, http_, credentials_),
-        storage_(storage_endpoint_, config.timeout),
-        appender_(storage_, rest_, credentials_),
+        storage_(make_storage_client(storage_endpoint_, config.timeout)),
+        appender_(*storage_, rest_, credentials_),
         catalog_(rest_),
         state_(config.state_database, rest_, appender_) {}
 
@@ -152,7 +150,7 @@ class BigQueryDestination final : public Destination {
       if (error.fault() != Fault::kRejected) throw;
       fail(Fault::kConfig, "{}; check the project and the location", error.what());
     }
-    if (!storage_.reachable()) {
+    if (!storage_->reachable()) {
       fail(Fault::kTransient, "cannot reach BigQuery's Storage Write API at {}", storage_endpoint_);
     }
   }
@@ -388,7 +386,7 @@ class BigQueryDestination final : public Destination {
   HttpClient http_;
   Credentials credentials_;
   Rest rest_;
-  StorageClient storage_;
+  std::unique_ptr<StorageClient> storage_;
   Appender appender_;
   Catalog catalog_;
   StateTable state_;

@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "bigquery/encoding/types.h"
+#include "bigquery/ddl/names.h"
+#include "bigquery/encoding/value.h"
 #include "destination/fan_in.h"
 #include "model/schema.h"
 #include "model/version.h"
@@ -58,6 +59,16 @@ struct Member {
   bool operator==(const Member&) const = default;
 };
 
+// For destination/fan_in.h.
+[[nodiscard]] std::string key_text(const Member& member);
+[[nodiscard]] inline std::string matching_name(const MemberColumn& column) {
+  return fold_case(column.name);
+}
+[[nodiscard]] inline const std::string& type_text(const MemberColumn& column) {
+  return column.source_type;
+}
+[[nodiscard]] std::optional<MemberColumn> widened(MemberColumn column, const MemberColumn& other);
+
 // One physical table and its members. A union view has members only.
 struct Generation {
   TableName table;
@@ -87,16 +98,21 @@ struct Manifest {
   // Whether there is no view, or one that shows nothing.
   [[nodiscard]] bool empty() const { return live.members.empty(); }
   [[nodiscard]] bool has_table() const { return kind != ViewKind::kUnion && !empty(); }
-  [[nodiscard]] Generation* find(const TableName& table);
+  [[nodiscard]] Generation* find(const TableName& table) {
+    return const_cast<Generation*>(std::as_const(*this).find(table));
+  }
   [[nodiscard]] const Generation* find(const TableName& table) const;
   // The member that writes the spec's rows to that table; null if there is none, or it is leaving.
   [[nodiscard]] const Member* writer(const TableName& table, const TableSpec& spec) const;
   bool operator==(const Manifest&) const = default;
 };
 
-// One line of SQL comment, with its line break.
-[[nodiscard]] std::string manifest_comment(const Manifest& manifest);
+// The view's whole text, with the manifest.
+[[nodiscard]] std::string view_query(std::string_view project, const Manifest& manifest);
 // None if walferry did not write `query`. Throws kConfig for a format that it cannot read.
 [[nodiscard]] std::optional<Manifest> read_manifest(const TableName& view, std::string_view query);
+
+// The column's value in a row of its own member, as `type`. The table's alias is `r`.
+[[nodiscard]] std::string column_sql(const MemberColumn& column, FieldType type);
 
 }  // namespace walferry::bigquery
