@@ -97,7 +97,7 @@ void TableLoad::prepare() {
 std::optional<TableLoad::Range> TableLoad::claim() {
   const std::lock_guard lock(mutex_);
   if (left_.empty() || progress_.failure || !progress_.outdated.empty()) return std::nullopt;
-  const Range range = left_.back();
+  Range range = left_.back();
   left_.pop_back();
   return range;
 }

@@ -83,9 +83,10 @@ struct Performer {
 };
 
 Lane lane_for(const Action& action) {
-  using namespace action;
-  if (is_one_of<Copy, DeleteVanished, SumPolledLeaves>(action)) return Lane::kLoads;
-  return is_one_of<Sweep, Purge, Trim>(action) ? Lane::kChores : Lane::kTables;
+  if (is_one_of<action::Copy, action::DeleteVanished, action::SumPolledLeaves>(action))
+    return Lane::kLoads;
+  return is_one_of<action::Sweep, action::Purge, action::Trim>(action) ? Lane::kChores
+                                                                       : Lane::kTables;
 }
 
 void open_all(Destination& destination, std::vector<Job>& jobs) {

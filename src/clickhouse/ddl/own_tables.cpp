@@ -331,7 +331,7 @@ class Migration {
       before = survey(*cluster_, node, from_->name);
       table = visible_table(*cluster_, *from_, before);
     }
-    if (!holds(table, to_->id)) return false;
+    if (table == nullptr || !holds(table, to_->id)) return false;
     table_ = *table;
     // Some node has swapped it in, and another has not.
     if (staged_.value_or(is_staged()) != is_staged()) return false;

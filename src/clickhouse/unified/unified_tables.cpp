@@ -365,7 +365,7 @@ TargetPtr UnifiedTables::enrol(const TableSpec& from, const TableSpec& to, Store
   const std::optional<Member> entry = registry_->find(table.group, member.record_source);
   const Member* known = entry ? &*entry : nullptr;
   fan_in::check_owner(to.name, member, known);
-  if (floor && !table.is_whole(known, to)) return nullptr;
+  if (floor && (known == nullptr || !table.is_whole(known, to))) return nullptr;
   if (!floor && known != nullptr && known->floor.commit != kEvicted) member.floor = known->floor;
 
   // The entry comes before the columns: that is how the others learn what the member is waiting
@@ -374,7 +374,7 @@ TargetPtr UnifiedTables::enrol(const TableSpec& from, const TableSpec& to, Store
   std::vector<std::size_t> unfilled;
   for (std::size_t at = 0; floor && at < to.columns.size(); ++at) {
     Member::Claim& claim = member.columns[at];
-    const Member::Claim* before = known->claim_on(claim.name);
+    const Member::Claim* before = entry->claim_on(claim.name);
     if (before != nullptr && !before->mark.empty()) {
       if (!table.holds(claim)) claim = *before;
     } else if (with_id(from.columns, to.columns[at].id) == nullptr) {
@@ -388,7 +388,8 @@ TargetPtr UnifiedTables::enrol(const TableSpec& from, const TableSpec& to, Store
     if (floor && !table.is_whole(&member, to)) return nullptr;
   }
   // With equal specs the view is to be mended, and only all the entries can tell if it is right.
-  const bool only_columns_change = from != to && from.fresh == to.fresh && known->floor == floor;
+  const bool only_columns_change =
+      from != to && from.fresh == to.fresh && entry && entry->floor == floor;
   if (!only_columns_change || !view_shows(table, member)) {
     install_view(to.name, table.marker, member.record_source);
   }
