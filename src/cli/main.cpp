@@ -128,15 +128,14 @@ int dispatch(int argc, char** argv) {
 }  // namespace walferry::cli
 
 int main(int argc, char** argv) {
-  using namespace walferry;
   // A peer that hangs up is an error on that one connection, not the end of the process.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   // Nor is a spool file that meets a limit on its size.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   try {
-    return cli::dispatch(argc, argv);
+    return walferry::cli::dispatch(argc, argv);
   } catch (const std::exception& error) {
-    log::error("{}", error.what());
-    return cli::exit_status_of(as_error(error));
+    walferry::log::error("{}", error.what());
+    return walferry::cli::exit_status_of(walferry::as_error(error));
   }
 }
