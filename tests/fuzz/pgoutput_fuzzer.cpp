@@ -48,7 +48,7 @@ class OrderCheck final : public postgres::ChangeSink {
 
 void read_messages(FuzzedDataProvider& input) {
   OrderCheck sink;
-  SpoolSpace space{std::size_t{1} << 30, "."};
+  walferry::SpoolSpace space{std::size_t{1} << 30, "."};
   postgres::PgoutputReader reader(sink, space);
   for (Lsn lsn = 1; input.remaining_bytes() > 0; ++lsn) {
     reader.read(lsn, input.ConsumeRandomLengthString());

@@ -98,7 +98,9 @@ def test_a_load_does_not_wait_for_an_index_while_it_holds_the_table(ferry, sourc
                      f"ALTER DATABASE {source.name} SET deadlock_timeout = '900ms'")
         index = source.value("SELECT 't_pkey'::regclass::oid")
         ferry.start().wait_for_log("lock timeout")
-    assert f"AccessShareLock on relation {index} " not in source.server.log_file.read_text()
+    # The server also logs for other tests' databases, in their encodings.
+    log = source.server.log_file.read_text(errors="replace")
+    assert f"AccessShareLock on relation {index} " not in log
     ferry.wait_until_equal("t")
 
 
