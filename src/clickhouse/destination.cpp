@@ -40,8 +40,8 @@ class ClickHouse final : public Destination {
       check_access(cluster_, config_, spec.name.space);
       accessible_.with([&](auto& databases) { databases.insert(spec.name.space); });
     }
-    TablePlan plan =
-        spec.record_source ? unified_.plan(spec, peers) : own_tables::plan(cluster_, spec);
+    TablePlan plan = spec.record_source ? unified_.plan(spec, peers)
+                                        : own_tables::plan(cluster_, surveys_, spec);
     if (cluster_.entry().facts().forbids_fsync && !told_of_fsync_.exchange(true)) {
       plan.notices.emplace_back(
           "for this and every table, ClickHouse does not let the user set fsync_after_insert and "
@@ -52,7 +52,7 @@ class ClickHouse final : public Destination {
   }
   Created create(const TableSpec& spec, Version floor) override {
     if (spec.record_source) return {.target = unified_.create(spec)};
-    return own_tables::create(cluster_, spec, floor);
+    return own_tables::create(cluster_, surveys_, spec, floor);
   }
   std::vector<Opened> open(std::span<const TableRef> tables) override {
     // The members of each unified table are opened together, and so are all the other tables.
@@ -185,6 +185,7 @@ class ClickHouse final : public Destination {
 
   DestinationConfig config_;
   Cluster cluster_{config_};
+  own_tables::Surveys surveys_;
   Guarded<std::set<std::string>> accessible_;
   std::atomic<bool> told_of_fsync_{false};
   StateTable state_{cluster_, {config_.state_database, "state"}};

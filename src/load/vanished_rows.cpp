@@ -58,6 +58,7 @@ std::vector<bool> VanishedRows::pick(TableSource& source, const Region& region, 
                                      const TableSpec& spec, const RowBatch& rows) const {
   std::vector<bool> vanished(rows.rows(), exact || region.leaf == 0);
   postgres::LookupRequest request = lookup_;
+  const RowBatch keys = key_values(spec, rows);
   if (spec.has_child_column()) {
     for (std::size_t row = 0; row < rows.rows(); ++row) {
       vanished[row] = rows.cell(row, 0) == region.keys.bounds.at(0).one_of.at(0);
@@ -66,15 +67,11 @@ std::vector<bool> VanishedRows::pick(TableSource& source, const Region& region, 
     const bool ask_heirs = exact && heirs_.size() <= kMostHeirs;
     for (const postgres::Oid leaf : ask_heirs ? heirs_ : std::vector<postgres::Oid>{0}) {
       request.source.leaf = leaf;
-      for (const std::size_t row : source.keys_present(request, key_values(spec, rows))) {
-        vanished[row] = false;
-      }
+      for (const std::size_t row : source.keys_present(request, keys)) vanished[row] = false;
     }
   } else if (!exact) {
     request.source.leaf = region.leaf;
-    for (const std::size_t row : source.keys_in_partition(request, key_values(spec, rows))) {
-      vanished[row] = true;
-    }
+    for (const std::size_t row : source.keys_in_partition(request, keys)) vanished[row] = true;
   }
   return vanished;
 }

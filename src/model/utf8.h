@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fmt/format.h>
 #include <utf8.h>
 
 #include <cstddef>
@@ -48,6 +49,17 @@ inline std::string_view take(std::string_view& text, std::size_t size) {
     }
   }
   return out;
+}
+
+// A name or a string as ClickHouse and BigQuery read it. Other bytes stay as they are.
+[[nodiscard]] inline std::string backslash_quoted(std::string_view text, char quote) {
+  std::string out(1, quote);
+  for (const char c : text) {
+    if (c == quote || c == '\\') out += '\\';
+    out +=
+        static_cast<unsigned char>(c) < ' ' ? fmt::format("\\x{:02x}", int{c}) : std::string(1, c);
+  }
+  return out + quote;
 }
 
 [[nodiscard]] inline bool is_ascii(std::string_view text) {

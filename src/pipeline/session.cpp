@@ -19,6 +19,7 @@ using Purpose = postgres::Connection::Purpose;
 
 // How often what rings no bell is looked at, while the session waits for it.
 constexpr milliseconds kSoon{10};
+constexpr std::chrono::microseconds kPausePerTable{20};
 constexpr seconds kLongestWindDown{25};
 
 postgres::Endpoint endpoint_of(const Session::Ties& ties) {
@@ -232,6 +233,8 @@ Session::End Session::follow() {
       if (coordinator_->has_looked()) wind_down(end == End::kFellShort);
       return *end;
     }
+    // A tick visits every table, so with many of them more news shares one.
+    std::this_thread::sleep_for(std::ssize(coordinator_->tables().all()) * kPausePerTable);
     const bool polls = !running || ties_.services.once || !streamer_;
     ties_.monitor->bell.wait_for(polls ? kSoon
                                        : std::max<Clock::duration>(next - Clock::now(), {}));

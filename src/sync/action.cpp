@@ -11,9 +11,8 @@ struct Performer {
   const LoadTools& tools;
   Destination& destination = tools.destination;
 
-  Outcome operator()(const action::Open& open) const {
-    return of(destination.open_one(open.table));
-  }
+  // Never asked for, as these go through open_all.
+  Outcome operator()(const action::Open& /*open*/) const { std::terminate(); }
 
   Outcome operator()(const action::Create& create) const {
     const Created made = destination.create(create.spec, create.floor);
@@ -76,10 +75,6 @@ struct Performer {
     destination.trim(*trim.target, trim.from, trim.below);
     return {};
   }
-
-  static Outcome of(const Opened& opened) {
-    return {.target = opened.target, .half_exposed = opened.half_exposed, .intact = opened.intact};
-  }
 };
 
 Lane lane_for(const Action& action) {
@@ -103,7 +98,9 @@ void open_all(Destination& destination, std::vector<Job>& jobs) {
     if (opened[at].error) {
       jobs[at].outcome.set_exception(std::make_exception_ptr(*opened[at].error));
     } else {
-      jobs[at].outcome.set_value(Performer::of(opened[at]));
+      jobs[at].outcome.set_value({.target = opened[at].target,
+                                  .half_exposed = opened[at].half_exposed,
+                                  .intact = opened[at].intact});
     }
   }
 }

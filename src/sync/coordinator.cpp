@@ -8,6 +8,9 @@ namespace {
 
 // With --once, how long a table may be refused before that is the result.
 constexpr std::chrono::seconds kOncePatience{3};
+// An observation costs the source about a fifth of this for each table. With many tables the pause
+// is longer, and more of them share the next one.
+constexpr std::chrono::microseconds kPausePerTable{100};
 
 }  // namespace
 
@@ -64,6 +67,7 @@ void Coordinator::observe_if_due(Tick& tick) {
     tick.wake_by(next_look_);
     return;
   }
+  if (tick.now < rested_at_ && mismatches_.empty()) return tick.wake_by(rested_at_);
   Inquiry inquiry{
       tick.questions | kLook,
       {},
@@ -84,6 +88,7 @@ void Coordinator::take_observation() {
   Observed observed = observing_.get();
   const SourceSetup& setup = context_.setup;
   next_look_ = Clock::now() + context_.stream.catalog_interval;
+  rested_at_ = Clock::now() + (std::ssize(tables_.all()) * kPausePerTable);
   publisher_.answered(observed.refused, false);
   // First, as a name that is reused costs a reload only while an old layout may still arrive.
   for (TableSync& table : tables_.all()) table.forget_layouts(checkpointer_.position());

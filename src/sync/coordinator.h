@@ -77,6 +77,7 @@ class Coordinator {
   bool asked_with_edits_ = false;
   std::future<Observed> observing_;
   Clock::time_point next_look_;
+  Clock::time_point rested_at_;
   std::future<RefusedEdits> retrying_;
   std::vector<std::pair<SchemaMismatch, Ticket>> mismatches_;
 

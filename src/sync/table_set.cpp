@@ -162,6 +162,8 @@ void TableSet::step(Tick& tick) {
     const auto next = static_cast<std::ptrdiff_t>(++rechecks_ % tables_.size());
     std::next(tables_.begin(), next)->second->recheck();
   }
+  // Making one takes several observations, and those come further apart the more tables there are.
+  tick.made_ahead = 16 + (tables_.size() / 20);
   for (const TableSync& table : all()) table.count(tick);
   const std::size_t were_copying = tick.copying;
   for (TableSync& table : all()) table.step(tick);

@@ -11,8 +11,6 @@
 namespace walferry {
 namespace {
 
-// Making a table takes several round trips, so those that readers lack anyway are made ahead.
-constexpr std::size_t kMadeAhead = 16;
 constexpr std::size_t kInspectionsAtOnce = 4;
 constexpr std::chrono::milliseconds kLongestSwap{30'000};
 
@@ -189,7 +187,8 @@ bool TableSync::polls() const {
 void TableSync::create(Tick& tick) {
   if (planned_ || tick.vacating.contains(desired_->spec.name)) return;
   if (!starting_since_) {
-    const std::size_t room = tick.load_slots + (channel_ || tick.load_slots == 0 ? 0 : kMadeAhead);
+    const std::size_t room =
+        tick.load_slots + (channel_ || tick.load_slots == 0 ? 0 : tick.made_ahead);
     // A channel that is closed holds changes back, so it cannot wait for a turn to load.
     const bool urgent = !needs_load() || (channel_ && channel_->closed_since());
     if (!urgent && tick.copying + tick.about_to_copy >= room) return;

@@ -72,6 +72,9 @@ struct Tick {
   std::uint64_t most_held_wal = 0;
   Clock::time_point now = Clock::now();
 
+  // How many tables that readers lack anyway may be made before their turn to copy.
+  std::size_t made_ahead = 0;
+
   // What each table has added of itself before any of them moves; see TableSync::count.
   std::size_t copying = 0;
   std::size_t about_to_copy = 0;

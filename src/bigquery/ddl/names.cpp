@@ -65,19 +65,6 @@ bool has_reserved_prefix(std::string_view name) {
                              [&](std::string_view prefix) { return folded.starts_with(prefix); });
 }
 
-std::string quoted(std::string_view text, char quote) {
-  std::string out(1, quote);
-  for (const char character : text) {
-    if (static_cast<unsigned char>(character) < ' ') {
-      out += fmt::format("\\x{:02x}", static_cast<int>(character));
-      continue;
-    }
-    if (character == quote || character == '\\') out += '\\';
-    out += character;
-  }
-  return out + quote;
-}
-
 }  // namespace
 
 std::string dataset_name(std::string_view name) {
@@ -143,7 +130,7 @@ TableName split_name(std::string_view text) {
 }
 
 std::string quote_name(std::string_view name) {
-  return quoted(name, '`');
+  return backslash_quoted(name, '`');
 }
 
 std::string quote_table(std::string_view project, const TableName& name) {
@@ -151,7 +138,7 @@ std::string quote_table(std::string_view project, const TableName& name) {
 }
 
 std::string quote_text(std::string_view text) {
-  return quoted(text, '\'');
+  return backslash_quoted(text, '\'');
 }
 
 void fail_as_gone(std::string_view known_as, const TableName& table) {

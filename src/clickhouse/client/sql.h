@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "model/schema.h"
+#include "model/utf8.h"
 #include "model/version.h"
 
 // Pieces of ClickHouse SQL. Every name and value enters a statement through these.
@@ -28,21 +29,8 @@ namespace walferry::clickhouse {
   return fmt::format("{}", fmt::join(parts, separator));
 }
 
-[[nodiscard]] inline std::string enclose(std::string_view text, char quote) {
-  std::string out(1, quote);
-  for (const char c : text) {
-    if (static_cast<unsigned char>(c) < ' ') {
-      out += fmt::format("\\x{:02x}", static_cast<int>(c));
-      continue;
-    }
-    if (c == quote || c == '\\') out += '\\';
-    out += c;
-  }
-  return out + quote;
-}
-
 [[nodiscard]] inline std::string identifier(std::string_view name) {
-  return enclose(name, '`');
+  return backslash_quoted(name, '`');
 }
 
 [[nodiscard]] inline std::string identifier(const TableName& name) {
@@ -60,7 +48,7 @@ namespace walferry::clickhouse {
 }
 
 [[nodiscard]] inline std::string literal(std::string_view text) {
-  return enclose(text, '\'');
+  return backslash_quoted(text, '\'');
 }
 
 [[nodiscard]] inline std::string literal(Version version) {

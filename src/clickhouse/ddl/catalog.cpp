@@ -16,17 +16,19 @@ namespace {
 std::string catalog_query(std::span<const Search> searches, const Reach& reach) {
   std::set<std::string> databases;
   std::vector<std::string> names;
-  std::string_view prefix = searches.front().prefix;
+  std::vector<std::string> prefixes;
   for (const Search& search : searches) {
     databases.insert(literal(search.names.front().space));
     for (const TableName& name : search.names) names.push_back(literal(name.table));
-    while (!search.prefix.starts_with(prefix)) prefix.remove_suffix(1);
+    if (!search.prefix.empty()) prefixes.push_back(literal(search.prefix));
   }
   const std::string spaces = join({databases.begin(), databases.end()});
   const auto wanted = [&](std::string_view table) {
-    return fmt::format(
-        "database IN ({}) AND ({} IN ({}){})", spaces, table, join(names),
-        prefix.empty() ? "" : fmt::format(" OR startsWith({}, {})", table, literal(prefix)));
+    return fmt::format("database IN ({}) AND ({} IN ({}){})", spaces, table, join(names),
+                       prefixes.empty()
+                           ? ""
+                           : fmt::format(" OR substring({}, 1, {}) IN ({})", table,
+                                         searches.front().prefix.size(), join(prefixes)));
   };
   std::string rows = fmt::format(
       "SELECT database, name, '' AS part, comment, arrayStringConcat(arrayMap((d, t) -> "

@@ -45,7 +45,7 @@ struct Reach {
   bool skip_unavailable = false;
 };
 
-// The result of each search, from one statement.
+// The result of each search, from one statement. Their prefixes must be equally long.
 [[nodiscard]] std::vector<Objects> look_up_each(Server& server, std::span<const Search> searches,
                                                 const Reach& reach);
 [[nodiscard]] Objects look_up(Server& server, const std::vector<TableName>& names,

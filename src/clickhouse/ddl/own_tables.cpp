@@ -8,7 +8,6 @@
 #include "clickhouse/ddl/additions.h"
 #include "clickhouse/ddl/column_changes.h"
 #include "clickhouse/ddl/storage.h"
-#include "clickhouse/ddl/swap.h"
 
 namespace walferry::clickhouse::own_tables {
 namespace {
@@ -85,19 +84,29 @@ Opened open_table(Cluster& cluster, const TableRef& ref, const std::vector<Objec
           .intact = intact && steady};
 }
 
+// For each table, its survey on each node.
+auto survey_nodes(const Cluster& cluster, std::span<const TableName> names) {
+  std::vector<std::vector<Objects>> surveys(names.size());
+  for (const Node& node : cluster.nodes()) {
+    std::vector<Objects> found = survey_each(cluster, node, names);
+    for (std::size_t at = 0; at < names.size(); ++at) surveys[at].push_back(std::move(found[at]));
+  }
+  return surveys;
+}
+
 // What `create` has to do.
 class Creation {
  public:
-  Creation(Cluster& cluster, const TableSpec& spec, bool may_widen)
+  Creation(Cluster& cluster, Surveys& shared, const TableSpec& spec, bool may_widen)
       : cluster_(&cluster),
+        shared_(&shared),
         spec_(&spec),
         features_(cluster.features()),
         design_(design_table(spec, features_)),
         storage_(cluster.storage(spec.name)),
         may_widen_(may_widen) {
-    for (const Node& node : cluster.nodes()) {
-      check_names_free(cluster, *node.server, spec, design_,
-                       surveys_.emplace_back(survey(cluster, node, spec.name)));
+    for (std::size_t at = 0; at < surveys_.size(); ++at) {
+      check_names_free(cluster, *cluster.nodes()[at].server, spec, design_, surveys_[at]);
     }
     std::size_t node = 0;
     while (node < surveys_.size() && table_on(node) == nullptr) ++node;
@@ -125,10 +134,8 @@ class Creation {
       }
       run(nodes[at], statements(at, floor));
     }
-    std::vector<Objects> after;
-    after.reserve(nodes.size());
-    for (const Node& node : nodes)
-      finish(node, after.emplace_back(survey(*cluster_, node, spec_->name)));
+    const std::vector<Objects> after = look();
+    for (std::size_t at = 0; at < nodes.size(); ++at) finish(nodes[at], after[at]);
     // IF NOT EXISTS also passes when another got there first.
     const Objects behind = look_behind_each(*cluster_, {&spec_->name, 1}, true).front();
     const TargetPtr target = open_table(*cluster_, {*spec_, marker_.id}, after, behind).target;
@@ -139,6 +146,12 @@ class Creation {
   }
 
  private:
+  [[nodiscard]] std::vector<Objects> look() const {
+    return shared_->ask(spec_->name, [&](const std::vector<TableName>& names) {
+      return survey_nodes(*cluster_, names);
+    });
+  }
+
   [[nodiscard]] const Object* table_on(std::size_t node) const {
     return visible_table(*cluster_, *spec_, surveys_[node]);
   }
@@ -248,13 +261,14 @@ class Creation {
   }
 
   Cluster* cluster_;
+  Surveys* shared_;
   const TableSpec* spec_;
   Features features_;
   Design design_;
   TableName storage_;
   bool may_widen_;
   Marker marker_;
-  std::vector<Objects> surveys_;
+  std::vector<Objects> surveys_ = look();
   bool staged_ = false;
 };
 
@@ -405,27 +419,23 @@ class Migration {
 
 }  // namespace
 
-TablePlan plan(Cluster& cluster, const TableSpec& spec) {
-  return Creation(cluster, spec, true).plan();
+TablePlan plan(Cluster& cluster, Surveys& shared, const TableSpec& spec) {
+  return Creation(cluster, shared, spec, true).plan();
 }
 
-Created create(Cluster& cluster, const TableSpec& spec, Version floor) {
+Created create(Cluster& cluster, Surveys& shared, const TableSpec& spec, Version floor) {
   try {
-    return Creation(cluster, spec, true).carry_out(floor);
+    return Creation(cluster, shared, spec, true).carry_out(floor);
   } catch (const Error& error) {
     // Something of the user's, such as a TTL, can keep a column from being widened.
     if (!error.is_final()) throw;
   }
-  return Creation(cluster, spec, false).carry_out(floor);
+  return Creation(cluster, shared, spec, false).carry_out(floor);
 }
 
 std::vector<Opened> open(Cluster& cluster, std::span<const TableRef> tables) {
   const auto names = each_of(tables, [](const TableRef& table) { return table.spec.name; });
-  std::vector<std::vector<Objects>> surveys(tables.size());
-  for (const Node& node : cluster.nodes()) {
-    std::vector<Objects> found = survey_each(cluster, node, names);
-    for (std::size_t at = 0; at < tables.size(); ++at) surveys[at].push_back(std::move(found[at]));
-  }
+  const auto surveys = survey_nodes(cluster, names);
   const std::vector<Objects> behind = look_behind_each(cluster, names, true);
   // What concerns the whole cluster must not pass for one table's trouble below.
   static_cast<void>(cluster.shards());
