@@ -111,10 +111,7 @@ std::unique_ptr<postgres::Connection> take_over(const Config& config, const Remo
 void erase_progress(const SourceSetup& setup, StateStorage& destination) {
   StateWriter writer(destination);
   StateStore store(writer, setup.slot(), setup.owner());
-  std::vector<StateEntry> entries;
-  entries.reserve(store.keys().size());
-  for (const std::string& key : store.keys()) entries.push_back({key, "", 0});
-  store.write(std::move(entries));
+  store.write(each_of(store.keys(), [](const std::string& key) { return StateEntry{key}; }));
 }
 
 }  // namespace

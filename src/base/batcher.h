@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <future>
-#include <memory>
 #include <vector>
 
 namespace walferry {
@@ -22,26 +21,25 @@ class Batcher {
     const std::size_t place = batch->questions.size();
     batch->questions.push_back(std::move(question));
     if (place == 0) {
-      batch->answers = std::async(std::launch::deferred, answer_all, std::cref(batch->questions));
       ended_.wait_for(lock, kPatience, [this] { return under_way_ == 0; });
       next_ = std::make_shared<Batch>();
       ++under_way_;
       lock.unlock();
-      batch->answers.wait();
+      batch->request([&] { return answer_all(batch->questions); });
       lock.lock();
       --under_way_;
-      batch->answered = true;
       ended_.notify_all();
     }
-    ended_.wait(lock, [&] { return batch->answered; });
+    lock.unlock();
     return batch->answers.get().at(place);
   }
 
  private:
+  using Answers = std::vector<Answer>;
   struct Batch {
     std::vector<Question> questions;
-    std::shared_future<std::vector<Answer>> answers;
-    bool answered = false;
+    std::packaged_task<Answers(std::function<Answers()>)> request{[](auto run) { return run(); }};
+    std::shared_future<Answers> answers = request.get_future();
   };
 
   std::mutex mutex_;

@@ -14,12 +14,6 @@ constexpr std::size_t kBytesAtOnce = 4 * kMiB;
 
 struct ChannelClosed {};
 
-std::vector<ColumnId> column_ids(const TableSpec& spec) {
-  std::vector<ColumnId> ids(spec.columns.size());
-  std::ranges::transform(spec.columns, ids.begin(), &Column::id);
-  return ids;
-}
-
 RowBatch key_values(const TableSpec& spec, const RowBatch& rows) {
   RowBatch keys(std::ranges::count(spec.columns, true, &Column::locates));
   for (std::size_t row = 0; row < rows.rows(); ++row) {
@@ -88,7 +82,7 @@ bool VanishedRows::mark(const LoadTools& tools, const std::shared_ptr<TableChann
     if (markers.empty()) return;
     const std::unique_ptr<TableChannel::Pass> pass = tools.enter(channel);
     if (!pass) throw ChannelClosed{};
-    markers = reshape(markers, column_ids(target.spec()), pass->target().spec());
+    markers = reshape(markers, each_of(target.spec().columns, &Column::id), pass->target().spec());
     Delivery delivery{&pass->target(), &markers};
     write_rows(tools.destination, {&delivery, 1}, tools.health);
     channel->stored(markers.rows(), delivery);

@@ -3,11 +3,20 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace walferry {
+
+// What `make` gives for each of `items`, in their order.
+[[nodiscard]] auto each_of(const auto& items, const auto& make) {
+  std::vector<std::decay_t<decltype(std::invoke(make, *items.begin()))>> results;
+  results.reserve(items.size());
+  for (const auto& item : items) results.push_back(std::invoke(make, item));
+  return results;
+}
 
 // What a value's text means. A domain has its base type's kind. Values are PostgreSQL's text
 // output under DateStyle=ISO, TimeZone=UTC, IntervalStyle=postgres, extra_float_digits=3,

@@ -97,9 +97,7 @@ class ChildPlanner {
     if (leaf.compressed) return "it is compressed";
     if (leaf.unlogged && streams()) return "it is unlogged or foreign";
     if (index_of(leaf) == nullptr) {
-      std::vector<std::string> quoted;
-      quoted.reserve(key_.size());
-      for (const std::string& column : key_) quoted.push_back(postgres::quote_name(column));
+      const auto quoted = each_of(key_, [](auto& column) { return postgres::quote_name(column); });
       return fmt::format("a child does not inherit a key; run ALTER TABLE {} ADD PRIMARY KEY ({})",
                          name, fmt::join(quoted, ", "));
     }

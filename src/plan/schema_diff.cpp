@@ -19,10 +19,7 @@ Value entry_or_empty(const std::map<ColumnId, Value>& map, ColumnId id) {
 }
 
 std::vector<ColumnId> ids_at(const TableSpec& spec, const std::vector<std::size_t>& places) {
-  std::vector<ColumnId> ids;
-  ids.reserve(places.size());
-  for (const std::size_t place : places) ids.push_back(spec.columns[place].id);
-  return ids;
+  return each_of(places, [&](std::size_t place) { return spec.columns[place].id; });
 }
 
 Reason table_change(const TableRecord& state, const DesiredTable& desired) {

@@ -50,9 +50,7 @@ class Selector {
   }
 
   Selection run() {
-    std::vector<const SourceTable*> tables;
-    tables.reserve(catalog_.tables.size());
-    for (const auto& [oid, table] : catalog_.tables) tables.push_back(&table);
+    auto tables = each_of(catalog_.tables, [](const auto& entry) { return &entry.second; });
     // Parents first.
     std::ranges::stable_sort(
         tables, {}, [](const SourceTable* table) { return table->entry.ancestors.size(); });

@@ -85,9 +85,8 @@ Lane lane_for(const Action& action) {
 }
 
 void open_all(Destination& destination, std::vector<Job>& jobs) {
-  std::vector<TableRef> tables;
-  tables.reserve(jobs.size());
-  for (Job& job : jobs) tables.push_back(std::move(std::get<action::Open>(job.action).table));
+  const auto tables =
+      each_of(jobs, [](auto& job) { return std::get<action::Open>(job.action).table; });
   std::vector<Opened> opened;
   try {
     opened = destination.open(tables);

@@ -41,8 +41,7 @@ class PublicationEditor {
   // Several tables are added all or none, so a refusal is narrowed down by halves.
   void edit(std::span<const PublicationEdit> edits, milliseconds patience) {
     const PublicationEdit& first = edits.front();
-    std::vector<TableName> names(edits.size());
-    std::ranges::transform(edits, names.begin(), [](const auto& edit) { return edit.table.name; });
+    const auto names = each_of(edits, [](const auto& edit) { return edit.table.name; });
     try {
       if (first.add) {
         postgres::publish(source_, name_, names, patience);

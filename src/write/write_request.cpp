@@ -110,12 +110,9 @@ bool has_columns_of(const Chunk& chunk, const TableSpec& spec) {
 
 RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,
                  const TableSpec& spec) {
-  std::vector<std::size_t> places;
-  places.reserve(spec.columns.size());
-  for (const Column& column : spec.columns) {
-    places.push_back(
-        static_cast<std::size_t>(std::ranges::find(columns, column.id) - columns.begin()));
-  }
+  const auto places = each_of(spec.columns, [&](const Column& column) -> std::size_t {
+    return std::ranges::find(columns, column.id) - columns.begin();
+  });
   RowBatch shaped(spec.columns.size());
   for (std::size_t row = 0; row < rows.rows(); ++row) {
     shaped.add_row(rows.version(row), rows.deleted(row));

@@ -454,6 +454,23 @@ def test_migrating_each_tenant_costs_in_proportion_to_their_number(ferry, source
     assert many <= 1.5 * 6 * few, f"{few} rows were read for 4 tenants, and {many} for 24"
 
 
+def test_a_tenants_new_default_reads_few_rows_of_the_others(ferry, source, clickhouse):
+    def rows_read():
+        return clickhouse.value("SELECT value FROM system.events WHERE event = 'SelectedRows'")
+
+    tenants, rows = range(12), 1000
+    add_tenants(source, tenants)
+    source.run(*(f"INSERT INTO t{n}.orders SELECT generate_series(3, {rows})" for n in tenants))
+    unified = unify(ferry, table="t*.orders", keep_source_tables=False)
+    ferry.once()
+    clickhouse.run(f"OPTIMIZE TABLE {quote(*unified)} FINAL")
+    before = rows_read()
+    source.run("ALTER TABLE t5.orders ADD tier int DEFAULT 4")
+    assert "loading" not in ferry.once()
+    assert rows_read() - before < len(tenants) * rows
+    wait_until_tenants_equal(ferry, source, unified, tenants)
+
+
 def test_a_tenant_that_follows_a_migration_reads_no_other_tenants_entry(ferry, source,
                                                                         clickhouse_proxy):
     def migrate(numbers):

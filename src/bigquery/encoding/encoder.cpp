@@ -54,9 +54,7 @@ Value comparable(Value value) {
 }  // namespace
 
 std::vector<Field> RowFormat::wire_fields() const {
-  std::vector<Field> fields;
-  fields.reserve(slots.size());
-  for (const Slot& slot : slots) fields.push_back(slot.field);
+  std::vector<Field> fields = each_of(slots, &Slot::field);
   if (record_source) fields.push_back({kRecordSource, {Scalar::kString}});
   if (last_column) fields.push_back({kLastColumnField, {Scalar::kInt64}});
   for (const char* name : {kVersionField, "_CHANGE_SEQUENCE_NUMBER", "_CHANGE_TYPE"}) {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
-#include <functional>
 #include <random>
 #include <string>
 #include <string_view>
@@ -15,14 +14,6 @@
 
 // Pieces of ClickHouse SQL. Every name and value enters a statement through these.
 namespace walferry::clickhouse {
-
-// What `make` gives for each of `items`, in their order.
-[[nodiscard]] auto each_of(const auto& items, const auto& make) {
-  std::vector<std::decay_t<decltype(std::invoke(make, *items.begin()))>> results;
-  results.reserve(items.size());
-  for (const auto& item : items) results.push_back(std::invoke(make, item));
-  return results;
-}
 
 [[nodiscard]] inline std::string join(const std::vector<std::string>& parts,
                                       std::string_view separator = ", ") {

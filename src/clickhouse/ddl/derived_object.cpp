@@ -185,16 +185,6 @@ void put_in_place(const Node& node, const DerivedObject& derived, const Object* 
   }
 }
 
-bool drop_spares(const Node& node, const Objects& objects, const Spares& spares) {
-  bool found = false;
-  for (const Object& object : objects.all) {
-    if (!object.name.table.starts_with(spares.prefix.table)) continue;
-    drop(node, object.name);
-    found = true;
-  }
-  return found;
-}
-
 }  // namespace
 
 Spares::Spares(const TableName& table, std::string_view member)
@@ -247,8 +237,13 @@ bool installed(const std::vector<DerivedObject>& derived_objects, const Objects&
 
 bool install(const Node& node, const std::vector<DerivedObject>& derived_objects,
              const Objects& objects, const Spares& spares) {
-  if (drop_spares(node, objects, spares)) return true;
   bool replaced = false;
+  for (const Object& object : objects.all) {
+    if (!object.name.table.starts_with(spares.prefix.table)) continue;
+    drop(node, object.name);
+    replaced = true;
+  }
+  if (replaced) return true;
   for (const DerivedObject& derived : derived_objects) {
     const Object* present = objects.find(derived.name);
     require_role(present, derived.role);

@@ -119,6 +119,8 @@ Design design_table(const TableSpec& spec, const Features& features, const Store
   const std::string key = identifiers(key_names(spec));
   if (spec.record_source) {
     design.columns.push_back(own_column(kRecordSource, "LowCardinality(String)"));
+    // The server reads whole granules, which by default would hold many small members' rows.
+    design.settings = {"index_granularity = 1024"};
   }
   if (!spec.hash_key.empty()) {
     const std::string visible_key = identifiers(key_names(visible_part(spec)));

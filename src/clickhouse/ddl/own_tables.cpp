@@ -147,9 +147,7 @@ class Creation {
 
  private:
   [[nodiscard]] std::vector<Objects> look() const {
-    return shared_->ask(spec_->name, [&](const std::vector<TableName>& names) {
-      return survey_nodes(*cluster_, names);
-    });
+    return shared_->ask(spec_->name, std::bind_front(survey_nodes, std::cref(*cluster_)));
   }
 
   [[nodiscard]] const Object* table_on(std::size_t node) const {

@@ -33,26 +33,21 @@ struct RowCopy {
                          {"use_skip_indexes_if_final", "0"},
                          {"do_not_merge_across_partitions_select_final", "0"},
                          {"select_sequential_consistency", "1"}};
-    std::vector<std::string> bounds;
-    bounds.reserve(rising.size());
-    for (const std::string_view name : rising) {
-      bounds.push_back(fmt::format("' AND {0} <= ''' || toString(max({0})) || ''''", name));
-    }
+    const auto bounds = each_of(rising, [](std::string_view name) {
+      return fmt::format("' AND {0} <= ''' || toString(max({0})) || ''''", name);
+    });
     const std::vector<Row> found =
         cluster->entry().select(fmt::format("SELECT {} FROM {} WHERE {} HAVING count() > 0",
                                             join(bounds, " || "), source, condition),
                                 settings);
     if (found.empty()) return false;
     std::ranges::move(cluster->insert_settings(), std::back_inserter(settings));
-    settings.insert(settings.end(), {{"max_partitions_per_insert_block", "0"},
-                                     {"parallel_distributed_insert_select", "0"},
-                                     {"insert_null_as_default", "0"}});
+    settings.emplace_back("insert_null_as_default", "0");
     LeaseCheck::pass();
-    // Sent as a read, which is given as long as it makes progress.
-    cluster->entry().stream(
+    cluster->entry().insert_select(
         fmt::format("INSERT INTO {} ({}) SELECT {} FROM (SELECT * FROM {} WHERE {}{})", into,
                     identifiers(columns), join(values), source, condition, found[0].at(0)),
-        [](std::string_view) {}, std::move(settings));
+        std::move(settings));
     return true;
   }
 };

@@ -103,9 +103,8 @@ std::string union_definition(const std::vector<Member>& members) {
     if (std::ranges::count(joined.front().key, column.name) != 0) column.type = roomy(column.type);
     columns.push_back(identifier(column.name) + " " + column.type.text());
   }
-  std::vector<std::string> queries;
-  queries.reserve(joined.size());
-  for (const Member& member : joined) queries.push_back(member_query(member, shared, hash_key));
+  const auto queries =
+      each_of(joined, [&](auto& one) { return member_query(one, shared, hash_key); });
   return fmt::format("({})\nAS ({})", join(columns), join(queries, "\nUNION ALL "));
 }
 

@@ -68,9 +68,7 @@ class RangeQuery {
   RangeQuery(const CopyRequest& request, const TableAccess& access, const Extent& extent,
              std::uint64_t index)
       : extent_(extent), lock_(access.lock), from_where_(access.from_where) {
-    std::vector<std::string> key;
-    key.reserve(request.key.size());
-    for (const ColumnId id : request.key) key.push_back(access.required_column(id).name);
+    auto key = each_of(request.key, [&](ColumnId id) { return access.required_column(id).name; });
 
     for (const CopyColumn& column : request.columns) {
       if (column.id != kChildColumn) {
