@@ -35,6 +35,11 @@ def ratio_at_least(limit: float) -> Target:
     return Target("≥", limit, of_ratio=True)
 
 
+def times_at_most(limit: float) -> Target:
+    """The figure is no more than this many times its baseline."""
+    return ratio_at_least(1 / limit)
+
+
 @dataclass(frozen=True)
 class Figure:
     """Less is better for every figure."""

@@ -24,3 +24,14 @@ def transact(database: Database, transactions: int) -> None:
         f"--transactions={transactions // _CLIENTS}",
         f"{database.url}?options=-csynchronous_commit%3Doff")
     database.admin(f"VACUUM ANALYZE {', '.join(TABLES)}", "CHECKPOINT")
+
+
+def keep_rate(database: Database, per_second: int, seconds: int) -> None:
+    """The same transactions, durable, on a schedule. Raises if it could not be kept."""
+    before = database.value("SELECT count(*) FROM pgbench_history")
+    database.server.tool("pgbench", "--no-vacuum", "--protocol=prepared", f"--client={_CLIENTS}",
+                         f"--rate={per_second}", f"--time={seconds}", database.url)
+    made = database.value("SELECT count(*) FROM pgbench_history") - before
+    if made < 0.9 * per_second * seconds:
+        raise RuntimeError(f"pgbench made {made:,} transactions in {seconds} s: this machine "
+                           f"cannot keep {per_second:,} a second")

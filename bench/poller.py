@@ -41,7 +41,7 @@ def poll_lags(clickhouse: ClickHouse, view: str, traffic: Traffic, *, check: Cal
             if time.monotonic() > deadline:
                 raise WrongData(f"order {complete + step} never arrived in {view}")
             asked = time.time()
-            lines = _ask(server, f"SELECT id, {source}, toUnixTimestamp64Micro(created_at) "
+            lines = ask(server, f"SELECT id, {source}, toUnixTimestamp64Micro(created_at) "
                                  f"FROM {view} WHERE id > {complete} {last_of_commit}")
             answered = time.time()
             for order, origin, micros in map(str.split, lines):
@@ -59,7 +59,7 @@ def poll_lags(clickhouse: ClickHouse, view: str, traffic: Traffic, *, check: Cal
     return lags
 
 
-def _ask(server: http.client.HTTPConnection, query: str) -> list[str]:
+def ask(server: http.client.HTTPConnection, query: str) -> list[str]:
     server.request("POST", "/?max_threads=1&default_format=TSV", query.encode())
     reply = server.getresponse()
     body = reply.read().decode()

@@ -20,7 +20,7 @@ def _cells(figure: Figure) -> list[str]:
         ratio = f"{figure.ratio:.2f}×"
     if figure.target:
         unit = "×" if figure.target.of_ratio else f" {figure.unit}"
-        target = f"{figure.target.relation} {figure.target.limit:,g}{unit}"
+        target = f"{figure.target.relation} {round(figure.target.limit, 2):,g}{unit}"
     result = {True: "met", False: "MISSED", None: ""}[figure.met]
     return [figure.name, f"{_number(figure.value)} {figure.unit}", baseline, ratio, target, result]
 

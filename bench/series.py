@@ -10,6 +10,7 @@ OLD_VERSIONS = "old-versions"
 
 MINIMUM, MEDIAN, P95, MAXIMUM = "Minimum, ms", "Median, ms", "p95, ms", "Maximum, ms"
 ACTIVE_PARTS, MERGES = "Active parts", "Merges a minute"
+CPU = "ClickHouse, % of a core"
 WRITTEN = "Written, rows/s"
 IN_CURRENT = "In `_current`, %"
 RAW_STREAMED, RAW_LOADED = "Raw table, recent rows, %", "Raw table, loaded rows, %"

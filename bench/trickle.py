@@ -5,16 +5,20 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from statistics import mean
 
-from bench import orders, parts, series
-from bench.figures import Figure, Reading, Target
+from bench import bare_loop, checksum, orders, parts, series
+from bench.figures import Baseline, Figure, Reading, Target
+from bench.neighbours import Neighbours
 from bench.poller import Lags, percentile, poll_lags
 from bench.rig import Rig
 from bench.traffic import Traffic, writing
+from bench.usage import memory_figure
 from tests.support.clickhouse import quote
 from tests.support.postgres import Database
 from tests.support.system import PATIENCE
 
 _SECONDS_BETWEEN_PART_COUNTS = 2
+_COMMITS_PER_SECOND = 20
+_ALONE = Neighbours()
 
 
 @dataclass(frozen=True)
@@ -25,25 +29,39 @@ class Setting:
     interval: float = 0
 
 
+DEFAULTS = Setting("auto")
+FRESH = Setting("fresh", {"fresh": True})
+
+
 @dataclass(frozen=True)
 class Measured:
     setting: Setting
     lags: Lags
     active_parts: float
+    most_parts: int
     merges_per_minute: float
+    percent_of_core: float
     peak_bytes: int
+
+    @property
+    def median(self) -> float:
+        return percentile(self.lags.to_answer, 50)
 
     def reading(self) -> Reading:
         return Reading(series.LAG_BY_SETTING, self.setting.label, {
-            **series.spread(self.lags.to_answer),
-            series.ACTIVE_PARTS: self.active_parts, series.MERGES: self.merges_per_minute})
+            **series.spread(self.lags.to_answer), series.ACTIVE_PARTS: self.active_parts,
+            series.MERGES: self.merges_per_minute, series.CPU: self.percent_of_core})
 
-    def figures(self, *, median: Target, p99: Target, merges: Target) -> list[Figure]:
+    def figures(self, where: str, baseline: Baseline, *, median: Target | None = None,
+                p99: Target | None = None, merges: Target | None = None,
+                cpu: Target | None = None) -> list[Figure]:
         return [
-            Figure("Median lag at 20 rows/s", percentile(self.lags.to_answer, 50), "ms", median),
-            Figure("p99 lag at 20 rows/s", percentile(self.lags.to_answer, 99), "ms", p99),
+            Figure(f"Median lag {where}", self.median, "ms", median, baseline),
+            Figure(f"p99 lag {where}", percentile(self.lags.to_answer, 99), "ms", p99),
             Figure("Median until that query was sent", percentile(self.lags.to_query, 50), "ms"),
+            Figure("ClickHouse's CPU", self.percent_of_core, "% of a core", cpu),
             Figure("Merges", self.merges_per_minute, "/min", merges),
+            memory_figure(self.peak_bytes),
         ]
 
 
@@ -64,24 +82,28 @@ class _Follower:
     def count_parts(self) -> None:
         self.part_counts.append(parts.active(self.clickhouse, self.table))
 
-    def watch(self, traffic: Traffic) -> Measured:
-        process = self.replication.process
-        merges_before = parts.merges(self.clickhouse)
+    def watch(self, traffic: Traffic) -> tuple[Lags, float]:
+        """Also gives the merges a minute."""
+        meter = parts.Meter(self.clickhouse)
         lags = poll_lags(self.clickhouse, orders.view(self.table), traffic,
-                         check=process.check_running, patience=self.setting.interval + PATIENCE,
+                         check=self.replication.process.check_running,
+                         patience=self.setting.interval + PATIENCE,
                          least_pause=min(self.setting.interval / 50, 0.2))
-        merges = parts.merges(self.clickhouse) - merges_before
-        return Measured(self.setting, lags, mean(self.part_counts), merges * 60 / traffic.seconds,
-                        process.peak_memory())
+        return lags, meter.merges_per_minute()
+
+    def finish(self, source: Database, tables: Sequence[str]) -> None:
+        # With `fresh` the view alone could be right, so the durable table is checked too.
+        self.replication.sync()
+        for name in tables:
+            table = self.replication.table(name)
+            checksum.check(source, name, self.clickhouse, orders.view(table),
+                           f"{quote(*table)} FINAL")
+        self.replication.kill_all()
+        self.clickhouse.kill()
 
 
-def measure(rig: Rig, settings: Sequence[Setting], seconds: int) -> list[Measured]:
-    """The settings run side by side, on the same commits."""
-    rows = rig.scaled(2_000_000)
-    traffic = Traffic(commits_per_second=20, seconds=seconds, after_id=rows)
-    source = rig.source(rows=rows)
-    followers = [_Follower(rig, source, setting) for setting in settings]
-
+def _watch_all(followers: Sequence[_Follower], source: Database,
+               traffic: Traffic) -> list[tuple[Lags, float]]:
     with ThreadPoolExecutor(len(followers)) as pollers:
         try:
             with writing([source], traffic) as pace:
@@ -95,11 +117,43 @@ def measure(rig: Rig, settings: Sequence[Setting], seconds: int) -> list[Measure
             for follower in followers:
                 follower.replication.kill_all()
             raise
-    measured = [watch.result() for watch in watches]
+    watched = [watch.result() for watch in watches]
     pace.check()
+    return watched
+
+
+def measure(rig: Rig, settings: Sequence[Setting], seconds: int,
+            neighbours: Neighbours = _ALONE, database: str = "shop") -> list[Measured]:
+    """The settings run side by side, on the same commits."""
+    rows = rig.scaled(2_000_000)
+    source = rig.source(database, rows)
+    neighbours.create(source)
+    followers = [_Follower(rig, source, setting) for setting in settings]
+
+    polled = Traffic(_COMMITS_PER_SECOND, seconds, after_id=rows)
+    with neighbours.busy(source, seconds):
+        watched = _watch_all(followers, source, polled)
+
+    # The poller costs ClickHouse more than walferry does, so the traffic goes on without it.
+    length = max(rig.seconds(20), *(round(setting.interval) for setting in settings))
+    unpolled = Traffic(_COMMITS_PER_SECOND, length, after_id=rows + polled.rows)
+    with neighbours.busy(source, length):
+        with writing([source], unpolled) as pace:
+            meters = [parts.Meter(follower.clickhouse) for follower in followers]
+        shares = [meter.percent_of_core() for meter in meters]
+    pace.check()
+
+    measured = [
+        Measured(follower.setting, lags, mean(follower.part_counts),
+                 parts.most_active(follower.clickhouse), merges, share,
+                 follower.replication.process.peak_memory())
+        for follower, (lags, merges), share in zip(followers, watched, shares)]
     for follower in followers:
-        # With `fresh` the view alone could be right, so the durable table is checked too.
-        follower.replication.sync()
-        orders.check(source, follower.clickhouse, orders.view(follower.table),
-                     f"{quote(*follower.table)} FINAL")
+        follower.finish(source, ["orders", *neighbours.tables])
     return measured
+
+
+def baseline(rig: Rig, busy_tables: Sequence[str] = ()) -> Baseline:
+    with rig.another_clickhouse() as clickhouse:
+        return bare_loop.median_lag(clickhouse, Traffic(_COMMITS_PER_SECOND, rig.seconds(15)),
+                                    busy_tables)

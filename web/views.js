@@ -95,7 +95,8 @@ const destinationCard = (destination) =>
       figure("Waiting", size(destination.buffered_bytes)),
       destination.address.startsWith("bigquery:")
         ? null
-        : figure("Active parts", count(destination.active_parts))));
+        : figure("Active parts", count(destination.active_parts))),
+    destination.notice ? element("p", { class: "quiet" }, destination.notice) : null);
 
 function wire(source, i, all, blocked) {
   const y = ((i + 0.5) / all.length) * 100;

@@ -5,17 +5,24 @@ from collections.abc import Callable
 from bench.figures import Results
 from bench.rig import Rig
 from bench.scenarios import (backlog, bigquery_backlog, bigquery_lag, fresh_query, idle, lag,
-                             lag_fresh, lag_intervals, lag_rates, large_table, load, many_sources,
-                             many_tables, new_tables, pgbench_backlog, reconnect, restart,
-                             transaction, unified_query, updates, verify)
+                             lag_busy, lag_fresh, lag_intervals, lag_quiet, lag_rates, large_rows,
+                             large_table, load, many_sources, many_tables, new_tables,
+                             pgbench_backlog, reconnect, restart, transaction, unified_query,
+                             updates, verify)
 
 SCENARIOS: dict[str, Callable[[Rig], Results]] = {
     "load": load.run,
     "backlog": backlog.run,
     "pgbench-backlog": pgbench_backlog.run,
+    "wide-backlog": large_rows.run_wide,
+    "large-values": large_rows.run_large_values,
     "lag-intervals": lag_intervals.run,
     "lag": lag.run,
     "lag-fresh": lag_fresh.run,
+    "lag-busy": lag_busy.run,
+    "lag-busy-fresh": lag_busy.run_fresh,
+    "lag-pgbench": lag_busy.run_pgbench,
+    "lag-quiet": lag_quiet.run,
     "fresh-query": fresh_query.run,
     "lag-rates": lag_rates.run,
     "updates": updates.run,

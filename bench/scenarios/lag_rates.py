@@ -31,12 +31,14 @@ def run(rig: Rig) -> Results:
                           rows_per_commit=rate // _COMMITS_PER_SECOND, after_id=written)
         parts.wait_for_merges(rig.clickhouse)
         with writing([source], traffic) as pace:
+            meter = parts.Meter(rig.clickhouse)
             lags = poll_lags(rig.clickhouse, view, traffic, least_pause=0.03,
                              check=replication.process.check_running).to_answer
         written += traffic.rows
         reached = traffic.rows / max(pace.taken, pace.planned)
-        results.append(Reading(series.LAG_BY_RATE, f"{rate:,} rows/s",
-                               {series.WRITTEN: reached, **series.spread(lags)}))
+        results.append(Reading(series.LAG_BY_RATE, f"{rate:,} rows/s", {
+            series.WRITTEN: reached, **series.spread(lags),
+            series.MERGES: meter.merges_per_minute(), series.CPU: meter.percent_of_core()}))
         if rate == _JUDGED_RATE:
             pace.check()
             results.append(Figure(f"p99 lag at {rate:,} rows/s", percentile(lags, 99), "ms",

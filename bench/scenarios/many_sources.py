@@ -17,6 +17,7 @@ class _Measured:
     median_lag: float
     parts_per_second: float
     peak_bytes: int
+    costs: list[Figure]
 
 
 def _measure(rig: Rig, sources: Sequence[Database]) -> _Measured:
@@ -27,15 +28,18 @@ def _measure(rig: Rig, sources: Sequence[Database]) -> _Measured:
     replication.stream()
 
     with writing(sources, traffic) as pace:
+        meter = parts.Meter(rig.clickhouse)
         parts_before = parts.inserted(rig.clickhouse)
         lags = poll_lags(rig.clickhouse, view, traffic, least_pause=0.05, sources=len(sources),
                          check=replication.process.check_running)
         new_parts = parts.inserted(rig.clickhouse) - parts_before
     pace.check()
+    costs = [Figure("ClickHouse's CPU, with the poller", meter.percent_of_core(), "% of a core"),
+             Figure("Merges", meter.merges_per_minute(), "/min")]
     peak = max(setup.peak_bytes, replication.process.peak_memory())
     replication.stop()
     orders.check_unified(replication.sources, rig.clickhouse, view)
-    return _Measured(percentile(lags.to_answer, 50), new_parts / traffic.seconds, peak)
+    return _Measured(percentile(lags.to_answer, 50), new_parts / traffic.seconds, peak, costs)
 
 
 def run(rig: Rig) -> list[Figure]:
@@ -47,5 +51,6 @@ def run(rig: Rig) -> list[Figure]:
                Baseline("one source", one.median_lag)),
         Figure("New parts", many.parts_per_second, "/s", ratio_at_least(1),
                Baseline("one source", one.parts_per_second)),
+        *many.costs,
         memory_figure(many.peak_bytes, limit_mib=512),
     ]

@@ -138,7 +138,7 @@ class BigQueryDestination final : public Destination {
 
   // Appends leave nothing to merge and are billed by the byte, so they can be frequent.
   [[nodiscard]] Traits traits() const override {
-    return {.concurrent_writes = 16, .writes_per_second = 50};
+    return {.concurrent_writes = 16, .time_share = 12, .table_writes_per_second = 50};
   }
 
   [[nodiscard]] std::string describe() const override { return "bigquery://" + rest_.project(); }

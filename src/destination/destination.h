@@ -230,8 +230,10 @@ class Destination : public StateStorage,
   struct Traits {
     // How many writes are worth having in flight.
     std::size_t concurrent_writes = 1;
-    // The default pace of small writes, over all tables together.
-    double writes_per_second = 1;
+    // By default, how many small writes may be in flight on average, over all tables together; and
+    // how many a second one table may have.
+    double time_share = 1;
+    double table_writes_per_second = 1;
   };
 
   [[nodiscard]] virtual Traits traits() const = 0;

@@ -149,7 +149,10 @@ std::string status_to_json(const PipelineStatus& status, bool running) {
                 {{"address", status.destination},
                  {"error", or_null(status.destination_error)},
                  {"active_parts", status.active_parts},
-                 {"buffered_bytes", status.buffered_bytes}}},
+                 {"buffered_bytes", status.buffered_bytes},
+                 {"inserts_per_second", status.budget.inserts_per_second},
+                 {"budget_wait_seconds", status.budget.wait_seconds},
+                 {"notice", or_null(budget_notice(status.budget))}}},
                {"sources", list_of(status.sources, write_source)},
                {"recent_batches", list_of(status.recent_batches, write_batch)}});
 }
@@ -160,6 +163,8 @@ PipelineStatus status_from_json(std::string_view text) {
     const Json& destination = json.at("destination");
     PipelineStatus status{json.at("name"), destination.at("address"),
                           optional_at<std::string>(destination, "error").value_or("")};
+    status.budget = {destination.value("inserts_per_second", 0.0),
+                     destination.value("budget_wait_seconds", 0.0)};
     for (const Json& source : json.at("sources")) status.sources.push_back(read_source(source));
     return status;
   } catch (const Json::exception&) {

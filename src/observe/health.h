@@ -40,6 +40,15 @@ static_assert(kTableStates.size() == static_cast<std::size_t>(TableState::kDropp
                   static_cast<double>(table.pages_done) / static_cast<double>(table.pages_total));
 }
 
+// Empty unless the budget for small writes adds a second or more to the lag.
+[[nodiscard]] inline std::string budget_notice(const WriteBudget& budget) {
+  if (budget.wait_seconds < 1) return {};
+  return fmt::format(
+      "Changes wait up to {:.1f} s for the budget of {:.4g} inserts a second. A higher "
+      "destination.inserts_per_second lowers that lag, and costs the destination more.",
+      budget.wait_seconds, budget.inserts_per_second);
+}
+
 // Why changes cannot flow; empty when they can. A standby or a paused source is as it should be,
 // and one table's trouble stays its own.
 [[nodiscard]] inline std::vector<std::string> reasons_not_ready(const PipelineStatus& status) {

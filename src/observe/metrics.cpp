@@ -126,6 +126,10 @@ Metrics collect_metrics(const PipelineStatus& status) {
   out.gauge("destination_active_parts", "The most active parts in one ClickHouse partition.", {},
             status.active_parts);
   out.gauge("buffered_bytes", "Changes waiting for the destination.", {}, status.buffered_bytes);
+  out.gauge("budget_inserts_per_second", "The budget for small writes.", {},
+            status.budget.inserts_per_second);
+  out.gauge("budget_wait_seconds", "The longest wait of a change for that budget.", {},
+            status.budget.wait_seconds);
   for (const SourceStatus& source : status.sources) collect_source(out, source);
   return std::move(out.metrics);
 }

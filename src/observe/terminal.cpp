@@ -123,6 +123,8 @@ std::string status_text(const PipelineStatus& status) {
   std::string text = columns(sources, "<<>>><");
   if (tables.size() > 1) text += "\n" + columns(tables, "<<<<>>>>");
   text += "\nDestination: " + printable(status.destination) + "\n";
+  if (const std::string notice = budget_notice(status.budget); !notice.empty())
+    text += notice + "\n";
   return errors.empty() ? text : text + "\n" + errors;
 }
 

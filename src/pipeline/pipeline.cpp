@@ -236,7 +236,8 @@ PipelineStatus Pipeline::status() const {
                         active_parts_,
                         services_.writer.buffered_bytes(),
                         {},
-                        services_.writer.recent_batches()};
+                        services_.writer.recent_batches(),
+                        services_.writer.write_budget()};
   for (const auto& [name, source] : sources_.get()) {
     status.sources.push_back(source->monitor()->snapshot());
   }

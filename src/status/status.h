@@ -115,6 +115,13 @@ struct BatchRecord {
   double lag_seconds = 0;
 };
 
+// The budget for small writes, which all tables share.
+struct WriteBudget {
+  double inserts_per_second = 0;
+  // The longest that it makes any of the waiting rows wait.
+  double wait_seconds = 0;
+};
+
 struct PipelineStatus {
   std::string name;
   std::string destination;
@@ -123,6 +130,7 @@ struct PipelineStatus {
   std::size_t buffered_bytes = 0;
   std::vector<SourceStatus> sources;
   std::vector<BatchRecord> recent_batches;  // Newest last.
+  WriteBudget budget;
 };
 
 }  // namespace walferry

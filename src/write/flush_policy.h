@@ -1,30 +1,37 @@
 #pragma once
 
-#include <algorithm>
-#include <chrono>
-#include <cstddef>
+#include <map>
 #include <optional>
+#include <string>
 
 #include "base/timing.h"
 
 namespace walferry {
 
-// Decides when waiting rows are written. Every write makes a part that must be merged, so small
-// ones come out of one budget for all tables: unspent, it lets a change go at once; spent, it
-// spaces them evenly. A full batch is worth its part and never waits.
+// Decides when waiting rows are written. A small write costs the destination nearly what a large
+// one does, and makes a part that must be merged. So it must fit two budgets: one for all tables,
+// which is a share of the destination's time, and one for its own table's parts. Unspent, a budget
+// lets a change go at once; spent, it spaces them evenly. A full batch never waits.
+//
+// Tables go by their target's id.
 class FlushPolicy {
  public:
   struct Settings {
     std::optional<Clock::duration> fixed_interval;
     std::size_t batch_rows = 0;
     std::size_t batch_bytes = 0;
-    double writes_per_second = 0;
+    // How many small writes may be under way on average. Their duration then sets their number.
+    double time_share = 1;
+    double table_writes_per_second = 1;
+    // The user's own figure, in the place of both.
+    std::optional<double> writes_per_second;
   };
 
   // How many small writes may go at once after a quiet time.
   static constexpr int kBurst = 8;
-  // With many busy tables the budget gives way, rather than let lag grow with their number.
-  static constexpr std::chrono::seconds kLongestWait{5};
+  // A table that has had no write for this long does not wait for the others. That also bounds the
+  // lag, however many tables are busy.
+  static constexpr std::chrono::seconds kQuiet{5};
   // How long rows wait that readers have from the overlay.
   static constexpr std::chrono::seconds kOverlayWait{5};
   // Past this many active parts, merges are not keeping up.
@@ -35,39 +42,40 @@ class FlushPolicy {
   [[nodiscard]] bool full(std::size_t rows, std::size_t bytes) const {
     return rows >= settings_.batch_rows || bytes >= settings_.batch_bytes;
   }
+
   // When to write rows that are not a full batch, the oldest of which came at `since`.
-  [[nodiscard]] Clock::time_point due(Clock::time_point since) const {
-    if (settings_.fixed_interval) return since + *settings_.fixed_interval;
-    const Clock::duration longest =
-        std::max(from_seconds(slowdown_ * kLongestWait.count()), spacing());
-    return std::clamp(next_write_, since, since + longest);
-  }
-  // As `due`, for rows that have been written to the overlay.
-  [[nodiscard]] Clock::time_point due_in_overlay(Clock::time_point since) const {
-    return due(settings_.fixed_interval ? since : since + kOverlayWait);
-  }
-  void wrote(Clock::time_point now) {
-    // Credit is capped at a burst. A write that the budget did not allow leaves no debt.
-    next_write_ = std::clamp(next_write_, now - ((kBurst - 1) * spacing()), now) + spacing();
-  }
-  void set_active_parts(std::size_t parts) {
-    constexpr double kSlowest = 40;
-    const double excess = static_cast<double>(parts) / kHealthyParts;
-    slowdown_ = std::clamp(excess * excess, 1.0, kSlowest);
-  }
+  [[nodiscard]] Clock::time_point due(const std::string& table, Clock::time_point since) const;
+  // The same for rows that have been written to the overlay.
+  [[nodiscard]] Clock::time_point due_in_overlay(const std::string& table,
+                                                 Clock::time_point since) const;
+  // How long the budget for all tables makes such rows wait, if that is what they wait for.
+  [[nodiscard]] Clock::duration budget_wait(const std::string& table,
+                                            Clock::time_point since) const;
+  // That budget, as it stands.
+  [[nodiscard]] double writes_per_second() const;
+
+  // A small write begins, and one has succeeded.
+  void wrote(const std::string& table, Clock::time_point now);
+  void took(Clock::duration time);
+  // See RowWriter::active_parts.
+  void set_active_parts(const std::map<std::string, std::size_t>& parts);
 
  private:
-  static Clock::duration from_seconds(double count) {
-    return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(count));
-  }
+  struct Table {
+    Clock::time_point last_write;
+    Clock::time_point next_write;
+    double slowdown = 1;
+  };
 
-  [[nodiscard]] Clock::duration spacing() const {
-    return from_seconds(slowdown_ / settings_.writes_per_second);
-  }
+  [[nodiscard]] Table find(const std::string& table) const;
+  [[nodiscard]] Clock::duration spacing() const;
 
   Settings settings_;
-  double slowdown_ = 1;
+  // What a small write has lately taken.
+  double write_seconds_ = 0.01;
+  Clock::time_point last_write_;
   Clock::time_point next_write_;
+  std::map<std::string, Table> tables_;
 };
 
 }  // namespace walferry

@@ -11,13 +11,18 @@ constexpr std::size_t kRecentBatches = 50;
 constexpr std::chrono::milliseconds kQuietAfterFailure{200};
 
 // An insert into an overlay makes no part, but is still a query.
-constexpr FlushPolicy::Settings kOverlaySettings{std::nullopt, OverlayRoom::kRows,
-                                                 OverlayRoom::kBytes, 100};
+constexpr FlushPolicy::Settings kOverlaySettings{.batch_rows = OverlayRoom::kRows,
+                                                 .batch_bytes = OverlayRoom::kBytes,
+                                                 .time_share = 0.5,
+                                                 .table_writes_per_second = 100};
 
-FlushPolicy::Settings flush_settings(const Config& config, const Destination& destination) {
-  return {config.destination.sync_interval, config.destination.batch_rows,
-          std::min(16 * kMiB, config.stream.buffer / 3),
-          config.destination.inserts_per_second.value_or(destination.traits().writes_per_second)};
+FlushPolicy::Settings flush_settings(const Config& config, const Destination::Traits& traits) {
+  return {.fixed_interval = config.destination.sync_interval,
+          .batch_rows = config.destination.batch_rows,
+          .batch_bytes = std::min(16 * kMiB, config.stream.buffer / 3),
+          .time_share = traits.time_share,
+          .table_writes_per_second = traits.table_writes_per_second,
+          .writes_per_second = config.destination.inserts_per_second};
 }
 
 double seconds_since(std::chrono::system_clock::time_point then) {
@@ -34,7 +39,7 @@ Writer::Writer(Destination& destination, DestinationHealth& health, const Config
       thread_count_(destination.traits().concurrent_writes),
       fresh_(config.destination.fresh),
       spool_directory_(spool_directory(config.stream)),
-      policy_(flush_settings(config, destination)),
+      policy_(flush_settings(config, destination.traits())),
       overlay_policy_(kOverlaySettings) {}
 
 void Writer::submit(Chunk chunk) {
@@ -159,13 +164,20 @@ void Writer::flush(const std::shared_ptr<TableChannel>& channel) {
 
 void Writer::set_active_parts(const std::map<std::string, std::size_t>& parts) {
   const std::lock_guard lock(mutex_);
-  const auto before = std::exchange(crowded_, {});
-  for (const auto& [id, count] : parts) {
-    if (count <= FlushPolicy::kHealthyParts) continue;
-    const auto paced = before.find(id);
-    crowded_.emplace(id, paced == before.end() ? policy_ : paced->second)
-        .first->second.set_active_parts(count);
+  policy_.set_active_parts(parts);
+}
+
+WriteBudget Writer::write_budget() const {
+  const std::lock_guard lock(mutex_);
+  Clock::duration longest{};
+  for (const auto& [key, lane] : lanes_) {
+    if (key.to_overlay || !readiness(key, lane).paced) continue;
+    for (const auto& [channel, queue] : lane.queues) {
+      if (queue.since == Clock::time_point::max()) continue;
+      longest = std::max(longest, policy_.budget_wait(key.target_id, queue.since));
+    }
   }
+  return {policy_.writes_per_second(), std::chrono::duration<double>(longest).count()};
 }
 
 std::shared_ptr<OverlayRoom> Writer::overlay_room(const std::string& target_id) {
@@ -205,9 +217,7 @@ void Writer::serve(const std::stop_token& stop) {
 
 Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const {
   constexpr auto kNever = Clock::time_point::max();
-  const auto crowded = crowded_.find(key.target_id);
-  const FlushPolicy& table_policy = crowded == crowded_.end() ? policy_ : crowded->second;
-  const FlushPolicy& policy = key.to_overlay ? overlay_policy_ : table_policy;
+  const FlushPolicy& policy = key.to_overlay ? overlay_policy_ : policy_;
   Readiness ready;
   std::size_t rows = 0;
   bool hurry = false;
@@ -216,9 +226,10 @@ Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const 
     if (!channel->is_open() || !key.lets_go(*channel)) continue;
     rows += queue.rows;
     ready.bytes += queue.bytes;
-    if (queue.since != kNever) paced_due = std::min(paced_due, policy.due(queue.since));
+    if (queue.since != kNever)
+      paced_due = std::min(paced_due, policy.due(key.target_id, queue.since));
     if (queue.in_overlay_since != kNever)
-      paced_due = std::min(paced_due, policy.due_in_overlay(queue.in_overlay_since));
+      paced_due = std::min(paced_due, policy.due_in_overlay(key.target_id, queue.in_overlay_since));
     hurry = hurry || queue.flush || channel->hurry || channel->link->hurry ||
             channel->link->awaited_checkpoint != 0;
   }
@@ -269,15 +280,11 @@ std::optional<Writer::Job> Writer::next_job(Clock::time_point& wake_at) {
   }
   if (best == lanes_.end()) return std::nullopt;
   auto& [key, lane] = *best;
-  if (best_ready.paced) {
-    (key.to_overlay ? overlay_policy_ : policy_).wrote(now);
-    const auto crowded = crowded_.find(key.target_id);
-    if (crowded != crowded_.end() && !key.to_overlay) crowded->second.wrote(now);
-  }
+  if (best_ready.paced) (key.to_overlay ? overlay_policy_ : policy_).wrote(key.target_id, now);
   ++lane.in_flight;
   std::shared_ptr<SourceLink> lone_for = key.lone == nullptr ? nullptr : key.lone->link;
   if (lone_for) ++lone_for->lone_writes;
-  return Job{key, take(key, lane), std::move(lone_for)};
+  return Job{key, take(key, lane), std::move(lone_for), best_ready.paced};
 }
 
 std::vector<ChannelBatch> Writer::take(const LaneKey& key, Lane& lane) {
@@ -327,6 +334,8 @@ void Writer::write_to_table(Job& job) {
     return;
   }
   lane.backoff.succeeded();
+  // A lone write's time may have been the source's.
+  if (job.paced && !job.lone_for) policy_.took(Clock::now() - started);
   stored_since_failure_ = true;
   for (const ChannelBatch& part : job.parts) {
     for (const Chunk& chunk : part.chunks) release(chunk);
@@ -334,6 +343,7 @@ void Writer::write_to_table(Job& job) {
 }
 
 void Writer::write_to_overlay(Job& job) {
+  const auto started = Clock::now();
   std::optional<std::string> failure;
   try {
     write_overlay(job.parts, destination_);
@@ -343,6 +353,7 @@ void Writer::write_to_overlay(Job& job) {
 
   const std::lock_guard lock(mutex_);
   --lanes_.at(job.lane).in_flight;
+  if (job.paced && !failure) overlay_policy_.took(Clock::now() - started);
   if (!std::exchange(overlay_failing_, failure.has_value()) && failure) {
     log::warn("cannot write to an overlay, so changes show once they are stored: {}", *failure);
   }

@@ -44,6 +44,8 @@ class Writer {
     LaneKey lane;
     std::vector<ChannelBatch> parts;
     std::shared_ptr<SourceLink> lone_for;
+    // It is a small write, which has waited for the flush policy.
+    bool paced = false;
   };
 
   Writer(Destination& destination, DestinationHealth& health, const Config& config);
@@ -68,6 +70,7 @@ class Writer {
 
   [[nodiscard]] std::size_t buffered_bytes() const { return buffered_; }
   [[nodiscard]] std::size_t budget() const { return budget_; }
+  [[nodiscard]] WriteBudget write_budget() const;
   [[nodiscard]] std::vector<BatchRecord> recent_batches() const { return recent_.get(); }
 
  private:
@@ -136,13 +139,11 @@ class Writer {
   const std::string spool_directory_;
   Guarded<std::vector<BatchRecord>> recent_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable_any has_work_;
   std::condition_variable has_room_;
   std::uint64_t news_ = 0;
   FlushPolicy policy_;
-  // By target id: a slower pace of its own for each table whose merges are not keeping up.
-  std::map<std::string, FlushPolicy> crowded_;
   FlushPolicy overlay_policy_;
   bool overlay_failing_ = false;
   std::map<LaneKey, Lane> lanes_;

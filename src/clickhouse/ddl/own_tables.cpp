@@ -12,8 +12,9 @@
 namespace walferry::clickhouse::own_tables {
 namespace {
 
+// The comparison converts it. A call to do that would be evaluated for every query.
 std::string floor_expression(Version floor) {
-  return floor == Version{} ? "" : literal(floor);
+  return floor == Version{} ? "" : literal(version_number(floor));
 }
 
 std::vector<DerivedObject> derived_from(const Cluster& cluster, const TableSpec& spec,
@@ -205,7 +206,7 @@ class Creation {
     if (view == nullptr || std::ranges::none_of(view->columns, is_narrow)) return;
     const Row floor =
         read_properties(*node.server, view->name,
-                        "extract(as_select, " + literal(R"(>= (toUInt128\('\d+'\)))") + ")");
+                        "extract(as_select, " + literal(R"(>= (?:toUInt128\()?('\d+'))") + ")");
     install_derived(*cluster_, node, *spec_, *table, floor.at(0), objects);
   }
 

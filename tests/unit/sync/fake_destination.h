@@ -137,7 +137,7 @@ class FakeDestination final : public Destination {
     visit(keys);
   }
 
-  [[nodiscard]] Traits traits() const override { return {4, 20}; }
+  [[nodiscard]] Traits traits() const override { return {4, 0.2, 20}; }
   [[nodiscard]] std::string describe() const override { return "fake"; }
   void connect() override {}
 
