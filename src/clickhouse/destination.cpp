@@ -25,7 +25,7 @@ class ClickHouse final : public Destination {
   explicit ClickHouse(const DestinationConfig& config) : config_(config) {}
 
   [[nodiscard]] Traits traits() const override {
-    return {.concurrent_writes = 4, .time_share = 0.33, .table_writes_per_second = 6};
+    return {.concurrent_writes = 4, .time_share = 0.35, .table_writes_per_second = 6};
   }
   [[nodiscard]] std::string describe() const override { return cluster_.entry().address(); }
   void connect() override { cluster_.connect(); }

@@ -26,10 +26,10 @@ Clock::time_point FlushPolicy::due(const std::string& table, Clock::time_point s
 }
 
 // Nobody waits for these rows, so they never go in a burst, which would hold up the overlay's.
-Clock::time_point FlushPolicy::due_in_overlay(const std::string& table,
-                                              Clock::time_point since) const {
+Clock::time_point FlushPolicy::due_in_overlay(const std::string& table, Clock::time_point since,
+                                              std::size_t chunks) const {
   if (settings_.fixed_interval) return due(table, since);
-  const auto earliest = since + kOverlayWait;
+  const auto earliest = since + (chunks < kManyChunks ? kOverlayWait : kOverlayWait / 2);
   return due(table, std::clamp(last_write_ + spacing(), earliest, earliest + kQuiet));
 }
 
@@ -41,7 +41,8 @@ Clock::duration FlushPolicy::budget_wait(const std::string& table, Clock::time_p
 }
 
 double FlushPolicy::writes_per_second() const {
-  return settings_.writes_per_second.value_or(settings_.time_share / write_seconds_);
+  return settings_.writes_per_second.value_or(
+      std::max(settings_.time_share / write_seconds_, settings_.least_writes_per_second));
 }
 
 void FlushPolicy::wrote(const std::string& table, Clock::time_point now) {
@@ -56,13 +57,15 @@ void FlushPolicy::wrote(const std::string& table, Clock::time_point now) {
   own.last_write = last_write_ = now;
 }
 
-// One stall of the disk must not slow every table for long, so a write counts only up to a few
-// times the usual. A server that stays slow is still followed within some tens of writes.
+// A mean over the last few seconds' worth of writes, so that a round of merges does not shake the
+// pace. Nor may one stall of the disk: a write counts only up to a few times the usual.
 void FlushPolicy::took(Clock::duration time) {
-  constexpr double kWeight = 1.0 / 16;
+  constexpr double kRememberedSeconds = 4;
   constexpr double kLeast = 0.0001;
+  remembered_ = std::min(remembered_ + 1, std::max(kRememberedSeconds * writes_per_second(), 4.0));
   const double seconds = std::chrono::duration<double>(time).count();
-  write_seconds_ += kWeight * (std::clamp(seconds, kLeast, 4 * write_seconds_) - write_seconds_);
+  write_seconds_ +=
+      (std::clamp(seconds, kLeast, 4 * write_seconds_) - write_seconds_) / remembered_;
 }
 
 void FlushPolicy::set_active_parts(const std::map<std::string, std::size_t>& parts) {

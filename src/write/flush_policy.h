@@ -22,8 +22,9 @@ class FlushPolicy {
     std::size_t batch_bytes = 0;
     // How many small writes may be under way on average. Their duration then sets their number.
     double time_share = 1;
+    double least_writes_per_second = 0;
     double table_writes_per_second = 1;
-    // The user's own figure, in the place of both.
+    // The user's own figure, in the place of those three.
     std::optional<double> writes_per_second;
   };
 
@@ -33,7 +34,9 @@ class FlushPolicy {
   // lag, however many tables are busy.
   static constexpr std::chrono::seconds kQuiet{5};
   // How long rows wait that readers have from the overlay.
-  static constexpr std::chrono::seconds kOverlayWait{5};
+  static constexpr std::chrono::milliseconds kOverlayWait{5000};
+  // Each insert stays a block of the overlay, which every query pays for. So this many wait half.
+  static constexpr std::size_t kManyChunks = 32;
   // Past this many active parts, merges are not keeping up.
   static constexpr std::size_t kHealthyParts = 100;
 
@@ -45,9 +48,9 @@ class FlushPolicy {
 
   // When to write rows that are not a full batch, the oldest of which came at `since`.
   [[nodiscard]] Clock::time_point due(const std::string& table, Clock::time_point since) const;
-  // The same for rows that have been written to the overlay.
-  [[nodiscard]] Clock::time_point due_in_overlay(const std::string& table,
-                                                 Clock::time_point since) const;
+  // The same for rows that have been written to the overlay, in this many chunks.
+  [[nodiscard]] Clock::time_point due_in_overlay(const std::string& table, Clock::time_point since,
+                                                 std::size_t chunks) const;
   // How long the budget for all tables makes such rows wait, if that is what they wait for.
   [[nodiscard]] Clock::duration budget_wait(const std::string& table,
                                             Clock::time_point since) const;
@@ -71,8 +74,9 @@ class FlushPolicy {
   [[nodiscard]] Clock::duration spacing() const;
 
   Settings settings_;
-  // What a small write has lately taken.
+  // What a small write has lately taken, and how many that is the mean of. The first is a guess.
   double write_seconds_ = 0.01;
+  double remembered_ = 1;
   Clock::time_point last_write_;
   Clock::time_point next_write_;
   std::map<std::string, Table> tables_;

@@ -10,11 +10,17 @@ namespace {
 constexpr std::size_t kRecentBatches = 50;
 constexpr std::chrono::milliseconds kQuietAfterFailure{200};
 
-// An insert into an overlay makes no part, but is still a query.
-constexpr FlushPolicy::Settings kOverlaySettings{.batch_rows = OverlayRoom::kRows,
-                                                 .batch_bytes = OverlayRoom::kBytes,
-                                                 .time_share = 0.5,
-                                                 .table_writes_per_second = 100};
+// An insert into an overlay makes no part, but is still a query. The user's budget is meant for
+// parts, so it can only raise this one.
+FlushPolicy::Settings overlay_settings(const Config& config) {
+  constexpr double kLeast = 100;
+  return {.batch_rows = OverlayRoom::kRows,
+          .batch_bytes = OverlayRoom::kBytes,
+          .time_share = 0.5,
+          .least_writes_per_second =
+              std::max(kLeast, config.destination.inserts_per_second.value_or(0)),
+          .table_writes_per_second = kLeast};
+}
 
 FlushPolicy::Settings flush_settings(const Config& config, const Destination::Traits& traits) {
   return {.fixed_interval = config.destination.sync_interval,
@@ -40,7 +46,7 @@ Writer::Writer(Destination& destination, DestinationHealth& health, const Config
       fresh_(config.destination.fresh),
       spool_directory_(spool_directory(config.stream)),
       policy_(flush_settings(config, destination.traits())),
-      overlay_policy_(kOverlaySettings) {}
+      overlay_policy_(overlay_settings(config)) {}
 
 void Writer::submit(Chunk chunk) {
   const bool apart = !chunk.complete() || chunk.channel->trouble().has_value();
@@ -169,15 +175,18 @@ void Writer::set_active_parts(const std::map<std::string, std::size_t>& parts) {
 
 WriteBudget Writer::write_budget() const {
   const std::lock_guard lock(mutex_);
-  Clock::duration longest{};
+  WriteBudget tightest{policy_.writes_per_second()};
   for (const auto& [key, lane] : lanes_) {
-    if (key.to_overlay || !readiness(key, lane).paced) continue;
+    if (!readiness(key, lane).paced) continue;
+    const FlushPolicy& policy = key.to_overlay ? overlay_policy_ : policy_;
     for (const auto& [channel, queue] : lane.queues) {
       if (queue.since == Clock::time_point::max()) continue;
-      longest = std::max(longest, policy_.budget_wait(key.target_id, queue.since));
+      const std::chrono::duration<double> wait = policy.budget_wait(key.target_id, queue.since);
+      if (wait.count() > tightest.wait_seconds)
+        tightest = {policy.writes_per_second(), wait.count()};
     }
   }
-  return {policy_.writes_per_second(), std::chrono::duration<double>(longest).count()};
+  return tightest;
 }
 
 std::shared_ptr<OverlayRoom> Writer::overlay_room(const std::string& target_id) {
@@ -229,7 +238,8 @@ Writer::Readiness Writer::readiness(const LaneKey& key, const Lane& lane) const 
     if (queue.since != kNever)
       paced_due = std::min(paced_due, policy.due(key.target_id, queue.since));
     if (queue.in_overlay_since != kNever)
-      paced_due = std::min(paced_due, policy.due_in_overlay(key.target_id, queue.in_overlay_since));
+      paced_due = std::min(paced_due, policy.due_in_overlay(key.target_id, queue.in_overlay_since,
+                                                            queue.chunks.size()));
     hurry = hurry || queue.flush || channel->hurry || channel->link->hurry ||
             channel->link->awaited_checkpoint != 0;
   }

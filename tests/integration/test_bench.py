@@ -2,9 +2,11 @@
 
 import pytest
 
-from bench import checksum, manual, orders, report, results_file, series
+from bench import bare_loop, checksum, manual, orders, report, results_file, series
 from bench.checksum import WrongData
-from bench.figures import Baseline, Figure, Outcome, Reading, at_most, ratio_at_least, under
+from bench.figures import (Baseline, Figure, Outcome, Reading, at_most, ratio_at_least,
+                           times_at_most, under)
+from bench.neighbours import BusyTables
 from bench.poller import percentile, poll_lags
 from bench.traffic import Traffic, writing
 from tests.support.clickhouse import quote
@@ -14,6 +16,7 @@ from tests.support.system import ROOT
 @pytest.mark.parametrize("target, value, met", [
     (at_most(200), 200, True), (at_most(200), 201, False), (under(200), 200, False),
     (ratio_at_least(1.5), 4, True), (ratio_at_least(1.5), 4.1, False),
+    (times_at_most(2), 12, True), (times_at_most(2), 12.1, False),
 ])
 def test_a_missed_target_fails_the_run(target, value, met):
     outcomes = [Outcome("load", [Figure("Time", value, "s", target, Baseline("theirs", 6))])]
@@ -94,6 +97,21 @@ def test_every_commit_gets_one_lag_that_includes_its_wait(ferry, source, clickho
     assert len(lags.to_query) == 4 and max(lags.to_answer) >= 500
     assert all(asked < answered for asked, answered in zip(lags.to_query, lags.to_answer))
     assert pace.taken >= 1.5
+
+
+def test_each_busy_table_gets_two_rows_a_second(source):
+    others = BusyTables(3)
+    others.create(source)
+    with others.busy(source, seconds=1):
+        pass
+    assert [source.value(f"SELECT count(*) FROM {table}") for table in others.tables] == [2, 2, 2]
+
+
+def test_the_bare_loop_writes_the_same_rows_as_the_application(clickhouse, cleanup):
+    cleanup.callback(clickhouse.drop_database, "bare")
+    baseline = bare_loop.median_lag(clickhouse, Traffic(5, 2, after_id=7), ["other"])
+    assert clickhouse.rows("SELECT min(id), max(id), count() FROM bare.orders") == [(8, 17, 10)]
+    assert clickhouse.value("SELECT count() FROM bare.other") == 4 and baseline.value > 0
 
 
 def test_a_row_that_never_arrives_is_wrong_data(ferry, source, clickhouse):

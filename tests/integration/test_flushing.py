@@ -4,7 +4,9 @@ import time
 
 import pytest
 
-from tests.integration.helpers import INSERT_INTO, create_numbers, scaled
+from tests.integration.helpers import INSERT_INTO, assert_said, create_numbers, scaled, writing
+from tests.integration.watching import metric
+from tests.support.system import wait_for
 
 WALSENDER = """FROM pg_stat_replication JOIN pg_replication_slots ON pid = active_pid
                WHERE database = current_database()"""
@@ -62,6 +64,58 @@ def test_all_tables_share_one_budget(ferry, source, clickhouse_proxy):
     for table in tables:
         ferry.wait_until_equal(table)
     assert len(tables) <= inserts.seen <= burst + 1 + (time.monotonic() - began) * budget
+
+
+def update_all(tables):
+    return "; ".join(f"UPDATE {table} SET v = {{n}}" for table in tables)
+
+
+def test_a_quiet_table_does_not_wait_for_a_budget_that_others_have_spent(ferry, source):
+    for table in ("busy", "quiet"):
+        create_numbers(source, table)
+    ferry.config["destination"]["inserts_per_second"] = 0.01
+    ferry.follow()
+    with writing(source, update_all(["busy"])):
+        wait_for(lambda: ferry.report()["destination"]["budget_wait_seconds"] > 90,
+                 "the budget to be spent")
+        source.run("INSERT INTO quiet VALUES (4)")
+        ferry.wait_until_equal("quiet")
+
+
+def test_a_slow_server_gets_a_smaller_budget(ferry, source, clickhouse_proxy):
+    def budget():
+        return ferry.report()["destination"]["inserts_per_second"]
+
+    create_numbers(source)
+    ferry.follow()
+    assert budget() > 6
+    clickhouse_proxy.precede(INSERT_INTO.format(ferry.table("t")), lambda: time.sleep(0.2)
+                             ).times = None
+    with writing(source, update_all(["t"])):
+        wait_for(lambda: budget() < 3, "the budget to shrink")
+    ferry.wait_until_equal("t")
+
+
+def test_the_status_says_when_the_budget_is_the_cause_of_lag(ferry, source):
+    create_numbers(source)
+    ferry.config["destination"]["inserts_per_second"] = 0.01
+    ferry.follow()
+    assert ferry.report()["destination"]["notice"] is None
+    assert "budget" not in ferry.command("status")
+    with writing(source, update_all(["t"])):
+        wait_for(lambda: ferry.report()["destination"]["notice"], "the budget to be spent")
+    assert_said(ferry.command("status"), "budget of 0.01 inserts a second",
+                "destination.inserts_per_second")
+    assert metric(ferry, "budget_wait_seconds") > 1
+
+
+def test_rows_that_wait_for_a_fixed_interval_are_not_put_down_to_the_budget(ferry, source):
+    create_numbers(source)
+    ferry.config["destination"]["sync_interval"] = "1h"
+    ferry.follow()
+    source.run("INSERT INTO t VALUES (4)")
+    wait_for(lambda: ferry.report()["destination"]["buffered_bytes"], "the row to wait")
+    assert ferry.report()["destination"]["notice"] is None
 
 
 def test_inserts_are_on_disk_before_they_are_confirmed(ferry, source, clickhouse, clickhouse_proxy):

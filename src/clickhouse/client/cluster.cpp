@@ -31,7 +31,7 @@ std::string Cluster::engine(std::string_view path, std::string_view arguments) {
 }
 
 std::vector<std::string> Cluster::table_settings() const {
-  constexpr std::array<std::pair<std::string_view, int>, 5> kWanted = {{
+  constexpr std::array<std::pair<std::string_view, int>, 7> kWanted = {{
       {"fsync_after_insert", 1},
       {"fsync_part_directory", 1},
       // Otherwise a merge would trade parts that are on the disk for one that is not yet.
@@ -40,6 +40,9 @@ std::vector<std::string> Cluster::table_settings() const {
       {"merge_selector_base", 12},
       // A bulk insert then syncs a few files, and not two for each column.
       {"min_level_for_wide_part", 1},
+      // Starting the compressor for these few bytes is a twentieth of a small insert's work.
+      {"compress_marks", 0},
+      {"compress_primary_key", 0},
   }};
   std::vector<std::string> settings;
   for (const auto& [setting, value] : kWanted) {
