@@ -89,8 +89,8 @@ def test_a_slow_server_gets_a_smaller_budget(ferry, source, clickhouse_proxy):
     create_numbers(source)
     ferry.follow()
     assert budget() > 6
-    clickhouse_proxy.precede(INSERT_INTO.format(ferry.table("t")), lambda: time.sleep(0.2)
-                             ).times = None
+    clickhouse_proxy.precede(INSERT_INTO.format(ferry.table("t")), lambda: time.sleep(0.2),
+                             times=None)
     with writing(source, update_all(["t"])):
         wait_for(lambda: budget() < 3, "the budget to shrink")
     ferry.wait_until_equal("t")

@@ -234,9 +234,10 @@ class HttpProxy(TcpProxy):
         self._faults.append((trap := Trap(needle, skip, times), lambda _: reply.encode()))
         return trap
 
-    def precede(self, needle: str, action: Callable[[], object], *, skip: int = 0) -> Trap:
-        """Runs `action` just before one request reaches the server, which answers as usual."""
-        self._preludes.append((trap := Trap(needle, skip, 1), action))
+    def precede(self, needle: str, action: Callable[[], object], *, skip: int = 0,
+                times: int | None = 1) -> Trap:
+        """Runs `action` just before a request reaches the server, which answers as usual."""
+        self._preludes.append((trap := Trap(needle, skip, times), action))
         return trap
 
     def _deliver_unanswered(self, request: _Request) -> bytes:
