@@ -74,6 +74,7 @@ class _Follower:
         self.replication = rig.replication(source, into=self.clickhouse)
         self.table = self.replication.table("orders")
         self.part_counts: list[int] = []
+        self.most_parts = 0
         self.replication.config["destination"].update(setting.destination)
         self.replication.catch_up()
         self.replication.stream()
@@ -81,6 +82,7 @@ class _Follower:
 
     def count_parts(self) -> None:
         self.part_counts.append(parts.active(self.clickhouse, self.table))
+        self.most_parts = max(self.most_parts, parts.most_active(self.clickhouse))
 
     def watch(self, traffic: Traffic) -> tuple[Lags, float]:
         """Also gives the merges a minute."""
@@ -144,9 +146,8 @@ def measure(rig: Rig, settings: Sequence[Setting], seconds: int,
     pace.check()
 
     measured = [
-        Measured(follower.setting, lags, mean(follower.part_counts),
-                 parts.most_active(follower.clickhouse), merges, share,
-                 follower.replication.process.peak_memory())
+        Measured(follower.setting, lags, mean(follower.part_counts), follower.most_parts, merges,
+                 share, follower.replication.process.peak_memory())
         for follower, (lags, merges), share in zip(followers, watched, shares)]
     for follower in followers:
         follower.finish(source, ["orders", *neighbours.tables])

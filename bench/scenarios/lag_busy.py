@@ -29,10 +29,16 @@ def run(rig: Rig) -> Results:
 
 
 def run_fresh(rig: Rig) -> Results:
-    others = BusyTables(rig.scaled(30, least=3))
-    [measured] = trickle.measure(rig, [trickle.FRESH], rig.seconds(40), others)
-    return measured.figures(f"beside {len(others.tables)} busy tables",
-                            trickle.baseline(rig, others.tables), median=times_at_most(2))
+    few, more = (BusyTables(rig.scaled(count, least=3)) for count in (30, 100))
+    [beside_few] = trickle.measure(rig, [trickle.FRESH], rig.seconds(30), few)
+    baseline = trickle.baseline(rig, few.tables)
+    [beside_more] = trickle.measure(rig, [trickle.FRESH], rig.seconds(30), more, "larger")
+    return [
+        *beside_few.figures(f"beside {len(few.tables)} busy tables", baseline,
+                            median=times_at_most(2)),
+        *beside_more.figures(f"beside {len(more.tables)} busy tables",
+                             Baseline(f"beside {len(few.tables)}", beside_few.median)),
+    ]
 
 
 def run_pgbench(rig: Rig) -> Results:

@@ -63,7 +63,7 @@ def run(rig: Rig) -> Results:
         bare_loop.insert_on_schedule, rig.clickhouse.http_port, [(0, name, key) for name in names]))
         for key in keys]
     return [
-        Figure(f"Median lag of a row in each of {len(names)} quiet tables",
+        Figure(f"Median until each of {len(names)} quiet tables has its row",
                median(map(median, rounds)), "ms", at_most(1000),
                Baseline(bare_loop.NAME, median(map(median, bare)))),
         Figure("Until the last of them", median(map(max, rounds)), "ms", at_most(1000),

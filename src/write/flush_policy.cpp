@@ -1,6 +1,7 @@
 #include "write/flush_policy.h"
 
 #include <algorithm>
+#include <vector>
 
 namespace walferry {
 namespace {
@@ -21,8 +22,11 @@ Clock::time_point spend(Clock::time_point allowed, Clock::time_point now, Clock:
 Clock::time_point FlushPolicy::due(const std::string& table, Clock::time_point since) const {
   if (settings_.fixed_interval) return since + *settings_.fixed_interval;
   const Table own = find(table);
-  const auto quiet = own.last_write + std::max<Clock::duration>(kQuiet, spacing());
-  return std::max({since, own.next_write, std::min(next_write_, quiet)});
+  const auto quiet = std::max<Clock::duration>(kQuiet, spacing());
+  // The members of a unified table may need a write each, and must not queue without end.
+  const auto longest = std::max({quiet, from_seconds(own.slowdown * kQuiet.count()), spacing(own)});
+  const auto allowed = std::max(own.next_write, std::min(next_write_, own.last_write + quiet));
+  return std::clamp(allowed, since, since + longest);
 }
 
 // Nobody waits for these rows, so they never go in a burst, which would hold up the overlay's.
@@ -51,21 +55,34 @@ void FlushPolicy::wrote(const std::string& table, Clock::time_point now) {
   next_write_ =
       spend(next_write_, now, spacing(), std::max((kBurst - 1) * spacing(), least_credit));
   Table& own = tables_[table];
-  const auto own_spacing = from_seconds(
-      own.slowdown / settings_.writes_per_second.value_or(settings_.table_writes_per_second));
-  own.next_write = spend(own.next_write, now, own_spacing, (kBurst - 1) * own_spacing);
+  own.next_write = spend(own.next_write, now, spacing(own), (kBurst - 1) * spacing(own));
   own.last_write = last_write_ = now;
 }
 
-// A mean over the last few seconds' worth of writes, so that a round of merges does not shake the
-// pace. Nor may one stall of the disk: a write counts only up to a few times the usual.
-void FlushPolicy::took(Clock::duration time) {
-  constexpr double kRememberedSeconds = 4;
-  constexpr double kLeast = 0.0001;
-  remembered_ = std::min(remembered_ + 1, std::max(kRememberedSeconds * writes_per_second(), 4.0));
-  const double seconds = std::chrono::duration<double>(time).count();
-  write_seconds_ +=
-      (std::clamp(seconds, kLeast, 4 * write_seconds_) - write_seconds_) / remembered_;
+// A stall of the disk must not slow a table for long. So a write counts only up to a few times the
+// usual, and a quick one shows at once that slow times are over.
+void FlushPolicy::took(const std::string& table, Clock::duration time) {
+  constexpr int kRemembered = 8;
+  constexpr double kOutlier = 4;
+  constexpr std::chrono::seconds kLately{15};
+  Table& own = tables_[table];
+  if (own.remembered == 0) own.write_seconds = write_seconds_;
+  own.remembered = std::min(own.remembered + 1, kRemembered);
+  const double seconds =
+      std::clamp(std::chrono::duration<double>(time).count(), 1e-4, kOutlier * own.write_seconds);
+  own.write_seconds += (seconds - own.write_seconds) / own.remembered;
+  own.write_seconds = std::min(own.write_seconds, kOutlier * seconds);
+
+  // A table that is slow by itself, as under a materialized view, says nothing of the server.
+  std::vector<double> recent;
+  for (const auto& [id, other] : tables_) {
+    if (other.remembered > 0 && other.last_write >= own.last_write - kLately) {
+      recent.push_back(other.write_seconds);
+    }
+  }
+  const auto median = recent.begin() + ((std::ssize(recent) - 1) / 2);
+  std::ranges::nth_element(recent, median);
+  write_seconds_ = *median;
 }
 
 void FlushPolicy::set_active_parts(const std::map<std::string, std::size_t>& parts) {
@@ -84,6 +101,14 @@ FlushPolicy::Table FlushPolicy::find(const std::string& table) const {
 
 Clock::duration FlushPolicy::spacing() const {
   return from_seconds(1 / writes_per_second());
+}
+
+Clock::duration FlushPolicy::spacing(const Table& table) const {
+  if (settings_.writes_per_second)
+    return from_seconds(table.slowdown / *settings_.writes_per_second);
+  const double by_cost =
+      std::min<double>(table.write_seconds / settings_.time_share, kQuiet.count());
+  return from_seconds(std::max(by_cost, table.slowdown / settings_.table_writes_per_second));
 }
 
 }  // namespace walferry

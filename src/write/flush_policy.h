@@ -10,7 +10,7 @@ namespace walferry {
 
 // Decides when waiting rows are written. A small write costs the destination nearly what a large
 // one does, and makes a part that must be merged. So it must fit two budgets: one for all tables,
-// which is a share of the destination's time, and one for its own table's parts. Unspent, a budget
+// which is a share of the destination's time, and one of its table's own. Unspent, a budget
 // lets a change go at once; spent, it spaces them evenly. A full batch never waits.
 //
 // Tables go by their target's id.
@@ -30,8 +30,8 @@ class FlushPolicy {
 
   // How many small writes may go at once after a quiet time.
   static constexpr int kBurst = 8;
-  // A table that has had no write for this long does not wait for the others. That also bounds the
-  // lag, however many tables are busy.
+  // A table that has had no write for this long does not wait for the others. Nor do rows wait
+  // longer than this, unless their table has too many parts or the user's figure asks for it.
   static constexpr std::chrono::seconds kQuiet{5};
   // How long rows wait that readers have from the overlay.
   static constexpr std::chrono::milliseconds kOverlayWait{5000};
@@ -59,7 +59,7 @@ class FlushPolicy {
 
   // A small write begins, and one has succeeded.
   void wrote(const std::string& table, Clock::time_point now);
-  void took(Clock::duration time);
+  void took(const std::string& table, Clock::duration time);
   // See RowWriter::active_parts.
   void set_active_parts(const std::map<std::string, std::size_t>& parts);
 
@@ -68,15 +68,18 @@ class FlushPolicy {
     Clock::time_point last_write;
     Clock::time_point next_write;
     double slowdown = 1;
+    // What its small writes have lately taken, and how many that is the mean of.
+    double write_seconds = 0;
+    int remembered = 0;
   };
 
   [[nodiscard]] Table find(const std::string& table) const;
   [[nodiscard]] Clock::duration spacing() const;
+  [[nodiscard]] Clock::duration spacing(const Table& table) const;
 
   Settings settings_;
-  // What a small write has lately taken, and how many that is the mean of. The first is a guess.
+  // The median over the tables that were written to lately. At first it is a guess.
   double write_seconds_ = 0.01;
-  double remembered_ = 1;
   Clock::time_point last_write_;
   Clock::time_point next_write_;
   std::map<std::string, Table> tables_;

@@ -27,8 +27,19 @@ FlushPolicy::Settings flush_settings(const Config& config, const Destination::Tr
           .batch_rows = config.destination.batch_rows,
           .batch_bytes = std::min(16 * kMiB, config.stream.buffer / 3),
           .time_share = traits.time_share,
+          .least_writes_per_second = 1,
           .table_writes_per_second = traits.table_writes_per_second,
           .writes_per_second = config.destination.inserts_per_second};
+}
+
+// Whether its time is that of a small write. More rows take longer, and would get yet more time to
+// gather in. A lone write's time may have been the source's.
+bool shows_cost(const Writer::Job& job) {
+  std::size_t bytes = 0;
+  for (const ChannelBatch& part : job.parts) {
+    for (const Chunk& chunk : part.chunks) bytes += chunk.rows.bytes();
+  }
+  return job.paced && !job.lone_for && bytes < kMiB / 4;
 }
 
 double seconds_since(std::chrono::system_clock::time_point then) {
@@ -180,7 +191,7 @@ WriteBudget Writer::write_budget() const {
     if (!readiness(key, lane).paced) continue;
     const FlushPolicy& policy = key.to_overlay ? overlay_policy_ : policy_;
     for (const auto& [channel, queue] : lane.queues) {
-      if (queue.since == Clock::time_point::max()) continue;
+      if (queue.since == Clock::time_point::max() || queue.since == Clock::time_point{}) continue;
       const std::chrono::duration<double> wait = policy.budget_wait(key.target_id, queue.since);
       if (wait.count() > tightest.wait_seconds)
         tightest = {policy.writes_per_second(), wait.count()};
@@ -344,8 +355,7 @@ void Writer::write_to_table(Job& job) {
     return;
   }
   lane.backoff.succeeded();
-  // A lone write's time may have been the source's.
-  if (job.paced && !job.lone_for) policy_.took(Clock::now() - started);
+  if (shows_cost(job)) policy_.took(job.lane.target_id, Clock::now() - started);
   stored_since_failure_ = true;
   for (const ChannelBatch& part : job.parts) {
     for (const Chunk& chunk : part.chunks) release(chunk);
@@ -363,7 +373,7 @@ void Writer::write_to_overlay(Job& job) {
 
   const std::lock_guard lock(mutex_);
   --lanes_.at(job.lane).in_flight;
-  if (job.paced && !failure) overlay_policy_.took(Clock::now() - started);
+  if (!failure && shows_cost(job)) overlay_policy_.took(job.lane.target_id, Clock::now() - started);
   if (!std::exchange(overlay_failing_, failure.has_value()) && failure) {
     log::warn("cannot write to an overlay, so changes show once they are stored: {}", *failure);
   }

@@ -78,7 +78,8 @@ class Writer {
     std::deque<Chunk> chunks;
     std::size_t rows = 0;
     std::size_t bytes = 0;
-    // When the first row came that readers do not have, and the first that they have.
+    // When the first row came that readers do not have, and the first that they have. Rows
+    // that are to be tried again count as having come at the clock's start.
     Clock::time_point since = Clock::time_point::max();
     Clock::time_point in_overlay_since = Clock::time_point::max();
     // It is due now, until it has been emptied.

@@ -88,7 +88,7 @@ def test_a_slow_server_gets_a_smaller_budget(ferry, source, clickhouse_proxy):
 
     create_numbers(source)
     ferry.follow()
-    assert budget() > 6
+    assert budget() > 3
     clickhouse_proxy.precede(INSERT_INTO.format(ferry.table("t")), lambda: time.sleep(0.2),
                              times=None)
     with writing(source, update_all(["t"])):

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <latch>
 #include <stdexcept>
+#include <thread>
 
 #include "base/parallel.h"
 
@@ -19,6 +20,7 @@ TEST(Batcher, EachCallerGetsItsOwnAnswerFromARequestThatBeganAfterItAsked) {
     const auto [doubled, request] =
         batcher.ask(static_cast<int>(number), [&](const std::vector<int>& questions) {
           const int own = ++requests;
+          std::this_thread::sleep_for(std::chrono::milliseconds(2));
           std::vector<std::pair<int, int>> answers;
           answers.reserve(questions.size());
           for (const int question : questions) answers.emplace_back(2 * question, own);
@@ -27,6 +29,7 @@ TEST(Batcher, EachCallerGetsItsOwnAnswerFromARequestThatBeganAfterItAsked) {
     EXPECT_EQ(doubled, 2 * static_cast<int>(number));
     EXPECT_GT(request, begun);
   });
+  EXPECT_LT(requests, 500);
 }
 
 TEST(Batcher, ARequestThatHangsHoldsUpNoLaterOneAndKeepsItsErrorToItself) {

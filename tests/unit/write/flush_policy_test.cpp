@@ -22,10 +22,12 @@ FlushPolicy four_a_second() {
   return FlushPolicy({.writes_per_second = 4});
 }
 
-// Tables named by their numbers, each of which has a new row just after every write.
+// Tables named by their numbers, each of which has a new row just after every write. The writes of
+// the first `slow` take a second.
 class BusyTables {
  public:
-  BusyTables(FlushPolicy& policy, std::size_t count) : policy_(&policy), since_(count, kStart) {}
+  BusyTables(FlushPolicy& policy, std::size_t count, std::size_t slow = 0)
+      : policy_(&policy), slow_(slow), since_(count, kStart) {}
 
   // Gives each table's writes a second.
   std::vector<double> run(std::chrono::seconds length, Clock::duration write_time) {
@@ -39,7 +41,7 @@ class BusyTables {
       now_ = std::min(end, turn(next).first);
       if (now_ == end) return rates;
       policy_->wrote(std::to_string(next), now_);
-      policy_->took(write_time);
+      policy_->took(std::to_string(next), next < slow_ ? 1s : write_time);
       since_[next] = now_ + 1ms;
       rates[next] += 1.0 / static_cast<double>(length.count());
     }
@@ -54,6 +56,7 @@ class BusyTables {
 
  private:
   FlushPolicy* policy_;
+  std::size_t slow_;
   std::vector<Clock::time_point> since_;
   Clock::time_point now_ = kStart;
 };
@@ -89,8 +92,34 @@ TEST(FlushPolicy, TheDefaultBudgetFollowsWhatAWriteTakes) {
 TEST(FlushPolicy, OneStallBarelyMovesTheBudget) {
   FlushPolicy policy = by_cost();
   BusyTables(policy, 20).run(20s, 5ms);
-  policy.took(30s);
+  policy.took("0", 30s);
   EXPECT_NEAR(policy.writes_per_second(), 50, 2);
+}
+
+TEST(FlushPolicy, ATableWhoseWritesAreSlowSlowsAlone) {
+  FlushPolicy policy = by_cost();
+  BusyTables tables(policy, 2, 1);
+  tables.run(60s, 5ms);
+  const std::vector<double> rates = tables.run(60s, 5ms);
+  EXPECT_NEAR(rates[0], 0.25, 0.05);
+  EXPECT_NEAR(rates[1], 5, 0.15);
+}
+
+TEST(FlushPolicy, TheBudgetIsBackSoonAfterASlowSpell) {
+  FlushPolicy policy(
+      {.time_share = 0.25, .least_writes_per_second = 1, .table_writes_per_second = 5});
+  BusyTables tables(policy, 1);
+  tables.run(300s, 10s);
+  EXPECT_NEAR(tables.total(60s, 10s), 0.2, 0.02);
+  tables.run(10s, 5ms);
+  EXPECT_GE(tables.total(10s, 5ms), 4.9);
+}
+
+TEST(FlushPolicy, RowsDoNotWaitLongBehindOtherWritesToTheirOwnTable) {
+  FlushPolicy policy = by_cost();
+  const auto now = kStart + FlushPolicy::kQuiet;
+  for (int write = 0; write < 100; ++write) policy.wrote("0", now);
+  EXPECT_EQ(policy.due("0", kStart), now);
 }
 
 TEST(FlushPolicy, AFastServerGivesOneTableNoMorePartsThanItsOwnBudget) {
