@@ -42,7 +42,7 @@ def poll_lags(clickhouse: ClickHouse, view: str, traffic: Traffic, *, check: Cal
                 raise WrongData(f"order {complete + step} never arrived in {view}")
             asked = time.time()
             lines = ask(server, f"SELECT id, {source}, toUnixTimestamp64Micro(created_at) "
-                                 f"FROM {view} WHERE id > {complete} {last_of_commit}")
+                                f"FROM {view} WHERE id > {complete} {last_of_commit}")
             answered = time.time()
             for order, origin, micros in map(str.split, lines):
                 origins = seen.setdefault(int(order), set())

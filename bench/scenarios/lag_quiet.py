@@ -9,6 +9,7 @@ from statistics import median
 from bench import bare_loop, orders, parts
 from bench.checksum import WrongData
 from bench.figures import Baseline, Figure, Results, at_most
+from bench.poller import percentile
 from bench.rig import Rig
 from bench.tiny_tables import TinyTables
 from bench.usage import memory_figure
@@ -62,11 +63,14 @@ def run(rig: Rig) -> Results:
     bare = [_lags(rig.clickhouse, "bare", len(names), partial(
         bare_loop.insert_on_schedule, rig.clickhouse.http_port, [(0, name, key) for name in names]))
         for key in keys]
+
+    def figure(name: str, percent: int) -> Figure:
+        ours, theirs = (median([percentile(lags, percent) for lags in each])
+                        for each in (rounds, bare))
+        return Figure(name, ours, "ms", at_most(1000), Baseline(bare_loop.NAME, theirs))
+
     return [
-        Figure(f"Median until each of {len(names)} quiet tables has its row",
-               median(map(median, rounds)), "ms", at_most(1000),
-               Baseline(bare_loop.NAME, median(map(median, bare)))),
-        Figure("Until the last of them", median(map(max, rounds)), "ms", at_most(1000),
-               Baseline(bare_loop.NAME, median(map(max, bare)))),
+        figure(f"Median until each of {len(names)} quiet tables has its row", 50),
+        figure("Until the last of them", 100),
         *costs, memory_figure(replication.process.peak_memory()),
     ]

@@ -38,7 +38,8 @@ class Batcher {
   using Answers = std::vector<Answer>;
   struct Batch {
     std::vector<Question> questions;
-    std::packaged_task<Answers(std::function<Answers()>)> request{[](auto run) { return run(); }};
+    std::packaged_task<Answers(std::function<Answers()>)> request{
+        [](const auto& run) { return run(); }};
     std::shared_future<Answers> answers = request.get_future();
   };
 
