@@ -186,7 +186,8 @@ def test_an_unanswered_alter_is_finished_before_the_next(ferry, source, clickhou
     source.run("ALTER TABLE t RENAME w TO x", "INSERT INTO t VALUES (5, 5)")
     if restart:
         process = ferry.start()
-    wait_for(lambda: ferry.status()["tables"][0]["rows_pulled"] >= 2, "both rows to be read")
+    wait_for(lambda: any(table["rows_pulled"] >= 2 for table in ferry.status()["tables"]),
+             "both rows to be read")
     refused.release()
     ferry.wait_until_equal("t")
     assert "reloading" not in process.log
