@@ -1,11 +1,13 @@
 """A change of a column's type or name costs the user nothing that they have built in ClickHouse."""
 
 import threading
+from urllib.parse import urlencode
+from urllib.request import urlopen
 
 import pytest
 
 from tests.integration.helpers import COPY, line_with
-from tests.support.clickhouse import ClickHouseError, quote
+from tests.support.clickhouse import ClickHouseError, quote, users_xml
 from tests.support.system import wait_for
 
 PLAIN_AND_FRESH = pytest.mark.parametrize("destination", ["clickhouse", "fresh"], indirect=True)
@@ -96,6 +98,30 @@ def test_additions_by_hand_come_along_in_a_swap(ferry, source, source_proxy, cli
     assert "meanwhile" in clickhouse.value(f"SHOW CREATE {table}")
     assert clickhouse.value(f"SELECT sum(`a, (b`) FROM {table} FINAL") == 15
     assert "goes without" not in process.log
+
+
+def test_a_readers_grants_and_row_policy_hold_after_a_swap(new_clickhouse, ferry, source, table):
+    grants = "".join(f"<query>GRANT SELECT ON {source.name}.{name}</query>"
+                     for name in ("t", "t_current"))
+    policy = (f"<databases><{source.name}><t><filter>id != 2</filter></t></{source.name}>"
+              "</databases>")
+    clickhouse = ferry.destination = new_clickhouse(users_xml({"reader": "secret"}).replace(
+        "<reader>", f"<reader><grants>{grants}</grants>{policy}"))
+    ferry.config["destination"]["url"] = clickhouse.url
+
+    def ids_of_reader():
+        query = urlencode({"user": "reader", "password": "secret",
+                           "query": f"SELECT id FROM {source.name}.t_current ORDER BY id"})
+        with urlopen(f"{clickhouse.url}/?{query}") as answer:
+            return answer.read().split()
+
+    ferry.once()
+    before = identity(clickhouse, source)
+    assert ids_of_reader() == [b"1", b"3"]
+    source.run("ALTER TABLE t ALTER id TYPE bigint", "INSERT INTO t VALUES (4)")
+    ferry.once()
+    assert identity(clickhouse, source) != before
+    assert ids_of_reader() == [b"1", b"3", b"4"]
 
 
 def test_an_addition_that_no_longer_fits_is_named(ferry, source, clickhouse, table):
