@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/log.h"
+#include "base/pace.h"
 #include "plan/selection.h"
 #include "postgres/catalog/server.h"
 #include "postgres/replication/slot.h"
@@ -19,7 +20,7 @@ using Purpose = postgres::Connection::Purpose;
 
 // How often what rings no bell is looked at, while the session waits for it.
 constexpr milliseconds kSoon{10};
-constexpr std::chrono::microseconds kPausePerTable{20};
+constexpr std::chrono::microseconds kSpacingPerTable{20};
 constexpr seconds kLongestWindDown{25};
 
 postgres::Endpoint endpoint_of(const Session::Ties& ties) {
@@ -213,6 +214,7 @@ Clock::time_point Session::tick() {
 }
 
 Session::End Session::follow() {
+  Pace ticks;
   for (bool running = false;;) {
     const Clock::time_point next = tick();
     if (stream_start_ && coordinator_->admit_stream()) {
@@ -233,8 +235,10 @@ Session::End Session::follow() {
       if (coordinator_->has_looked()) wind_down(end == End::kFellShort);
       return *end;
     }
-    // A tick visits every table, so with many of them more news shares one.
-    std::this_thread::sleep_for(std::ssize(coordinator_->tables().all()) * kPausePerTable);
+    // A tick visits every table, so with many of them a long run of ticks is spaced out.
+    const auto spacing = std::ssize(coordinator_->tables().all()) * kSpacingPerTable;
+    ticks.spend(Clock::now(), spacing, 32 * spacing);
+    std::this_thread::sleep_for(ticks.next() - Clock::now());
     const bool polls = !running || ties_.services.once || !streamer_;
     ties_.monitor->bell.wait_for(polls ? kSoon
                                        : std::max<Clock::duration>(next - Clock::now(), {}));

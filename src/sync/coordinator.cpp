@@ -8,9 +8,9 @@ namespace {
 
 // With --once, how long a table may be refused before that is the result.
 constexpr std::chrono::seconds kOncePatience{3};
-// An observation costs the source about a fifth of this for each table. With many tables the pause
-// is longer, and more of them share the next one.
-constexpr std::chrono::microseconds kPausePerTable{100};
+// An observation costs the source about a seventh of this for each table. So with many tables, a
+// long run of them is spaced out, and more tables share each.
+constexpr std::chrono::microseconds kSpacingPerTable{150};
 
 }  // namespace
 
@@ -67,7 +67,8 @@ void Coordinator::observe_if_due(Tick& tick) {
     tick.wake_by(next_look_);
     return;
   }
-  if (tick.now < rested_at_ && mismatches_.empty()) return tick.wake_by(rested_at_);
+  if (tick.now < observations_.next() && mismatches_.empty())
+    return tick.wake_by(observations_.next());
   Inquiry inquiry{
       tick.questions | kLook,
       {},
@@ -88,7 +89,8 @@ void Coordinator::take_observation() {
   Observed observed = observing_.get();
   const SourceSetup& setup = context_.setup;
   next_look_ = Clock::now() + context_.stream.catalog_interval;
-  rested_at_ = Clock::now() + (std::ssize(tables_.all()) * kPausePerTable);
+  const auto spacing = std::ssize(tables_.all()) * kSpacingPerTable;
+  observations_.spend(Clock::now(), spacing, 8 * spacing);
   publisher_.answered(observed.refused, false);
   // First, as a name that is reused costs a reload only while an old layout may still arrive.
   for (TableSync& table : tables_.all()) table.forget_layouts(checkpointer_.position());

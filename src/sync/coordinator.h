@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/pace.h"
 #include "sync/checkpointer.h"
 #include "sync/publisher.h"
 
@@ -77,7 +78,7 @@ class Coordinator {
   bool asked_with_edits_ = false;
   std::future<Observed> observing_;
   Clock::time_point next_look_;
-  Clock::time_point rested_at_;
+  Pace observations_;
   std::future<RefusedEdits> retrying_;
   std::vector<std::pair<SchemaMismatch, Ticket>> mismatches_;
 

@@ -10,13 +10,6 @@ Clock::duration from_seconds(double count) {
   return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(count));
 }
 
-// When a budget allows its next write, after one at `now`. What has been saved up counts only as
-// far as `credit`, and a write that the budget did not allow leaves no debt.
-Clock::time_point spend(Clock::time_point allowed, Clock::time_point now, Clock::duration spacing,
-                        Clock::duration credit) {
-  return std::clamp(allowed, now - credit, now) + spacing;
-}
-
 }  // namespace
 
 Clock::time_point FlushPolicy::due(const std::string& table, Clock::time_point since) const {
@@ -25,7 +18,7 @@ Clock::time_point FlushPolicy::due(const std::string& table, Clock::time_point s
   const auto quiet = std::max<Clock::duration>(kQuiet, spacing());
   // The members of a unified table may need a write each, and must not queue without end.
   const auto longest = std::max({quiet, from_seconds(own.slowdown * kQuiet.count()), spacing(own)});
-  const auto allowed = std::max(own.next_write, std::min(next_write_, own.last_write + quiet));
+  const auto allowed = std::max(own.pace.next(), std::min(pace_.next(), own.last_write + quiet));
   return std::clamp(allowed, since, since + longest);
 }
 
@@ -40,7 +33,7 @@ Clock::time_point FlushPolicy::due_in_overlay(const std::string& table, Clock::t
 Clock::duration FlushPolicy::budget_wait(const std::string& table, Clock::time_point since) const {
   const Table own = find(table);
   const auto at = due(table, since);
-  const bool waits_for_merges = own.slowdown > 1 && at == own.next_write;
+  const bool waits_for_merges = own.slowdown > 1 && at == own.pace.next();
   return settings_.fixed_interval || waits_for_merges ? Clock::duration{} : at - since;
 }
 
@@ -52,10 +45,9 @@ double FlushPolicy::writes_per_second() const {
 void FlushPolicy::wrote(const std::string& table, Clock::time_point now) {
   // A transaction that touches many tables can take a second's share at once.
   const auto least_credit = from_seconds(settings_.writes_per_second ? 0 : 1);
-  next_write_ =
-      spend(next_write_, now, spacing(), std::max((kBurst - 1) * spacing(), least_credit));
+  pace_.spend(now, spacing(), std::max((kBurst - 1) * spacing(), least_credit));
   Table& own = tables_[table];
-  own.next_write = spend(own.next_write, now, spacing(own), (kBurst - 1) * spacing(own));
+  own.pace.spend(now, spacing(own), (kBurst - 1) * spacing(own));
   own.last_write = last_write_ = now;
 }
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "base/timing.h"
+#include "base/pace.h"
 
 namespace walferry {
 
@@ -66,7 +66,7 @@ class FlushPolicy {
  private:
   struct Table {
     Clock::time_point last_write;
-    Clock::time_point next_write;
+    Pace pace;
     double slowdown = 1;
     // What its small writes have lately taken, and how many that is the mean of.
     double write_seconds = 0;
@@ -81,7 +81,7 @@ class FlushPolicy {
   // The median over the tables that were written to lately. At first it is a guess.
   double write_seconds_ = 0.01;
   Clock::time_point last_write_;
-  Clock::time_point next_write_;
+  Pace pace_;
   std::map<std::string, Table> tables_;
 };
 
