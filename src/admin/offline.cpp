@@ -4,6 +4,7 @@
 #include <future>
 #include <thread>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "base/timing.h"
 #include "check/slots.h"
@@ -219,6 +220,7 @@ Removal plan_removal(const Config& config, const SourceConfig& source, StateStor
     removal.progress = !store.keys().empty();
     for (const auto& [key, table] : store.record().tables) {
       if (table.spec.history != 0) ++removal.histories;
+      std::ranges::copy(table.kept.stashes, std::back_inserter(removal.stashes));
     }
   }
   return removal;

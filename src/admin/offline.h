@@ -36,6 +36,7 @@ struct Removal {
   bool progress = false;
   // How many the progress has a record of.
   std::size_t histories = 0;
+  std::vector<TableName> stashes;
 
   // For people, one thing each.
   [[nodiscard]] std::vector<std::string> items() const {
@@ -47,6 +48,9 @@ struct Removal {
     if (histories != 0) {
       items.back() += fmt::format(", with what it says of {} {}; the versions stay", histories,
                                   histories == 1 ? "history" : "histories");
+    }
+    for (const TableName& stash : stashes) {
+      items.back() += fmt::format("; {} stays, which has kept rows' earlier values", stash.text());
     }
     return items;
   }

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <atomic>
 #include <ctime>
 
 #include "base/error.h"
@@ -16,55 +15,11 @@
 #include "bigquery/history/history_rows.h"
 #include "bigquery/member_rows.h"
 #include "bigquery/state_table.h"
+#include "bigquery/target.h"
 #include "config/url.h"
 
 namespace walferry::bigquery {
 namespace {
-
-// Its id is the name of the table behind the view.
-class TableTarget final : public Target {
- public:
-  TableTarget(TableSpec spec, const Generation& generation, TableName view, RowFormat format)
-      : Target(std::move(spec), generation.table.text()),
-        view_(std::move(view)),
-        format_(std::move(format)),
-        stale_(generation.max_staleness != 0),
-        replaced_at_(generation.replaced_at) {}
-
-  [[nodiscard]] static const TableTarget& of(const Target& target) {
-    return dynamic_cast<const TableTarget&>(target);
-  }
-
-  [[nodiscard]] TableName table() const { return split_name(id()); }
-  [[nodiscard]] const TableName& view() const { return view_; }
-  [[nodiscard]] const RowFormat& format() const { return format_; }
-  // Whether queries can miss the rows that are written now.
-  [[nodiscard]] bool may_be_stale() const {
-    return !format_.history && (stale_ || spec().max_staleness_seconds != 0);
-  }
-
-  // Whether the max_staleness that `expose` put off is to be set now.
-  [[nodiscard]] bool staleness_due(std::int64_t now) const {
-    const std::int64_t interval = spec().max_staleness_seconds;
-    return !stale_ && interval != 0 && replaced_at_ != 0 && now >= replaced_at_ + interval;
-  }
-  void note_staleness_set() const { stale_ = true; }
-
- private:
-  TableName view_;
-  RowFormat format_;
-  mutable std::atomic<bool> stale_;
-  std::int64_t replaced_at_;
-};
-
-// Null if the manifest has no place for the spec in that table.
-TargetPtr target_in(const Manifest& manifest, const TableName& table, const TableSpec& spec) {
-  const Member* member = manifest.writer(table, spec);
-  std::optional<RowFormat> format = member == nullptr ? std::nullopt : row_format(spec, *member);
-  if (!format) return nullptr;
-  return std::make_shared<TableTarget>(spec, *manifest.find(table), view_name(manifest.name),
-                                       std::move(*format));
-}
 
 TargetPtr required(TargetPtr target, const TableSpec& spec) {
   if (!target) fail(Fault::kTransient, "{} was changed by someone else", spec.name.text());
@@ -260,12 +215,13 @@ class BigQueryDestination final : public Destination {
     if (own.spec().history != 0) {
       return required(target_in(catalog_.read(own.view()), own.table(), own.spec()), own.spec());
     }
-    convert_kept_rows(own, floor);
     const Manifest stored = catalog_.change(own.view(), [&](Manifest& manifest) {
       expose_table(manifest, own.table(), own.spec(), floor, std::time(nullptr));
     });
     return required(target_in(stored, own.table(), own.spec()), own.spec());
   }
+
+  void drop(const TableSpec& spec) override { catalog_.drop(view_name(spec.name), spec.owner); }
 
   void write(std::span<Delivery> deliveries) override {
     if (deliveries.empty()) return;
@@ -480,17 +436,6 @@ class BigQueryDestination final : public Destination {
     catalog_.change(target.view(), [&](Manifest& manifest) {
       if (manifest.live.table == target.table()) manifest.live.max_staleness = 0;
     });
-  }
-
-  // Where a reload raises no floor, rows stay that have their values in fields of an earlier type.
-  // `expose` is about to retire those.
-  void convert_kept_rows(const TableTarget& target, Version floor) {
-    const Manifest manifest = manifest_with(target);
-    const Member& member = *manifest.writer(target.table(), target.spec());
-    const auto is_retyped = [](const MemberColumn& column) { return column.previous.has_value(); };
-    if (floor > member.floor.version || std::ranges::none_of(member.columns, is_retyped)) return;
-    end_staleness(target);
-    rows_of(target).convert_previous_fields(appender_, target.spec(), target.format());
   }
 
   Manifest manifest_with(const TableTarget& target) {

@@ -183,27 +183,6 @@ class MemberRows {
     if (count(condition) != 0) write_back(appender, condition, false);
   }
 
-  // Likewise for the rows that a reload to other types has not reached. They get the new types.
-  void convert_previous_fields(Appender& appender, const TableSpec& spec, const RowFormat& format) {
-    std::vector<std::string> names;
-    for (const MemberColumn& column : member_.columns) {
-      if (column.previous) names.push_back(column.previous->name);
-    }
-    RowBatch rows(spec.columns.size());
-    const auto flush = [&] {
-      Parcel parcel{&spec, &format, &rows};
-      appender.append(table_, {&parcel, 1});
-      rows.clear();
-    };
-    const std::string condition =
-        version_is(">=", member_.floor.version) + " AND " + has_values_sql(fields_, names);
-    read_rows(spec, format, condition, [&](const RowBatch& one) {
-      rows.append(one);
-      if (rows.bytes() >= kBatchBytes) flush();
-    });
-    flush();
-  }
-
   [[nodiscard]] std::uint64_t count(const std::string& condition, std::string_view counted = "*") {
     std::uint64_t found = 0;
     select({fmt::format("COUNT({})", counted)}, condition, [&](ResultRow& row) {

@@ -9,6 +9,7 @@
 #include "check/type_notices.h"
 #include "plan/first_typing.h"
 #include "plan/history_plan.h"
+#include "plan/kept_rows.h"
 #include "postgres/catalog/publication.h"
 #include "postgres/client/sql.h"
 #include "postgres/replication/slot.h"
@@ -275,6 +276,10 @@ void ask_destination(const std::vector<TableCheck*>& members, Destination& desti
       const TableSpec spec = spec_to_create(*check, destination);
       if (check->tells || check->turns_fresh) check->plan = destination.plan(spec, peers);
       if (spec.record_source) peers.push_back(spec);
+      if (check->tells && spec.record_source && check->desired->keeps.any()) {
+        const std::string& database = check->survey->setup.destination.state_database;
+        std::ignore = destination.plan(as_stash(spec, {database, "_walferry_kept"}), {});
+      }
     } catch (const Error& error) {
       if (error.fault() == Fault::kTransient) throw;
       check->refusal = error;

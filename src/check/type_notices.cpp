@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "base/each_of.h"
 #include "plan/type_rules.h"
 
 namespace walferry {

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "base/guarded.h"
 #include "clickhouse/client/access.h"
@@ -95,6 +96,7 @@ class ClickHouse final : public Destination {
     return target.spec().record_source ? unified_.expose(table, floor)
                                        : own_tables::expose(cluster_, table, floor);
   }
+  void drop(const TableSpec& spec) override { own_tables::remove(cluster_, spec); }
 
   void write(std::span<Delivery> deliveries) override {
     if (deliveries.empty()) return;
@@ -159,7 +161,7 @@ class ClickHouse final : public Destination {
   }
 
   Sealed seal(const Target& target, const Seal& seal, SealProgress progress) override {
-    return history::seal(cluster_.entry(), config_.state_database, TableTarget::of(target), seal,
+    return history::seal(cluster_, config_.state_database, TableTarget::of(target), seal,
                          std::move(progress));
   }
   void announce(const Announcement& announcement) override {

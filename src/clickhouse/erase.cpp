@@ -7,7 +7,6 @@
 #include <array>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -19,12 +18,11 @@
 #include "clickhouse/encoding/digest.h"
 #include "clickhouse/history/names.h"
 #include "clickhouse/leftovers.h"
+#include "clickhouse/mutations.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse {
 namespace {
-
-using namespace std::chrono_literals;
 
 // A lightweight delete leaves its rows on the disk, behind a mask.
 enum class Masked : std::uint8_t { kHidden, kSeen };
@@ -94,37 +92,12 @@ class Eraser {
     return values::parse_number<std::uint64_t>(select(what, condition, masked).at(0).at(0)).value();
   }
 
-  // Of the mutations that are not done.
-  [[nodiscard]] std::set<std::string> unfinished() const {
-    std::set<std::string> ids;
-    for (const Row& row : about_table(cluster_, "mutations", table_,
-                                      "mutation_id, latest_fail_reason", "NOT is_done")) {
-      if (!row.at(1).empty()) {
-        fail(Fault::kRejected,
-             "{}: ClickHouse keeps failing at {}, so nothing can be deleted; see "
-             "latest_fail_reason in system.mutations",
-             table_.text(), row.at(0));
-      }
-      ids.insert(row.at(0));
-    }
-    return ids;
-  }
-
-  // Gives the command unless no row meets the condition, and returns once none does. Others add
-  // mutations all the time, as seals do, so it waits only for those up to its own.
+  // Gives the command unless no row meets the condition, and returns once none does.
   void remove(const std::string& condition, Masked masked, const std::string& command) const {
     if (count(condition, masked) == 0) return;
-    for (const Node& node : cluster_.nodes()) {
-      node.server->execute(alter_statement(node, table_, {command}),
-                           {{"mutations_sync", "0"}, {"allow_nondeterministic_mutations", "1"}});
-    }
-    std::set<std::string> awaited = unfinished();
-    for (Backoff backoff(1s, 10ms); !awaited.empty();) {
-      backoff.pause();
-      const std::set<std::string> left = unfinished();
-      std::erase_if(awaited, [&](const std::string& id) { return !left.contains(id); });
-    }
-    if (count(condition, masked) == 0) return;
+    begin_mutation(cluster_, table_, "ALTER TABLE", command);
+    const bool ended = await_mutations(cluster_, table_, Clock::duration::max()).ended_or_fail();
+    if (ended && count(condition, masked) == 0) return;
     fail(Fault::kTransient, "{}: a deletion ended and left rows, as when it is killed; try again",
          table_.text());
   }

@@ -82,22 +82,18 @@ class ShortPartLifetime {
 
 }  // namespace
 
-std::vector<Row> about_table(Cluster& cluster, const char* system_table, const TableName& table,
-                             std::string_view what, std::string_view condition) {
-  const std::string query =
-      fmt::format("SELECT {} FROM system.{} WHERE database = {} AND table = {} AND {}", what,
-                  system_table, literal(table.space), literal(table.table), condition);
-  if (!cluster.sharded()) return cluster.entry().select(query);
-  // Each server runs the whole query, as a virtual column cannot be read from another.
-  return cluster.entry().select(fmt::format("SELECT * FROM clusterAllReplicas({}, view({}))",
-                                            literal(cluster.name()), query));
-}
-
 void await_replaced_parts(Cluster& cluster, const TableName& table) {
   // Only a query that names _state lists the parts that are being removed.
-  const auto list = [&] {
-    return about_table(cluster, "parts", table, "name", "_state IN ('Outdated', 'Deleting')");
-  };
+  std::string query = fmt::format(
+      "SELECT name FROM system.parts WHERE database = {} AND table = {} AND "
+      "_state IN ('Outdated', 'Deleting')",
+      literal(table.space), literal(table.table));
+  // Each server runs the whole query, as a virtual column cannot be read from another.
+  if (cluster.sharded()) {
+    query = fmt::format("SELECT * FROM clusterAllReplicas({}, view({}))", literal(cluster.name()),
+                        query);
+  }
+  const auto list = [&] { return cluster.entry().select(query); };
   ShortPartLifetime lifetime(table);
   bool may_shorten = true;
   bool may_wake = true;

@@ -1,5 +1,6 @@
 #include "clickhouse/state_table.h"
 
+#include "base/each_of.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/encoding/binary.h"

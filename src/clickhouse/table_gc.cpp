@@ -3,16 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/derived_object.h"
+#include "clickhouse/mutations.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse {
 namespace {
-
-using namespace std::chrono_literals;
 
 // Each server has the limit to itself. With one for all, the first answer would have the other
 // servers' connections reset.
@@ -22,27 +20,11 @@ bool any_row(Cluster& cluster, const TableName& table, const std::string& condit
                   cluster.across_servers(table), condition));
 }
 
-bool mutating(Cluster& cluster, const TableName& table) {
-  return any_row(cluster, {"system", "mutations"},
-                 fmt::format("database = {} AND table = {} AND NOT is_done", literal(table.space),
-                             literal(table.table)));
-}
-
 // Gives whether the statement, and every mutation before it, finished in the time allowed.
 bool mutate(Cluster& cluster, const TableName& table, std::string_view verb,
             const std::string& rest) {
-  for (const Node& node : cluster.nodes()) {
-    node.server->execute(fmt::format("{} {}{} {}", verb, identifier(table), node.on_cluster, rest),
-                         {{"mutations_sync", "0"},
-                          {"lightweight_deletes_sync", "0"},
-                          {"allow_nondeterministic_mutations", "1"}});
-  }
-  const auto deadline = std::chrono::steady_clock::now() + 5s;
-  for (auto pause = 5ms; mutating(cluster, table); pause = std::min(pause * 2, 250ms)) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(pause);
-  }
-  return true;
+  begin_mutation(cluster, table, verb, rest);
+  return await_mutations(cluster, table).ended;
 }
 
 // A query for the identity and version of each live row that one of the markers hides. It is a
@@ -95,7 +77,7 @@ bool delete_rows(Cluster& cluster, const TableName& table, const std::string& co
 void update_rows(Cluster& cluster, const TableName& table, const std::string& assignment,
                  const std::string& condition) {
   // An update that is under way may yet bring rows to meet the condition.
-  if (!mutating(cluster, table) && !any_row(cluster, table, condition)) return;
+  if (!is_mutating(cluster, table) && !any_row(cluster, table, condition)) return;
   mutate(cluster, table, "ALTER TABLE", fmt::format("UPDATE {} WHERE {}", assignment, condition));
 }
 
@@ -116,7 +98,7 @@ std::optional<std::string> rows_so_far(Cluster& cluster, const TableName& table,
 // gone. What one call does not finish, the next one finds.
 void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::chrono::seconds age) {
   const TableName& table = target.table();
-  if (mutating(cluster, table)) return;
+  if (is_mutating(cluster, table)) return;
   const std::string now =
       cluster.entry().select("SELECT toString(toUnixTimestamp64Micro(now64(6)))").at(0).at(0);
   const std::string markers = fmt::format(

@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/design.h"

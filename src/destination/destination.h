@@ -97,6 +97,9 @@ class TableCatalog {
                                         const std::string& id, Version floor) = 0;
   // Makes `target` the table that readers see, with its own rows below `floor` hidden.
   [[nodiscard]] virtual TargetPtr expose(const Target& target, Version floor) = 0;
+  // Removes the table of the spec's name and owner for good, with its views and what is staged for
+  // it. Anything else of that name stays.
+  virtual void drop(const TableSpec& spec) = 0;
 
   // As `open`, but throws the table's own error.
   [[nodiscard]] Opened open_one(const TableRef& table) {

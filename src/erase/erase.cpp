@@ -6,6 +6,7 @@
 #include <set>
 
 #include "admin/offline.h"
+#include "base/each_of.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/timing.h"
@@ -189,6 +190,10 @@ class TableEraser {
 
   [[nodiscard]] std::string reason_not_ready(const verify::Picture& picture) const {
     for (const Copy& copy : copies_of(picture, table_)) {
+      const auto record = picture.record.tables.find(key_of(copy.stored.spec));
+      if (record != picture.record.tables.end() && record->second.kept.spent_stash() != nullptr) {
+        return record->second.kept.spent_stash()->text() + ": it has yet to be dropped";
+      }
       if (copy.retired || copy.stored.spec.keyless()) continue;
       const std::string reason = picture.reason_not_ready(key_of(copy.stored.spec));
       if (!reason.empty()) return copy.stored.spec.name.text() + ": " + reason;

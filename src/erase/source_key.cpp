@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "config/words.h"
 #include "postgres/table/lookup.h"

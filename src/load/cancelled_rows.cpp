@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "base/each_of.h"
 #include "config/config.h"
 #include "model/column_diff.h"
 #include "model/values.h"

@@ -20,14 +20,21 @@ class CarriedRows {
   // Returns false if the channel stayed closed before all was done.
   [[nodiscard]] bool carry(const LoadTools& tools, const std::shared_ptr<TableChannel>& channel,
                            const Target& target) const;
+  // Only the rows with these keys, and perhaps some others. For a caller that has a pass.
+  void carry_keys(Destination& destination, const Target& target, const RowBatch& keys) const;
 
  private:
-  void carry_from(const TableRef& table, postgres::Oid source, const LoadTools& tools,
-                  const std::shared_ptr<TableChannel>& channel, const TableSpec& to) const;
+  // Gives `write` batches in the target's shape. With null `keys`, they have all rows.
+  void read(Destination& destination, const Target& target, const RowBatch* keys,
+            const BatchVisitor& write) const;
 
   std::vector<KeptRecord::Earlier> earlier_;
   postgres::Oid source_;
   Version floor_;
 };
+
+// Copies a member's live rows into a new table; see KeptRecord::stashes. Gives that table.
+[[nodiscard]] TargetPtr stash_rows(const LoadTools& tools, const TableRef& member,
+                                   const TableSpec& stash);
 
 }  // namespace walferry

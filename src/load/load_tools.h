@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/each_of.h"
 #include "base/executor.h"
 #include "load/load_batch.h"
 #include "postgres/table/copy.h"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/each_of.h"
 #include "model/values.h"
 
 namespace walferry::values {

@@ -61,6 +61,12 @@ constexpr std::string_view kEndsInGap = "_gap";
   return history;
 }
 
+// All that the history of this name takes in the destination.
+[[nodiscard]] inline std::vector<TableName> names_of_history(const TableName& history) {
+  const TableName table = table_of_history(history);
+  return {history, as_of_view(table), snapshot_view(table), versions_table(table)};
+}
+
 struct CommitTime {
   Lsn commit = 0;
   Moment time = 0;

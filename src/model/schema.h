@@ -5,7 +5,6 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,14 +12,6 @@
 #include <vector>
 
 namespace walferry {
-
-// What `make` gives for each of `items`, in their order.
-[[nodiscard]] auto each_of(const auto& items, const auto& make) {
-  std::vector<std::decay_t<decltype(std::invoke(make, *items.begin()))>> results;
-  results.reserve(items.size());
-  for (const auto& item : items) results.push_back(std::invoke(make, item));
-  return results;
-}
 
 // What a value's text means. A domain has its base type's kind. Values are PostgreSQL's text
 // output under DateStyle=ISO, TimeZone=UTC, IntervalStyle=postgres, extra_float_digits=3,
@@ -126,6 +117,8 @@ struct Column {
   std::optional<std::string> backfill;
   // Part of the key, the sort order or the partitioning. Delete markers carry these columns.
   bool locates = false;
+  // Kept rows may have values here from an earlier type, which this one cannot read.
+  bool foreign_values = false;
 
   bool operator==(const Column&) const = default;
 };

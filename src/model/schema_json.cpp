@@ -113,6 +113,7 @@ void to_json(json& json, const Column& column) {
   column_fields(column, [&](const char* key, const auto& member) { json[key] = member; });
   json["kind"] = kKindNames.at(static_cast<std::size_t>(column.type.kind));
   if (column.backfill) json["backfill"] = *column.backfill;
+  if (column.foreign_values) json["foreign_values"] = true;
   const Type& type = column.type;
   if (type.form != Form::kPlain) json["form"] = kFormNames.at(static_cast<std::size_t>(type.form));
   if (type.modifier != 0) json["modifier"] = type.modifier;
@@ -125,6 +126,7 @@ void from_json(const json& json, Column& column) {
   column.type.form = named<Form>(kFormNames, json.value("form", "plain"));
   column.type.modifier = json.value("modifier", 0);
   column.type.labels = json.value("labels", std::vector<std::string>());
+  column.foreign_values = json.value("foreign_values", false);
   column.backfill = optional_text(json, "backfill");
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/each_of.h"
 #include "destination/destination.h"
 #include "model/typing.h"
 #include "plan/desired_table.h"

@@ -58,9 +58,4 @@ void plan_history(const TableConfig& settings, DesiredTable& desired) {
   }
 }
 
-std::vector<TableName> names_of_history(const TableName& history) {
-  const TableName table = table_of_history(history);
-  return {history, as_of_view(table), snapshot_view(table), versions_table(table)};
-}
-
 }  // namespace walferry

@@ -17,7 +17,4 @@ namespace walferry {
 // Completes the plan from the table's own settings. Throws kConfig for those that cannot work.
 void plan_history(const TableConfig& settings, DesiredTable& desired);
 
-// All that the history of this name takes in the destination.
-[[nodiscard]] std::vector<TableName> names_of_history(const TableName& history);
-
 }  // namespace walferry

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "model/column_diff.h"
 #include "plan/table_plan.h"

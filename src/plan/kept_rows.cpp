@@ -1,7 +1,9 @@
 #include "plan/kept_rows.h"
 
 #include <algorithm>
+#include <tuple>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "plan/schema_diff.h"
 
@@ -22,6 +24,23 @@ void note_lost_leaves(TableRecord& record, const DesiredTable& desired) {
   for (const auto& [oid, leaf] : record.shape.leaves) {
     if (!desired.shape.leaves.contains(oid)) record.lost.push_back(keys_of(record, oid));
   }
+}
+
+// Whether each column stays where it is and as it is.
+bool leaves_columns(const TableSpec& from, const TableSpec& to, bool same_table) {
+  const auto typing = [](const TableSpec& spec) {
+    return std::tie(spec.native_types, spec.native_arrays, spec.text_arrays);
+  };
+  const std::vector<std::size_t> places = match_columns(to, from, same_table);
+  for (std::size_t at = 0; at < places.size(); ++at) {
+    if (places[at] == to.columns.size()) return false;
+    const Column& old = from.columns[at];
+    const Column& now = to.columns[places[at]];
+    if (old.name != now.name || old.type != now.type || old.type_override != now.type_override) {
+      return false;
+    }
+  }
+  return typing(from) == typing(to);
 }
 
 }  // namespace
@@ -80,8 +99,11 @@ TableSpec with_room_for_kept_rows(TableSpec spec, const TableRecord& record, pos
       Column& column = spec.columns[at];
       const Column* old = places[at] < from.columns.size() ? &from.columns[places[at]] : nullptr;
       if (!column.locates) {
+        column.foreign_values =
+            column.foreign_values ||
+            (old != nullptr && (old->foreign_values || !reads_as(old->type, column.type)));
         column.nullable =
-            column.nullable || old == nullptr || old->nullable || !reads_as(old->type, column.type);
+            column.nullable || old == nullptr || old->nullable || column.foreign_values;
       } else if (old == nullptr && !is_hidden(column.id)) {
         fail(Fault::kConfig,
              "the rows that {} keeps have no value for {}, which is now in its key or its order; "
@@ -92,6 +114,33 @@ TableSpec with_room_for_kept_rows(TableSpec spec, const TableRecord& record, pos
     }
   }
   return spec;
+}
+
+std::optional<TableSpec> stash_for(const TableRecord& record, const TableSpec& spec,
+                                   postgres::Oid source, const std::string& database,
+                                   Lsn position) {
+  const std::vector<KeptRecord::Earlier>& earlier = record.kept.earlier;
+  if (earlier.empty() || !earlier.back().specs.front().record_source) return std::nullopt;
+  const TableSpec& old = earlier.back().specs.front();
+  if (leaves_columns(old, spec, earlier.back().source == source)) return std::nullopt;
+  const std::size_t member =
+      std::hash<std::string>()(old.name.text() + "/" + old.record_source.value_or(""));
+  return as_stash(old, {database, fmt::format("_walferry_kept_{:x}_{:x}_{}", member, position,
+                                              earlier.size())});
+}
+
+TableSpec as_stash(TableSpec member, TableName name) {
+  member.name = std::move(name);
+  member.record_source.reset();
+  member.hash_key.clear();
+  member.partition_by.clear();
+  member.fresh = member.clickpipes_columns = false;
+  member.max_staleness_seconds = 0;
+  for (Column& column : member.columns) {
+    column.nullable = column.nullable || !column.locates;
+    column.backfill.reset();
+  }
+  return member;
 }
 
 }  // namespace walferry

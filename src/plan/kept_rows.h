@@ -30,4 +30,11 @@ bool note_kept_rows(TableRecord& record, const DesiredTable& desired, Version po
 [[nodiscard]] TableSpec with_room_for_kept_rows(TableSpec spec, const TableRecord& record,
                                                 postgres::Oid source);
 
+// Where the record's rows must be copied before its unified table is readied for `spec`, as they
+// would lose values there. None if there is no need. `position` makes the name a new one.
+[[nodiscard]] std::optional<TableSpec> stash_for(const TableRecord& record, const TableSpec& spec,
+                                                 postgres::Oid source, const std::string& database,
+                                                 Lsn position);
+[[nodiscard]] TableSpec as_stash(TableSpec member, TableName name);
+
 }  // namespace walferry

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "plan/exclusions.h"
 #include "postgres/catalog/publication.h"

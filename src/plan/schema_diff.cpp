@@ -9,6 +9,8 @@
 #include <array>
 #include <utility>
 
+#include "base/each_of.h"
+
 namespace walferry {
 namespace {
 
@@ -242,6 +244,7 @@ TableSpec spec_after_ddl(const TableSpec& from, const TableSpec& wanted) {
     if (const Column* old = with_id(from.columns, column.id)) {
       column.nullable = column.nullable || old->nullable;
       column.backfill = old->backfill;
+      column.foreign_values = old->foreign_values;
     } else {
       column.nullable = column.nullable || !column.backfill;
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <variant>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "plan/history_plan.h"
 #include "plan/left_out.h"

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -43,6 +45,18 @@ struct KeptRecord {
   Version loaded_at;
   // Until a load has been exposed.
   std::vector<Earlier> earlier;
+  // A unified table is never replaced. Before a member's columns change there, its rows are copied
+  // to a stash: a table that then stands for it in `earlier`. These are all that may exist.
+  std::set<TableName> stashes;
+
+  // One whose rows have been carried back, or that was never filled to the end. Null if none is.
+  [[nodiscard]] const TableName* spent_stash() const {
+    for (const TableName& name : stashes) {
+      const auto is_it = [&](const Earlier& table) { return table.specs.front().name == name; };
+      if (std::ranges::none_of(earlier, is_it)) return &name;
+    }
+    return nullptr;
+  }
 
   bool operator==(const KeptRecord&) const = default;
 };

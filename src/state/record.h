@@ -199,7 +199,7 @@ struct TableRecord {
 
   [[nodiscard]] bool loads_whole() const { return load && load->whole; }
 
-  // Readers have another table than the one that it writes to.
+  // Some of its rows are only in another table than the one that it writes to.
   [[nodiscard]] bool is_staged() const {
     return std::ranges::any_of(kept.earlier, [&](auto& table) { return table.id != target_id; });
   }

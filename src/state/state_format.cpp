@@ -47,7 +47,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HistoryGap, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HistoryRecord, sealed, sealed_at, endings, baselines, gaps,
                                    kept_from, in_snapshot, unions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KeptRecord::Earlier, id, source, specs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KeptRecord, below, had_leaves, loaded_at, earlier)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(KeptRecord, below, had_leaves, loaded_at, earlier,
+                                                stashes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RangeSet, all_below, others)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Requests, paused, resync_all, resync_tables,
                                                 retype_all, retype_tables)

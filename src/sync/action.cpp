@@ -1,5 +1,6 @@
 #include "sync/action.h"
 
+#include "base/each_of.h"
 #include "base/lease_check.h"
 #include "load/cancelled_rows.h"
 #include "plan/first_typing.h"
@@ -64,6 +65,15 @@ struct Performer {
 
   Outcome operator()(const action::Carry& carry) const {
     return {.interrupted = !carry.rows.carry(tools, carry.channel, *carry.target)};
+  }
+
+  Outcome operator()(const action::Stash& stash) const {
+    return {stash_rows(tools, stash.member, stash.stash)};
+  }
+
+  Outcome operator()(const action::DropStash& drop) const {
+    destination.drop(drop.stash);
+    return {};
   }
 
   Outcome operator()(const action::DeleteCancelled& clear) const {

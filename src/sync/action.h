@@ -62,6 +62,16 @@ struct Carry {
   CarriedRows rows;
 };
 
+// See KeptRecord::stashes.
+struct Stash {
+  TableRef member;
+  TableSpec stash;
+};
+
+struct DropStash {
+  TableSpec stash;
+};
+
 struct DeleteVanished {
   std::shared_ptr<TableChannel> channel;
   TargetPtr target;
@@ -125,11 +135,11 @@ struct LeaveUnion {
 
 namespace walferry {
 
-using Action =
-    std::variant<action::Open, action::Create, action::Alter, action::Inspect, action::Expose,
-                 action::JoinViews, action::Copy, action::DeleteVanished, action::DeleteCancelled,
-                 action::SumRows, action::Sweep, action::Purge, action::Trim, action::Carry,
-                 action::SealVersions, action::Announce, action::Expire, action::LeaveUnion>;
+using Action = std::variant<action::Open, action::Create, action::Alter, action::Inspect,
+                            action::Expose, action::JoinViews, action::Copy, action::DeleteVanished,
+                            action::DeleteCancelled, action::SumRows, action::Sweep, action::Purge,
+                            action::Trim, action::Carry, action::SealVersions, action::Announce,
+                            action::Expire, action::LeaveUnion, action::Stash, action::DropStash>;
 
 template <typename... Kinds>
 [[nodiscard]] bool is_one_of(const Action& action) {

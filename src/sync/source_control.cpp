@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/each_of.h"
 #include "base/log.h"
 #include "postgres/catalog/publication.h"
 #include "postgres/client/refused.h"

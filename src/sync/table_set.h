@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/log.h"
-#include "sync/table_sync.h"
+#include "sync/table/table_sync.h"
 
 namespace walferry {
 

@@ -105,6 +105,7 @@ struct Tick {
   std::size_t about_to_copy = 0;
   std::size_t inspecting = 0;
   std::size_t sealing = 0;
+  std::size_t stashing = 0;
   // See ChangeWatch.
   std::size_t checking = 0;
   std::size_t in_debt = 0;

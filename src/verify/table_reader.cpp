@@ -8,6 +8,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "load/table_load.h"
 #include "model/values.h"

@@ -157,7 +157,7 @@ using Rows = std::vector<const PendingRow*>;
 
 class Completion {
  public:
-  Completion(TableChannel& channel, const Target& target, RowReader& destination,
+  Completion(TableChannel& channel, const Target& target, Destination& destination,
              const std::function<void(RowBatch)>& out)
       : channel_(channel), target_(target), destination_(destination), out_(out) {}
 
@@ -276,6 +276,7 @@ class Completion {
     for (auto key = keys.begin(); key != keys.end();) {
       RowBatch some(spec_.columns.size());
       for (; key != keys.end() && some.rows() < kKeysPerCopyRead; ++key) add_key(key->second, some);
+      if (const auto carry = channel_.carry_keys.get()) carry(destination_, target_, some);
       destination_.read_latest(target_, some, below, visit);
     }
   }
@@ -370,7 +371,7 @@ class Completion {
   TableChannel& channel_;
   const Target& target_;
   const TableSpec& spec_ = target_.spec();
-  RowReader& destination_;
+  Destination& destination_;
   const std::function<void(RowBatch)>& out_;
   RowBatch completed_{spec_.columns.size()};
   bool table_dropped_ = false;
@@ -378,7 +379,7 @@ class Completion {
 
 }  // namespace
 
-void complete_rows(std::span<const Chunk> chunks, const Target& target, RowReader& destination,
+void complete_rows(std::span<const Chunk> chunks, const Target& target, Destination& destination,
                    const std::function<void(RowBatch)>& out) {
   std::vector<postgres::Xid> xids;
   for (const Chunk& chunk : chunks) xids.insert(xids.end(), chunk.xids.begin(), chunk.xids.end());

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -157,6 +158,9 @@ class TableChannel {
   std::atomic<bool> overflows{false};
   // Rows that the source has thrown away may stay in the copy.
   std::atomic<bool> keeps_rows{false};
+  // Set while some of those are only in another table. It brings the rows with these keys over.
+  using CarryKeys = std::function<void(Destination&, const Target&, const RowBatch& keys)>;
+  Guarded<CarryKeys> carry_keys;
   // For a history: the last commit that the stream has brought.
   std::atomic<Lsn> last_commit{0};
   // For a history, while it is loaded. A change among these commits cannot take a large value from

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/each_of.h"
+
 namespace walferry {
 namespace {
 

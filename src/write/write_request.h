@@ -44,7 +44,7 @@ void write_overlay(const std::vector<ChannelBatch>& parts, Destination& destinat
 // 3. The row's previous version in the copy, once the source no longer has the row under that key.
 //
 // A history needs every change to be exact, so there the previous version comes before the source.
-void complete_rows(std::span<const Chunk> chunks, const Target& target, RowReader& destination,
+void complete_rows(std::span<const Chunk> chunks, const Target& target, Destination& destination,
                    const std::function<void(RowBatch)>& out);
 
 [[nodiscard]] bool has_columns_of(const Chunk& chunk, const TableSpec& spec);

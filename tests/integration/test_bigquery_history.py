@@ -2,6 +2,7 @@
 
 import random
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
@@ -9,8 +10,9 @@ from tests.bigquery.client import ALWAYS
 from tests.bigquery.helpers import ON_STAND_IN, wait_for_count
 from tests.bigquery.rest_client import RestError
 from tests.integration.helpers import BIG, assert_said, create_numbers, scaled, writing
+from tests.support import system
 from tests.support.destination import TableName
-from tests.support.system import NotYet, wait_for
+from tests.support.system import wait_for
 
 pytestmark = ON_STAND_IN
 # Matches the streams of the events and the marks of the history of t.
@@ -55,17 +57,7 @@ def now(source):
     return source.value("SELECT clock_timestamp()")
 
 
-def wait_until(probe, expected):
-    def holds():
-        try:
-            found = probe()
-        except RestError as error:
-            raise NotYet(str(error)) from None
-        if found != expected:
-            raise NotYet(f"it is {found}")
-        return True
-
-    wait_for(holds, f"{expected}")
+wait_until = partial(system.wait_until, passing=(RestError,))
 
 
 def test_every_committed_version_is_shown_once(ferry, source, stand_in):
@@ -434,6 +426,12 @@ def test_kept_rows_outlast_a_reload_and_a_new_table(ferry, source, destination):
     ferry.once()
     assert destination.table_behind(ferry.table("t")) != first
     assert ferry.rows("t") == [(1, "0"), (2, "1")]
+    source.run("INSERT INTO t VALUES (3, 'oops'); DELETE FROM t WHERE id = 3",
+               "ALTER TABLE t ALTER v TYPE int USING v::int")
+    ferry.once()
+    assert ferry.rows("t") == [(1, 0), (2, 1), (3, None)]
+    assert "oops" in str(destination.rest.query(
+        f"SELECT TO_JSON_STRING(_exact) FROM {ferry.table('t')} WHERE id = 3"))
 
 
 @pytest.mark.parametrize("before, after", [("int", "numeric(9,2)"), ("numeric(9,2)", "int")])
@@ -451,6 +449,22 @@ def test_kept_rows_of_a_unified_table_take_their_new_type(ferry, destination, be
     ferry.once()
     assert destination.rest.query(f"SELECT v FROM {unified} ORDER BY record_source, id") == [
         (5,), (6,), (5,), (7,)]
+
+
+def test_kept_rows_of_a_unified_table_keep_what_their_new_type_cannot_hold(ferry, destination):
+    for name in ("jp", "us"):
+        ferry.add_source(name, delete="ignore").run(
+            "CREATE TABLE t (id int PRIMARY KEY, v numeric(9,2))", "INSERT INTO t VALUES (1, 5.25)")
+    unified = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(unified): {"table": "t", "keep_source_tables": False}}
+    ferry.once()
+    ferry.sources["us"].run("DELETE FROM t")
+    ferry.once()
+    ferry.sources["us"].run("ALTER TABLE t RENAME v TO w", "ALTER TABLE t ALTER w TYPE numeric(9,1)")
+    ferry.once()
+    assert destination.rest.query(f"SELECT v, w FROM {unified} ORDER BY record_source") == [
+        (5.25, None), (None, 5.25)]
+    assert not [name for name in destination.tables(f"{ferry.name}_state") if "kept" in name]
 
 
 def test_erase_leaves_only_a_live_rows_present_version(ferry, source, destination):

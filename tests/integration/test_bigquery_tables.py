@@ -15,7 +15,7 @@ from tests.support.destination import TableName
 from tests.support.ferry import Ferry
 from tests.support.postgres import literal, quote
 from tests.support.proxy import TcpProxy
-from tests.support.system import NotYet, wait_for
+from tests.support.system import wait_for, wait_until
 
 pytestmark = ON_STAND_IN
 
@@ -204,18 +204,8 @@ def unify(ferry, columns, **settings):
 
 def wait_for_rows(destination, table, columns, rows):
     query = f"SELECT record_source, {columns} FROM {table} ORDER BY record_source, id"
-
-    def equal():
-        # A union view follows its members' changes a moment later.
-        try:
-            found = destination.rest.query(query)
-        except RestError as error:
-            raise NotYet(str(error)) from None
-        if found != rows:
-            raise NotYet(f"it has {found}")
-        return True
-
-    wait_for(equal, f"{table} to have {rows}")
+    # A union view follows its members' changes a moment later.
+    wait_until(lambda: destination.rest.query(query), rows, (RestError,))
 
 
 @pytest.mark.parametrize("kind", ["table", "view"])

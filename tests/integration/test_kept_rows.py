@@ -6,7 +6,9 @@ from tests.integration.counting import create_beacon, wait_for_a_look, work_on
 from tests.integration.helpers import (BIG, COPY, LOCK, assert_refused, assert_said,
                                        create_numbers, reload)
 from tests.integration.past import keep_history
+from tests.support.clickhouse import ClickHouseError
 from tests.support.destination import TableName
+from tests.support.system import wait_until
 
 SETTINGS = ["delete", "truncate", "drop_partition"]
 ROUNDS = 9
@@ -125,12 +127,87 @@ def test_kept_rows_outlast_reloads_and_swaps(ferry, running):
         step()
         scene.check()
 
-    # A unified table does not carry kept rows' values through a rename; docs/history.md says so.
-    scene.unified = {}
     scene.throw_away()
     scene.alter("RENAME span TO length")
     ferry.command("resync", "--all")
     scene.check()
+
+
+def kept_in_unified(ferry, columns, rows):
+    """Two sources with these rows, of which each has deleted the first."""
+    for name in ("jp", "us"):
+        ferry.add_source(name, delete="ignore").run(
+            f"CREATE TABLE t (id int PRIMARY KEY, {columns})", f"INSERT INTO t VALUES {rows}")
+    unified = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(unified): {"table": "t", "keep_source_tables": False,
+                                               "partition_by": "record_source"}}
+    ferry.once()
+    for source in ferry.sources.values():
+        source.run("DELETE FROM t WHERE id = 1")
+    ferry.once()
+    return unified
+
+
+def stashes(ferry, destination):
+    state = ferry.config["destination"]["state_database"]
+    return [name for name in destination.tables(state) if "kept" in name]
+
+
+@pytest.mark.parametrize("change, columns, expected", [
+    ("RENAME a TO x; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME x TO b", "a, b",
+     [("first", "oops"), ("second", "7")]),
+    ("ALTER a TYPE int USING a::int", "a, _exact['a']", [(None, "oops"), (7, "")]),
+    ("ALTER b TYPE text[] USING ARRAY[b]", "length(b), _exact['b']", [(0, "first"), (1, "")]),
+], ids=["names swapped", "narrower type", "array"])
+def test_kept_rows_of_a_unified_table_lose_no_value(ferry, destination, clickhouse, change, columns,
+                                                    expected):
+    unified = kept_in_unified(ferry, "a text, b text", "(1, 'oops', 'first'), (2, '7', 'second')")
+    ferry.follow()
+    for source in ferry.sources.values():
+        source.run(f"ALTER TABLE t {change}")
+    query = f"SELECT {columns} FROM {unified}_current ORDER BY record_source, id"
+    wait_until(lambda: clickhouse.rows(query), expected * 2, (ClickHouseError,))
+    wait_until(lambda: stashes(ferry, destination), [])
+    ferry.stop()
+    ferry.command("resync", "--all")
+    ferry.once()
+    assert clickhouse.rows(query) == expected * 2
+    ferry.command("verify")
+
+
+# The stash is made, given a view, filled, read, and dropped in two steps.
+@pytest.mark.parametrize("statement", range(6))
+def test_a_second_rename_after_a_kill_loses_no_kept_value(ferry, destination, clickhouse,
+                                                          clickhouse_proxy, statement):
+    unified = kept_in_unified(ferry, "a text", "(1, 'kept'), (2, 'live')")
+    source = ferry.sources["jp"]
+    source.run("INSERT INTO t VALUES (3, 'brief'); DELETE FROM t WHERE id = 3",
+               "ALTER TABLE t RENAME a TO b")
+    trap = clickhouse_proxy.hold("`_walferry_kept_", skip=statement, times=1)
+    ferry.start()
+    trap.wait()
+    ferry.kill()
+    trap.release()
+    source.run("ALTER TABLE t RENAME b TO c")
+    ferry.once()
+    assert clickhouse.rows(f"SELECT c FROM {unified}_current WHERE record_source = 'jp' "
+                           "ORDER BY id") == [("kept",), ("live",), ("brief",)]
+    assert stashes(ferry, destination) == []
+
+
+@pytest.mark.parametrize("change", ["RENAME body TO b", "ALTER v TYPE text"])
+def test_a_kept_rows_last_update_finds_its_large_value_in_the_earlier_table(ferry, clickhouse,
+                                                                            change):
+    unified = kept_in_unified(ferry, "v int, body text", f"(1, 0, ''), (2, 0, {BIG})")
+    ferry.config["unified"][str(unified)]["keep_source_tables"] = True
+    ferry.once()
+    for source in ferry.sources.values():
+        source.run("UPDATE t SET v = 1", "DELETE FROM t", f"ALTER TABLE t {change}")
+    ferry.once()
+    body = "b" if "RENAME" in change else "body"
+    for table, copies in [(unified, 2), (ferry.table("t", "jp"), 1)]:
+        assert clickhouse.rows(f"SELECT toString(v), length({body}) FROM {table}_current "
+                               "WHERE id = 2") == [("1", 64_000)] * copies
 
 
 def test_a_reload_still_removes_what_the_settings_do_not_keep(ferry):

@@ -46,6 +46,22 @@ def wait_for(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE
         pause = min(pause * 1.4, 0.3)
 
 
+def wait_until(probe: Callable[[], object], expected: object,
+               passing: tuple[type[Exception], ...] = ()) -> None:
+    """Waits for `probe` to give `expected`. Until then it may raise one of `passing`."""
+
+    def holds() -> bool:
+        try:
+            found = probe()
+        except passing as error:
+            raise NotYet(str(error)) from None
+        if found != expected:
+            raise NotYet(f"it is {found}")
+        return True
+
+    wait_for(holds, str(expected))
+
+
 def free_port() -> int:
     """A port below those of outgoing connections, so none takes it while its server restarts.
 

@@ -117,6 +117,18 @@ class Catalog {
     return true;
   }
 
+  // Drops a view that has one member, and its tables, if that member is this owner's. The view goes
+  // last, as nothing else leads to them.
+  void drop(const TableName& view, const std::string& owner) {
+    const Manifest manifest = read(view);
+    if (manifest.kind != ViewKind::kSingle) return;
+    if (!manifest.empty() && manifest.live.members.front().owner != owner) return;
+    drop_discarded(manifest);
+    if (manifest.pending) rest_.drop(manifest.pending->table);
+    if (manifest.has_table()) rest_.drop(manifest.live.table);
+    rest_.drop(view);
+  }
+
  private:
   // A table's description leads back to its view, whose name may have changed since.
   static constexpr std::string_view kSignpost = "Written by walferry. Read it through the view ";

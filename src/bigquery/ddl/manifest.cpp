@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "bigquery/ddl/column_sql.h"
 #include "bigquery/ddl/keyless_rows.h"

@@ -6,17 +6,11 @@
 
 #include "bigquery/client/rest.h"
 #include "bigquery/ddl/manifest.h"
+#include "bigquery/ddl/member_design.h"
 #include "bigquery/encoding/encoder.h"
 
 // How each step in a table's life changes its manifest. No I/O. Every step can be repeated.
 namespace walferry::bigquery {
-
-// That BigQuery can hold the table, and that it may share one with `peers`. Throws kConfig.
-void check_spec(const TableSpec& spec, std::span<const TableSpec> peers);
-// Names that change, and overrides that lose values.
-[[nodiscard]] std::vector<std::string> notices(const TableSpec& spec);
-// As Destination::gains.
-[[nodiscard]] std::vector<std::string> retyped_columns(const TableSpec& spec);
 
 // Readies a load, and returns its table: the live one if it fits or can be widened, and otherwise
 // `fresh`. Throws kConfig for a view that is someone else's, or members that the spec does not fit.

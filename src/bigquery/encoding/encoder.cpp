@@ -10,6 +10,7 @@
 #include <iterator>
 #include <limits>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "bigquery/ddl/names.h"
 #include "model/column_diff.h"

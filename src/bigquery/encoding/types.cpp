@@ -200,7 +200,8 @@ Storage storage_of(const TableSpec& spec, std::size_t position) {
   const bool chosen = !column.type_override.empty();
   Storage storage =
       chosen ? chosen_storage(spec, column, key) : default_storage(spec, column.type, key);
-  if (!spec.native_types || !some_do_not_fit(storage, column.type, key)) return storage;
+  const bool can_lose = column.foreign_values || some_do_not_fit(storage, column.type, key);
+  if (!spec.native_types || !can_lose) return storage;
   // A key that has no room for kExactKeyField is exact only as text.
   if (key && spec.key.size() + (spec.record_source ? 1 : 0) >= kKeyLimit) {
     return chosen ? storage : Storage{};

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "bigquery/encoding/document.h"
 #include "model/forms.h"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/each_of.h"
 #include "bigquery/ddl/column_sql.h"
 #include "bigquery/history/version_sql.h"
 #include "model/values.h"

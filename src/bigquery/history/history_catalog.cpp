@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/each_of.h"
 #include "bigquery/history/history_rows.h"
 #include "bigquery/history/layout.h"
 #include "model/column_diff.h"

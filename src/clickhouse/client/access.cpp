@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/each_of.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/catalog.h"

@@ -1,6 +1,5 @@
 #include "clickhouse/client/cluster.h"
 
-#include <array>
 #include <set>
 
 #include "base/error.h"
@@ -31,7 +30,7 @@ std::string Cluster::engine(std::string_view path, std::string_view arguments) {
 }
 
 std::vector<std::string> Cluster::table_settings() const {
-  constexpr std::array<std::pair<std::string_view, int>, 7> kWanted = {{
+  return known_settings({
       {"fsync_after_insert", 1},
       {"fsync_part_directory", 1},
       // Otherwise a merge would trade parts that are on the disk for one that is not yet.
@@ -43,9 +42,13 @@ std::vector<std::string> Cluster::table_settings() const {
       // Starting the compressor for these few bytes is a twentieth of a small insert's work.
       {"compress_marks", 0},
       {"compress_primary_key", 0},
-  }};
+  });
+}
+
+std::vector<std::string> Cluster::known_settings(
+    std::initializer_list<std::pair<std::string_view, int>> wanted) const {
   std::vector<std::string> settings;
-  for (const auto& [setting, value] : kWanted) {
+  for (const auto& [setting, value] : wanted) {
     if (entry().facts().table_settings.contains(setting)) {
       settings.push_back(fmt::format("{} = {}", setting, value));
     }

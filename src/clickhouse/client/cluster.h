@@ -45,6 +45,9 @@ class Cluster {
   [[nodiscard]] std::string engine(std::string_view path, std::string_view arguments);
   // Settings for a table whose inserts must survive a power cut, and be cheap to make often.
   [[nodiscard]] std::vector<std::string> table_settings() const;
+  // Those of `wanted` that the server has, as they are written for a table.
+  [[nodiscard]] std::vector<std::string> known_settings(
+      std::initializer_list<std::pair<std::string_view, int>> wanted) const;
   // What follows SETTINGS in a query that uses FINAL.
   [[nodiscard]] std::string final_settings(bool with_overlay = false) const;
 

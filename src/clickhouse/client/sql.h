@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/each_of.h"
 #include "model/schema.h"
 #include "model/utf8.h"
 #include "model/version.h"

@@ -4,6 +4,7 @@
 #include <functional>
 #include <tuple>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/ddl/keyless_rows.h"
@@ -332,6 +333,23 @@ void delete_from_overlay(Server& server, const TableName& table, const std::stri
 void drop(const Node& node, const TableName& name) {
   node.server->execute("DROP TABLE IF EXISTS " + identifier(name) + node.on_cluster,
                        {{"max_table_size_to_drop", "0"}});
+}
+
+void drop_owned(const Node& node, const Objects& objects, const std::string& owner) {
+  std::vector<Object> ours = objects.all;
+  std::erase_if(ours, [](const Object& object) { return object.marker.role == Role::kForeign; });
+  const auto is_derived = [](const Object& object) { return !object.marker.stamp.empty(); };
+  // The tables go last, since only they say whose the views are.
+  const auto tables = std::ranges::stable_partition(ours, is_derived);
+  const auto is_others = [&](const Object& table) {
+    return table.marker.role == Role::kUnified || table.marker.owner != owner;
+  };
+  if (std::ranges::any_of(tables, is_others)) return;
+  for (const Object& object : ours) {
+    node.server->execute(
+        fmt::format("DROP TABLE IF EXISTS {}{} SYNC", identifier(object.name), node.on_cluster),
+        {{"max_table_size_to_drop", "0"}});
+  }
 }
 
 void refuse_taken(const Object& object) {

@@ -81,6 +81,9 @@ void drain_overlay(const Node& node, const TableSpec& spec);
 void delete_from_overlay(Server& server, const TableName& table, const std::string& condition);
 
 void drop(const Node& node, const TableName& name);
+// Drops those of a survey that walferry made, unless a table among them has another owner. Their
+// rows leave the disk at once.
+void drop_owned(const Node& node, const Objects& objects, const std::string& owner);
 
 // Throws kConfig, saying whose the object is.
 [[noreturn]] void refuse_taken(const Object& object);

@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "clickhouse/encoding/binary.h"
 #include "clickhouse/encoding/collection.h"

@@ -1,5 +1,6 @@
 #include "clickhouse/ddl/exact_column.h"
 
+#include "base/each_of.h"
 #include "base/log.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/table_gc.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/each_of.h"
 #include "base/log.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/additions.h"
@@ -133,10 +134,7 @@ class Creation {
   [[nodiscard]] Created carry_out(Version floor) const {
     const std::vector<Node>& nodes = cluster_->nodes();
     for (std::size_t at = 0; at < nodes.size(); ++at) {
-      for (const Object& object : surveys_[at].all) {
-        if (object.name.table.starts_with(staging_prefix(spec_->name)))
-          drop(nodes[at], object.name);
-      }
+      drop_staged(nodes[at], surveys_[at], spec_->name);
       run(nodes[at], statements(at, floor));
     }
     const std::vector<Objects> after = look();
@@ -478,6 +476,11 @@ TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableRef& to) {
     }
   }
   return Migration(cluster, from, to).carry_out();
+}
+
+void remove(Cluster& cluster, const TableSpec& spec) {
+  for (const Node& node : cluster.nodes())
+    drop_owned(node, survey(cluster, node, spec.name), spec.owner);
 }
 
 }  // namespace walferry::clickhouse::own_tables

@@ -20,5 +20,6 @@ using Surveys = Batcher<TableName, std::vector<Objects>>;
 [[nodiscard]] std::vector<Opened> open(Cluster& cluster, std::span<const TableRef> tables);
 [[nodiscard]] TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor);
 [[nodiscard]] TargetPtr alter(Cluster& cluster, const TableSpec& from, const TableRef& to);
+void remove(Cluster& cluster, const TableSpec& spec);
 
 }  // namespace walferry::clickhouse::own_tables

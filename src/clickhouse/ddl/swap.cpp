@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/each_of.h"
 #include "base/log.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/client/sql.h"

@@ -22,6 +22,12 @@ namespace walferry::clickhouse {
   return {table.space, staging_prefix(table) + id};
 }
 
+inline void drop_staged(const Node& node, const Objects& objects, const TableName& table) {
+  for (const Object& object : objects.all) {
+    if (object.name.table.starts_with(staging_prefix(table))) drop(node, object.name);
+  }
+}
+
 // For each table: it, its derived objects, and all that is staged for it, with their columns.
 [[nodiscard]] std::vector<Objects> survey_each(const Cluster& cluster, const Node& node,
                                                std::span<const TableName> tables);

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/design.h"

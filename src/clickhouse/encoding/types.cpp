@@ -358,7 +358,7 @@ bool can_lose(const TableSpec& spec, std::size_t position) {
   }
   constexpr std::array kUnbounded = {Kind::kNumeric, Kind::kDate, Kind::kTimestamp,
                                      Kind::kTimestampTz, Kind::kOther};
-  if (std::ranges::count(kUnbounded, source.kind) != 0) return true;
+  if (column.foreign_values || std::ranges::count(kUnbounded, source.kind) != 0) return true;
   if (column.type_override.empty()) return false;
   return widen(type, default_scalar(source, {})) != type;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/each_of.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/exact_column.h"
 #include "clickhouse/history/names.h"
@@ -135,9 +136,9 @@ class RebuildPlanner {
     }
     if (had_exact && !old_names_.empty()) {
       map = fmt::format(
-          "mapUpdate({0}, mapApply((_walferry_k, _walferry_v) -> ([{2}][indexOf([{1}], "
-          "_walferry_k)], "
-          "_walferry_v), mapFilter((_walferry_k, _walferry_v) -> has([{1}], _walferry_k), {3})))",
+          "mapUpdate({0}, mapApply((_walferry_k, _walferry_v) -> "
+          "([{2}][indexOf([{1}], _walferry_k)], _walferry_v), "
+          "mapFilter((_walferry_k, _walferry_v) -> has([{1}], _walferry_k), {3})))",
           map, join(old_names_), join(new_names_), kExactColumn);
     }
     return with_exact_nulls(std::move(map), null_arrays_);

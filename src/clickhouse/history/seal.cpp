@@ -2,21 +2,19 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <thread>
-
 #include "base/timing.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/history/names.h"
 #include "clickhouse/history/seal_sql.h"
+#include "clickhouse/mutations.h"
 #include "clickhouse/table_gc.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse::history {
 namespace {
 
-// A pass takes the server about 200 bytes of memory for each.
+// The server holds a pass's plan in memory.
 constexpr std::uint64_t kRowsPerPass = 1'000'000;
 constexpr std::chrono::seconds kLongestCall{5};
 // About twice what a pass takes one core, with no projections. On a busy server it waits far
@@ -63,29 +61,9 @@ void end_pass(Server& server, const SealSql& sql, const TableName& plan) {
 
 }  // namespace
 
-bool await_mutations(Server& server, const TableName& table) {
-  const std::string query = fmt::format(
-      "SELECT mutation_id, latest_fail_reason FROM system.mutations "
-      "WHERE database = {} AND table = {} AND NOT is_done ORDER BY create_time LIMIT 1",
-      literal(table.space), literal(table.table));
-  for (const auto began = Clock::now();;) {
-    const std::vector<Row> running = server.select(query);
-    if (running.empty()) return true;
-    const Clock::duration waited = Clock::now() - began;
-    if (waited < kLongestCall) {
-      std::this_thread::sleep_for(
-          std::max<Clock::duration>(waited / 4, std::chrono::milliseconds(20)));
-      continue;
-    }
-    if (running[0].at(1).empty()) return false;
-    fail(Fault::kRejected,
-         "{}: its mutation {} keeps failing; mend the cause, or end it with KILL MUTATION: {}",
-         table.text(), running[0].at(0), running[0].at(1).substr(0, 300));
-  }
-}
-
-Sealed seal(Server& server, const std::string& database, const TableTarget& target,
+Sealed seal(Cluster& cluster, const std::string& database, const TableTarget& target,
             const Seal& seal, SealProgress progress) {
+  Server& server = cluster.entry();
   const TableName plan{database, "_walferry_plan_" + target.id()};
   const auto sql = [&] { return SealSql(target, seal, progress, plan); };
   const auto result = [&](std::optional<SealProgress> next) {
@@ -93,7 +71,7 @@ Sealed seal(Server& server, const std::string& database, const TableTarget& targ
     return Sealed{std::move(next), kMostPerPass + (rows * kMostPerRow)};
   };
   // Also for a predecessor's seal, whose outcome decides which copy of a row is shown.
-  for (const auto began = Clock::now(); await_mutations(server, target.table());) {
+  for (const auto began = Clock::now(); await_mutations(cluster, target.table()).ended_or_fail();) {
     if (progress.passes == 0) {
       const Counts counts = count_new_rows(server, sql());
       if (counts.planned + counts.loaded == 0 && seal.endings.empty()) return result({});

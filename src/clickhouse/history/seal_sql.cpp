@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/each_of.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/design.h"
 #include "clickhouse/history/names.h"
@@ -24,9 +25,8 @@ std::string sql(std::string_view text, const Arguments&... arguments) {
                      fmt::arg("removes", hidden_name(kRemovesColumn)));
 }
 
-// What the later steps need of a row. Of the
-// copies of one version, that with the highest `_w_rank` and then the earliest `_w_synced` is
-// shown.
+// What the later steps need of a row. Of the copies of one version, that with the highest `_w_rank`
+// and then the earliest `_w_synced` is shown.
 std::string row_fields(const std::string& key, bool multiset) {
   return sql(
       "{0} AS _w_key, {version} AS _w_version, {synced} AS _w_synced, {from} AS _w_from, "
@@ -83,8 +83,8 @@ std::string SealSql::planned_rows() const {
   // A range that was read twice is stored twice.
   return sql(
       "{0} AND (NOT {1} OR {2} IN (SELECT {2} FROM {3} WHERE {0} AND NOT {1}) OR "
-      "{2} IN (SELECT any({2}) FROM {3} WHERE {0} AND {1} GROUP BY {4}, {from} HAVING count() > "
-      "1))",
+      "{2} IN (SELECT any({2}) FROM {3} WHERE {0} AND {1} GROUP BY {4}, {from} "
+      "HAVING count() > 1))",
       rows, loaded, kin_, table_, key_);
 }
 
@@ -92,9 +92,8 @@ std::string SealSql::planned_rows() const {
 // others end in their own commit.
 std::string SealSql::followers_by_key() const {
   return sql(
-      "SELECT _w_key, _w_version, _w_synced, _w_from, _w_time, _w_ends_only, row_number() OVER w = "
-      "1 AS "
-      "_w_first, "
+      "SELECT _w_key, _w_version, _w_synced, _w_from, _w_time, _w_ends_only, "
+      "row_number() OVER w = 1 AS _w_first, "
       "leadInFrame(_w_from, 1, toUInt64({open})) OVER w AS _w_next, "
       "leadInFrame(_w_time) OVER w AS _w_next_time "
       "FROM (SELECT {0} FROM {1} WHERE {2}) "
@@ -152,8 +151,8 @@ std::string SealSql::fill_plan() const {
   }
   return sql(
       "INSERT INTO {0} SELECT _w_entry.1, _w_entry.2, _w_entry.3 FROM (SELECT "
-      "{1} AS _w_ending, least(_w_next, _w_ending) AS _w_until, sipHash128({2}, _w_key) AS "
-      "_w_of_key, "
+      "{1} AS _w_ending, least(_w_next, _w_ending) AS _w_until, "
+      "sipHash128({2}, _w_key) AS _w_of_key, "
       "(if(_w_from < {3}, _w_of_key, sipHash128({2}, _w_key, _w_version, _w_synced)), "
       "multiIf(_w_ends_only, {unsealed}, _w_until <= _w_from OR {4}, {never}, _w_until), "
       "if(_w_next <= _w_ending, _w_next_time, {5})) AS _w_own, "

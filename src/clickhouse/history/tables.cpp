@@ -1,8 +1,8 @@
 #include "clickhouse/history/tables.h"
 
 #include <algorithm>
-#include <array>
 
+#include "base/each_of.h"
 #include "base/log.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/additions.h"
@@ -11,17 +11,15 @@
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
 #include "clickhouse/history/design.h"
-#include "clickhouse/history/seal.h"
 #include "clickhouse/history/views.h"
+#include "clickhouse/mutations.h"
 #include "model/column_diff.h"
 
 namespace walferry::clickhouse::history {
 namespace {
 
 Search search_for(const TableSpec& spec) {
-  const TableName table = table_of_history(spec.name);
-  return {{versions_table(table), spec.name, as_of_view(table), snapshot_view(table)},
-          staging_prefix(spec.name)};
+  return {names_of_history(spec.name), staging_prefix(spec.name)};
 }
 
 const Object* versions_in(const Objects& objects, const TableSpec& spec, const std::string& id) {
@@ -49,20 +47,13 @@ std::optional<ColumnChanges> changes_to(const Cluster& cluster, const Object& ta
 // In the place of those for other tables. A seal visits every part and leaves an outdated one for
 // each, so there should be few. It rewrites all of a compact part, and two columns of a wide one.
 std::vector<std::string> settings_for_seals(const Cluster& cluster) {
-  constexpr std::array<std::pair<std::string_view, int>, 3> kWanted = {
-      {{"merge_selector_base", 3}, {"old_parts_lifetime", 10}, {"min_level_for_wide_part", 0}}};
-  std::vector<std::string> settings;
-  for (const auto& [setting, value] : kWanted) {
-    if (cluster.entry().facts().table_settings.contains(setting)) {
-      settings.push_back(fmt::format("{} = {}", setting, value));
-    }
-  }
-  return settings;
+  return cluster.known_settings(
+      {{"merge_selector_base", 3}, {"old_parts_lifetime", 10}, {"min_level_for_wide_part", 0}});
 }
 
 // A seal's mutation names the table and its key, and would fail for good if they changed under it.
-void require_rest(Server& server, const TableName& table) {
-  if (!await_mutations(server, table)) {
+void require_rest(Cluster& cluster, const TableName& table) {
+  if (!await_mutations(cluster, table).ended_or_fail()) {
     fail(Fault::kTransient, "{}: a mutation of it is still running", table.text());
   }
 }
@@ -85,6 +76,12 @@ Objects Tables::survey_for_creation(const TableSpec& spec) const {
   }
   if (announcements_.name().space.find('.') != std::string::npos) {
     fail(Fault::kConfig, "a history needs a destination.state_database with no dot in its name");
+  }
+  // A seal's own aliases start so, and would hide such a column.
+  for (const std::string& name : key_names(spec)) {
+    if (!name.starts_with("_w_")) continue;
+    fail(Fault::kConfig, "{}: a history's key cannot have the name {}; change it with column_names",
+         spec.name.text(), name);
   }
   Objects objects = survey(spec);
   for (const Object& object : objects.all) {
@@ -155,11 +152,11 @@ TargetPtr Tables::alter(const TableSpec& from, const TableSpec& to, const std::s
   if (versions_in(survey(to), to, id) == nullptr) {
     if (versions_in(survey(from), from, id) == nullptr) return nullptr;
     if (const Objects taken = survey(to); !taken.all.empty()) refuse_taken(taken.all.front());
-    require_rest(cluster_.entry(), storage_of(from));
+    require_rest(cluster_, storage_of(from));
     run(node(), database_statements(node(), to.name.space));
     rename(node(), storage_of(from), storage_of(to));
   }
-  if (from != to) require_rest(cluster_.entry(), storage_of(to));
+  if (from != to) require_rest(cluster_, storage_of(to));
   // With equal specs, what cannot be put right in place has lost values.
   if (!change_in_place(from, to) && (from == to || !rebuild(to))) return nullptr;
   TargetPtr target = install_views(to);
@@ -185,10 +182,10 @@ bool Tables::change_in_place(const TableSpec& from, const TableSpec& to) {
     change(changes->additions);
     change(changes->renames);
     if (!follow_columns_in_exact(cluster_, table, from, to)) return false;
-    // The views let go of the old names first.
-    static_cast<void>(install_views(to));
     changes = look();
     if (!changes) return false;
+    // The views let go of the old names first.
+    if (!changes->drops.empty()) static_cast<void>(install_views(to));
     for (const std::string& name : changes->drops) change({"DROP COLUMN " + identifier(name)});
     return true;
   } catch (const Error& error) {
@@ -205,11 +202,9 @@ bool Tables::rebuild(const TableSpec& spec) {
   const Object& old = require_versions(objects, spec);
   std::optional<Rebuild> planned = plan_rebuild(spec, features_for(cluster_, old.marker), old);
   if (!planned || planned->needless) return planned.has_value();
-  for (const Object& object : objects.all) {
-    if (object.name.table.starts_with(staging_prefix(spec.name))) drop(node(), object.name);
-  }
+  drop_staged(node(), objects, spec.name);
   Server& server = cluster_.entry();
-  require_rest(server, old.name);
+  require_rest(cluster_, old.name);
   Design& design = planned->design;
   design.settings = read_settings(server, old.name);
   Object fresh{staging_name(spec.name, random_id()), old.marker, "", design.columns};
@@ -238,9 +233,7 @@ TargetPtr Tables::install_views(const TableSpec& spec) {
                 Spares(spec.name))) {
       continue;
     }
-    for (const Object& object : objects.all) {
-      if (object.name.table.starts_with(staging_prefix(spec.name))) drop(node(), object.name);
-    }
+    drop_staged(node(), objects, spec.name);
     return make_target(cluster_, spec, table.marker, table.name, table.columns);
   }
   fail(Fault::kTransient, "{}: its views keep changing", spec.name.text());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/each_of.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/history/names.h"
 
@@ -43,9 +44,11 @@ class ViewMaker {
                 "is not in the snapshot: it is still being loaded, is in trouble, or its history "
                 "is no longer kept. `walferry status` says which"),
         position);
+    // With AND, each comparison would filter the columns by itself, which costs a seventh of a
+    // scan.
     return view(snapshot_view(name_), shown_,
                 fmt::format("WITH {0} AS _walferry_below\nSELECT {1} FROM {2}\n"
-                            "WHERE {3} < _walferry_below AND {4} >= _walferry_below",
+                            "WHERE bitAnd({3} < _walferry_below, {4} >= _walferry_below)",
                             below, names_of(shown_), versions(), kFrom, kUntil));
   }
 
@@ -116,8 +119,7 @@ class ViewMaker {
   [[nodiscard]] std::string sealed(const std::string& refusals) const {
     return fmt::format(
         "assumeNotNull((SELECT _walferry_position + {}{} FROM (SELECT JSONExtractUInt({}, "
-        "'sealed') AS "
-        "_walferry_position)))",
+        "'sealed') AS _walferry_position)))",
         refusal("_walferry_position = 0", "has no history yet, as it is still being loaded"),
         refusals, entry_);
   }
@@ -135,15 +137,10 @@ class ViewMaker {
 
   [[nodiscard]] DerivedObject view(TableName name, const StoredColumns& listed,
                                    std::string query) const {
-    std::vector<std::string> settings;
-    // With the first, view() could be given a list of parts from earlier in the query. With the
-    // second, each comparison would filter the columns by itself, which costs a seventh of a scan.
-    for (const char* setting :
-         {"enable_shared_storage_snapshot_in_query", "enable_multiple_prewhere_read_steps"}) {
-      if (cluster_.entry().facts().settings.contains(setting))
-        settings.push_back(fmt::format("{} = 0", setting));
+    // Otherwise view() could be given a list of parts from earlier in the query.
+    if (cluster_.entry().facts().settings.contains("enable_shared_storage_snapshot_in_query")) {
+      query += "\nSETTINGS enable_shared_storage_snapshot_in_query = 0";
     }
-    if (!settings.empty()) query += "\nSETTINGS " + join(settings);
     const std::string list =
         listed.empty() ? "" : "(" + join(each_of(listed, &StoredColumn::view_definition)) + ")\n";
     return {std::move(name), Role::kHistoryView, table_.marker.id, list + "AS (" + query + ")"};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/each_of.h"
 #include "base/lease_check.h"
 #include "clickhouse/client/cluster.h"
 #include "clickhouse/client/sql.h"

@@ -2,6 +2,7 @@
 #include <map>
 #include <utility>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/history/views.h"

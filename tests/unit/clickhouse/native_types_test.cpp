@@ -1,5 +1,6 @@
 #include <set>
 
+#include "base/each_of.h"
 #include "clickhouse/encoding/json.h"
 #include "specs.h"
 

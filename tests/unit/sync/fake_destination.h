@@ -84,6 +84,11 @@ class FakeDestination final : public Destination {
     return end_ddl(target.spec(), target.id());
   }
 
+  void drop(const TableSpec& spec) override {
+    begin_ddl();
+    std::erase_if(tables_, [&](const auto& table) { return table.second.name == spec.name; });
+  }
+
   void write(std::span<Delivery> deliveries) override {
     for (const Delivery& delivery : deliveries) {
       const TableSpec& spec = delivery.target->spec();

@@ -1,9 +1,11 @@
-#include "sync/routed_channel.h"
+#include "sync/table/routed_channel.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
-
 #include <utility>
+
+#include "load/carried_rows.h"
 
 namespace walferry {
 namespace {
@@ -39,6 +41,9 @@ void RoutedChannel::route(const TableRecord& record, Lsn lenient_below, Keeps ke
   channel_->cuts.exchange(record.cuts);
   channel_->leaves = record.shape.leaves.size();
   channel_->keeps_rows = keeps.any();
+  channel_->carry_keys.exchange(keeps.any() && record.is_staged()
+                                    ? std::bind_front(&CarriedRows::carry_keys, CarriedRows(record))
+                                    : TableChannel::CarryKeys());
   context_.routes.set(std::make_shared<const Route>(
       Route{channel_, record.epoch, accept_from, exact_from, record.spec, record.shape,
             record.earlier_layouts, record.recent_leaves, keeps, lenient_below}));

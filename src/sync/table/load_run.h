@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "sync/routed_channel.h"
+#include "sync/table/routed_channel.h"
 
 namespace walferry {
 

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "base/log.h"
-#include "sync/routed_channel.h"
+#include "sync/table/routed_channel.h"
 
 namespace walferry {
 

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "base/log.h"
-#include "sync/change_watch.h"
-#include "sync/history_sealer.h"
-#include "sync/hold_policy.h"
-#include "sync/load_run.h"
-#include "sync/routed_channel.h"
-#include "sync/table_gc.h"
+#include "sync/table/change_watch.h"
+#include "sync/table/history_sealer.h"
+#include "sync/table/hold_policy.h"
+#include "sync/table/load_run.h"
+#include "sync/table/routed_channel.h"
+#include "sync/table/table_gc.h"
 
 namespace walferry {
 
@@ -22,9 +22,9 @@ constexpr std::chrono::seconds kOncePatience{3};
 // The life of one copy of one source table, as a state machine with no I/O.
 //
 // Events change its record (table_events.cpp). The record decides the phase, and each `step` asks
-// for the action that the phase needs, or takes its outcome (table_sync.cpp). A changed record is
-// stored no later than the next checkpoint, and before any DDL that follows from it. So after a
-// crash either a decision is there, or the changes that led to it come again.
+// for the action that the phase needs, or takes its outcome (table_sync.cpp and table_loads.cpp). A
+// changed record is stored no later than the next checkpoint, and before any DDL that follows from
+// it. So after a crash either a decision is there, or the changes that led to it come again.
 class TableSync {
  public:
   // The first of these that applies is the table's phase.
@@ -136,6 +136,8 @@ class TableSync {
 
   void advance(Tick& tick);
   void create(Tick& tick);
+  void stashed(const Target& stash);
+  void drop_spent_stash();
   void position(Tick& tick);
   void alter();
   void load(Tick& tick);

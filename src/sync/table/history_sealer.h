@@ -6,7 +6,7 @@
 
 #include "destination/history_store.h"
 #include "state/record.h"
-#include "sync/routed_channel.h"
+#include "sync/table/routed_channel.h"
 #include "sync/tick.h"
 
 namespace walferry {

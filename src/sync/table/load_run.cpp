@@ -1,4 +1,4 @@
-#include "sync/load_run.h"
+#include "sync/table/load_run.h"
 
 #include <utility>
 

@@ -1,7 +1,7 @@
 // What a table does beside all else if it is a history; see HistorySealer and Snapshots.
 #include <algorithm>
 
-#include "sync/table_sync.h"
+#include "sync/table/table_sync.h"
 
 namespace walferry {
 

@@ -4,7 +4,7 @@
 #include "config/naming.h"
 #include "plan/kept_rows.h"
 #include "plan/schema_diff.h"
-#include "sync/table_sync.h"
+#include "sync/table/table_sync.h"
 
 namespace walferry {
 namespace {
@@ -307,8 +307,8 @@ bool TableSync::complete() const {
 bool TableSync::settled() const {
   if (record_.stale) return !desired_;
   return desired_ && phase() == Phase::kStreaming && !planned_ && record_.truncations.empty() &&
-         !record_.unswept && !inspection_due_ && desired_->views == joined_ &&
-         (!watches() || watch_.settled()) &&
+         !record_.unswept && record_.kept.stashes.empty() && !inspection_due_ &&
+         desired_->views == joined_ && (!watches() || watch_.settled()) &&
          (!has_history() || (sealer_.is_announced() && !history_failing_));
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/pace.h"
-#include "sync/routed_channel.h"
+#include "sync/table/routed_channel.h"
 
 namespace walferry {
 

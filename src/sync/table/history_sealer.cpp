@@ -1,4 +1,4 @@
-#include "sync/history_sealer.h"
+#include "sync/table/history_sealer.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "sync/change_watch.h"
+#include "sync/table/change_watch.h"
 
 #include <fmt/format.h>
 
