@@ -18,7 +18,7 @@ find_package(nlohmann_json REQUIRED)
 # Lowest first.
 foreach(stage base model config http destination postgres clickhouse bigquery
               state status plan write recovery stream load sync observe check pipeline admin verify
-              erase cli)
+              erase adopt cli)
   if(WALFERRY_BIGQUERY OR NOT stage STREQUAL bigquery)
     add_subdirectory(src/${stage})
   endif()

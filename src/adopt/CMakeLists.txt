@@ -1,0 +1,1 @@
+walferry_stage(adopt walferry_verify walferry_pipeline)
