@@ -221,7 +221,10 @@ class BigQueryDestination final : public Destination {
     return required(target_in(stored, own.table(), own.spec()), own.spec());
   }
 
-  void drop(const TableSpec& spec) override { catalog_.drop(view_name(spec.name), spec.owner); }
+  void drop(const TableSpec& spec) override {
+    catalog_.drop(view_name(spec.name), spec.owner);
+    if (spec.history != 0) histories_.drop_companions(spec.name);
+  }
 
   void write(std::span<Delivery> deliveries) override {
     if (deliveries.empty()) return;
@@ -304,6 +307,19 @@ class BigQueryDestination final : public Destination {
       }
       if (!erases || is_leaving(manifest)) remove_member(manifest, record_source);
     });
+  }
+
+  // Any other column gets a new field, and the sweep clears the old one. A member that is alone
+  // gets a new table.
+  void withdraw(const TableSpec& spec, const std::vector<Column>& columns) override {
+    if (std::ranges::none_of(columns, &Column::locates)) return;
+    std::ignore = plan(spec, {});
+    const Manifest manifest = catalog_.read(view_name(spec.name));
+    const Member* member = find_member(manifest.live.members, spec.record_source.value_or(""));
+    if (member == nullptr || manifest.live.members.size() == 1) return;
+    MemberRows rows(rest_, manifest.kind, manifest.live, *member);
+    const Version newest = rows.newest_version();
+    rows.erase(appender_, {newest.commit, newest.change + 1});
   }
 
   std::vector<RowDigest> digest(const Target& target, const RowBatch& rows) override {

@@ -1,5 +1,7 @@
 #include "check/checkup.h"
 
+#include "status/advice.h"
+
 #include <fmt/core.h>
 
 #include <map>
@@ -179,7 +181,8 @@ class ServerChecker {
              std::map<std::string, Needs>& needs) {
     const SourceSetup& setup = survey_.setup;
     if (survey_.record.requests.paused) {
-      add(Severity::kNotice, "it is paused, and retains WAL; run `walferry resume`");
+      add(Severity::kNotice,
+          "it is paused, and retains WAL; run " + command_for("resume", setup.source.name));
     }
     if (!survey_.server || !setup.streams()) return;
     try {

@@ -1,5 +1,7 @@
 #include "check/slots.h"
 
+#include "status/advice.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -50,10 +52,10 @@ std::optional<KnownGap> known_gap(const SourceSetup& setup, const SourceRecord& 
         !slot && setup.source.max_retained_wal != 0 && gap.kind() == Gap::Kind::kMissed;
     const bool mends =
         given_up || setup.source.on_gap == OnGap::kReload || record.requests.resync_all;
-    return KnownGap{fmt::format("changes may be missing: {}. {}", gap.what(),
-                                mends ? "The next run loads every table again"
-                                      : "To load every table again, run `walferry resync --all`"),
-                    mends};
+    const std::string next = mends ? "The next run loads every table again"
+                                   : "To load every table again, run " +
+                                         command_for("resync --all --from", setup.source.name);
+    return KnownGap{fmt::format("changes may be missing: {}. {}", gap.what(), next), mends};
   }
 }
 

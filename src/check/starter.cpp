@@ -160,9 +160,10 @@ Starter write_starter(const ConfigFlags& flags, const Config& config, const Pref
       "# `walferry check` lists what is left to set up, and `walferry run` starts.\n"
       "# ${{NAME}} is filled in from the environment.\n\n"
       "name = {}  # Slots and publications are called walferry_<name>_<source>.\n"
-      "# listen = \"{}\"  # The page, /metrics, /healthz and /readyz.\n\n"
+      "{}listen = {}  # The page, /metrics, /healthz and /readyz.\n\n"
       "[destination]\n",
-      literal(config.name), Config().listen);
+      literal(config.name), flags.listen.empty() ? "# " : "",
+      toml_string(flags.listen.empty() ? Config().listen : flags.listen));
   if (flags.destination.empty()) {
     text +=
         "# With no url, walferry starts a ClickHouse of its own.\n"

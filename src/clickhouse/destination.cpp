@@ -17,10 +17,12 @@
 #include "clickhouse/history/seal.h"
 #include "clickhouse/history/tables.h"
 #include "clickhouse/history/views.h"
+#include "clickhouse/pipe/takeover.h"
 #include "clickhouse/state_table.h"
 #include "clickhouse/table_gc.h"
 #include "clickhouse/table_reader.h"
 #include "clickhouse/unified/unified_tables.h"
+#include "clickhouse/unified/withdrawal.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -34,6 +36,9 @@ class ClickHouse final : public Destination {
   }
   [[nodiscard]] std::string describe() const override { return cluster_.entry().address(); }
   void connect() override { cluster_.connect(); }
+  std::unique_ptr<PipeTables> pipe_tables() override {
+    return pipe::make_takeover(cluster_, config_);
+  }
 
   std::vector<StateEntry> read_state(const std::string& prefix) override {
     return state_.read(prefix);
@@ -96,7 +101,9 @@ class ClickHouse final : public Destination {
     return target.spec().record_source ? unified_.expose(table, floor)
                                        : own_tables::expose(cluster_, table, floor);
   }
-  void drop(const TableSpec& spec) override { own_tables::remove(cluster_, spec); }
+  void drop(const TableSpec& spec) override {
+    spec.history != 0 ? histories_.remove(spec) : own_tables::remove(cluster_, spec);
+  }
 
   void write(std::span<Delivery> deliveries) override {
     if (deliveries.empty()) return;
@@ -124,7 +131,11 @@ class ClickHouse final : public Destination {
 
   void sweep(const Target& target, Version floor) override {
     if (target.spec().history != 0) return;
-    delete_rows(cluster_, TableTarget::of(target).table(), rows_below(target.spec(), floor));
+    const TableTarget& table = TableTarget::of(target);
+    const std::string hidden = rows_below(target.spec(), floor);
+    // No trim knows of the rows that an earlier session has left there.
+    if (table.overlaid()) delete_from_overlay(cluster_.entry(), table.table(), hidden);
+    delete_rows(cluster_, table.table(), hidden);
   }
   void purge(const Target& target, Version horizon, std::chrono::seconds age) override {
     clickhouse::purge(cluster_, TableTarget::of(target), horizon, age);
@@ -158,6 +169,15 @@ class ClickHouse final : public Destination {
       leave_union(registry_, unified, record_source, false);
     }
     leave_history(unified, record_source);
+  }
+
+  void withdraw(const TableSpec& spec, const std::vector<Column>& columns) override {
+    static_cast<void>(unified_.plan(spec, {}));
+    withdraw_values(cluster_, spec, columns);
+  }
+
+  void hash_versions(const TableSpec& spec, const HashedColumns& columns) override {
+    histories_.hash_versions(spec, columns);
   }
 
   Sealed seal(const Target& target, const Seal& seal, SealProgress progress) override {

@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "config/pattern.h"
+#include "model/hashing.h"
 #include "model/schema.h"
 
 // The checked configuration. Members are named as their keys, and hold the defaults.
@@ -34,7 +35,9 @@ struct TableConfig {
   std::optional<std::vector<std::string>> key;
   std::optional<std::vector<std::string>> order_by;
   std::optional<std::string> partition_by;
-  // These two are not merged by table_settings; see plan/exclusions.h.
+  // These four are not merged by table_settings; see plan/exclusions.h.
+  std::optional<std::vector<std::string>> columns;
+  std::optional<std::vector<std::string>> hash_columns;
   std::optional<std::vector<std::string>> exclude_columns;
   std::optional<std::vector<std::string>> include_columns;
   std::map<std::string, std::string> column_types;
@@ -80,6 +83,8 @@ struct SourceConfig {
   std::vector<TableRule> table_rules;
   // [types]: by a PostgreSQL type's name, what column_types would say of each column that has it.
   std::map<std::string, std::string> types;
+  // From the top of the file. It is there if any of `table_rules` hashes a column.
+  HashSecret hash_secret;
 
   bool operator==(const SourceConfig&) const = default;
 };

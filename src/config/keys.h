@@ -15,16 +15,18 @@ constexpr std::array<std::string_view, sizeof...(Texts)> list(Texts... texts) {
   return {texts...};
 }
 
-constexpr auto kTop = list("name", "listen", "token", "log_level", "log_format", "destination",
-                           "sources", "unified", "local", "load", "stream", "dogstatsd");
+constexpr auto kTop =
+    list("name", "listen", "token", "log_level", "log_format", "destination", "sources", "unified",
+         "local", "load", "stream", "dogstatsd", "hash_secret");
 // Under a source, or at the top of the file for all of them.
 constexpr auto kAnySource =
     list("tables", "exclude_tables", "publication", "database", "table_name", "mode", "on_gap",
          "truncate", "delete", "drop_partition", "history", "max_retained_wal", "table", "types");
 constexpr auto kOneSource = list("url");
-constexpr auto kTable = list("name", "database", "key", "order_by", "partition_by",
-                             "exclude_columns", "include_columns", "column_types", "column_names",
-                             "truncate", "delete", "drop_partition", "history", "max_staleness");
+constexpr auto kTable =
+    list("name", "database", "key", "order_by", "partition_by", "columns", "hash_columns",
+         "exclude_columns", "include_columns", "column_types", "column_names", "truncate", "delete",
+         "drop_partition", "history", "max_staleness");
 constexpr auto kUnified =
     list("table", "tables", "sources", "kind", "keep_source_tables", "hash_key", "record_source",
          "evict", "order_by", "partition_by", "history");

@@ -43,6 +43,13 @@ Retention as_retention(const Node& node) {
   return std::chrono::ceil<Retention>(as_duration(node, std::chrono::seconds(1), kLongestAge));
 }
 
+// Its bytes are taken as they are, so that others can make the same hashes.
+HashSecret as_secret(const Node& node) {
+  // as_text would quote a number in its refusal.
+  if (node.kind != Node::Kind::kText) node.refuse("a secret is a text in quotes");
+  return HashSecret(as_text(node));
+}
+
 // For a table's settings, or a source's.
 void read_what_is_kept(const Node& section, auto& settings) {
   section.read("truncate", settings.truncate, as_choice<OnRemoval>, kOnRemoval);
@@ -59,6 +66,8 @@ TableConfig read_table(const Node& section, DestinationKind kind) {
   section.read("key", table.key, read_columns);
   section.read("order_by", table.order_by, read_columns);
   section.read("partition_by", table.partition_by, as_text);
+  section.read("columns", table.columns, read_columns);
+  section.read("hash_columns", table.hash_columns, as_texts);
   section.read("exclude_columns", table.exclude_columns, as_texts);
   if (const Node* n = section.find("include_columns")) {
     table.include_columns = as_texts(*n);
@@ -86,6 +95,12 @@ void add_table_rules(const Node& section, DestinationKind kind, SourceConfig& so
   for (const Node& entry : section.children) {
     source.table_rules.push_back({at_place(entry, [&] { return TablePattern::parse(entry.key); }),
                                   read_table(entry, kind), !source.name.empty()});
+    const auto& hashed = source.table_rules.back().settings.hash_columns;
+    if (hashed && !hashed->empty() && source.hash_secret.empty()) {
+      entry.find("hash_columns")
+          ->refuse(R"(it needs a secret; put hash_secret = "${HASH_SECRET}" at the top of the )"
+                   "file, and make one with `openssl rand -hex 32`");
+    }
   }
   std::ranges::stable_sort(source.table_rules, {},
                            [](const TableRule& rule) { return rule.pattern.specificity(); });
@@ -240,6 +255,7 @@ UnifiedConfig read_one(const Node& section, Words sources) {
 std::vector<SourceConfig> read_sources(const Node& root, const std::string& name,
                                        DestinationKind kind) {
   SourceConfig shared;
+  root.read("hash_secret", shared.hash_secret, as_secret);
   read_shared_keys(root, kind, shared);
   const Node* section = root.find("sources");
   if (section == nullptr || (section->kind == Node::Kind::kTable && section->children.empty())) {

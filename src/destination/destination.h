@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +13,7 @@
 #include "base/byte_buffer.h"
 #include "base/error.h"
 #include "destination/history_store.h"
+#include "destination/pipe_tables.h"
 #include "destination/target.h"
 
 // Where rows go, as one interface for each kind of caller. Every method is thread-safe, blocks for
@@ -98,7 +100,7 @@ class TableCatalog {
   // Makes `target` the table that readers see, with its own rows below `floor` hidden.
   [[nodiscard]] virtual TargetPtr expose(const Target& target, Version floor) = 0;
   // Removes the table of the spec's name and owner for good, with its views and what is staged for
-  // it. Anything else of that name stays.
+  // it. Anything else of that name stays. Not for a unified table; see FanIn::evict.
   virtual void drop(const TableSpec& spec) = 0;
 
   // As `open`, but throws the table's own error.
@@ -255,6 +257,10 @@ class FanIn {
   // Takes one member, and its rows, out of a unified table or union view. Does nothing if it is
   // not in there.
   virtual void evict(const TableName& unified, const std::string& record_source) = 0;
+  // Before `create`, for a member that keeps rows and so gets no floor. Sees to it that what it has
+  // stored in these columns goes, and its rows too if one of them locates a row. A stash has all
+  // that is to come back. Throws, with nothing done, where `create` would refuse the spec.
+  virtual void withdraw(const TableSpec& /*spec*/, const std::vector<Column>& /*columns*/) {}
 };
 
 class Destination : public StateStorage,
@@ -283,6 +289,8 @@ class Destination : public StateStorage,
   [[nodiscard]] virtual std::string describe() const = 0;
   // Checks the address, the credentials and the server's version. Changes nothing.
   virtual void connect() = 0;
+  // Null where no pipe can be adopted. It must not outlive this.
+  [[nodiscard]] virtual std::unique_ptr<PipeTables> pipe_tables() { return nullptr; }
 };
 
 }  // namespace walferry

@@ -9,6 +9,7 @@
 
 #include "base/timing.h"
 #include "destination/target.h"
+#include "model/hashing.h"
 #include "model/history.h"
 
 // For the specs with `history`; see model/history.h. Positions are as Version::commit.
@@ -84,6 +85,9 @@ class HistoryStore {
  public:
   virtual ~HistoryStore() = default;
 
+  // Before `create`. Where the versions have plain values in these columns, it may give them their
+  // hashes. `create` removes any value that is not hashed as the spec says.
+  virtual void hash_versions(const TableSpec& /*spec*/, const HashedColumns& /*columns*/) {}
   // Changes nothing that readers see at a position up to `seal.from`.
   [[nodiscard]] virtual Sealed seal(const Target& target, const Seal& seal,
                                     SealProgress progress) = 0;

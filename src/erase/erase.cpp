@@ -68,8 +68,11 @@ struct Copy {
   bool retired = false;
 
   std::vector<KeyPart> key;
+  // As the source has them.
   KeyValues values;
   std::optional<Error> misfit;
+  // Among the key's columns.
+  HashedColumns hashed;
 
   [[nodiscard]] bool is(const Copy& other) const {
     return stored.id == other.stored.id && stored.spec == other.stored.spec;
@@ -103,6 +106,31 @@ std::vector<Copy> copies_of(const verify::Picture& picture, const TableName& nam
     }
   }
   return copies;
+}
+
+// Throws kConfig if the key's hashes are those of another secret.
+HashedColumns hashed_in_key(const TableSpec& spec, const HashSecret& secret) {
+  HashedColumns hashed{secret};
+  for (const std::size_t at : spec.key) {
+    const Column& column = spec.columns[at];
+    if (column.hashed.empty()) continue;
+    if (column.hashed != secret.fingerprint()) {
+      fail(Fault::kConfig,
+           "its key was hashed with another hash_secret; erase with that one, or once `walferry "
+           "run` has loaded it again");
+    }
+    hashed.ids.insert(column.id);
+  }
+  return hashed;
+}
+
+// The copy's key, with the parts hashed that `picks` picks.
+KeyValues hashed_values(const Copy& copy, const std::function<bool(const KeyPart&)>& picks) {
+  KeyValues values = copy.values;
+  for (std::size_t at = 0; at < values.size(); ++at) {
+    if (picks(copy.key[at])) values[at] = copy.hashed.secret.hash(values[at]);
+  }
+  return values;
 }
 
 RowBatch key_row(const TableSpec& spec, const KeyValues& values) {
@@ -173,6 +201,12 @@ class TableEraser {
     for (Copy& copy : copies) {
       try {
         copy.key = match_key(copy.stored.spec, copy.table.shape.layout, request_.key);
+        for (KeyPart& part : copy.key) {
+          part.concealed = std::ranges::any_of(copies, [&](const Copy& other) {
+            return other.table.shape.hashed.contains(part.column.id);
+          });
+        }
+        copy.hashed = hashed_in_key(copy.stored.spec, setup_.source.hash_secret);
         copy.values = canonical_values(pool_, copy.key);
       } catch (const Error& error) {
         if (error.fault() != Fault::kConfig) throw;
@@ -232,7 +266,7 @@ class TableEraser {
     return each_of(copies, [&](const Copy& copy) {
       if (copy.misfit) return std::set<KeyValues>();
       return live_keys(pool_, {copy.table.shape.oid, 0, copy.table.filtered_by}, copy.key,
-                       copy.values);
+                       copy.values, copy.hashed);
     });
   }
 
@@ -302,12 +336,14 @@ class TableEraser {
       outcome.error = copy.misfit->what();
     } else {
       const auto names = each_of(copy.key, [](const KeyPart& part) { return part.column.name; });
-      outcome.key = fmt::format("({})=({})", fmt::join(names, ", "), fmt::join(copy.values, ", "));
+      const KeyValues printed = hashed_values(copy, &KeyPart::concealed);
+      outcome.key = fmt::format("({})=({})", fmt::join(names, ", "), fmt::join(printed, ", "));
     }
     try {
       // Two spellings may be stored as one key, so the typed one counts as live too.
       std::set<KeyValues> spellings = live;
-      spellings.insert(copy.values);
+      spellings.insert(hashed_values(
+          copy, [&](const KeyPart& part) { return copy.hashed.contains(part.column.id); }));
       for (const KeyValues& values : spellings) {
         if (target == nullptr) break;
         const RowBatch key = key_row(target->spec(), values);

@@ -41,7 +41,7 @@ std::string canonical_value(postgres::Connection& source, const KeyPart& part) {
     if (value.front().flag(1)) return value.front().text(0);
   } catch (const Error& error) {
     if (!postgres::code_of(error).starts_with(postgres::sqlstate::kDataException)) throw;
-    cause = error.what();
+    if (!part.concealed) cause = error.what();
   }
   fail(Fault::kConfig, "the column {} cannot have that value: {}", shown(part.column.name), cause);
 }
@@ -102,13 +102,18 @@ KeyValues canonical_values(postgres::Pool& pool, const std::vector<KeyPart>& key
 }
 
 std::set<KeyValues> live_keys(postgres::Pool& pool, postgres::RowSource table,
-                              const std::vector<KeyPart>& key, const KeyValues& values) {
+                              const std::vector<KeyPart>& key, const KeyValues& values,
+                              const HashedColumns& hashed) {
   const auto columns = each_of(key, [](const KeyPart& part) { return part.column.id; });
   RowBatch wanted(columns.size());
   wanted.add_row({}, false);
   for (const std::string& value : values) wanted.add(value);
   const RowBatch rows =
-      postgres::look_up(pool, {table, columns, columns, /*unique=*/false}, wanted, 0).rows;
+      postgres::look_up(
+          pool,
+          {.source = table, .key = columns, .columns = columns, .unique = false, .hashed = hashed},
+          wanted, 0)
+          .rows;
   std::set<KeyValues> keys;
   for (std::size_t row = 0; row < rows.rows(); ++row) {
     KeyValues found;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "model/hashing.h"
 #include "postgres/client/pool.h"
 #include "postgres/table/table_access.h"
 #include "state/record.h"
@@ -23,6 +24,8 @@ using KeyValues = std::vector<std::string>;
 struct KeyPart {
   Layout::Attribute column;
   std::string value;
+  // Some copy of the table hashes it, so no message may have the value.
+  bool concealed = false;
 };
 
 // In the order of the spec's key. A column goes by its name in `layout`, if it is in there.
@@ -34,9 +37,9 @@ struct KeyPart {
 [[nodiscard]] KeyValues canonical_values(postgres::Pool& pool, const std::vector<KeyPart>& key);
 
 // The keys of the rows that the source has under that one now. They can be spelled differently, as
-// in a citext.
+// in a citext. They are as a copy has them, and `values` as the source does.
 [[nodiscard]] std::set<KeyValues> live_keys(postgres::Pool& pool, postgres::RowSource table,
                                             const std::vector<KeyPart>& key,
-                                            const KeyValues& values);
+                                            const KeyValues& values, const HashedColumns& hashed);
 
 }  // namespace walferry::erase

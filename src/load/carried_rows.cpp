@@ -10,11 +10,23 @@ namespace {
 
 constexpr std::size_t kBytesPerWrite = 8 * kMiB;
 
-// Takes rows from the columns of one spec to those of another.
+// Takes rows from the columns of one spec to those of another, and hashes the values that only
+// the latter hashes.
 class Reshaper {
  public:
-  Reshaper(const TableSpec& from, const TableSpec& to, postgres::Oid source, bool same_table)
-      : to_(to), places_(match_columns(from, to, same_table)), child_(std::to_string(source)) {}
+  Reshaper(const TableSpec& from, const TableSpec& to, postgres::Oid source, bool same_table,
+           const HashSecret& secret)
+      : to_(to),
+        places_(match_columns(from, to, same_table)),
+        child_(std::to_string(source)),
+        hashed_{secret} {
+    for (std::size_t at = 0; at < places_.size(); ++at) {
+      if (places_[at] < from.columns.size() &&
+          from.columns[places_[at]].hashed != to.columns[at].hashed) {
+        hashed_.ids.insert(to.columns[at].id);
+      }
+    }
+  }
 
   void add(const RowBatch& rows, Lsn raise, RowBatch& out) const {
     for (std::size_t row = 0; row < rows.rows(); ++row) {
@@ -22,7 +34,8 @@ class Reshaper {
       for (std::size_t at = 0; at < places_.size(); ++at) {
         const Column& column = to_.columns[at];
         const Cell lacking = column.id == kChildColumn ? Cell(child_) : Cell(column.backfill);
-        out.add(places_[at] < rows.width() ? rows.cell(row, places_[at]) : lacking);
+        hashed_.add(column.id, places_[at] < rows.width() ? rows.cell(row, places_[at]) : lacking,
+                    out);
       }
     }
   }
@@ -32,6 +45,7 @@ class Reshaper {
   std::vector<std::size_t> places_;
   // A table that had no children held all its rows itself.
   std::string child_;
+  HashedColumns hashed_;
 };
 
 // A stashed row must outrank its former self. Each backfill has raised that by one, and a later
@@ -47,7 +61,7 @@ Lsn raise_for(const TableSpec& to, std::size_t later_tables) {
 bool CarriedRows::carry(const LoadTools& tools, const std::shared_ptr<TableChannel>& channel,
                         const Target& target) const {
   try {
-    read(tools.destination, target, nullptr, [&](const RowBatch& rows) {
+    read(tools.destination, target, nullptr, channel->secret, [&](const RowBatch& rows) {
       if (!tools.write(channel, target.spec(), rows)) throw ChannelClosed{};
     });
     return true;
@@ -56,23 +70,23 @@ bool CarriedRows::carry(const LoadTools& tools, const std::shared_ptr<TableChann
   }
 }
 
-void CarriedRows::carry_keys(Destination& destination, const Target& target,
-                             const RowBatch& keys) const {
-  read(destination, target, &keys, [&](const RowBatch& rows) {
+void CarriedRows::carry_keys(Destination& destination, const Target& target, const RowBatch& keys,
+                             const HashSecret& secret) const {
+  read(destination, target, &keys, secret, [&](const RowBatch& rows) {
     Delivery delivery{.target = &target, .rows = &rows};
     destination.write({&delivery, 1});
   });
 }
 
 void CarriedRows::read(Destination& destination, const Target& target, const RowBatch* keys,
-                       const BatchVisitor& write) const {
+                       const HashSecret& secret, const BatchVisitor& write) const {
   const TableSpec& to = target.spec();
   const auto read_from = [&](std::size_t at, const TableSpec& spec) {
     const KeptRecord::Earlier& table = earlier_[at];
     const TargetPtr from = destination.open_one({spec, table.id, floor_}).target;
     if (!from) return;
     const bool same_table = table.source == source_;
-    const Reshaper forward(spec, to, table.source, same_table);
+    const Reshaper forward(spec, to, table.source, same_table, secret);
     RowBatch carried(to.columns.size());
     const auto take = [&](const RowBatch& rows) {
       forward.add(rows, raise_for(to, earlier_.size() - 1 - at), carried);
@@ -84,7 +98,9 @@ void CarriedRows::read(Destination& destination, const Target& target, const Row
       destination.read_all(*from, floor_, take);
     } else {
       RowBatch old_keys(spec.columns.size());
-      Reshaper(to, spec, table.source, same_table).add(*keys, 0, old_keys);
+      TableSpec plain = to;
+      for (Column& column : plain.columns) column.hashed.clear();
+      Reshaper(plain, spec, table.source, same_table, secret).add(*keys, 0, old_keys);
       destination.read_latest(*from, old_keys, {}, take);
     }
     if (!carried.empty()) write(carried);

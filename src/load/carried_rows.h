@@ -20,13 +20,15 @@ class CarriedRows {
   // Returns false if the channel stayed closed before all was done.
   [[nodiscard]] bool carry(const LoadTools& tools, const std::shared_ptr<TableChannel>& channel,
                            const Target& target) const;
-  // Only the rows with these keys, and perhaps some others. For a caller that has a pass.
-  void carry_keys(Destination& destination, const Target& target, const RowBatch& keys) const;
+  // Only the rows with these keys, and perhaps some others. For a caller that has a pass. The keys
+  // are as the source has them.
+  void carry_keys(Destination& destination, const Target& target, const RowBatch& keys,
+                  const HashSecret& secret) const;
 
  private:
   // Gives `write` batches in the target's shape. With null `keys`, they have all rows.
   void read(Destination& destination, const Target& target, const RowBatch* keys,
-            const BatchVisitor& write) const;
+            const HashSecret& secret, const BatchVisitor& write) const;
 
   std::vector<KeptRecord::Earlier> earlier_;
   postgres::Oid source_;

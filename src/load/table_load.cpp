@@ -180,7 +180,8 @@ postgres::CopyRequest copy_request(const DesiredTable& desired, const Target& ta
                                 .spec = std::make_shared<TableSpec>(spec),
                                 .filtered_by = desired.filtered_by,
                                 .compressed = desired.compressed,
-                                .max_row_size = stream.max_row_size};
+                                .max_row_size = stream.max_row_size,
+                                .hashed = HashedColumns::of(spec, desired.secret)};
   for (std::size_t at = 0; at < spec.columns.size(); ++at) {
     const Column& column = spec.columns[at];
     if (is_hidden(column.id) && column.id != kChildColumn) continue;

@@ -5,6 +5,7 @@
 #include "config/config.h"
 #include "plan/kept_rows.h"
 #include "plan/schema_diff.h"
+#include "postgres/table/plain_keys.h"
 
 namespace walferry {
 namespace {
@@ -12,13 +13,16 @@ namespace {
 // With more, asking the table as a whole takes fewer statements.
 constexpr std::size_t kMostHeirs = 4;
 constexpr std::size_t kBytesAtOnce = 4 * kMiB;
+// Each lot of hashed keys may cost a read of the table's keys.
+constexpr std::size_t kHashedBytesAtOnce = 16 * kMiB;
 
-RowBatch key_values(const TableSpec& spec, const RowBatch& rows) {
-  RowBatch keys(std::ranges::count(spec.columns, true, &Column::locates));
+// `key` is in the order of the spec's columns.
+RowBatch key_values(const TableSpec& spec, const RowBatch& rows, const std::vector<ColumnId>& key) {
+  RowBatch keys(key.size());
   for (std::size_t row = 0; row < rows.rows(); ++row) {
     keys.add_row({}, false);
     for (std::size_t at = 0; at < rows.width(); ++at) {
-      if (spec.columns[at].locates) keys.add(rows.cell(row, at));
+      if (std::ranges::count(key, spec.columns[at].id) != 0) keys.add(rows.cell(row, at));
     }
   }
   return keys;
@@ -51,8 +55,15 @@ VanishedRows::VanishedRows(const TableRecord& record, const DesiredTable& desire
   }
   // With other values in the sort order, a row of the same key is another row to the destination.
   for (const Column& column : record.spec.columns) {
-    if (column.locates) lookup_.key.push_back(column.id);
+    if (!column.locates) continue;
+    lookup_.key.push_back(column.id);
+    if (!column.hashed.empty()) lookup_.hashed.ids.insert(column.id);
   }
+  if (lookup_.hashed.empty()) return;
+  lookup_.hashed.secret = desired.secret;
+  lookup_.plain_keys = std::make_shared<postgres::PlainKeys>(
+      each_of(record.shape.leaves, [](const auto& leaf) { return leaf.first; }),
+      desired.compressed);
 }
 
 std::vector<bool> VanishedRows::pick(TableSource& source, const Region& region, bool exact,
@@ -66,7 +77,14 @@ std::vector<bool> VanishedRows::pick(TableSource& source, const Region& region, 
   }
   if (exact && region.leaf != 0) return vanished;
   postgres::LookupRequest request = lookup_;
-  const RowBatch keys = key_values(spec, rows);
+  const RowBatch keys = key_values(spec, rows, request.key);
+  // Where a hashed column decides on the partition, this is never asked; see DesiredTable.
+  const auto in_partition = [&](postgres::Oid leaf) {
+    postgres::LookupRequest plain = lookup_;
+    plain.source.leaf = leaf;
+    std::erase_if(plain.key, [&](ColumnId id) { return lookup_.hashed.contains(id); });
+    return source.keys_in_partition(plain, key_values(spec, rows, plain.key));
+  };
   if (region.leaf == 0) {
     const bool ask_heirs = exact && heirs_.size() <= kMostHeirs;
     for (const postgres::Oid leaf : ask_heirs ? heirs_ : std::vector<postgres::Oid>{0}) {
@@ -74,12 +92,10 @@ std::vector<bool> VanishedRows::pick(TableSource& source, const Region& region, 
       for (const std::size_t row : source.keys_present(request, keys)) vanished[row] = false;
     }
     for (const postgres::Oid leaf : exact ? std::vector<postgres::Oid>() : keepers_) {
-      request.source.leaf = leaf;
-      for (const std::size_t row : source.keys_in_partition(request, keys)) vanished[row] = false;
+      for (const std::size_t row : in_partition(leaf)) vanished[row] = false;
     }
   } else {
-    request.source.leaf = region.leaf;
-    for (const std::size_t row : source.keys_in_partition(request, keys)) vanished[row] = true;
+    for (const std::size_t row : in_partition(region.leaf)) vanished[row] = true;
   }
   return vanished;
 }
@@ -87,6 +103,7 @@ std::vector<bool> VanishedRows::pick(TableSource& source, const Region& region, 
 std::optional<std::uint64_t> VanishedRows::mark(const LoadTools& tools,
                                                 const std::shared_ptr<TableChannel>& channel,
                                                 const Target& target) const {
+  const std::size_t lot = lookup_.plain_keys ? kHashedBytesAtOnce : kBytesAtOnce;
   std::uint64_t marked = 0;
   const auto write = [&](const RowBatch& rows, const std::vector<bool>& vanished) {
     RowBatch markers(rows.width());
@@ -102,7 +119,7 @@ std::optional<std::uint64_t> VanishedRows::mark(const LoadTools& tools,
     for (const Region& region : regions_) {
       std::vector<KeyBound> bounds = region.keys.bounds;
       const auto unusable = std::erase_if(bounds, [&](const KeyBound& bound) {
-        return !tools.destination.can_apply(target, bound);
+        return lookup_.hashed.contains(bound.column) || !tools.destination.can_apply(target, bound);
       });
       const bool exact = region.keys.exact && unusable == 0;
       RowBatch found(target.spec().columns.size());
@@ -113,7 +130,7 @@ std::optional<std::uint64_t> VanishedRows::mark(const LoadTools& tools,
       tools.destination.read_keys(target, bounds, region.floor, version_,
                                   [&](const RowBatch& rows) {
                                     found.append(rows);
-                                    if (found.bytes() >= kBytesAtOnce) flush();
+                                    if (found.bytes() >= lot) flush();
                                   });
       flush();
     }

@@ -119,6 +119,8 @@ struct Column {
   bool locates = false;
   // Kept rows may have values here from an earlier type, which this one cannot read.
   bool foreign_values = false;
+  // For one that has hashes in place of its values, their secret's fingerprint; see hashing.h.
+  std::string hashed;
 
   bool operator==(const Column&) const = default;
 };
@@ -151,6 +153,7 @@ struct TableSpec {
   std::string hash_key;
   // See typing.h. It changes only with a reload.
   bool native_types = false;
+  bool pipe_types = false;
   // The configuration asks for the destination's arrays, or for text; see has_native_arrays.
   bool native_arrays = false;
   bool text_arrays = false;

@@ -114,6 +114,7 @@ void to_json(json& json, const Column& column) {
   json["kind"] = kKindNames.at(static_cast<std::size_t>(column.type.kind));
   if (column.backfill) json["backfill"] = *column.backfill;
   if (column.foreign_values) json["foreign_values"] = true;
+  if (!column.hashed.empty()) json["hashed"] = column.hashed;
   const Type& type = column.type;
   if (type.form != Form::kPlain) json["form"] = kFormNames.at(static_cast<std::size_t>(type.form));
   if (type.modifier != 0) json["modifier"] = type.modifier;
@@ -127,6 +128,7 @@ void from_json(const json& json, Column& column) {
   column.type.modifier = json.value("modifier", 0);
   column.type.labels = json.value("labels", std::vector<std::string>());
   column.foreign_values = json.value("foreign_values", false);
+  column.hashed = json.value("hashed", "");
   column.backfill = optional_text(json, "backfill");
 }
 
@@ -134,6 +136,7 @@ void to_json(json& json, const TableSpec& spec) {
   spec_fields(spec, [&](const char* key, const auto& member) { json[key] = member; });
   json["fresh"] = spec.fresh;
   if (spec.native_types) json["native_types"] = true;
+  if (spec.pipe_types) json["pipe_types"] = true;
   if (spec.history != 0) json["history"] = spec.history;
   if (spec.text_arrays) json["text_arrays"] = true;
   if (spec.record_source) json["record_source"] = *spec.record_source;
@@ -143,6 +146,7 @@ void from_json(const json& json, TableSpec& spec) {
   spec_fields(spec, [&](const char* key, auto& member) { json.at(key).get_to(member); });
   spec.fresh = json.value("fresh", false);
   spec.native_types = json.value("native_types", false);
+  spec.pipe_types = json.value("pipe_types", false);
   spec.history = json.value("history", 0U);
   spec.text_arrays = json.value("text_arrays", false);
   spec.record_source = optional_text(json, "record_source");

@@ -49,6 +49,12 @@ struct DesiredTable {
   bool drop_keeps_values = false;
   // As in MethodChoice.
   std::vector<std::string> to_stream;
+  HashSecret secret;
+  // The hashed columns whose values, where they were stored plain, can get their hashes.
+  HashedColumns hashable;
+  // A hashed column decides on a row's partition, so nobody can say which of the copy's keys were
+  // a partition's. It keeps no rows, and any change to its partitions takes a reload.
+  bool partitioned_by_hashed = false;
 };
 
 }  // namespace walferry

@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <iterator>
 #include <optional>
 #include <set>
 #include <utility>
+
+#include "plan/allow_lists.h"
+#include "plan/table_rules.h"
 
 namespace walferry {
 namespace {
@@ -20,14 +24,6 @@ using Names = std::set<std::string>;
 // secret.
 constexpr std::string_view kChunkSchema = "_timescaledb_internal";
 
-bool excludes_columns(const TableRule& rule) {
-  return rule.settings.exclude_columns && !rule.settings.exclude_columns->empty();
-}
-
-std::pair<std::size_t, bool> rank(const TableRule& rule) {
-  return {rule.pattern.specificity(), rule.own};
-}
-
 bool has_column(const SourceTable& table, const std::string& name) {
   return std::ranges::count(table.columns, name, &SourceColumn::name) != 0;
 }
@@ -38,19 +34,42 @@ bool is_named_after(const TableName& twin, const TableName& original) {
          twin.table.find(original.table) != std::string::npos;
 }
 
+std::size_t shared_columns(const SourceTable& table, const TableEntry& other) {
+  return std::ranges::count_if(other.column_names,
+                               [&](const std::string& name) { return has_column(table, name); });
+}
+
+// A migration tool makes a twin of a table, named after it, and alters that before it is seen.
+bool is_twin(const SourceTable& table, const TableEntry& original) {
+  if (!is_named_after(table.entry.name, original.name)) return false;
+  const std::size_t shared = shared_columns(table, original);
+  return shared != 0 && shared + 1 >= original.column_names.size();
+}
+
+// Whether it is a twin, or has nothing but some of the original's columns.
+bool looks_copied(const SourceTable& table, const TableEntry& original) {
+  return table.entry.oid != original.oid &&
+         (is_twin(table, original) ||
+          (table.columns.size() > 1 && shared_columns(table, original) == table.columns.size()));
+}
+
+// Decides which tables and columns are excluded or, with `hashes`, which columns are hashed. Below,
+// "excluded" stands for either.
 class Decider {
  public:
-  Decider(const SourceConfig& source, const postgres::Catalog& catalog, const Known& known)
-      : source_(source), catalog_(catalog), known_(known) {
+  Decider(const SourceConfig& source, const postgres::Catalog& catalog, const Known& known,
+          bool hashes)
+      : source_(source), catalog_(catalog), known_(known), hashes_(hashes) {
     for (const TableRule& rule : source.table_rules) {
-      if (!excludes_columns(rule)) continue;
-      listed_.insert(rule.settings.exclude_columns->begin(), rule.settings.exclude_columns->end());
+      if (const auto& list = rule.settings.*list_) listed_.insert(list->begin(), list->end());
     }
   }
 
   Exclusions run() {
     for (const auto& [oid, table] : catalog_.tables) result_.tables[oid];
-    if (listed_.empty() && source_.exclude_tables.empty()) return std::move(result_);
+    if (listed_.empty() && !has_allow_lists_ && (hashes_ || source_.exclude_tables.empty())) {
+      return std::move(result_);
+    }
     recall();
     for (const auto& [oid, entry] : catalog_.entries) follow(entry);
     for (const auto& [oid, entry] : catalog_.entries) tell_parents(entry);
@@ -78,12 +97,10 @@ class Decider {
   }
 
  private:
-  [[nodiscard]] bool first_look() const {
-    return !known_.exclusions.tables && known_.tables.empty();
-  }
+  [[nodiscard]] bool first_look() const { return !recorded_ && known_.tables.empty(); }
 
   [[nodiscard]] bool is_excluded(const TableName& name) const {
-    return any_matches(source_.exclude_tables, name);
+    return !hashes_ && any_matches(source_.exclude_tables, name);
   }
 
   // The first of the table's other names that is excluded, or null.
@@ -97,7 +114,9 @@ class Decider {
   [[nodiscard]] bool matters(const TableName& name) const {
     return is_excluded(name) ||
            std::ranges::any_of(source_.table_rules, [&](const TableRule& rule) {
-             return excludes_columns(rule) && rule.pattern.matches(name);
+             const auto& list = rule.settings.*list_;
+             return ((list && !list->empty()) || (!hashes_ && rule.settings.columns)) &&
+                    rule.pattern.matches(name);
            });
   }
 
@@ -112,7 +131,7 @@ class Decider {
       }
       Memory& memory = memories.emplace_back(
           Memory{.oid = copy->shape.oid, .name = copy->source_table, .selected = true});
-      for (const auto& [id, name] : copy->shape.excluded) memory.columns[id] = {name};
+      for (const auto& [id, name] : copy->shape.*decided_) memory.columns[id] = {name};
     }
     return memories;
   }
@@ -121,7 +140,7 @@ class Decider {
     const ExclusionRecord& record = known_.exclusions;
     const bool other_cluster =
         !record.system.empty() && !known_.system.empty() && record.system != known_.system;
-    for (Memory& memory : record.tables ? std::vector(*record.tables) : memories_from_copies()) {
+    for (Memory& memory : recorded_ ? std::vector(*recorded_) : memories_from_copies()) {
       memory.gone = memory.gone || other_cluster || !catalog_.entries.contains(memory.oid);
       if (memory.gone) {
         gone_[memory.name] = std::move(memory);
@@ -132,7 +151,7 @@ class Decider {
         kept.columns.merge(memory.columns);
       }
     }
-    for (const auto& alias : record.aliases) {
+    for (const auto& alias : hashes_ ? record.hashed_aliases : record.aliases) {
       if (listed_.contains(alias.second)) result_.record.aliases.insert(alias);
     }
   }
@@ -190,24 +209,22 @@ class Decider {
     const Shape* before = predecessor_of(table);
     if (before == nullptr) return;
     for (const Layout::Attribute& old : before->layout.attributes) {
-      if (!before->excluded.contains(old.id) || has_column(table, old.name)) continue;
+      if (!(before->*decided_).contains(old.id) || has_column(table, old.name)) continue;
       for (const SourceColumn& column : table.columns) {
         if (std::ranges::count(before->layout.attributes, column.name, &Layout::Attribute::name) ==
             0) {
-          add_alias(column.name, before->excluded.at(old.id));
+          add_alias(column.name, (before->*decided_).at(old.id));
         }
       }
     }
   }
 
-  // A migration tool makes a twin of a table, named after it, and alters that before it is seen.
   void suspect_twin(const SourceTable& twin) {
     for (const auto& [oid, original] : catalog_.entries) {
-      if (!is_named_after(twin.entry.name, original.name)) continue;
+      if (has_allow_lists_ && looks_copied(twin, original)) share_allow_lists(twin, original);
+      if (!is_twin(twin, original)) continue;
       const std::vector<std::string>& names = original.column_names;
-      const auto shared = static_cast<std::size_t>(
-          std::ranges::count_if(names, [&](const auto& name) { return has_column(twin, name); }));
-      if (shared == 0 || shared + 1 < names.size()) continue;
+      const std::size_t shared = shared_columns(twin, original);
       if (is_excluded(original.name) && (shared > 1 || twin.columns.size() == names.size())) {
         memories_.at(twin.entry.oid).other_names.insert(original.name);
       }
@@ -221,9 +238,21 @@ class Decider {
     }
   }
 
+  // What a list leaves out is too common to be withheld from every later table.
+  void share_allow_lists(const SourceTable& twin, const TableEntry& original) {
+    std::set<TableName> names = memories_.at(original.oid).other_names;
+    names.insert(original.name);
+    for (const TableName& name : names) {
+      if (allow_list_of(source_, name) == nullptr || name == twin.entry.name) continue;
+      memories_.at(twin.entry.oid).other_names.insert(name);
+    }
+  }
+
   [[nodiscard]] bool excludes(const TableEntry& table, const std::string& column) const {
     const Memory& memory = memories_.at(table.oid);
-    return reason_to_exclude(memory, memory.other_names, column).has_value();
+    return reason_to_exclude(memory, memory.other_names, column).has_value() ||
+           (has_allow_lists_ &&
+            AllowLists(source_, memory.name, memory.other_names).omitting(column) != nullptr);
   }
 
   // A column of another table's row type, as in the log of pg_repack, has all of that table's
@@ -233,7 +262,7 @@ class Decider {
       const auto entry = catalog_.entries.find(oid);
       if (entry == catalog_.entries.end()) return false;
       const Memory& memory = memories_.at(oid);
-      return is_excluded(memory.name) || !memory.columns.empty() ||
+      return is_excluded(memory.name) || !memory.columns.empty() || !memory.unlisted.empty() ||
              excluded_name(memory) != nullptr ||
              std::ranges::any_of(entry->second.column_names,
                                  [&](const auto& name) { return excludes(entry->second, name); });
@@ -241,17 +270,40 @@ class Decider {
     Exclusions::Table& decision = result_.tables.at(table.entry.oid);
     for (const SourceColumn& column : table.columns) {
       const auto other = std::ranges::find_if(column.row_types, has_exclusions);
-      if (other == column.row_types.end() ||
-          last_rule(&TableConfig::include_columns, column.name, {table.entry.name}) != nullptr ||
+      if (other == column.row_types.end() || including(column.name, table.entry.name) != nullptr ||
+          (hashes_ && says_it_excludes_nothing(table.entry.name)) ||
           !decision.columns.emplace(column.id, column.name).second) {
         continue;
       }
-      decision.notices.push_back(
-          fmt::format("{}: the column {} is left out, because it holds rows of {}, which has "
-                      "exclusions; to copy it, {}",
-                      table.entry.name.text(), column.name, catalog_.entries.at(*other).name.text(),
-                      advice_to_include(table.entry.name, column.name)));
+      const std::string cause =
+          fmt::format("it holds rows of {}, which has {}", catalog_.entries.at(*other).name.text(),
+                      hashes_ ? "hashed columns" : "exclusions");
+      decision.notices.push_back(notice(table.entry.name, column.name, column.name, cause));
     }
+  }
+
+  // `name` is the one under which the column is excluded.
+  [[nodiscard]] std::string notice(const TableName& table, const std::string& column,
+                                   const std::string& name, const std::string& cause) const {
+    if (!hashes_) {
+      return fmt::format("{}: the column {} is left out, because {}; to copy it, {}", table.text(),
+                         column, cause, advice_to_include(table, name));
+    }
+    return fmt::format(
+        "{}: the column {} is hashed, because {}; to have it plain, take it out of the sections "
+        "for the table's other names, and set hash_columns = [] under [table.'{}']",
+        table.text(), column, cause, TablePattern::of(table).text());
+  }
+
+  // Nearly every table has an `id` of its own, which says nothing of another table's.
+  [[nodiscard]] bool has_own_id(const SourceTable& table) const {
+    const auto is_on_id = [](const postgres::UniqueIndex& index) {
+      return index.columns.size() == 1 && index.columns.front() == "id";
+    };
+    return std::ranges::any_of(table.indexes, is_on_id) &&
+           std::ranges::none_of(catalog_.entries, [&](const auto& other) {
+             return looks_copied(table, other.second) && excludes(other.second, "id");
+           });
   }
 
   void add_alias(const std::string& alias, const std::string& name) {
@@ -271,31 +323,38 @@ class Decider {
 
   // A table that is dropped and made again, as by a restore, keeps the columns that its copy has.
   void withhold(const SourceTable& table, const Names& barred) {
-    Names& withheld = memories_.at(table.entry.oid).withheld = barred;
+    Memory& memory = memories_.at(table.entry.oid);
+    Names& withheld = memory.withheld = barred;
+    if (hashes_ && withheld.contains("id") && !made_again_.contains(table.entry.oid) &&
+        has_own_id(table))
+      withheld.erase("id");
     const Shape* before = made_again_.contains(table.entry.oid) ? predecessor_of(table) : nullptr;
     if (before == nullptr) return;
     for (const Layout::Attribute& column : before->layout.attributes) {
-      if (!before->excluded.contains(column.id)) withheld.erase(column.name);
+      const auto was = (before->*decided_).find(column.id);
+      const auto now = std::ranges::find(table.columns, column.name, &SourceColumn::name);
+      if (was == (before->*decided_).end()) {
+        withheld.erase(column.name);
+      } else if (has_allow_lists_ && now != table.columns.end()) {
+        memory.unlisted[now->id] = was->second;
+      }
     }
   }
 
-  // The most specific rule that matches, and lists the column under that key.
-  [[nodiscard]] const TableRule* last_rule(
-      std::optional<std::vector<std::string>> TableConfig::* key, const std::string& column,
-      const std::set<TableName>& names) const {
-    const TableRule* found = nullptr;
-    for (const TableRule& rule : source_.table_rules) {
-      const auto matches = [&](const TableName& name) { return rule.pattern.matches(name); };
-      const auto& list = rule.settings.*key;
-      if (list && has(*list, column) && std::ranges::any_of(names, matches)) found = &rule;
-    }
-    return found;
+  [[nodiscard]] const TableRule* excluding(const std::string& column,
+                                           const std::set<TableName>& names) const {
+    return last_rule(source_, list_, column, names);
+  }
+
+  // `include_columns` has a column copied, and says nothing of whether it is hashed.
+  [[nodiscard]] const TableRule* including(const std::string& column, const TableName& name) const {
+    return hashes_ ? nullptr : last_rule(source_, &TableConfig::include_columns, column, {name});
   }
 
   [[nodiscard]] bool says_it_excludes_nothing(const TableName& name) const {
     return std::ranges::any_of(source_.table_rules, [&](const TableRule& rule) {
-      return rule.pattern.exact() && rule.pattern.matches(name) && rule.settings.exclude_columns &&
-             rule.settings.exclude_columns->empty();
+      return rule.pattern.exact() && rule.pattern.matches(name) && rule.settings.*list_ &&
+             (rule.settings.*list_)->empty();
     });
   }
 
@@ -304,24 +363,23 @@ class Decider {
                                                              const std::set<TableName>& all_names,
                                                              const std::string& column) const {
     if (!listed_.contains(column) && !table.withheld.contains(column)) return std::nullopt;
-    const TableRule* include = last_rule(&TableConfig::include_columns, column, {table.name});
+    const TableRule* include = including(column, table.name);
     const auto prevails = [&](const TableRule* exclude) {
       return exclude != nullptr && (include == nullptr || rank(*exclude) >= rank(*include));
     };
-    if (prevails(last_rule(&TableConfig::exclude_columns, column, {table.name}))) return "";
+    if (prevails(excluding(column, {table.name}))) return "";
     // This is how to overrule even a section for another of the table's names.
     if (include != nullptr && include->pattern.exact()) return std::nullopt;
-    if (const TableRule* rule = last_rule(&TableConfig::exclude_columns, column, all_names);
-        prevails(rule)) {
-      return fmt::format(
-          "it is excluded from {}, an earlier name of this table, or a parent or child of it",
-          rule->pattern.text());
+    if (const TableRule* rule = excluding(column, all_names); prevails(rule)) {
+      return fmt::format("it is {} {}, an earlier name of this table, or a parent or child of it",
+                         hashes_ ? "hashed in" : "excluded from", rule->pattern.text());
     }
     if (include != nullptr || !table.withheld.contains(column) ||
         says_it_excludes_nothing(table.name)) {
       return std::nullopt;
     }
-    return "the table appeared later, and it may hold what is excluded elsewhere";
+    return fmt::format("the table appeared later, and it may hold what is {} elsewhere",
+                       hashes_ ? "hashed" : "excluded");
   }
 
   void decide(const SourceTable& table) {
@@ -348,10 +406,11 @@ class Decider {
         cause = *reason;
       }
       if (cause.empty()) continue;
-      decision.notices.push_back(fmt::format(
-          "{}: the column {} is left out, because {}; to copy it, {}", memory.name.text(),
-          column.name, cause, advice_to_include(memory.name, decision.columns.at(column.id))));
+      decision.notices.push_back(
+          notice(memory.name, column.name, decision.columns.at(column.id), cause));
     }
+    if (hashes_) return;
+    AllowLists(source_, memory.name, all_names).decide(table, memory, decision);
     decide_whole(memory, decision);
   }
 
@@ -401,7 +460,16 @@ class Decider {
   const SourceConfig& source_;
   const postgres::Catalog& catalog_;
   const Known& known_;
-  // Every name in an `exclude_columns`.
+  const bool hashes_;
+  const ColumnList list_ = hashes_ ? &TableConfig::hash_columns : &TableConfig::exclude_columns;
+  ExcludedColumns Shape::* const decided_ = hashes_ ? &Shape::hashed : &Shape::excluded;
+  const std::optional<std::vector<Memory>>& recorded_ =
+      hashes_ ? known_.exclusions.hashed_tables : known_.exclusions.tables;
+  const bool has_allow_lists_ =
+      !hashes_ && std::ranges::any_of(source_.table_rules, [](const TableRule& rule) {
+        return rule.settings.columns.has_value();
+      });
+  // Every name in any section's `list_`.
   Names listed_;
   // For each table that exists.
   std::map<Oid, Memory> memories_;
@@ -423,7 +491,20 @@ std::string advice_to_include(const TableName& table, const std::string& column)
 
 Exclusions decide_exclusions(const SourceConfig& source, const postgres::Catalog& catalog,
                              const Known& known) {
-  return Decider(source, catalog, known).run();
+  Exclusions result = Decider(source, catalog, known, false).run();
+  Exclusions hashes = Decider(source, catalog, known, true).run();
+  for (auto& [oid, table] : result.tables) {
+    Exclusions::Table& hashed = hashes.tables.at(oid);
+    table.hashed = std::move(hashed.columns);
+    std::erase_if(table.hashed, [&excluded = table.columns](const auto& column) {
+      return excluded.contains(column.first);
+    });
+    if (!table.hashed.empty()) std::ranges::move(hashed.notices, std::back_inserter(table.notices));
+  }
+  if (hashes.record.tables) result.record.system = known.system;
+  result.record.hashed_tables = std::move(hashes.record.tables);
+  result.record.hashed_aliases = std::move(hashes.record.aliases);
+  return result;
 }
 
 }  // namespace walferry

@@ -16,6 +16,9 @@
 //   column also answers to the names under which it was excluded.
 // - A table that appears later may have been filled from any other, so it lacks every column name
 //   that is excluded anywhere in the source.
+// - `columns` leaves out more; see allow_lists.h.
+//
+// Which columns are hashed is decided by the same rules, with `hash_columns` for `exclude_columns`.
 namespace walferry {
 
 [[nodiscard]] inline bool has(const std::vector<std::string>& names, const std::string& name) {
@@ -58,7 +61,9 @@ struct Exclusions {
     // The table is not excluded itself, but cannot be copied without one that is.
     bool conflict = false;
     ExcludedColumns columns;
-    // For the columns that the configuration does not exclude in so many words.
+    // The same for those that are hashed. None of them is excluded.
+    ExcludedColumns hashed;
+    // For the columns that the configuration does not exclude or hash in so many words.
     std::vector<std::string> notices;
   };
 

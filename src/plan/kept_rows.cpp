@@ -26,6 +26,28 @@ void note_lost_leaves(TableRecord& record, const DesiredTable& desired) {
   }
 }
 
+// The place in `from` of the same column, whatever has become of its values, or past the end.
+std::size_t counterpart(const TableSpec& from, const Column& column, bool same_table) {
+  // A key is often retyped by adding another column, which then takes over its name.
+  const auto namesake = std::ranges::find(from.columns, column.name, &Column::name);
+  if (!same_table || (column.locates && namesake != from.columns.end() && namesake->locates)) {
+    return namesake - from.columns.begin();
+  }
+  return std::ranges::find(from.columns, column.id, &Column::id) - from.columns.begin();
+}
+
+[[noreturn]] void refuse_rows_without_key(const TableSpec& from, const Column& column,
+                                          bool same_table) {
+  const bool hashed_otherwise = counterpart(from, column, same_table) < from.columns.size();
+  fail(Fault::kConfig,
+       "the rows that {} keeps have no value for {}, {}; give the table another `name`, so that "
+       "they stay where they are, or set `delete`, `truncate` and `drop_partition` to \"apply\" "
+       "for one reload, which erases them",
+       from.name.text(), column.name,
+       hashed_otherwise ? "as it is in its key or its order, and is now hashed otherwise"
+                        : "which is now in its key or its order");
+}
+
 // Whether each column stays where it is and as it is.
 bool leaves_columns(const TableSpec& from, const TableSpec& to, bool same_table) {
   const auto typing = [](const TableSpec& spec) {
@@ -36,7 +58,8 @@ bool leaves_columns(const TableSpec& from, const TableSpec& to, bool same_table)
     if (places[at] == to.columns.size()) return false;
     const Column& old = from.columns[at];
     const Column& now = to.columns[places[at]];
-    if (old.name != now.name || old.type != now.type || old.type_override != now.type_override) {
+    if (old.name != now.name || old.type != now.type || old.type_override != now.type_override ||
+        old.hashed != now.hashed) {
       return false;
     }
   }
@@ -82,12 +105,10 @@ bool note_kept_rows(TableRecord& record, const DesiredTable& desired, Version po
 std::vector<std::size_t> match_columns(const TableSpec& from, const TableSpec& to,
                                        bool same_table) {
   return each_of(to.columns, [&](const Column& column) -> std::size_t {
-    // A key is often retyped by adding another column, which then takes over its name.
-    const auto namesake = std::ranges::find(from.columns, column.name, &Column::name);
-    if (!same_table || (column.locates && namesake != from.columns.end() && namesake->locates)) {
-      return namesake - from.columns.begin();
-    }
-    return std::ranges::find(from.columns, column.id, &Column::id) - from.columns.begin();
+    const std::size_t at = counterpart(from, column, same_table);
+    if (at == from.columns.size()) return at;
+    const Column& old = from.columns[at];
+    return old.hashed == column.hashed || reads_back(old) ? at : from.columns.size();
   });
 }
 
@@ -105,11 +126,7 @@ TableSpec with_room_for_kept_rows(TableSpec spec, const TableRecord& record, pos
         column.nullable =
             column.nullable || old == nullptr || old->nullable || column.foreign_values;
       } else if (old == nullptr && !is_hidden(column.id)) {
-        fail(Fault::kConfig,
-             "the rows that {} keeps have no value for {}, which is now in its key or its order; "
-             "give the table another `name`, so that they stay where they are, or set `delete`, "
-             "`truncate` and `drop_partition` to \"apply\" for one reload, which erases them",
-             from.name.text(), column.name);
+        refuse_rows_without_key(from, column, earlier.source == source);
       }
     }
   }
@@ -127,6 +144,20 @@ std::optional<TableSpec> stash_for(const TableRecord& record, const TableSpec& s
       std::hash<std::string>()(old.name.text() + "/" + old.record_source.value_or(""));
   return as_stash(old, {database, fmt::format("_walferry_kept_{:x}_{:x}_{}", member, position,
                                               earlier.size())});
+}
+
+std::vector<Column> withdrawn_columns(const TableRecord& record, const DesiredTable& desired) {
+  if (record.kept.earlier.empty()) return {};
+  const KeptRecord::Earlier& stash = record.kept.earlier.back();
+  if (!record.kept.stashes.contains(stash.specs.front().name)) return {};
+  const bool same_table = stash.source == desired.shape.oid;
+  std::vector<Column> columns = stash.specs.front().columns;
+  std::erase_if(columns, [&](const Column& old) {
+    const std::size_t at = counterpart(desired.spec, old, same_table);
+    if (at < desired.spec.columns.size()) return desired.spec.columns[at].hashed == old.hashed;
+    return same_table && !desired.shape.excluded.contains(old.id);
+  });
+  return columns;
 }
 
 TableSpec as_stash(TableSpec member, TableName name) {

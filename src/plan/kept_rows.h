@@ -21,7 +21,8 @@ namespace walferry {
 bool note_kept_rows(TableRecord& record, const DesiredTable& desired, Version position);
 
 // For each column of `to`, the place in `from` of the one that has its values, or past the end.
-// Within one source table columns go by their ids, and otherwise by their names.
+// Within one source table columns go by their ids, and otherwise by their names. None has the
+// values of a column that is hashed otherwise, unless their hashes can be made from it.
 [[nodiscard]] std::vector<std::size_t> match_columns(const TableSpec& from, const TableSpec& to,
                                                      bool same_table);
 
@@ -35,6 +36,11 @@ bool note_kept_rows(TableRecord& record, const DesiredTable& desired, Version po
 [[nodiscard]] std::optional<TableSpec> stash_for(const TableRecord& record, const TableSpec& spec,
                                                  postgres::Oid source, const std::string& database,
                                                  Lsn position);
+// For FanIn::withdraw: the columns of the record's stash that are now excluded, or hashed
+// otherwise. None while its unified table has rows that are in no stash.
+[[nodiscard]] std::vector<Column> withdrawn_columns(const TableRecord& record,
+                                                    const DesiredTable& desired);
+
 [[nodiscard]] TableSpec as_stash(TableSpec member, TableName name);
 
 }  // namespace walferry

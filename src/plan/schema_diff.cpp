@@ -100,9 +100,18 @@ Reason keyless_storage_change(const Shape& from, const DesiredTable& desired) {
   return std::nullopt;
 }
 
+bool has_other_leaves(const Shape& from, const DesiredTable& desired) {
+  const auto changed = [&](const auto& leaf) { return leaf_changed(from, leaf.first, desired); };
+  return from.leaves.size() != desired.shape.leaves.size() ||
+         std::ranges::any_of(from.leaves, changed);
+}
+
 // While some leaf is untouched, the others are loaded and cleared by themselves; see `adopt`.
 Reason storage_change(const Shape& from, const DesiredTable& desired) {
   if (from.method != Method::kKey) return keyless_storage_change(from, desired);
+  if (desired.partitioned_by_hashed && has_other_leaves(from, desired)) {
+    return "its partitions changed, and they go by a hashed column";
+  }
   std::size_t changed = 0;
   for (const auto& [oid, leaf] : from.leaves) {
     if (!leaf_changed(from, oid, desired)) continue;
@@ -148,6 +157,25 @@ bool keeps_values(const Type& from, const Type& to) {
                                  Kind::kTimestampTz};
   return from.kind == to.kind && !from.array && !to.array &&
          std::ranges::count(kSized, to.kind) != 0;
+}
+
+// The same for a hashed column, whose spec does not say what its type is at the source.
+bool keeps_text(postgres::Oid from, postgres::Oid to) {
+  constexpr std::array<postgres::Oid, 2> kTextAndVarchar = {25, 1043};
+  return std::ranges::count(kTextAndVarchar, from) != 0 &&
+         std::ranges::count(kTextAndVarchar, to) != 0;
+}
+
+// It comes before any other reason, so that the log says why the stored values are replaced.
+Reason hashing_change(const TableRecord& state, const DesiredTable& desired) {
+  if (state.shape.oid != desired.shape.oid) return std::nullopt;
+  for (const auto& [old, column] : diff_columns(state.spec, desired.spec)) {
+    if (old == nullptr || column == nullptr || old->hashed == column->hashed) continue;
+    if (old->hashed.empty()) return fmt::format("the column {} is to be hashed", column->name);
+    if (!column->hashed.empty()) return "hash_secret has changed";
+    return fmt::format("the column {} is no longer hashed", column->name);
+  }
+  return std::nullopt;
 }
 
 // The stream tells columns apart by name alone.
@@ -225,8 +253,9 @@ Reason column_change(const TableRecord& state, const DesiredTable& desired,
   const bool same_inside = (column.type.array && state.shape.labels.contains(column.id)) ||
                            entry_or_empty(state.shape.inner_types, column.id) ==
                                entry_or_empty(desired.shape.inner_types, column.id);
-  if (!(same_type || (keeps_values(old->type, column.type) && same_form)) ||
-      old->type_override != column.type_override || !same_inside) {
+  const bool same_values = column.hashed.empty() ? keeps_values(old->type, column.type) && same_form
+                                                 : keeps_text(before.type, after.type);
+  if (!(same_type || same_values) || old->type_override != column.type_override || !same_inside) {
     return fmt::format("the type of {} changed", column.name);
   }
   if (!std::ranges::includes(entry_or_empty(desired.shape.labels, column.id),
@@ -243,7 +272,7 @@ TableSpec spec_after_ddl(const TableSpec& from, const TableSpec& wanted) {
   for (Column& column : to.columns) {
     if (const Column* old = with_id(from.columns, column.id)) {
       column.nullable = column.nullable || old->nullable;
-      column.backfill = old->backfill;
+      column.backfill = old->hashed == column.hashed ? old->backfill : std::nullopt;
       column.foreign_values = old->foreign_values;
     } else {
       column.nullable = column.nullable || !column.backfill;
@@ -255,6 +284,7 @@ TableSpec spec_after_ddl(const TableSpec& from, const TableSpec& wanted) {
 }  // namespace
 
 std::optional<std::string> reason_to_reload(const TableRecord& state, const DesiredTable& desired) {
+  if (Reason reason = hashing_change(state, desired)) return reason;
   if (Reason reason = table_change(state, desired)) return reason;
   if (Reason reason = storage_change(state.shape, desired)) return reason;
   if (Reason reason = reused_name(state, desired)) return reason;
@@ -290,6 +320,8 @@ bool takes_older_changes(const TableRecord& state, const DesiredTable& desired) 
     // They may be all that is left of rows to keep, for which the table then makes room.
     if (!column.locates && keeps_of(state, desired).any()) return true;
     if (old == nullptr) return column.nullable;
+    // Row hashes and earlier versions would not fit them.
+    if (old->hashed != column.hashed && !keeps_of(state, desired).any()) return false;
     return reads_as(old->type, column.type) && old->locates == column.locates &&
            (column.nullable || !old->nullable);
   };

@@ -91,6 +91,9 @@ class Selector {
       }
     }
     list_not_copied();
+    for (const auto& [key, copy] : known_) {
+      if (!selection_.desired.contains(key)) warn_of_plain_values(*copy);
+    }
     return std::move(selection_);
   }
 
@@ -99,6 +102,21 @@ class Selector {
   [[nodiscard]] bool needs_own_copy(const TableEntry& entry) const {
     return !in_parents_.contains(entry.oid) || is_named(setup_, entry.name) ||
            known_tables_.contains(entry.name);
+  }
+
+  // Nothing changes a copy that is no longer followed.
+  void warn_of_plain_values(const TableRecord& copy) {
+    const auto decided = exclusions_.tables.find(copy.shape.oid);
+    if (decided == exclusions_.tables.end()) return;
+    for (const Column& column : copy.spec.columns) {
+      if (decided->second.columns.contains(column.id) ||
+          (decided->second.hashed.contains(column.id) && column.hashed.empty())) {
+        selection_.notices.push_back(fmt::format(
+            "{}: {} is not followed now, so it still has the values of {}, which is excluded or "
+            "hashed; have it followed again, or drop it",
+            copy.source_table.text(), copy.spec.name.text(), column.name));
+      }
+    }
   }
 
   void list_not_copied() {
@@ -127,7 +145,7 @@ class Selector {
     std::vector<ViewMembership> unions;
     for (const UnifiedConfig& unified : setup_.unified) {
       if (!member_pattern(unified).matches(name)) continue;
-      const TableKey key = unified_key(unified, name);
+      const TableKey key = unified_key(setup_, unified, name);
       unions.push_back({key.name, unified.hash_key, key.record_source.value_or("")});
       of_history.history = std::max(*of_history.history, unified.history);
       if (unified.kind == UnifiedKind::kView) {
@@ -154,17 +172,6 @@ class Selector {
     if (of_history.history != kNoHistory && (own_copy || !unions.empty())) {
       add_history(table, of_history, {history_view(own_name), std::nullopt}, unions);
     }
-  }
-
-  [[nodiscard]] TableKey unified_key(const UnifiedConfig& unified, const TableName& table) const {
-    const bool per_schema = !member_pattern(unified).schema_is_exact();
-    TableName name = unified.name;
-    if (name.table == "*") {
-      name.table = per_schema ? table.table : destination_name(source_, table).table;
-    }
-    std::string record_source = unified.record_source;
-    if (record_source.empty()) record_source = per_schema ? "{source}.{schema}" : "{source}";
-    return {name, expand_template(record_source, source_.name, table)};
   }
 
   // Gives the copy's plan, or why it has none.
@@ -195,7 +202,7 @@ class Selector {
       if (!keyless || table.entry.covered || narrowed) check_published(table, choice);
       if (keyless && !had_copy && !table.readable) fail(Fault::kConfig, "the role may not read it");
       DesiredTable desired =
-          plan_table(catalog_, table, source_, settings, choice, excluded.columns,
+          plan_table(catalog_, table, source_, settings, choice, excluded.columns, excluded.hashed,
                      had_copy ? &known->second->spec : nullptr, notices);
       for (const postgres::Leaf& leaf : table.leaves) {
         if (leaf.own_columns.empty()) in_parents_.insert(leaf.oid);
@@ -367,6 +374,18 @@ SourceSetup SourceSetup::of(const Config& config, const SourceConfig& source) {
     own.evict.clear();
   }
   return setup;
+}
+
+TableKey unified_key(const SourceSetup& setup, const UnifiedConfig& unified,
+                     const TableName& table) {
+  const bool per_schema = !member_pattern(unified).schema_is_exact();
+  TableName name = unified.name;
+  if (name.table == "*") {
+    name.table = per_schema ? table.table : destination_name(setup.source, table).table;
+  }
+  std::string record_source = unified.record_source;
+  if (record_source.empty()) record_source = per_schema ? "{source}.{schema}" : "{source}";
+  return {name, expand_template(record_source, setup.source.name, table)};
 }
 
 std::string describe(const Refusal& refusal) {

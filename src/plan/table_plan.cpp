@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "plan/allow_lists.h"
 #include "plan/kept_rows.h"
 #include "plan/type_rules.h"
 #include "postgres/client/sql.h"
@@ -25,8 +26,11 @@ class TablePlanner {
                const SourceConfig& source, const TableConfig& settings, const MethodChoice& choice)
       : catalog_(catalog), table_(table), source_(source), settings_(settings), choice_(choice) {}
 
-  DesiredTable plan(const ExcludedColumns& excluded, const TableSpec* copied, NameList& notices) {
+  DesiredTable plan(const ExcludedColumns& excluded, const ExcludedColumns& hashed,
+                    const TableSpec* copied, NameList& notices) {
     desired_.shape.excluded = excluded;
+    desired_.shape.hashed = hashed;
+    desired_.secret = desired_.hashable.secret = source_.hash_secret;
     if (table_.hides_rows) throw Error(Fault::kConfig, postgres::kHiddenRowsProblem);
     choose_columns(copied, notices);
     const NameList& key = choice_.key.columns;
@@ -36,6 +40,7 @@ class TablePlanner {
     unless_for_history([&] { choose_order(key); });
     unless_for_history([&] { choose_partitioning(); });
     describe();
+    hide_bounds();
     if (choice_.method != Method::kKey) plan_without_key();
     if (choice_.by_leaf) plan_children(catalog_, table_, source_, desired_, notices);
     return std::move(desired_);
@@ -84,6 +89,7 @@ class TablePlanner {
         if (exclusion) continue;
         if (is_granted(column, copied)) {
           add_column(column);
+          if (desired_.shape.hashed.contains(column.id)) hash_column(column, notices);
         } else {
           notices.push_back(fmt::format(
               "{}: the column {} is left out, because the role may not select it; grant that, or "
@@ -122,9 +128,55 @@ class TablePlanner {
     if (!column.inner_types.empty()) desired_.shape.inner_types[column.id] = column.inner_types;
   }
 
+  // For the column that has just been added.
+  void hash_column(const SourceColumn& source, NameList& notices) {
+    const HashSecret& secret = source_.hash_secret;
+    Column& column = desired_.spec.columns.back();
+    if (settings_.column_types.contains(source.name)) {
+      notices.push_back(
+          fmt::format("{}: the column {} is hashed, so its entry in column_types does not apply",
+                      table_.entry.name.text(), source.name));
+    }
+    if (reads_back(column)) desired_.hashable.ids.insert(column.id);
+    column = as_hashed(std::move(column), secret);
+    Shape& shape = desired_.shape;
+    if (const auto labels = shape.labels.find(column.id); labels != shape.labels.end()) {
+      for (auto& [oid, label] : labels->second) label = secret.hash(label);
+    }
+    if (!source.inner_types.empty()) shape.inner_types[column.id] = secret.hash(source.inner_types);
+    if (!table_.partition_columns.contains(source.name) || choice_.by_leaf ||
+        choice_.method != Method::kKey) {
+      return;
+    }
+    desired_.partitioned_by_hashed = true;
+    if (!keeps_by(settings_).any()) return;
+    fail(Fault::kConfig,
+         "it is partitioned by {}, which is hashed, so the rows that it is to keep could not be "
+         "told from the others; set `delete`, `truncate` and `drop_partition` to \"apply\" for it",
+         source.name);
+  }
+
+  // A partition's bounds are values of its column, and are stored with the shape.
+  void hide_bounds() {
+    Shape& shape = desired_.shape;
+    const auto is_private = [&](const KeyBound& bound) {
+      return shape.excluded.contains(bound.column) || shape.hashed.contains(bound.column);
+    };
+    for (auto& [oid, leaf] : shape.leaves) {
+      if (std::erase_if(leaf.keys.bounds, is_private) != 0) leaf.keys.exact = false;
+    }
+  }
+
   void require_not_excluded(const std::string& name, const char* setting) const {
     const auto column = std::ranges::find(table_.columns, name, &SourceColumn::name);
     if (column == table_.columns.end() || !desired_.shape.excluded.contains(column->id)) return;
+    if (const TableRule* list = allow_list_of(source_, table_.entry.name);
+        list != nullptr && !has(*list->settings.columns, name)) {
+      fail(Fault::kConfig,
+           "{} needs the column {}; add it to `columns`, and to hash_columns if its values are to "
+           "stay out",
+           setting, name);
+    }
     fail(
         Fault::kConfig,
         "{} needs the column {}, which is excluded; leave the table out with exclude_tables or, to "
@@ -300,8 +352,10 @@ std::string take_quoted(std::string_view& text) {
 DesiredTable plan_table(const postgres::Catalog& catalog, const SourceTable& table,
                         const SourceConfig& source, const TableConfig& settings,
                         const MethodChoice& choice, const ExcludedColumns& excluded,
-                        const TableSpec* copied, std::vector<std::string>& notices) {
-  return TablePlanner(catalog, table, source, settings, choice).plan(excluded, copied, notices);
+                        const ExcludedColumns& hashed, const TableSpec* copied,
+                        std::vector<std::string>& notices) {
+  return TablePlanner(catalog, table, source, settings, choice)
+      .plan(excluded, hashed, copied, notices);
 }
 
 std::vector<std::string> names_in(std::string_view expression) {

@@ -19,7 +19,8 @@ namespace walferry {
                                       const postgres::SourceTable& table,
                                       const SourceConfig& source, const TableConfig& settings,
                                       const MethodChoice& choice, const ExcludedColumns& excluded,
-                                      const TableSpec* copied, std::vector<std::string>& notices);
+                                      const ExcludedColumns& hashed, const TableSpec* copied,
+                                      std::vector<std::string>& notices);
 
 // The names that an SQL expression uses, other than those of functions.
 [[nodiscard]] std::vector<std::string> names_in(std::string_view expression);

@@ -10,7 +10,8 @@ namespace {
 
 std::set<std::string> columns_named(const TableConfig& settings) {
   std::set<std::string> names;
-  for (const auto* list : {&settings.exclude_columns, &settings.include_columns}) {
+  for (const auto* list : {&settings.columns, &settings.hash_columns, &settings.exclude_columns,
+                           &settings.include_columns}) {
     if (*list) names.insert((*list)->begin(), (*list)->end());
   }
   for (const auto& [name, type] : settings.column_types) names.insert(name);
@@ -18,7 +19,7 @@ std::set<std::string> columns_named(const TableConfig& settings) {
   return names;
 }
 
-// An excluded column also counts under the name that it had.
+// An excluded or hashed column also counts under the name that it had.
 std::set<std::string> columns_under(const TablePattern& pattern, const postgres::Catalog& catalog,
                                     const Exclusions& exclusions) {
   std::set<std::string> names;
@@ -26,6 +27,7 @@ std::set<std::string> columns_under(const TablePattern& pattern, const postgres:
     if (!pattern.matches(table.entry.name)) continue;
     for (const postgres::SourceColumn& column : table.columns) names.insert(column.name);
     for (const auto& [id, name] : exclusions.tables.at(oid).columns) names.insert(name);
+    for (const auto& [id, name] : exclusions.tables.at(oid).hashed) names.insert(name);
   }
   return names;
 }

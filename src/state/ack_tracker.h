@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <unordered_map>
 
 #include "model/version.h"
 #include "postgres/replication/pgoutput.h"
@@ -33,6 +34,7 @@ class AckTracker {
     const std::lock_guard lock(mutex_);
     received_ = stored;
     open_.reset();
+    reading_at_.reset();
     newest_ = stored.last_commit;
     pending_.clear();
   }
@@ -40,6 +42,7 @@ class AckTracker {
   void begin(const postgres::Commit& commit) {
     const std::lock_guard lock(mutex_);
     open_ = commit;
+    if (commit.lsn >= received_.lsn) reading_at_ = commit.wall_time();
     received_.lsn = std::max(received_.lsn, commit.lsn);
   }
   // Within a transaction. `owner` only tells pending acks apart for `stored_for`.
@@ -65,6 +68,11 @@ class AckTracker {
     const std::lock_guard lock(mutex_);
     pending_.erase(ack);
   }
+  // Readers have these changes from the overlay, though they are not stored yet.
+  void mark_shown(PendingAck ack) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = pending_.find(ack); found != pending_.end()) found->second.shown = true;
+  }
 
   [[nodiscard]] Position received() const {
     const std::lock_guard lock(mutex_);
@@ -87,11 +95,21 @@ class AckTracker {
     return received_.lsn;
   }
 
-  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> oldest_unstored() const {
+  // How far the stream has come, and what readers lack of that.
+  struct Backlog {
+    Lsn received = 0;
+    // The time of the last new commit that it has begun to bring.
+    std::optional<std::chrono::system_clock::time_point> reading_at;
+    // For each owner, the time of the oldest commit that readers lack.
+    std::unordered_map<const void*, std::chrono::system_clock::time_point> oldest;
+  };
+  [[nodiscard]] Backlog backlog() const {
     const std::lock_guard lock(mutex_);
-    if (!pending_.empty()) return pending_.begin()->second.commit.wall_time();
-    if (open_) return open_->wall_time();
-    return std::nullopt;
+    Backlog backlog{received_.lsn, reading_at_, {}};
+    for (const auto& [ack, pending] : pending_) {
+      if (!pending.shown) backlog.oldest.try_emplace(pending.owner, pending.commit.wall_time());
+    }
+    return backlog;
   }
 
  private:
@@ -99,12 +117,14 @@ class AckTracker {
     Position before;
     postgres::Commit commit;
     const void* owner = nullptr;
+    bool shown = false;
   };
 
   mutable std::mutex mutex_;
   Position received_;
   std::optional<postgres::Commit> open_;
   std::optional<postgres::Commit> newest_;
+  std::optional<std::chrono::system_clock::time_point> reading_at_;
   std::map<PendingAck, Pending> pending_;
   PendingAck next_ = 0;
 };

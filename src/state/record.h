@@ -249,6 +249,9 @@ struct ExclusionRecord {
     std::set<std::string> withheld;
     // The names under which each column has been excluded.
     std::map<ColumnId, std::set<std::string>> columns;
+    // Where `columns` applies: the name by which each column was let in, or left out.
+    std::map<ColumnId, std::string> listed;
+    std::map<ColumnId, std::string> unlisted;
 
     bool operator==(const Table&) const = default;
   };
@@ -259,6 +262,9 @@ struct ExclusionRecord {
   std::optional<std::vector<Table>> tables;
   // A name that an excluded column has taken, and the name in `exclude_columns` that it stands for.
   std::set<std::pair<std::string, std::string>> aliases;
+  // The same two for `hash_columns`, which follows names as an exclusion does.
+  std::optional<std::vector<Table>> hashed_tables;
+  std::set<std::pair<std::string, std::string>> hashed_aliases;
   // Whether each pattern with a column's name, or with "" for itself, has ever matched anything.
   std::map<std::pair<std::string, std::string>, bool> matched;
 

@@ -60,6 +60,8 @@ struct Shape {
   std::map<ColumnId, std::string> inner_types;
   // The excluded columns, with the names under which they are excluded.
   std::map<ColumnId, std::string> excluded;
+  // The same for the hashed ones. Their labels and inner types above are hashed too.
+  std::map<ColumnId, std::string> hashed;
   ColumnId last_column = 0;
   std::string column_stamp;
   postgres::Oid key_stamp = 0;

@@ -38,8 +38,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LeafShape, file, link, attached_
                                                 own_columns, keys, is_default)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shape, oid, partitioned, layout, labels, inner_types, excluded,
                                    last_column, column_stamp, key_stamp, membership, leaves)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExclusionRecord::Table, oid, name, gone, selected, other_names,
-                                   withheld, columns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ExclusionRecord::Table, oid, name, gone, selected,
+                                                other_names, withheld, columns, listed, unlisted)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cut, load, snapshot)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ending, version, time)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Baseline, load, exact_from, exact_at, whole)
@@ -135,6 +135,7 @@ void table_fields(const auto& field, auto& table) {
   field.if_set("lost", table.lost);
   field.if_set("method", table.shape.method);
   field.if_set("narrowed", table.shape.narrowed);
+  field.if_set("hashed", table.shape.hashed);
   field.if_set("cuts", table.cuts);
   field.if_set("summed_up_to", table.summed_up_to);
   field.if_set("write_counts", table.write_counts);
@@ -148,6 +149,8 @@ void exclusion_fields(const auto& field, auto& exclusions) {
   field("tables", exclusions.tables);
   field("aliases", exclusions.aliases);
   field("matched", exclusions.matched);
+  field("hashed_tables", exclusions.hashed_tables);
+  field.if_set("hashed_aliases", exclusions.hashed_aliases);
 }
 
 StateEntry entry_of(std::string key, json document) {

@@ -49,16 +49,6 @@ bool has_text(const std::vector<Field>& tuple, std::size_t field) {
   return !tuple.empty() && tuple[field].state == Field::State::kText;
 }
 
-bool has_labels(const std::vector<std::string_view>& sorted, const Type& type,
-                std::string_view text) {
-  const auto known = [&](Cell label) {
-    return !label || std::ranges::binary_search(sorted, *label);
-  };
-  if (!type.array) return known(text);
-  values::ArraySplitter splitter;
-  return splitter.split(text) && std::ranges::all_of(splitter.elements(), known);
-}
-
 }  // namespace
 
 Binding::Binding(RoutePtr route, const Relation& relation)
@@ -132,6 +122,20 @@ bool Binding::knows_bounds(postgres::Oid partition, const postgres::Commit& comm
          static_cast<std::int32_t>(commit.xid - attached_by) >= 0;
 }
 
+bool Binding::has_labels(const Place& place, std::string_view text) const {
+  const bool hashed = !place.column->hashed.empty();
+  const auto known = [&](Cell label) {
+    const std::string hash = label && hashed ? route_->channel->secret.hash(*label) : "";
+    return !label ||
+           std::ranges::binary_search(*place.labels, hashed ? std::string_view(hash) : *label);
+  };
+  if (!place.column->type.array && known(text)) return true;
+  // A hashed column's type does not say whether the source's is an array.
+  values::ArraySplitter splitter;
+  return (hashed || place.column->type.array) && splitter.split(text) &&
+         std::ranges::all_of(splitter.elements(), known);
+}
+
 std::size_t Binding::text_size(const RowChange& change) const {
   std::size_t size = 0;
   if (change.after.empty()) return size;
@@ -162,7 +166,7 @@ std::optional<std::string> Binding::misfit(const postgres::Commit& commit, const
     if (deletes) continue;
     const Field& field = change.after[place.field];
     if (field.state == Field::State::kText) {
-      if (lasts && place.labels && !has_labels(*place.labels, column.type, field.text)) {
+      if (lasts && place.labels && !has_labels(place, field.text)) {
         return fmt::format("an enum label of {} was renamed", column.name);
       }
     } else if (field.state == Field::State::kNull) {
@@ -191,7 +195,15 @@ void Binding::add_without_key(Version version, postgres::Xid xid, std::uint64_t 
       const Field& field = (unchanged ? change.before : tuple)[place.field];
       return field.state == Field::State::kText ? Cell(field.text) : Cell();
     };
-    for (const Place& place : places_) hasher.add(*place.column, value_at(place));
+    for (const Place& place : places_) {
+      // The row's hash has no key, so anyone could test a guess of a plain value against it.
+      const Cell value = value_at(place);
+      if (value && !place.column->hashed.empty()) {
+        hasher.add(*place.column, route_->channel->secret.hash(*value));
+      } else {
+        hasher.add(*place.column, value);
+      }
+    }
     const RowIdentity identity{removes, hasher.finish(), 0, number++};
     chunk.rows.add_row(version, false);
     if (!child_.empty()) chunk.rows.add(child_);

@@ -55,6 +55,7 @@ class Binding {
   void bind(const Layout& layout, const postgres::Relation& relation);
   [[nodiscard]] bool identity_suffices(const postgres::Relation& relation) const;
   [[nodiscard]] bool knows_bounds(postgres::Oid partition, const postgres::Commit& commit) const;
+  [[nodiscard]] bool has_labels(const Place& place, std::string_view text) const;
   [[nodiscard]] bool moved(const postgres::RowChange& change) const;
 
   [[nodiscard]] bool has_whole_rows(const postgres::RowChange& change) const;

@@ -45,7 +45,9 @@ bool agrees(const Suspect& suspect) {
 Hashes catch_up_and_read(const TableReader& table, const StreamWait& stream,
                          std::vector<Suspect>& suspects) {
   std::vector<Suspect> watched;
-  std::ranges::copy_if(suspects, std::back_inserter(watched), absent);
+  std::ranges::copy_if(suspects, std::back_inserter(watched), [&](const Suspect& suspect) {
+    return absent(suspect) && table.can_look_up(suspect);
+  });
   const Lsn position = durable_position(table.pool());
   auto reading = std::async(std::launch::async, [&] {
     stream.until_stored(position);
@@ -159,59 +161,6 @@ bool is_intended(const Comparison& comparison, const Suspect& suspect) {
   return kind_of(suspect) == Difference::Kind::kMissing && !comparison.state.loaded;
 }
 
-std::vector<Suspect> find_differences(const Comparison& comparison, TableVerdict& verdict) {
-  SpoolSpace space{kSpoolMemory, spool_directory(comparison.config.stream)};
-  DigestJoin join(space, kPartBytes);
-  verdict.rows = comparison.table.read_all(join, space, [&] { comparison.stream.briefly(); });
-
-  const bool keeps_any_row = !kept_below(comparison.state, comparison.desired);
-  std::vector<Suspect> differing;
-  std::vector<Suspect> lot;
-  std::size_t lot_bytes = 0;
-  const auto settle_lot = [&] {
-    Rechecked result = recheck(comparison.table, comparison.stream, std::exchange(lot, {}));
-    lot_bytes = 0;
-    verdict.moving += result.moving.size();
-    for (Suspect& suspect : result.differing) {
-      // A row that was deleted while it was being checked.
-      if (keeps_any_row && kind_of(suspect) == Difference::Kind::kExtra) {
-        verdict.kept += suspect.stored.rows;
-      } else if (!is_intended(comparison, suspect)) {
-        differing.push_back(std::move(suspect));
-      }
-    }
-    return differing.size() <= kMostDifferences;
-  };
-  const auto doubt = [&](Suspect suspect) {
-    lot_bytes += sizeof suspect + suspect.key.size();
-    lot.push_back(std::move(suspect));
-    return lot_bytes < kLotBytes || settle_lot();
-  };
-  KeptRows kept(comparison, verdict, doubt);
-  const bool whole = join.drain([&](Mismatch mismatch) {
-    if (kept.may_explain(mismatch)) return kept.add(std::move(mismatch));
-    Suspect suspect{mismatch.hash, {}, {mismatch.source}, mismatch.stored};
-    if (is_intended(comparison, suspect)) return true;
-    suspect.key = comparison.table.key_of(std::move(mismatch));
-    return doubt(std::move(suspect));
-  });
-  verdict.cut_short = !whole || !kept.settle() || !settle_lot();
-  return differing;
-}
-
-void record(const Comparison& comparison, const std::vector<Suspect>& differing,
-            const Hashes& mended, TableVerdict& verdict) {
-  verdict.counts = {};
-  verdict.differences.clear();
-  verdict.repaired = mended.size();
-  for (const Suspect& suspect : differing) {
-    const Difference::Kind kind = kind_of(suspect);
-    if (++verdict.counts[static_cast<std::size_t>(kind)] > comparison.keys_named) continue;
-    verdict.differences.push_back(
-        {kind, split_key(suspect.key, verdict.key_columns.size()), mended.contains(suspect.hash)});
-  }
-}
-
 std::size_t next_batch_size(std::span<const Suspect> left) {
   constexpr std::size_t kMostRows = 10'000;
   constexpr std::size_t kMostBytes = 16 * kMiB;
@@ -248,6 +197,78 @@ void repair(const Comparison& comparison, std::span<const Suspect> differing) {
     comparison.destination.write({&delivery, 1});
     if (decoded) count_escapes(table.target().spec(), rows, delivery.alterations);
     log_alterations(table.target().spec().name.text(), delivery.alterations);
+  }
+}
+
+// Gives those that still differ afterwards.
+std::vector<Suspect> mend(const Comparison& comparison, const std::vector<Suspect>& differing,
+                          TableVerdict& verdict) {
+  comparison.require_unchanged();
+  comparison.require_same_history();
+  repair(comparison, differing);
+  std::vector<Suspect> left = recheck(comparison.table, comparison.stream, differing).differing;
+  Hashes unmended;
+  for (const Suspect& suspect : left) unmended.insert(suspect.hash);
+  for (const Suspect& suspect : differing) {
+    if (!unmended.contains(suspect.hash))
+      ++verdict.mended[static_cast<std::size_t>(kind_of(suspect))];
+  }
+  return left;
+}
+
+std::vector<Suspect> find_differences(const Comparison& comparison, TableVerdict& verdict) {
+  SpoolSpace space{kSpoolMemory, spool_directory(comparison.config.stream)};
+  DigestJoin join(space, kPartBytes);
+  verdict.rows = comparison.table.read_all(join, space, [&] { comparison.stream.briefly(); });
+
+  const bool keeps_any_row = !kept_below(comparison.state, comparison.desired);
+  std::vector<Suspect> differing;
+  std::vector<Suspect> lot;
+  std::size_t lot_bytes = 0;
+  const auto settle_lot = [&] {
+    Rechecked result = recheck(comparison.table, comparison.stream, std::exchange(lot, {}));
+    lot_bytes = 0;
+    verdict.moving += result.moving.size();
+    std::vector<Suspect> found;
+    for (Suspect& suspect : result.differing) {
+      // A row that was deleted while it was being checked.
+      if (keeps_any_row && kind_of(suspect) == Difference::Kind::kExtra) {
+        verdict.kept += suspect.stored.rows;
+      } else if (!is_intended(comparison, suspect)) {
+        found.push_back(std::move(suspect));
+      }
+    }
+    if (comparison.mends_at_once && !found.empty()) found = mend(comparison, found, verdict);
+    std::ranges::move(found, std::back_inserter(differing));
+    return differing.size() <= kMostDifferences;
+  };
+  const auto doubt = [&](Suspect suspect) {
+    lot_bytes += sizeof suspect + suspect.key.size();
+    lot.push_back(std::move(suspect));
+    return lot_bytes < kLotBytes || settle_lot();
+  };
+  KeptRows kept(comparison, verdict, doubt);
+  const bool whole = join.drain([&](Mismatch mismatch) {
+    if (kept.may_explain(mismatch)) return kept.add(std::move(mismatch));
+    Suspect suspect{mismatch.hash, {}, {mismatch.source}, mismatch.stored};
+    if (is_intended(comparison, suspect)) return true;
+    suspect.key = comparison.table.key_of(std::move(mismatch));
+    return doubt(std::move(suspect));
+  });
+  verdict.cut_short = !whole || !kept.settle() || !settle_lot();
+  return differing;
+}
+
+void record(const Comparison& comparison, const std::vector<Suspect>& differing,
+            const Hashes& mended, TableVerdict& verdict) {
+  verdict.counts = {};
+  verdict.differences.clear();
+  verdict.repaired = mended.size();
+  for (const Suspect& suspect : differing) {
+    const Difference::Kind kind = kind_of(suspect);
+    if (++verdict.counts[static_cast<std::size_t>(kind)] > comparison.keys_named) continue;
+    verdict.differences.push_back(
+        {kind, split_key(suspect.key, verdict.key_columns.size()), mended.contains(suspect.hash)});
   }
 }
 

@@ -9,6 +9,7 @@
 #include "postgres/client/sql.h"
 #include "postgres/replication/slot.h"
 #include "state/state_format.h"
+#include "status/advice.h"
 
 namespace walferry::verify {
 namespace {
@@ -113,7 +114,7 @@ bool StreamWait::nothing_to_come(Lsn position, Lsn& stored) const {
                     postgres::number_array(table.shape.streamed_tables())});
   if (!has_changes.front().flag(0)) return true;
   fail(Fault::kTransient, "{}, but the slot holds changes that are not stored yet; {}", premise,
-       record.requests.paused ? "run `walferry resume` first"
+       record.requests.paused ? "run " + command_for("resume", setup.source.name) + " first"
                               : "start walferry, or run `walferry run --once` first");
 }
 

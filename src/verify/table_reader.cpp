@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "load/table_load.h"
 #include "model/values.h"
+#include "postgres/table/plain_keys.h"
 
 namespace walferry::verify {
 namespace {
@@ -58,6 +59,15 @@ void add_delete_marker(const TableSpec& spec, std::string_view key, Version vers
   for (const Cell value : values) rows.add(value);
 }
 
+RowBatch keys_of(std::span<const Suspect> suspects, std::size_t width) {
+  RowBatch keys(width);
+  for (const Suspect& suspect : suspects) {
+    keys.add_row({}, false);
+    for (const std::string& part : split_key(suspect.key, width)) keys.add(part);
+  }
+  return keys;
+}
+
 // `found` gets the place of each row's key, and the row.
 void look_up_all(postgres::Pool& pool, const postgres::LookupRequest& lookup, const RowBatch& keys,
                  const std::function<void(std::size_t, std::span<const Cell>)>& found) {
@@ -93,6 +103,10 @@ TableReader::TableReader(const Config& config, postgres::Pool& pool, RowReader& 
       {oid(), 0, desired.filtered_by}, copy_.key, {}, !inherited, leaves_.size()};
   for (const postgres::CopyColumn& column : copy_.columns) lookup.columns.push_back(column.id);
   lookup.columns.push_back(postgres::kWriterColumn);
+  lookup.hashed = copy_.hashed;
+  if (std::ranges::any_of(copy_.key, [&](ColumnId id) { return copy_.hashed.contains(id); })) {
+    lookup.plain_keys = std::make_shared<postgres::PlainKeys>(leaves_, copy_.compressed);
+  }
   for (const postgres::Oid leaf :
        inherited && !at_once_ ? leaves_ : std::vector<postgres::Oid>{0}) {
     lookups_.emplace_back(lookup).source.leaf = leaf;
@@ -231,11 +245,7 @@ void TableReader::copy_source(const BatchVisitor& visit,
 void TableReader::look_up(std::span<const Suspect> suspects, std::size_t first,
                           const Found& found) const {
   const auto ask = [&](std::span<const Suspect> some) {
-    RowBatch keys(copy_.key.size());
-    for (const Suspect& suspect : some) {
-      keys.add_row({}, false);
-      for (const std::string& part : split_key(suspect.key, keys.width())) keys.add(part);
-    }
+    const RowBatch keys = keys_of(some, copy_.key.size());
     for (const postgres::LookupRequest& lookup : lookups_) {
       look_up_all(pool_, lookup, keys,
                   [&](std::size_t at, std::span<const Cell> values) { found(first + at, values); });
@@ -256,6 +266,13 @@ void TableReader::look_up(std::span<const Suspect> suspects, std::size_t first,
     look_up(suspects.first(half), first, found);
     look_up(suspects.subspan(half), first + half, found);
   }
+}
+
+bool TableReader::can_look_up(const Suspect& suspect) const {
+  const postgres::LookupRequest& lookup = lookups_.front();
+  if (!lookup.plain_keys) return true;
+  RowBatch plain(copy_.key.size());
+  return lookup.plain_keys->add(lookup, keys_of({&suspect, 1}, plain.width()), 0, plain);
 }
 
 std::vector<Reading> TableReader::read_source(std::span<const Suspect> suspects) const {
@@ -282,9 +299,10 @@ std::vector<Reading> TableReader::read_source(std::span<const Suspect> suspects)
     undigested.emplace_back(at, Reading{{}, writer.value_or(0), rows.bytes() - before});
     if (rows.bytes() >= kBatchBytes) digest();
   };
-  for (std::size_t first = 0; first < suspects.size(); first += kKeysPerLookup) {
-    look_up(suspects.subspan(first, std::min(kKeysPerLookup, suspects.size() - first)), first,
-            found);
+  // Hashed keys all share one search.
+  const std::size_t step = lookups_.front().plain_keys ? suspects.size() : kKeysPerLookup;
+  for (std::size_t first = 0; first < suspects.size(); first += step) {
+    look_up(suspects.subspan(first, std::min(step, suspects.size() - first)), first, found);
   }
   digest();
   return readings;

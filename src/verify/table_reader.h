@@ -52,6 +52,8 @@ class TableReader {
                          const std::function<void()>& catch_up) const;
   // The key of a mismatch from `read_all`, as join_key gives it.
   [[nodiscard]] std::string key_of(Mismatch mismatch) const;
+  // Whether `read_source` finds its row by an index. A hashed key can take a read of all keys.
+  [[nodiscard]] bool can_look_up(const Suspect& suspect) const;
   // In the order of `suspects`.
   [[nodiscard]] std::vector<Reading> read_source(std::span<const Suspect> suspects) const;
   // Sets each one's `stored`, and its `follows` if that has changed.

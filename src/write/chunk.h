@@ -17,7 +17,7 @@ namespace walferry {
 // Where chunks keep their rows while a table is held up. It goes with the last of those chunks.
 using OverflowFile = Guarded<SpoolFile>;
 
-// A run of one table's changes, all with the same columns.
+// A run of one table's changes, all with the same columns. No value in it is hashed yet.
 struct Chunk {
   // A large value that the stream left out because it did not change. It reads as NULL for now.
   struct Unknown {

@@ -21,7 +21,10 @@ namespace {
 struct RowRef {
   const RowBatch* batch = nullptr;
   std::size_t row = 0;
+  // The same rows with nothing hashed.
+  const RowBatch* plain = nullptr;
 
+  [[nodiscard]] RowRef at_source() const { return {plain, row, plain}; }
   [[nodiscard]] Cell cell(std::size_t column) const { return batch->cell(row, column); }
   [[nodiscard]] Version version() const { return batch->version(row); }
   [[nodiscard]] bool deleted() const { return batch->deleted(row); }
@@ -65,8 +68,9 @@ bool spans_load(Version earlier, Version later, Lsn loaded_at) {
 class PendingRows {
  public:
   // The chunks must outlive this.
-  PendingRows(std::span<const Chunk> chunks, const TableSpec& spec, Lsn loaded_at)
-      : spec_(spec), loaded_at_(loaded_at), complete_(spec.columns.size()) {
+  PendingRows(std::span<const Chunk> chunks, const TableSpec& spec, const HashedColumns& hashed,
+              Lsn loaded_at)
+      : spec_(spec), hashed_(hashed), loaded_at_(loaded_at), complete_(spec.columns.size()) {
     for (const Chunk& chunk : chunks) add(chunk);
     for (auto& [key, row] : latest_) {
       if (row.needs_completion()) pending_.push_back(std::move(row));
@@ -80,12 +84,15 @@ class PendingRows {
 
  private:
   void add(const Chunk& chunk) {
-    const RowBatch& rows = has_columns_of(chunk, spec_)
-                               ? chunk.rows
-                               : reshaped_.emplace_back(reshape(chunk.rows, *chunk.columns, spec_));
+    const auto reshaped = [&](const HashedColumns& hashed) -> const RowBatch& {
+      if (has_columns_of(chunk, spec_) && hashed.empty()) return chunk.rows;
+      return reshaped_.emplace_back(reshape(chunk.rows, *chunk.columns, spec_, hashed));
+    };
+    const RowBatch& plain = reshaped({});
+    const RowBatch& rows = hashed_.empty() ? plain : reshaped(hashed_);
     auto unknown = chunk.unknown.begin();
     for (std::size_t at = 0; at < rows.rows(); ++at) {
-      PendingRow row{{&rows, at}};
+      PendingRow row{{&rows, at, &plain}};
       for (; unknown != chunk.unknown.end() && unknown->row == at; ++unknown) {
         const auto column =
             std::ranges::find(spec_.columns, (*chunk.columns)[unknown->column], &Column::id);
@@ -140,6 +147,7 @@ class PendingRows {
   }
 
   const TableSpec& spec_;
+  const HashedColumns& hashed_;
   const Lsn loaded_at_;
   std::deque<RowBatch> reshaped_;
   std::deque<EarlierChange> earlier_;
@@ -217,6 +225,7 @@ class Completion {
   Rows read_source(postgres::Oid leaf, const Rows& rows) {
     postgres::LookupRequest request{{channel_.table, leaf}};
     request.leaves = channel_.leaves;
+    request.hashed = HashedColumns::of(spec_, channel_.secret);
     std::vector<std::size_t> key = spec_.key;
     if (spec_.has_child_column()) key.pop_back();
     for (const std::size_t at : key) request.key.push_back(spec_.columns[at].id);
@@ -226,7 +235,7 @@ class Completion {
     std::map<std::size_t, std::size_t> read_at;
     for (const PendingRow* row : rows) {
       keys.add_row({}, false);
-      for (const std::size_t at : key) keys.add(row->change.cell(at));
+      for (const std::size_t at : key) keys.add(row->change.at_source().cell(at));
       for (const auto& [column, origin] : row->left_out) {
         if (!origin) read_at[column];
       }
@@ -275,8 +284,14 @@ class Completion {
                    const BatchVisitor& visit) {
     for (auto key = keys.begin(); key != keys.end();) {
       RowBatch some(spec_.columns.size());
-      for (; key != keys.end() && some.rows() < kKeysPerCopyRead; ++key) add_key(key->second, some);
-      if (const auto carry = channel_.carry_keys.get()) carry(destination_, target_, some);
+      RowBatch plain(spec_.columns.size());
+      for (; key != keys.end() && some.rows() < kKeysPerCopyRead; ++key) {
+        add_key(key->second, some);
+        add_key(key->second.at_source(), plain);
+      }
+      if (const auto carry = channel_.carry_keys.get()) {
+        carry(destination_, target_, plain, channel_.secret);
+      }
       destination_.read_latest(target_, some, below, visit);
     }
   }
@@ -384,7 +399,8 @@ void complete_rows(std::span<const Chunk> chunks, const Target& target, Destinat
   std::vector<postgres::Xid> xids;
   for (const Chunk& chunk : chunks) xids.insert(xids.end(), chunk.xids.begin(), chunk.xids.end());
   TableChannel& channel = *chunks.front().channel;
-  PendingRows rows(chunks, target.spec(), channel.loaded_at);
+  const HashedColumns hashed = HashedColumns::of(target.spec(), channel.secret);
+  PendingRows rows(chunks, target.spec(), hashed, channel.loaded_at);
   Completion(channel, target, destination, out)
       .run(rows.pending(), xids, chunks.front().rows.version(0));
   // The markers go last, so that a row whose key has changed is never absent in between.

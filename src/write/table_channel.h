@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/timing.h"
 #include "destination/destination.h"
+#include "model/hashing.h"
 #include "postgres/client/pool.h"
 #include "state/ack_tracker.h"
 #include "state/record.h"
@@ -85,13 +86,15 @@ class TableChannel {
 
   // It is closed until it is given a target.
   TableChannel(std::shared_ptr<SourceLink> source_link, std::shared_ptr<TableMonitor> table_monitor,
-               const TableRecord& state, std::shared_ptr<OverlayRoom> overlay_room)
+               const TableRecord& state, std::shared_ptr<OverlayRoom> overlay_room,
+               HashSecret hash_secret)
       : link(std::move(source_link)),
         table(state.shape.oid),
         partitioned(state.shape.partitioned),
         keyless(state.spec.keyless()),
         history(state.spec.history != 0),
         target_id(state.target_id),
+        secret(std::move(hash_secret)),
         overlay(std::move(overlay_room)),
         insert_sum({state.checksum.value_or(0), state.summed_up_to}),
         monitor(std::move(table_monitor)) {}
@@ -145,6 +148,7 @@ class TableChannel {
   const bool history;
   // Channels with the same one can share a write.
   const std::string target_id;
+  const HashSecret secret;
   OverlayShare overlay;
   InsertSum insert_sum;
   // As in TableRecord.
@@ -159,7 +163,9 @@ class TableChannel {
   // Rows that the source has thrown away may stay in the copy.
   std::atomic<bool> keeps_rows{false};
   // Set while some of those are only in another table. It brings the rows with these keys over.
-  using CarryKeys = std::function<void(Destination&, const Target&, const RowBatch& keys)>;
+  // The keys are as the source has them.
+  using CarryKeys =
+      std::function<void(Destination&, const Target&, const RowBatch& keys, const HashSecret&)>;
   Guarded<CarryKeys> carry_keys;
   // For a history: the last commit that the stream has brought.
   std::atomic<Lsn> last_commit{0};

@@ -52,13 +52,14 @@ class WriteRequest {
                     [&](RowBatch rows) { adopt(pass, std::move(rows)); });
       return;
     }
+    const HashedColumns hashed = HashedColumns::of(spec, pass.channel().secret);
     RowBatch small(spec.columns.size());
     const std::vector<Cut> cuts = pass.channel().cuts.get();
     for (const Chunk& chunk : part.chunks) {
       if (const std::optional<RowBatch> rows = cut_rows(chunk, cuts)) {
-        small.append(reshape(*rows, *chunk.columns, spec));
-      } else if (!has_columns_of(chunk, spec)) {
-        small.append(reshape(chunk.rows, *chunk.columns, spec));
+        small.append(reshape(*rows, *chunk.columns, spec, hashed));
+      } else if (!has_columns_of(chunk, spec) || !hashed.empty()) {
+        small.append(reshape(chunk.rows, *chunk.columns, spec, hashed));
       } else if (chunk.rows.bytes() < kSmallBytes) {
         small.append(chunk.rows);
       } else {
@@ -131,8 +132,9 @@ void write_overlay(const std::vector<ChannelBatch>& parts, Destination& destinat
   for (const ChannelBatch& part : parts) {
     const Target& target = part.pass->target();
     RowBatch& rows = batches.emplace_back(target.spec().columns.size());
+    const HashedColumns hashed = HashedColumns::of(target.spec(), part.pass->channel().secret);
     for (const Chunk& chunk : part.chunks)
-      rows.append(reshape(chunk.rows, *chunk.columns, target.spec()));
+      rows.append(reshape(chunk.rows, *chunk.columns, target.spec(), hashed));
     deliveries.push_back({&target, &rows, {}});
   }
   destination.write_overlay(deliveries);
@@ -142,8 +144,8 @@ bool has_columns_of(const Chunk& chunk, const TableSpec& spec) {
   return std::ranges::equal(*chunk.columns, spec.columns, {}, {}, &Column::id);
 }
 
-RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,
-                 const TableSpec& spec) {
+RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns, const TableSpec& spec,
+                 const HashedColumns& hashed) {
   const auto places = each_of(spec.columns, [&](const Column& column) -> std::size_t {
     return std::ranges::find(columns, column.id) - columns.begin();
   });
@@ -152,7 +154,7 @@ RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,
     shaped.add_row(rows.version(row), rows.deleted(row));
     for (std::size_t at = 0; at < places.size(); ++at) {
       if (places[at] < columns.size()) {
-        shaped.add(rows.cell(row, places[at]));
+        hashed.add(spec.columns[at].id, rows.cell(row, places[at]), shaped);
       } else {
         shaped.add(rows.deleted(row) ? Cell() : Cell(spec.columns[at].backfill));
       }

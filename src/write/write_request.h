@@ -48,8 +48,9 @@ void complete_rows(std::span<const Chunk> chunks, const Target& target, Destinat
                    const std::function<void(RowBatch)>& out);
 
 [[nodiscard]] bool has_columns_of(const Chunk& chunk, const TableSpec& spec);
-// The rows under the spec's columns. One that was added since gets its backfill.
+// The rows under the spec's columns. One that was added since gets its backfill. `hashed` is for
+// rows that come from the stream.
 [[nodiscard]] RowBatch reshape(const RowBatch& rows, const std::vector<ColumnId>& columns,
-                               const TableSpec& spec);
+                               const TableSpec& spec, const HashedColumns& hashed = {});
 
 }  // namespace walferry

@@ -43,16 +43,21 @@ void native_details(auto& column, const auto& visit) {
   visit("n", column.since, std::int64_t{0});
   visit("o", column.former.text_sql, std::string());
   visit("p", column.former.fields, std::vector<std::string>());
+  visit("h", column.hashed, std::string());
 }
 
 json write_history(const MemberHistory& history) {
-  return json::array({history.name, history.table, history.announcements, history.source,
-                      history.layout, history.steady, history.has_been_multiset});
+  json stored = json::array({history.name, history.table, history.announcements, history.source,
+                             history.layout, history.steady, history.has_been_multiset});
+  if (!history.former_key.empty()) stored.push_back(history.former_key);
+  return stored;
 }
 
 MemberHistory read_history(const json& stored) {
-  return {stored.at(0), stored.at(1), stored.at(2), stored.at(3),
-          stored.at(4), stored.at(5), stored.at(6)};
+  MemberHistory history{stored.at(0), stored.at(1), stored.at(2), stored.at(3),
+                        stored.at(4), stored.at(5), stored.at(6)};
+  if (stored.size() > 7) stored.at(7).get_to(history.former_key);
+  return history;
 }
 
 bool has_native_types(const Generation& generation) {

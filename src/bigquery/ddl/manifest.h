@@ -45,6 +45,7 @@ struct MemberColumn {
   // In a history, the rows with a lower kLastColumnField have `former` or the backfill.
   std::int64_t since = 0;
   FormerValues former;
+  std::string hashed;  // As in Column.
 
   [[nodiscard]] bool has_former() const { return !former.fields.empty(); }
   [[nodiscard]] bool keeps_exact() const { return mapping.exact || has_former(); }
@@ -62,6 +63,8 @@ struct MemberHistory {
   // The fields that have been in the key from the start.
   std::vector<std::string> steady;
   bool has_been_multiset = false;
+  // The fields that have left the key. The chains of their time are hashes of their values.
+  std::vector<std::string> former_key;
 
   bool operator==(const MemberHistory&) const = default;
 };

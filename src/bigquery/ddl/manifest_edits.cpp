@@ -119,12 +119,14 @@ void take_over(MemberColumn& column, const MemberColumn& before) {
 // Whether the column can be written to the field of `before`. The fields of a key stay as the table
 // was made, whatever the typing of the members that come later.
 bool can_take_over(const MemberColumn& column, const MemberColumn& before, bool key) {
+  if (column.hashed != before.hashed) return false;
   if (key && key_type(column) == key_type(before)) return true;
   return column.field.type == before.field.type && column.mapping.srid == before.mapping.srid;
 }
 
 // Whether the view can give the values in the field of `before` to a column of another type.
 bool can_convert(const MemberColumn& column, const MemberColumn& before) {
+  if (column.hashed != before.hashed) return false;
   if (column.mapping.was_text && stored_as(before) == Storage{}) return true;
   return column.number && before.number && before.field.type.scalar < Scalar::kString &&
          column.field.type.scalar <= Scalar::kString;
@@ -207,7 +209,8 @@ bool fits_in_place(const Generation& live, const TableSpec& spec) {
   const Member& old = live.members.front();
   const bool keeps_columns = std::ranges::all_of(old.columns, [&](const MemberColumn& before) {
     const MemberColumn* column = column_named(wanted, before.name);
-    return column != nullptr && stored_as(*column) == stored_as(before);
+    return column != nullptr && stored_as(*column) == stored_as(before) &&
+           column->hashed == before.hashed;
   });
   if (!keeps_columns || key_text(old) != key_text(wanted)) return false;
   Generation trial = live;

@@ -79,6 +79,7 @@ Member member_for(const TableSpec& spec) {
     MemberColumn& added = member.columns.emplace_back(
         MemberColumn{column.id, names[position], column.type.name, number, {"", type}});
     added.mapping = mapping;
+    added.hashed = column.hashed;
     added.labels = order_labels(column, budget);
   }
   return member;

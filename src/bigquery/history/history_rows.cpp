@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <limits>
 
+#include <random>
+
 #include "bigquery/history/announcements.h"
 #include "bigquery/history/layout.h"
 #include "bigquery/history/version_sql.h"
@@ -110,6 +112,7 @@ void HistoryRows::clear_retired_fields() {
   const std::string condition = has_values_sql(generation_.fields, member().retired);
   // BigQuery bills the columns that a query names, and mostly there is nothing to do.
   if (condition.empty() || events().count(condition) == 0) return;
+  salt_chains();
   std::vector<std::string> assignments;
   std::vector<std::string> paths;
   for (const Field& field : generation_.fields) {
@@ -121,6 +124,27 @@ void HistoryRows::clear_retired_fields() {
   rest_.execute(fmt::format("UPDATE {} AS r SET {}, {} = JSON_REMOVE({}, {}) WHERE {}", table_sql(),
                             fmt::join(assignments, ", "), kExactField, field_sql(kExactField),
                             fmt::join(paths, ", "), condition));
+}
+
+// A chain is a hash with no key, so a guess of a value that has gone could be tested against it.
+// Equal ones must stay equal. No later event joins these chains, as such a change takes a reload.
+void HistoryRows::salt_chains() {
+  std::random_device random;
+  const std::string chain =
+      fmt::format("{0} = SHA256(CONCAT('{1:08x}{2:08x}{3:08x}{4:08x}', TO_HEX(r.{0})))",
+                  kChainField, random(), random(), random(), random());
+  const auto update = [&](const std::string& cleared, const std::string& condition) {
+    rest_.execute(fmt::format("UPDATE {} AS r SET {}, {} = NULL WHERE {}", table_sql(), chain,
+                              quote_name(cleared), condition));
+  };
+  std::vector<std::string> gone = history().former_key;
+  std::erase_if(gone, [&](auto& name) { return std::ranges::count(member().retired, name) == 0; });
+  if (!gone.empty()) update(kExactKeyField, has_values_sql(generation_.fields, gone));
+  if (!history().has_been_multiset) return;
+  // Where the table has a key by now, the field of the rows' hashes is retired itself.
+  const MemberColumn* hashes = with_id(member().columns, kHashColumn);
+  update(hashes != nullptr ? hashes->field.name : kExactKeyField,
+         fmt::format("r.{} IS NOT NULL", kNumberField));
 }
 
 std::string HistoryRows::table_sql() const {

@@ -29,7 +29,7 @@ class HistoryRows {
   // As in Destination.
   void expire(std::uint64_t sealed, Moment kept_from);
   std::uint64_t erase(const TableSpec& spec, const RowFormat& format, const Erasure& erasure);
-  // Takes the values of dropped and excluded columns out of every version.
+  // Takes the values of dropped, excluded and newly hashed columns out of every version.
   void clear_retired_fields();
 
  private:
@@ -39,6 +39,7 @@ class HistoryRows {
   [[nodiscard]] std::string marks_sql() const;
   [[nodiscard]] Version first_version(const std::string& query, Version at_most);
   [[nodiscard]] std::string is_past_sql(Version below, const std::string& scope) const;
+  void salt_chains();
   void forget_marks(Version below);
 
   Rest& rest_;

@@ -49,6 +49,8 @@ void succeed(Member& wanted, const Member& old, std::uint32_t source) {
   if (old.columns.empty()) return;
   for (MemberColumn& column : wanted.columns) {
     const MemberColumn* before = predecessor(column, old, same_table);
+    // Its field is retired, and so cleared.
+    if (before != nullptr && before->hashed != column.hashed) before = nullptr;
     if (before != nullptr && is_stored_alike(column, *before)) {
       column.field = before->field;
       column.backfill = before->backfill;
@@ -73,6 +75,12 @@ void note_key(Member& member, const Member& old) {
   std::vector<std::string> key;
   for (const std::size_t position : member.key) {
     if (!multiset) key.push_back(member.columns[position].field.name);
+  }
+  for (const std::size_t position : old.key) {
+    const MemberColumn& was = old.columns[position];
+    if (!is_hidden(was.id) && std::ranges::count(key, was.field.name) == 0) {
+      history.former_key.push_back(was.field.name);
+    }
   }
   if (old.columns.empty()) history.steady = key;
   std::erase_if(history.steady,

@@ -63,6 +63,10 @@ std::string Cluster::final_settings(bool with_overlay) const {
   std::vector<std::string> settings = {
       exact_indexes ? "use_skip_indexes_if_final_exact_mode = 1" : "use_skip_indexes_if_final = 0",
       "optimize_move_to_prewhere_if_final = 0", "do_not_merge_across_partitions_select_final = 0"};
+  // Before FINAL, a row policy would hide a delete marker and not the row that it deletes.
+  if (known.contains("apply_row_policy_after_final")) {
+    settings.emplace_back("apply_row_policy_after_final = 1");
+  }
   if (sharded()) settings.emplace_back("skip_unavailable_shards = 0");
   if (with_overlay && known.contains("enable_shared_storage_snapshot_in_query")) {
     settings.emplace_back("enable_shared_storage_snapshot_in_query = 0");
@@ -88,9 +92,11 @@ std::string Cluster::insert_target(const TableName& table, std::string_view shar
 }
 
 Settings Cluster::insert_settings() {
-  Settings settings;
+  // walferry's own columns are such in an adopted table.
+  Settings settings = {{"insert_allow_materialized_columns", "1"}};
   if (sharded()) {
-    settings = {{"distributed_foreground_insert", "1"}, {"skip_unavailable_shards", "0"}};
+    settings.emplace_back("distributed_foreground_insert", "1");
+    settings.emplace_back("skip_unavailable_shards", "0");
   }
   if (replicated()) settings.emplace_back("insert_quorum", config_.insert_quorum);
   return settings;

@@ -176,7 +176,8 @@ void feed_materialized_views(Cluster& cluster, const Node& node, const TableSpec
     if (!column.locates) continue;
     const StoredColumn* was = find_column(old.columns, column.name);
     const StoredColumn* now = find_column(table.columns, column.name);
-    if (was == nullptr || now == nullptr || !holds_all_of(now->type, was->type)) {
+    if (was == nullptr || now == nullptr || !holds_all_of(now->type, was->type) ||
+        was->hashed() != now->hashed()) {
       log::warn(
           "{}: its old keys do not fit the column \"{}\", so the materialized view {} is not "
           "told of the rows that were deleted before the reload; refill that view's table",

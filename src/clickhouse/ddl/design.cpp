@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <set>
 
 #include "base/each_of.h"
@@ -26,17 +27,35 @@ std::string peerdb_version() {
       kVersion, (std::uint64_t{1} << Version::kEpochShift) - 1);
 }
 
-void add_trailing_columns(const TableSpec& spec, StoredColumns& columns) {
-  columns.push_back(own_column(kVersion, "UInt128"));
-  columns.push_back(own_column(kIsDeleted, "UInt8"));
-  columns.push_back(own_column(kSyncedAt, "DateTime64(6, 'UTC')", "now64(6)"));
+// An adopted table keeps the pipe's columns as `adopt` has set them up. If it has to be made anew,
+// its versions start from the clock, which the earlier ones never reached.
+StoredColumns adopted_pipe_columns(StoredColumns present) {
+  std::erase_if(present, [](const StoredColumn& column) {
+    return column.comment != kOurColumn || !column.fill.starts_with("DEFAULT ");
+  });
+  if (!present.empty()) return present;
+  return pipe_columns(std::chrono::system_clock::now().time_since_epoch() /
+                      std::chrono::nanoseconds(1));
+}
+
+void add_trailing_columns(const TableSpec& spec, const StoredColumns& present,
+                          StoredColumns& columns) {
+  StoredColumns own = {own_column(kVersion, "UInt128"), own_column(kIsDeleted, "UInt8"),
+                       own_column(kSyncedAt, "DateTime64(6, 'UTC')", "now64(6)")};
+  if (spec.pipe_types) {
+    std::ranges::move(adopted_pipe_columns(present), std::back_inserter(columns));
+    // That keeps them out of SELECT *, which gives what it gave under the pipe.
+    own[0].fill = own[1].fill = "MATERIALIZED 0";
+    own[2].fill = "MATERIALIZED now64(6)";
+  }
+  std::ranges::move(own, std::back_inserter(columns));
   for (std::size_t position = 0; position < spec.columns.size(); ++position) {
     if (!keeps_exact(spec, position)) continue;
     columns.push_back(exact_column());
     break;
   }
   if (!spec.clickpipes_columns) return;
-  columns.push_back(own_column("_peerdb_version", "UInt64", peerdb_version()));
+  columns.push_back(own_column(kPipeVersion, "UInt64", peerdb_version()));
   columns.push_back(own_column("_peerdb_is_deleted", "UInt8", kIsDeleted));
   columns.push_back(own_column("_peerdb_synced_at", "DateTime64(9)", kSyncedAt));
 }
@@ -145,12 +164,21 @@ StoredColumn own_column(std::string_view name, std::string type, std::string_vie
           std::string(kOurColumn)};
 }
 
+StoredColumns pipe_columns(std::uint64_t base) {
+  return {own_column("_peerdb_synced_at", "DateTime64(9)", "now64(9)"),
+          own_column("_peerdb_is_deleted", "UInt8", kIsDeleted),
+          own_column(kPipeVersion, "UInt64", fmt::format("{} + {}", base, peerdb_version()))};
+}
+
 StoredColumn exact_column() {
   return own_column(kExactColumn, std::string(kExactType));
 }
 
 std::optional<StoredType> type_like(const StoredType& stored, const TableSpec& spec,
                                     std::size_t position) {
+  if (spec.pipe_types && spec.columns[position].type_override.empty()) {
+    return pipe_column_type(spec.columns[position].type, stored, column_type(spec, position, {}));
+  }
   for (const bool time_type : {true, false}) {
     StoredType type = column_type(spec, position, {.time_type = time_type});
     if (type.family == stored.family && type.array == stored.array) return type;
@@ -177,16 +205,19 @@ Design design_table(const TableSpec& spec, const Features& features, const Store
     const auto kept = stored ? type_like(*stored, spec, position) : std::nullopt;
     const StoredType& type =
         design.types.emplace_back(kept ? *kept : column_type(spec, position, features));
+    // A pipe's timestamps name no zone, and so are shown in the server's.
+    const bool as_written = spec.pipe_types && stored == type;
     design.columns.push_back({.name = column.name,
-                              .type = type.text(),
+                              .type = as_written ? namesake->type : type.text(),
                               .comment = fmt::format("{} column {}", kOurColumn, column.id)});
+    if (!column.hashed.empty()) (design.columns.back().comment += kHashedBy) += column.hashed;
     if (column.locates && type.nullable) design.nullable_order = true;
   }
   if (!spec.hash_key.empty()) {
     design.columns.insert(design.columns.end() - std::ssize(spec.columns),
                           hash_key_column(spec, design));
   }
-  add_trailing_columns(spec, design.columns);
+  add_trailing_columns(spec, present, design.columns);
   check_names(spec, design.columns);
 
   design.layout = "key (" + key + ")";
@@ -283,7 +314,8 @@ std::string describe_misfit(const StoredColumns& actual, const Design& design) {
       return fmt::format("its column {} is {}, not {}", wanted.name, found->type, wanted.type);
     }
     if ((!wanted.fill.empty() && found->fill.empty()) ||
-        (!found->fill.empty() && !found->fill.starts_with("DEFAULT"))) {
+        (!found->fill.empty() && !found->fill.starts_with("DEFAULT") &&
+         found->fill != wanted.fill)) {
       return fmt::format("its column {} should be {} {}", wanted.name, wanted.type, wanted.fill);
     }
   }
@@ -307,7 +339,8 @@ std::optional<std::string> backfill_clause(const Column& column, const Codec& co
   constexpr std::size_t kLongest = 4096;
   const bool array = codec.type().array;
   if (!column.backfill) return !array || codec.keeps_exact() ? std::optional("") : std::nullopt;
-  if (column.backfill->size() > kLongest) return std::nullopt;
+  if (column.backfill->size() > kLongest || codec.pipe_form() == PipeForm::kClock)
+    return std::nullopt;
   const auto value = (array ? exact_collection : exact_value)(codec, *column.backfill);
   // A reload counts the altered values, and keeps their text.
   return value && !value->empty() ? "DEFAULT " + *value : value;

@@ -31,6 +31,8 @@ constexpr std::string_view kRecordSource = "record_source";
 
 // A column's comment starts with this if walferry made it; the others are the user's.
 constexpr std::string_view kOurColumn = "walferry";
+// In a hashed column's, its number is followed by this and the fingerprint of the secret.
+constexpr std::string_view kHashedBy = " hashed by ";
 constexpr std::string_view kOldName = "walferry old name";
 
 struct StoredColumn {
@@ -45,10 +47,17 @@ struct StoredColumn {
   [[nodiscard]] std::string view_definition() const;
   // Whether it only stands for a column that had this name, until the view has the new one.
   [[nodiscard]] bool is_old_name() const { return comment == kOldName; }
+  // As Column::hashed, going by its comment. In a unified table that does not say.
+  [[nodiscard]] std::string_view hashed() const {
+    const std::size_t at = comment.find(kHashedBy);
+    return at == std::string::npos ? "" : std::string_view(comment).substr(at + kHashedBy.size());
+  }
   // A table without native types may have a source's column of that name.
   [[nodiscard]] bool is_exact() const { return name == kExactColumn && type == kExactType; }
   // Whether the user has added it, for the server to compute.
-  [[nodiscard]] bool is_materialized() const { return fill.starts_with("MATERIALIZED "); }
+  [[nodiscard]] bool is_materialized() const {
+    return fill.starts_with("MATERIALIZED ") && comment != kOurColumn;
+  }
 };
 using StoredColumns = std::vector<StoredColumn>;
 
@@ -57,6 +66,11 @@ using StoredColumns = std::vector<StoredColumn>;
 // One that walferry adds. `value` is its default, if it has one.
 [[nodiscard]] StoredColumn own_column(std::string_view name, std::string type,
                                       std::string_view value = {});
+
+// The three columns that a pipe adds to a table, in its order, as walferry fills them. Each version
+// is higher by `base`.
+constexpr std::string_view kPipeVersion = "_peerdb_version";
+[[nodiscard]] StoredColumns pipe_columns(std::uint64_t base);
 
 struct Design {
   std::vector<StoredType> types;  // Of the spec's columns.

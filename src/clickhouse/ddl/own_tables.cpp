@@ -115,8 +115,9 @@ class Creation {
     while (node < surveys_.size() && table_on(node) == nullptr) ++node;
     staged_ = node < surveys_.size();
     if (staged_) keep_types(*table_on(node));
-    marker_ = make_marker(cluster, spec, design_, random_id());
-    if (staged_ && spec.native_types && !table_on(node)->marker.date_type.empty()) {
+    marker_ = make_marker(cluster, *spec_, design_, random_id());
+    if (staged_ && adopted_spec_) marker_.pipe = table_on(node)->marker.pipe;
+    if (staged_ && spec_->native_types && !table_on(node)->marker.date_type.empty()) {
       marker_.date_type = table_on(node)->marker.date_type;
     }
     if (staged_ && reusable()) {
@@ -215,8 +216,11 @@ class Creation {
   // Also for a fresh table that is to replace this one.
   void keep_types(const Object& table) {
     features_ = features_for(*cluster_, table.marker);
+    // It says so itself, and so keeps its typing also where walferry has no record of it.
+    if (!table.marker.pipe.empty()) spec_ = &adopted_spec_.emplace(pipe_typed(*spec_));
     // There a time is a String only by an override that has gone, or from when it was text.
-    const bool times_are_native = features_.time_type && !table.marker.time_type.empty();
+    const bool times_are_native =
+        !adopted_spec_ && features_.time_type && !table.marker.time_type.empty();
     design_ = design_table(*spec_, features_, times_are_native ? StoredColumns{} : table.columns);
   }
 
@@ -254,6 +258,12 @@ class Creation {
     for (std::size_t node = 0; node < surveys_.size(); ++node) {
       const Object* table = table_on(node);
       if (table == nullptr || table->marker != first->marker) return false;
+      // In place, plain values would stay in the versions that the load replaces.
+      const auto is_hashed_otherwise = [&](const Column& column) {
+        const StoredColumn* present = find_column(table->columns, column.name);
+        return present != nullptr && present->hashed() != column.hashed;
+      };
+      if (std::ranges::any_of(spec_->columns, is_hashed_otherwise)) return false;
       StoredColumns columns = table->columns;
       static_cast<void>(refit(columns));
       if (!describe_misfit(columns, design_).empty()) return false;
@@ -264,6 +274,7 @@ class Creation {
   Cluster* cluster_;
   Surveys* shared_;
   const TableSpec* spec_;
+  std::optional<TableSpec> adopted_spec_;
   Features features_;
   Design design_;
   TableName storage_;

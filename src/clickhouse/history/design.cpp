@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/each_of.h"
 #include "clickhouse/client/sql.h"
@@ -13,14 +14,31 @@ namespace walferry::clickhouse::history {
 namespace {
 
 // The old table's column that has the values of `wanted`, or null. A source column's number is in
-// its comment.
+// its comment, and so is how it is hashed.
 const StoredColumn* predecessor(const StoredColumn& wanted, const StoredColumns& old,
                                 bool same_origin) {
   const auto found = std::ranges::find_if(old, [&](const StoredColumn& was) {
-    return same_origin ? was.comment == wanted.comment
-                       : was.name == wanted.name && !was.is_old_name();
+    return same_origin
+               ? was.comment == wanted.comment
+               : was.name == wanted.name && !was.is_old_name() && was.hashed() == wanted.hashed();
   });
   return found == old.end() ? nullptr : &*found;
+}
+
+// An expression for PostgreSQL's text of a value whose type `reads_back`. None if the column has
+// not kept that.
+std::optional<std::string> source_text(const StoredColumn& column, bool has_exact) {
+  constexpr std::array kVerbatim = {Family::kString, Family::kInt, Family::kUuid, Family::kEnum};
+  const std::optional<StoredType> type = parse_type(column.type);
+  if (!type || type->array) return std::nullopt;
+  std::string text = fmt::format("CAST(toString({}) AS Nullable(String))", identifier(column.name));
+  if (type->family == Family::kDate32 ||
+      (type->family == Family::kDateTime64 && type->scale == 0)) {
+    text = fmt::format("substring({}, 1, 10)", text);
+  } else if (std::ranges::count(kVerbatim, type->family) == 0) {
+    return std::nullopt;
+  }
+  return has_exact ? fmt::format("ifNull({}, {})", exact_text(column.name), text) : text;
 }
 
 // The value of type `to` that `text` spells, or else NULL or the type's zero.
@@ -46,18 +64,20 @@ class RebuildPlanner {
         old_(old),
         rebuild_{design_versions(spec, features, old.columns)} {}
 
-  std::optional<Rebuild> plan() {
+  std::optional<Rebuild> plan(const std::set<ColumnId>& hashable) {
     Design& design = rebuild_.design;
     const bool same_origin = old_.marker.origin == std::to_string(spec_.history);
+    const bool had_exact = std::ranges::any_of(old_.columns, &StoredColumn::is_exact);
     for (std::size_t at = 0; at < spec_.columns.size(); ++at) {
       const StoredColumn* was = predecessor(design.columns[at], old_.columns, same_origin);
       if (was != nullptr) {
         keep(at, *was);
-      } else if (!add(at)) {
+      } else if (!(hashable.contains(spec_.columns[at].id) && hash(at, same_origin, had_exact)) &&
+                 !add(at)) {
         return std::nullopt;
       }
     }
-    const bool had_exact = std::ranges::any_of(old_.columns, &StoredColumn::is_exact);
+    salt_row_hashes();
     if (!design.has_exact() && (had_exact || !spelled_.empty())) {
       design.columns.push_back(exact_column());
     }
@@ -95,6 +115,38 @@ class RebuildPlanner {
     if (adds_exact_nulls(spec_, at)) null_arrays_.push_back(column.name);
     rebuild_.values.push_back(std::move(value));
     return true;
+  }
+
+  // Gives whether the old table has the plain values.
+  [[nodiscard]] bool hash(std::size_t at, bool same_origin, bool had_exact) {
+    StoredColumn plain = rebuild_.design.columns[at];
+    plain.comment.resize(plain.comment.find(kHashedBy));
+    const StoredColumn* was = predecessor(plain, old_.columns, same_origin);
+    const auto text = was != nullptr ? source_text(*was, had_exact) : std::nullopt;
+    if (!text) return false;
+    set_type(at, nullable_type(at));
+    const std::string alias = hash_alias(rebuild_.to_hash.size());
+    rebuild_.values.push_back(
+        rebuild_.design.types[at].nullable
+            ? fmt::format("if({0} IS NULL OR {1} = '', NULL, {1})", *text, alias)
+            : alias);
+    rebuild_.to_hash.push_back(*text);
+    return true;
+  }
+
+  // A multiset's row hash has no key, so a guess of a value that has gone could be tested against
+  // it. Equal ones must stay equal. No later row needs them, as such a change takes a reload.
+  void salt_row_hashes() {
+    const auto is_sources = [](const StoredColumn& was) {
+      return was.comment.starts_with(fmt::format("{} column ", kOurColumn));
+    };
+    const auto column = std::ranges::find(spec_.columns, kHashColumn, &Column::id);
+    if (column == spec_.columns.end() ||
+        std::ranges::count_if(old_.columns, is_sources) <= std::ssize(old_names_)) {
+      return;
+    }
+    std::string& value = rebuild_.values[column - spec_.columns.begin()];
+    value = fmt::format("reinterpretAsUUID(sipHash128((SELECT generateUUIDv4()), {}))", value);
   }
 
   void keep(std::size_t at, const StoredColumn& was) {
@@ -200,8 +252,8 @@ Design design_versions(const TableSpec& spec, const Features& features,
 }
 
 std::optional<Rebuild> plan_rebuild(const TableSpec& spec, const Features& features,
-                                    const Object& old) {
-  return RebuildPlanner(spec, features, old).plan();
+                                    const Object& old, const std::set<ColumnId>& hashable) {
+  return RebuildPlanner(spec, features, old).plan(hashable);
 }
 
 }  // namespace walferry::clickhouse::history

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,12 +29,21 @@ struct Rebuild {
   Design design;
   // For each of its columns, an expression over the old table's.
   std::vector<std::string> values;
+  // For each column that gets hashed, an expression for its old text. `values` has its hash under
+  // the name that `hash_alias` gives for its place here.
+  std::vector<std::string> to_hash;
   // The old table is that already.
   bool needless = false;
 };
 
-// None if a new column's backfill cannot be exact.
+[[nodiscard]] inline std::string hash_alias(std::size_t place) {
+  return "_walferry_hash_" + std::to_string(place);
+}
+
+// None if a new column's backfill cannot be exact. A column that is hashed otherwise than it was
+// loses its values, unless they are plain and it is among `hashable`.
 [[nodiscard]] std::optional<Rebuild> plan_rebuild(const TableSpec& spec, const Features& features,
-                                                  const Object& old);
+                                                  const Object& old,
+                                                  const std::set<ColumnId>& hashable);
 
 }  // namespace walferry::clickhouse::history

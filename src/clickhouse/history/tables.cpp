@@ -11,6 +11,8 @@
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
 #include "clickhouse/history/design.h"
+#include "clickhouse/history/hash_table.h"
+#include "clickhouse/history/seal.h"
 #include "clickhouse/history/views.h"
 #include "clickhouse/mutations.h"
 #include "model/column_diff.h"
@@ -127,6 +129,12 @@ Created Tables::create(const TableSpec& spec) {
   return {install_views(spec)};
 }
 
+void Tables::hash_versions(const TableSpec& spec, const HashedColumns& columns) {
+  if (columns.empty() || survey_for_creation(spec).find(storage_of(spec)) == nullptr) return;
+  // `create` says what is wrong, and makes the views.
+  static_cast<void>(rebuild(spec, columns));
+}
+
 std::vector<Opened> Tables::open(std::span<const TableRef> tables) {
   const auto searches = each_of(tables, [](const TableRef& ref) { return search_for(ref.spec); });
   const std::vector<Objects> surveys = look_up_each(cluster_.entry(), searches, {.columns = true});
@@ -168,6 +176,15 @@ TargetPtr Tables::alter(const TableSpec& from, const TableSpec& to, const std::s
   return target;
 }
 
+void Tables::remove(const TableSpec& spec) {
+  const Objects objects = survey(spec);
+  const Object* table = objects.find(storage_of(spec));
+  if (table != nullptr && table->marker.owner == spec.owner) {
+    drop(node(), plan_table_name(announcements_.name().space, table->marker.id));
+  }
+  drop_owned(node(), objects, spec.owner);
+}
+
 bool Tables::change_in_place(const TableSpec& from, const TableSpec& to) {
   const TableName table = storage_of(to);
   const auto change = [&](const std::vector<std::string>& commands) {
@@ -197,10 +214,11 @@ bool Tables::change_in_place(const TableSpec& from, const TableSpec& to) {
 
 // The server copies the versions into a fresh table, which takes the old one's place. The fresh
 // one's name is used once, and a later try drops it first, so no exchange can come twice or late.
-bool Tables::rebuild(const TableSpec& spec) {
+bool Tables::rebuild(const TableSpec& spec, const HashedColumns& hashable) {
   const Objects objects = survey(spec);
   const Object& old = require_versions(objects, spec);
-  std::optional<Rebuild> planned = plan_rebuild(spec, features_for(cluster_, old.marker), old);
+  std::optional<Rebuild> planned =
+      plan_rebuild(spec, features_for(cluster_, old.marker), old, hashable.ids);
   if (!planned || planned->needless) return planned.has_value();
   drop_staged(node(), objects, spec.name);
   Server& server = cluster_.entry();
@@ -212,11 +230,21 @@ bool Tables::rebuild(const TableSpec& spec) {
   fresh.marker.origin = std::to_string(spec.history);
   run(node(), claim_statements(cluster_, node(), fresh.name, nullptr, design, fresh.marker, true));
   carry_additions(node(), old, fresh, true);
+  const std::string joins = join_hashes(server, old.name, planned->to_hash, hashable.secret,
+                                        staging_name(spec.name, random_id()));
+  Settings settings = {{"max_partitions_per_insert_block", "0"},
+                       {"max_query_size", kLongestStatement}};
+  if (!joins.empty()) {
+    // This one keeps on disk what does not fit in memory.
+    settings.insert(settings.end(), {{"join_algorithm", "grace_hash"},
+                                     {"max_bytes_in_join", "268435456"},
+                                     {"join_use_nulls", "0"}});
+  }
   server.insert_select(
-      fmt::format("INSERT INTO {} ({}) SELECT {} FROM {}", identifier(fresh.name),
+      fmt::format("INSERT INTO {} ({}) SELECT {} FROM {}{}", identifier(fresh.name),
                   identifiers(each_of(design.columns, &StoredColumn::name)), join(planned->values),
-                  identifier(old.name)),
-      {{"max_partitions_per_insert_block", "0"}, {"max_query_size", kLongestStatement}});
+                  identifier(old.name), joins),
+      std::move(settings));
   run(node(),
       {fmt::format("EXCHANGE TABLES {} AND {}", identifier(fresh.name), identifier(old.name))});
   log::info("{} was rewritten with all its versions", old.name.text());

@@ -19,8 +19,11 @@ class Tables {
 
   [[nodiscard]] TablePlan plan(const TableSpec& spec);
   [[nodiscard]] Created create(const TableSpec& spec);
+  // As in HistoryStore.
+  void hash_versions(const TableSpec& spec, const HashedColumns& columns);
   [[nodiscard]] std::vector<Opened> open(std::span<const TableRef> tables);
   [[nodiscard]] TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id);
+  void remove(const TableSpec& spec);
 
  private:
   [[nodiscard]] const Node& node() const { return cluster_.nodes().front(); }
@@ -30,7 +33,7 @@ class Tables {
   [[nodiscard]] Object make_new(const TableSpec& spec, std::vector<std::string>& statements) const;
   // These two give false if they cannot take the table to the spec.
   [[nodiscard]] bool change_in_place(const TableSpec& from, const TableSpec& to);
-  [[nodiscard]] bool rebuild(const TableSpec& spec);
+  [[nodiscard]] bool rebuild(const TableSpec& spec, const HashedColumns& hashable = {});
   // Also drops what is staged.
   [[nodiscard]] TargetPtr install_views(const TableSpec& spec);
 

@@ -77,6 +77,11 @@ LEFT JOIN pg_attribute a ON attrelid = partrelid AND attnum = partattrs[0]
   AND NOT EXISTS (SELECT FROM pg_collation WHERE oid = partcollation[0] AND NOT collisdeterministic)
 WHERE c.oid = ANY($1::oid[]))";
 
+constexpr const char* kPartitionColumns = R"(
+  SELECT partrelid, attname FROM pg_partitioned_table
+  JOIN pg_attribute ON attrelid = partrelid AND attnum = ANY(partattrs)
+  WHERE partrelid = ANY($1::oid[]))";
+
 constexpr const char* kColumns = R"(
   SELECT attrelid, attnum, attname, atttypid, atttypmod, format_type(atttypid, atttypmod),
     attnotnull AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid
@@ -126,6 +131,7 @@ struct RelationFacts {
   std::string bound;
   std::string bound_column;
   bool made_as_partition = false;
+  std::set<std::string> partition_columns;
   bool readable = false;
   std::vector<UniqueIndex> indexes;
   std::map<std::string, std::string> backfills;
@@ -354,6 +360,9 @@ class CatalogReader {
       facts.bound_column = row.text(2);
       facts.made_as_partition = row.flag(3);
     }
+    for (const Row& row : connection_.query(kPartitionColumns, {number_array(catalog_.watched)})) {
+      facts_[row.oid(0)].partition_columns.insert(row.text(1));
+    }
   }
 
   // By the bounds of the leaf, and of the partitions between it and the table.
@@ -402,8 +411,9 @@ class CatalogReader {
     for (const Oid partition : partitions_[oid]) {
       add_leaves(table, partition, fmt::format("{}/{}", link, facts_[partition].attached_by));
     }
-    if (entry.partitioned) return;
     const RelationFacts& facts = facts_[oid];
+    table.partition_columns.insert(facts.partition_columns.begin(), facts.partition_columns.end());
+    if (entry.partitioned) return;
     Leaf leaf{oid, entry.name, facts.file, link, facts.attached_by, entry.unlogged};
     leaf.full_identity = facts.identity == 'f';
     for (const UniqueIndex& index : facts.indexes) {

@@ -167,6 +167,8 @@ struct SourceTable {
   std::string membership;
   bool has_column_list = false;
   bool has_row_filter = false;
+  // Those by which it, or any of its partitions, is partitioned.
+  std::set<std::string> partition_columns;
 };
 
 struct Catalog {

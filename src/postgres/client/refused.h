@@ -39,4 +39,15 @@ class Refused : public Error {
   return refused == nullptr ? std::string_view() : refused->code();
 }
 
+// For an error from a statement that handles hashed columns. If the server's words may quote a
+// value, this throws the same error without them.
+inline void throw_unquoted(const Error& error) {
+  const std::string code(code_of(error));
+  if (!code.starts_with(sqlstate::kDataException)) return;
+  throw Refused(error.fault(),
+                "PostgreSQL refuses a value with SQLSTATE " + code +
+                    "; its words may quote a hashed column, so look them up in its log",
+                code);
+}
+
 }  // namespace walferry::postgres

@@ -40,8 +40,9 @@ std::size_t add_escaped(std::string_view line, RowBatch& rows, std::string& scra
   }
 }
 
-void add_decoded(const Charset& charset, const CopyRequest& request, const RowBatch& from,
-                 RowBatch& rows) {
+// Decodes the server's text, unless `charset` is null, and hashes what is to be hashed.
+void add_converted(const Charset* charset, const CopyRequest& request, const RowBatch& from,
+                   RowBatch& rows) {
   std::string scratch;
   for (std::size_t row = 0; row < from.rows(); ++row) {
     rows.add_row(from.version(row), false);
@@ -50,10 +51,13 @@ void add_decoded(const Charset& charset, const CopyRequest& request, const RowBa
         rows.add_number(*number);
         continue;
       }
-      const Cell text = from.cell(row, column);
-      const bool key = std::ranges::count(request.key, request.columns[column].id) != 0;
-      const Charset::Use use = key ? Charset::Use::kKey : Charset::Use::kValue;
-      rows.add(text ? charset.decode(*text, use, scratch) : text);
+      Cell text = from.cell(row, column);
+      const ColumnId id = request.columns[column].id;
+      if (text && charset != nullptr) {
+        const bool key = std::ranges::count(request.key, id) != 0;
+        text = charset->decode(*text, key ? Charset::Use::kKey : Charset::Use::kValue, scratch);
+      }
+      request.hashed.add(id, text, rows);
     }
   }
 }
@@ -158,7 +162,10 @@ class RangeReader {
         if (after.current) return after;
       } catch (const Error& error) {
         if (tries.waits_out(error)) continue;
-        if (connection_.broken() || access->is_current(connection_)) throw;
+        if (connection_.broken() || access->is_current(connection_)) {
+          if (!request_.hashed.empty()) throw_unquoted(error);
+          throw;
+        }
       }
       tries.outdated();
     }
@@ -178,14 +185,15 @@ class RangeReader {
  private:
   void parse(CopyRows lines, RowBatch& rows) {
     const Charset* charset = connection_.charset();
-    undecoded_.clear();
-    RowBatch& parsed = charset == nullptr ? rows : undecoded_;
+    const bool converts = charset != nullptr || !request_.hashed.empty();
+    as_sent_.clear();
+    RowBatch& parsed = converts ? as_sent_ : rows;
     if (binary_) {
       binary_->add(lines, request_.version, parsed);
     } else {
       for (const auto line : lines) add_copy_line(line, request_.version, parsed, scratch_);
     }
-    if (charset != nullptr) add_decoded(*charset, request_, undecoded_, rows);
+    if (converts) add_converted(charset, request_, as_sent_, rows);
   }
 
   void add_hashed(std::size_t row, RowBatch& rows) {
@@ -252,7 +260,7 @@ class RangeReader {
   const CopyRequest& request_;
   std::optional<BinaryRowReader> binary_;
   std::string scratch_;
-  RowBatch undecoded_{request_.columns.size()};
+  RowBatch as_sent_{request_.columns.size()};
   // For rows that are summed or have no key.
   std::optional<RowHasher> hasher_;
   const bool with_removals_ = request_.spec->has_removals();

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/spool.h"
+#include "model/hashing.h"
 #include "model/keyless.h"
 #include "model/row_batch.h"
 #include "postgres/client/connection.h"
@@ -61,6 +62,7 @@ struct CopyRequest {
   std::size_t max_row_size = 0;
   // With no key, the RowIdentity::number of a range's first row.
   std::uint64_t first_row = 0;
+  HashedColumns hashed;
 };
 
 // None if the leaf is gone.

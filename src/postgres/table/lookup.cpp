@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "postgres/client/sql.h"
+#include "postgres/table/plain_keys.h"
 
 namespace walferry::postgres {
 namespace {
@@ -77,9 +78,10 @@ class Lookup {
     found.places.push_back(place);
     found.rows.add_row({}, false);
     for (std::size_t column = 0; column < found.rows.width(); ++column) {
-      const bool key = std::ranges::count(request_.key, request_.columns[column]) != 0;
-      found.rows.add(
-          row.cell(static_cast<int>(column) + 1, key ? Charset::Use::kKey : Charset::Use::kValue));
+      const ColumnId id = request_.columns[column];
+      const bool key = std::ranges::count(request_.key, id) != 0;
+      const Charset::Use use = key ? Charset::Use::kKey : Charset::Use::kValue;
+      request_.hashed.add(id, row.cell(static_cast<int>(column) + 1, use), found.rows);
     }
     return true;
   }
@@ -129,6 +131,45 @@ class Lookup {
   const RowBatch& keys_;
 };
 
+FoundRows look_up_plain(Pool& pool, const LookupRequest& request, const RowBatch& keys,
+                        std::size_t first) {
+  for (ReadTries tries;;) {
+    const std::optional<TableAccess> access = pool.use(
+        [&](Connection& source) { return TableAccess::find(source, request.source, request.key); });
+    if (!access) return {RowBatch(request.columns.size()), {}, keys.rows(), true};
+
+    // A read that is cut short closes its connection, so this takes one for itself.
+    const auto is_current = [&] {
+      return pool.use([&](Connection& source) { return access->is_current(source); });
+    };
+    try {
+      const Lookup lookup(request, *access, keys);
+      FoundRows found = pool.use([&](Connection& source) { return lookup.read(source, first); });
+      if (is_current()) return found;
+    } catch (const Error& error) {
+      if (tries.waits_out(error)) continue;
+      if (error.fault() != Fault::kRejected || is_current()) throw;
+    }
+    tries.outdated();
+  }
+}
+
+// A key with a hash that no value at the source has can have no row.
+FoundRows look_up_hashed(Pool& pool, const LookupRequest& request, const RowBatch& keys,
+                         std::size_t first) {
+  if (first == 0) request.plain_keys->search(pool, request, keys);
+  RowBatch plain(keys.width());
+  std::vector<std::size_t> places;
+  std::size_t end = first;
+  for (; end < keys.rows() && places.size() < kKeysPerLookup; ++end) {
+    if (request.plain_keys->add(request, keys, end, plain)) places.push_back(end);
+  }
+  FoundRows found = look_up_plain(pool, request, plain, 0);
+  for (std::size_t& place : found.places) place = places[place];
+  found.end = found.end < places.size() ? places[found.end] : end;
+  return found;
+}
+
 }  // namespace
 
 std::vector<std::size_t> keys_in_partition(Connection& connection, const LookupRequest& request,
@@ -161,24 +202,11 @@ std::vector<std::size_t> keys_in_partition(Connection& connection, const LookupR
 
 FoundRows look_up(Pool& pool, const LookupRequest& request, const RowBatch& keys,
                   std::size_t first) {
-  for (ReadTries tries;;) {
-    const std::optional<TableAccess> access = pool.use(
-        [&](Connection& source) { return TableAccess::find(source, request.source, request.key); });
-    if (!access) return {RowBatch(request.columns.size()), {}, keys.rows(), true};
-
-    // A read that is cut short closes its connection, so this takes one for itself.
-    const auto is_current = [&] {
-      return pool.use([&](Connection& source) { return access->is_current(source); });
-    };
-    try {
-      const Lookup lookup(request, *access, keys);
-      FoundRows found = pool.use([&](Connection& source) { return lookup.read(source, first); });
-      if (is_current()) return found;
-    } catch (const Error& error) {
-      if (tries.waits_out(error)) continue;
-      if (error.fault() != Fault::kRejected || is_current()) throw;
-    }
-    tries.outdated();
+  try {
+    return (request.plain_keys ? look_up_hashed : look_up_plain)(pool, request, keys, first);
+  } catch (const Error& error) {
+    if (!request.hashed.empty()) throw_unquoted(error);
+    throw;
   }
 }
 

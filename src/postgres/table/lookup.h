@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <vector>
 
+#include "model/hashing.h"
 #include "model/row_batch.h"
 #include "postgres/client/pool.h"
 #include "postgres/table/table_access.h"
@@ -15,6 +17,8 @@ constexpr ColumnId kWriterColumn = -2;
 // A statement locks every leaf that it may read, and their indexes. It may lock this many.
 constexpr std::size_t kMostLeavesAtOnce = 64;
 
+class PlainKeys;
+
 struct LookupRequest {
   RowSource source;
   std::vector<ColumnId> key;
@@ -23,6 +27,10 @@ struct LookupRequest {
   bool unique = true;
   // How many partitions the table has, if any.
   std::size_t leaves = 0;
+  // These are hashed in the rows that are found.
+  HashedColumns hashed;
+  // Set if they are hashed in the keys too. A search from the first key on may then read the table.
+  std::shared_ptr<PlainKeys> plain_keys;
 };
 
 struct FoundRows {

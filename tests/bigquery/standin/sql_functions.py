@@ -109,6 +109,7 @@ _FUNCTIONS = {
     ("LENGTH", "STRING"): ("INT64", len),
     ("LENGTH", "BYTES"): ("INT64", len),
     ("MD5", "STRING"): ("BYTES", lambda text: hashlib.md5(text.encode()).digest()),
+    ("SHA256", "STRING"): ("BYTES", lambda text: hashlib.sha256(text.encode()).digest()),
     ("TO_HEX", "BYTES"): ("STRING", bytes.hex),
     ("FROM_HEX", "STRING"): ("BYTES", bytes.fromhex),
     ("DATE_FROM_UNIX_DATE", "INT64"): ("DATE", values.days),

@@ -37,7 +37,7 @@ struct SampleTable {
   [[nodiscard]] DesiredTable desired() const {
     std::vector<std::string> notices;
     const MethodChoice choice = choose_method(catalog, table, source, settings, limits);
-    return plan_table(catalog, table, source, settings, choice, excluded, nullptr, notices);
+    return plan_table(catalog, table, source, settings, choice, excluded, hashed, nullptr, notices);
   }
 
   [[nodiscard]] TableRecord loaded() const {
@@ -54,6 +54,7 @@ struct SampleTable {
   TableConfig settings;
   MethodLimits limits{"all", true};
   ExcludedColumns excluded;
+  ExcludedColumns hashed;
 };
 
 }  // namespace walferry
