@@ -3,7 +3,7 @@ import { brief, clock, count, duration, size } from "./format.js";
 const HEIGHT = 132;
 const SHORTEST_SPAN = 60;
 
-const color = (name) => getComputedStyle(document.body).getPropertyValue(name).trim();
+const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
 // `least` keeps a quiet chart flat instead of magnifying its noise.
 function chart(id, { field, headline, tick, least, steps }) {
@@ -16,7 +16,8 @@ function chart(id, { field, headline, tick, least, steps }) {
   const showValue = ({ data: [times, values], cursor: { idx } }) => {
     const value = values[idx ?? values.length - 1] ?? null;
     const when = times[idx] ? ` at ${clock(times[idx])}` : "";
-    figure.querySelector("output").textContent = value === null ? "–" : headline(value) + when;
+    const text = value === null ? "unknown" : headline(value);
+    figure.querySelector("output").textContent = text + when;
   };
   const plot = new uPlot({
     width: figure.clientWidth,

@@ -12,25 +12,61 @@ export const element = (tag, attributes, ...children) =>
 export const shape = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+// So that a list that is cut short can keep the item that the reader is on.
+export const holdsFocus = (key) =>
+  document.activeElement?.closest("[data-key]")?.dataset.key === key;
+
+// A node is known from one refresh to the next by its data-key, or by its place among its kind.
+function byIdentity(nodes) {
+  const seen = new Map();
+  return new Map(nodes.map((node) => {
+    const kind = `${node.nodeName} ${node.dataset?.key ?? ""}`;
+    seen.set(kind, (seen.get(kind) ?? 0) + 1);
+    return [`${seen.get(kind)} ${kind}`, node];
+  }));
+}
+
 function patch(shown, wanted) {
-  if (shown.nodeName !== wanted.nodeName) {
-    shown.replaceWith(wanted);
-  } else if (shown.nodeType === Node.TEXT_NODE) {
+  if (shown.nodeType === Node.TEXT_NODE) {
     if (shown.data !== wanted.data) shown.data = wanted.data;
-  } else {
-    for (const name of shown.getAttributeNames()) {
-      if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
+    return shown;
+  }
+  for (const name of shown.getAttributeNames()) {
+    // It is the reader who opens a <details>.
+    if (!wanted.hasAttribute(name) && name !== "open") shown.removeAttribute(name);
+  }
+  for (const { name, value } of wanted.attributes) {
+    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  }
+  show(shown, [...wanted.childNodes]);
+  return shown;
+}
+
+// A node that is moved loses the focus, so the others move around the one that has it.
+function arrange(parent, nodes) {
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next || node.contains(document.activeElement)) {
+      next = node.nextSibling;
+    } else {
+      parent.insertBefore(node, next);
     }
-    for (const { name, value } of wanted.attributes) {
-      if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
-    }
-    show(shown, [...wanted.childNodes]);
   }
 }
 
 // Changes only what differs, so that focus, selection and clicks outlive a refresh.
 export function show(parent, children) {
-  const shown = [...parent.childNodes];
-  children.forEach((child, i) => (shown[i] ? patch(shown[i], child) : parent.append(child)));
-  shown.slice(children.length).forEach((child) => child.remove());
+  const left = byIdentity([...parent.childNodes]);
+  const nodes = [...byIdentity(children)].map(([identity, wanted]) => {
+    const shown = left.get(identity);
+    left.delete(identity);
+    return shown ? patch(shown, wanted) : wanted;
+  });
+  for (const gone of left.values()) {
+    if (gone.contains(document.activeElement)) {
+      parent.closest("[tabindex]")?.focus({ preventScroll: true });
+    }
+    gone.remove();
+  }
+  arrange(parent, nodes);
 }
