@@ -7,7 +7,8 @@ export const state = (text, tone) => element("span", { class: `state ${tone}` },
 
 export const notice = ({ subject, text, tone, excerpt, key = subject }, control = null) =>
   element("div", { class: `card notice ${tone}`, "data-key": key },
-    element("p", { class: excerpt ? "excerpt" : "" }, element("b", {}, subject), " ", text), control);
+    element("p", { class: excerpt ? "excerpt" : "" }, element("b", {}, subject), " ", text),
+    control);
 
 export const describe = ({ source, schema, table }) =>
   (table ? `${nameOf({ schema, table })} from ${source}` : source);
