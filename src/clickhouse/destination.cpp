@@ -172,7 +172,6 @@ class ClickHouse final : public Destination {
   }
 
   void withdraw(const TableSpec& spec, const std::vector<Column>& columns) override {
-    static_cast<void>(unified_.plan(spec, {}));
     withdraw_values(cluster_, spec, columns);
   }
 

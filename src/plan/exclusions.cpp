@@ -4,9 +4,11 @@
 
 #include <iterator>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <utility>
 
+#include "base/each_of.h"
 #include "plan/allow_lists.h"
 #include "plan/table_rules.h"
 
@@ -48,9 +50,17 @@ bool is_twin(const SourceTable& table, const TableEntry& original) {
 
 // Whether it is a twin, or has nothing but some of the original's columns.
 bool looks_copied(const SourceTable& table, const TableEntry& original) {
-  return table.entry.oid != original.oid &&
-         (is_twin(table, original) ||
-          (table.columns.size() > 1 && shared_columns(table, original) == table.columns.size()));
+  if (table.entry.oid == original.oid) return false;
+  const auto tells = [](const SourceColumn& column) { return column.name != "id"; };
+  return is_twin(table, original) || (std::ranges::any_of(table.columns, tells) &&
+                                      shared_columns(table, original) == table.columns.size());
+}
+
+// A copy's table as the last look saw it. Since then it may have lost columns, or have gone.
+TableEntry as_last_seen(const TableRecord& copy) {
+  return {.oid = copy.shape.oid,
+          .name = copy.source_table,
+          .column_names = each_of(copy.shape.layout.attributes, &Layout::Attribute::name)};
 }
 
 // Decides which tables and columns are excluded or, with `hashes`, which columns are hashed. Below,
@@ -84,6 +94,7 @@ class Decider {
         newcomers.push_back(&table);
         suspect_renames(table);
         suspect_twin(table);
+        share_allow_lists(table);
       }
     }
     const Names barred = barred_names();
@@ -221,7 +232,6 @@ class Decider {
 
   void suspect_twin(const SourceTable& twin) {
     for (const auto& [oid, original] : catalog_.entries) {
-      if (has_allow_lists_ && looks_copied(twin, original)) share_allow_lists(twin, original);
       if (!is_twin(twin, original)) continue;
       const std::vector<std::string>& names = original.column_names;
       const std::size_t shared = shared_columns(twin, original);
@@ -239,13 +249,23 @@ class Decider {
   }
 
   // What a list leaves out is too common to be withheld from every later table.
-  void share_allow_lists(const SourceTable& twin, const TableEntry& original) {
-    std::set<TableName> names = memories_.at(original.oid).other_names;
-    names.insert(original.name);
-    for (const TableName& name : names) {
-      if (allow_list_of(source_, name) == nullptr || name == twin.entry.name) continue;
-      memories_.at(twin.entry.oid).other_names.insert(name);
-    }
+  void share_allow_lists(const SourceTable& table) {
+    if (!has_allow_lists_ || made_again_.contains(table.entry.oid)) return;
+    const auto share = [&](const TableEntry& original) {
+      if (!looks_copied(table, original)) return;
+      std::set<TableName> names = {original.name};
+      if (const auto memory = memories_.find(original.oid); memory != memories_.end()) {
+        names.insert(memory->second.other_names.begin(), memory->second.other_names.end());
+      } else if (const auto gone = gone_.find(original.name); gone != gone_.end()) {
+        names.insert(gone->second.other_names.begin(), gone->second.other_names.end());
+      }
+      for (const TableName& name : names) {
+        if (allow_list_of(source_, name) == nullptr || name == table.entry.name) continue;
+        memories_.at(table.entry.oid).other_names.insert(name);
+      }
+    };
+    for (const auto& [oid, original] : catalog_.entries) share(original);
+    for (const auto& [key, copy] : known_.tables) share(as_last_seen(*copy));
   }
 
   [[nodiscard]] bool excludes(const TableEntry& table, const std::string& column) const {
@@ -300,10 +320,16 @@ class Decider {
     const auto is_on_id = [](const postgres::UniqueIndex& index) {
       return index.columns.size() == 1 && index.columns.front() == "id";
     };
+    const auto has_its_id = [&](const auto& other) {
+      return looks_copied(table, other.second) && excludes(other.second, "id");
+    };
+    const auto had_its_id = [&](const auto& copy) {
+      return std::ranges::count(copy.second->shape.hashed | std::views::values, "id") != 0 &&
+             looks_copied(table, as_last_seen(*copy.second));
+    };
     return std::ranges::any_of(table.indexes, is_on_id) &&
-           std::ranges::none_of(catalog_.entries, [&](const auto& other) {
-             return looks_copied(table, other.second) && excludes(other.second, "id");
-           });
+           std::ranges::none_of(catalog_.entries, has_its_id) &&
+           std::ranges::none_of(known_.tables, had_its_id);
   }
 
   void add_alias(const std::string& alias, const std::string& name) {

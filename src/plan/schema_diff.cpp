@@ -106,7 +106,7 @@ bool has_other_leaves(const Shape& from, const DesiredTable& desired) {
          std::ranges::any_of(from.leaves, changed);
 }
 
-// While some leaf is untouched, the others are loaded and cleared by themselves; see `adopt`.
+// While some leaf is untouched, the others are loaded and cleared by themselves; see `take_up`.
 Reason storage_change(const Shape& from, const DesiredTable& desired) {
   if (from.method != Method::kKey) return keyless_storage_change(from, desired);
   if (desired.partitioned_by_hashed && has_other_leaves(from, desired)) {
@@ -116,6 +116,11 @@ Reason storage_change(const Shape& from, const DesiredTable& desired) {
   for (const auto& [oid, leaf] : from.leaves) {
     if (!leaf_changed(from, oid, desired)) continue;
     const auto now = desired.shape.leaves.find(oid);
+    const bool lost = now == desired.shape.leaves.end() || now->second.link != leaf.link;
+    if (lost && from.partitioned && !leaf.keys.exact &&
+        reloads_to_check_keys(desired.spec, desired.keeps)) {
+      return "it lost a partition whose keys are hashed, and lie within no bounds";
+    }
     // The stored checksum is of all the polled leaves together.
     if (leaf.polled || (now != desired.shape.leaves.end() && now->second.polled)) {
       return "a child that the stream does not carry was removed, rewritten or published";
@@ -306,12 +311,18 @@ postgres::KeyRegion keys_of(const TableRecord& state, postgres::Oid leaf) {
 bool is_up_to_date(const TableRecord& state, const DesiredTable& desired) {
   TableRecord next = state;
   if (state.stale || reason_to_reload(state, desired)) return false;
-  adopt(next, desired, 0);
+  take_up(next, desired, 0);
   // A new file may stand for a TRUNCATE that the stream has yet to bring.
   const auto file = [](const auto& leaf) { return leaf.second.file; };
   return std::ranges::equal(state.shape.leaves, next.shape.leaves, {}, file, file) && !next.load &&
          !next.altering_from && !next.unexposed && next.truncations.empty() &&
          next.unloaded_leaves.empty() && next.lost.empty();
+}
+
+bool reloads_to_check_keys(const TableSpec& spec, Keeps keeps) {
+  return !keeps.any() && std::ranges::any_of(spec.columns, [](const Column& column) {
+    return column.locates && !column.hashed.empty();
+  });
 }
 
 bool takes_older_changes(const TableRecord& state, const DesiredTable& desired) {
@@ -352,7 +363,7 @@ bool needs_ddl(const TableRecord& state, const DesiredTable& desired) {
   return spec_after_ddl(state.spec, desired.spec) != state.spec;
 }
 
-bool adopt(TableRecord& state, const DesiredTable& desired, Lsn position) {
+bool take_up(TableRecord& state, const DesiredTable& desired, Lsn position) {
   TableSpec spec = spec_after_ddl(state.spec, desired.spec);
   const bool noted = note_kept_rows(state, desired, Version::at(state.epoch, position));
   if (spec == state.spec && desired.shape == state.shape &&

@@ -14,6 +14,10 @@ namespace walferry {
 [[nodiscard]] std::optional<std::string> reason_to_reload(const TableRecord& state,
                                                           const DesiredTable& desired);
 
+// Whether a reload costs less than asking the source about all of the copy's keys, as it does if
+// they are hashed. It is no way out for a table that keeps rows.
+[[nodiscard]] bool reloads_to_check_keys(const TableSpec& spec, Keeps keeps);
+
 // Whether the changes from before a reload can be written as rows of the wanted spec.
 [[nodiscard]] bool takes_older_changes(const TableRecord& state, const DesiredTable& desired);
 
@@ -29,6 +33,6 @@ namespace walferry {
 // Takes the state to what is desired, noting the DDL and the work on leaves that are left to do.
 // That takes no reason to reload or, for a stale table, that it takes older changes. `position` is
 // above the changes. Returns whether the state changed.
-bool adopt(TableRecord& state, const DesiredTable& desired, Lsn position);
+bool take_up(TableRecord& state, const DesiredTable& desired, Lsn position);
 
 }  // namespace walferry

@@ -49,7 +49,7 @@ class WriteRequest {
     }
     if (!std::ranges::all_of(part.chunks, &Chunk::complete)) {
       complete_rows(part.chunks, pass.target(), destination_,
-                    [&](RowBatch rows) { adopt(pass, std::move(rows)); });
+                    [&](RowBatch rows) { keep(pass, std::move(rows)); });
       return;
     }
     const HashedColumns hashed = HashedColumns::of(spec, pass.channel().secret);
@@ -66,7 +66,7 @@ class WriteRequest {
         deliver(pass, chunk.rows);
       }
     }
-    adopt(pass, std::move(small));
+    keep(pass, std::move(small));
   }
 
   std::size_t send() {
@@ -89,7 +89,7 @@ class WriteRequest {
     channels_.push_back(&pass.channel());
   }
 
-  void adopt(const TableChannel::Pass& pass, RowBatch rows) {
+  void keep(const TableChannel::Pass& pass, RowBatch rows) {
     owned_bytes_ += rows.bytes();
     deliver(pass, owned_.emplace_back(std::move(rows)));
     if (owned_bytes_ >= kOwnedBytes) send();

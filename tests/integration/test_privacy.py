@@ -237,6 +237,9 @@ def test_partitions_come_and_go_beside_a_hashed_key(ferry, source):
     output += ferry.once()
     assert_copied(ferry, "users", "id #email city", timeout=0)
     assert "reloading" not in output
+    source.run("DROP TABLE rest")
+    assert_said(ferry.once(), "reloading", "lost a partition")
+    assert_copied(ferry, "users", "id #email city", timeout=0)
     assert_nothing_leaked(ferry)
 
 
@@ -320,6 +323,18 @@ def test_only_the_listed_columns_are_copied_whatever_their_names_become(ferry, s
     ferry.wait_until_equal("shops")
     ferry.stop()
     ferry.command("verify")
+    assert_nothing_leaked(ferry)
+
+
+def test_a_table_that_is_copied_and_dropped_between_two_looks(ferry, source):
+    create_users(source)
+    add_users(source, 1, 2)
+    ferry.configure_table("users", columns=["id", "city"], hash_columns=["id"])
+    ferry.once()
+    source.run("CREATE TABLE people (LIKE users INCLUDING ALL)", "INSERT INTO people TABLE users",
+               "CREATE TABLE export AS SELECT email FROM users", "DROP TABLE users")
+    assert_said(ferry.once(), "public.export", "skipped")
+    assert_copied(ferry, "people", "#id city", timeout=0)
     assert_nothing_leaked(ferry)
 
 

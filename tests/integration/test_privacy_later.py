@@ -2,14 +2,14 @@
 
 import pytest
 
-from tests.integration.helpers import BIG, assert_said
+from tests.integration.helpers import BIG, assert_said, reload
 from tests.integration.past import keep_history
 from tests.integration.privacy import (PLAIN, SECRET, assert_nothing_leaked, digest, holders,
                                        selecting)
-from tests.support.clickhouse import ClickHouse
+from tests.support.clickhouse import ClickHouse, ClickHouseError
 from tests.support.destination import TableName
 from tests.support.history import now
-from tests.support.system import wait_until
+from tests.support.system import NotYet, wait_until
 
 # For each way: the table's key, its new settings, and the columns that it is then to have.
 WAYS = {"hashed": ("id", {"hash_columns": ["email", "score"]}, "id #email #score city"),
@@ -79,6 +79,26 @@ def test_own_tables_unified_tables_and_histories(ferry, way, keeps):
         "open1", "open2", "open3", "open4"]
     ferry.wait_until_snapshot("users", selecting("users", columns), source="jp", timeout=0)
     ferry.command("verify")
+
+
+@pytest.mark.every_destination
+def test_members_that_keep_rows_all_hash_a_number(ferry):
+    number = "73157315731"
+    for name in ("jp", "us"):
+        ferry.add_source(name).run("CREATE TABLE t (id int PRIMARY KEY, phone bigint)",
+                                   f"INSERT INTO t VALUES (1, {number}), (2, {number})")
+    unified = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(unified): {"table": "t", "keep_source_tables": False}}
+    ferry.config["delete"] = "ignore"
+    ferry.follow()
+    for name, source in ferry.sources.items():
+        source.run("DELETE FROM t WHERE id = 1")
+        ferry.sync(name)
+    ferry.config["table"] = {"t": {"hash_columns": ["phone"]}}
+    reload(ferry)
+    query = f"SELECT id, '{digest(number)}' AS phone FROM generate_series(1, 2) id"
+    ferry.wait_until_unified(unified, {"jp": query, "us": query})
+    wait_until(lambda: holders(ferry, number), [], (ClickHouseError, NotYet))
 
 
 @pytest.mark.every_destination

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -357,9 +358,14 @@ std::optional<MemberColumn> widened(MemberColumn column, const MemberColumn& oth
   const FieldType ours = shown_type(column);
   const FieldType theirs = shown_type(other);
   if (column.labels.empty()) column.labels = other.labels;
+  if (column.hashed.empty()) column.hashed = other.hashed;
   if (ours == theirs) return column;
-  const auto has_text = [](const MemberColumn& each) {
-    return each.mapping.was_text || shown_type(each).scalar == Scalar::kString;
+  // Members come to hash a column one at a time, so the others' values are shown as text meanwhile.
+  const auto has_text = [hashed = !column.hashed.empty()](const MemberColumn& each) {
+    constexpr std::array kNoCast = {Scalar::kBytes, Scalar::kJson, Scalar::kGeography};
+    const FieldType type = shown_type(each);
+    return each.mapping.was_text || type.scalar == Scalar::kString ||
+           (hashed && !type.repeated && std::ranges::count(kNoCast, type.scalar) == 0);
   };
   Scalar scalar = std::max(ours.scalar, theirs.scalar);
   if (!column.number || !other.number || scalar > Scalar::kString) {

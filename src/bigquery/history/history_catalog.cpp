@@ -47,6 +47,7 @@ void follow(Member& member, const Manifest& own) {
                                                  {column.name, shown_type(column)}});
     shown.mapping = {.exact = column.keeps_exact(), .was_text = column.mapping.was_text};
     shown.labels = column.labels;
+    shown.hashed = column.hashed;
   }
   // The hidden columns come first.
   const std::size_t hidden = stored.columns.size() - member.columns.size();
@@ -239,7 +240,6 @@ void HistoryCatalog::install_companions(const TableName& name, ViewKind kind) {
   }
 }
 
-// Those that a rename has left behind. Another history may have taken the name since.
 void HistoryCatalog::drop_companions(const TableName& name) {
   if (rest_.find(view_name(name))) return;
   for (const Companion& companion : companions_of(name, ViewKind::kHistory)) {

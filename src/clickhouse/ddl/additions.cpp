@@ -80,12 +80,12 @@ struct Definition {
   std::string ttl;
 };
 
-// An old name is still there only because something of the user's needs it. An adopted table has no
+// An old name is still there only because something of the user's needs it. A table of theirs has no
 // comments to go by, but had no extra column without a default.
 bool is_users(const StoredColumn& column, const Object& table) {
   if (column.is_old_name()) return true;
   return !column.comment.starts_with(kOurColumn) &&
-         (!adopted(table.columns) || !column.fill.empty());
+         (!made_by_user(table.columns) || !column.fill.empty());
 }
 
 std::vector<std::string> missing_additions(Server& server, const Object& old, const Object& fresh) {

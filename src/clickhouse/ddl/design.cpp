@@ -165,9 +165,12 @@ StoredColumn own_column(std::string_view name, std::string type, std::string_vie
 }
 
 StoredColumns pipe_columns(std::uint64_t base) {
+  // A row that the pipe wrote has no commit, and keeps its version if it is carried elsewhere.
+  const std::string version = fmt::format(
+      "if(bitShiftRight({0}, 64) = 0, toUInt64({0}), {1} + {2})", kVersion, base, peerdb_version());
   return {own_column("_peerdb_synced_at", "DateTime64(9)", "now64(9)"),
           own_column("_peerdb_is_deleted", "UInt8", kIsDeleted),
-          own_column(kPipeVersion, "UInt64", fmt::format("{} + {}", base, peerdb_version()))};
+          own_column(kPipeVersion, "UInt64", version)};
 }
 
 StoredColumn exact_column() {
@@ -202,14 +205,17 @@ Design design_table(const TableSpec& spec, const Features& features, const Store
     const Column& column = spec.columns[position];
     const StoredColumn* namesake = find_column(present, column.name);
     const auto stored = namesake != nullptr ? parse_type(namesake->type) : std::nullopt;
-    const auto kept = stored ? type_like(*stored, spec, position) : std::nullopt;
+    const std::string note = chosen_note(column);
+    const bool chosen = stored && column.type_override.empty() && namesake->comment.ends_with(note);
+    const auto kept = stored && !chosen ? type_like(*stored, spec, position) : stored;
     const StoredType& type =
         design.types.emplace_back(kept ? *kept : column_type(spec, position, features));
     // A pipe's timestamps name no zone, and so are shown in the server's.
     const bool as_written = spec.pipe_types && stored == type;
-    design.columns.push_back({.name = column.name,
-                              .type = as_written ? namesake->type : type.text(),
-                              .comment = fmt::format("{} column {}", kOurColumn, column.id)});
+    design.columns.push_back(
+        {.name = column.name,
+         .type = as_written ? namesake->type : type.text(),
+         .comment = fmt::format("{} column {}{}", kOurColumn, column.id, chosen ? note : "")});
     if (!column.hashed.empty()) (design.columns.back().comment += kHashedBy) += column.hashed;
     if (column.locates && type.nullable) design.nullable_order = true;
   }
@@ -225,6 +231,22 @@ Design design_table(const TableSpec& spec, const Features& features, const Store
     design.layout += ", order (" + identifiers(design.order) + ")";
   if (!spec.partition_by.empty()) design.layout += ", partition " + spec.partition_by;
   if (!spec.hash_key.empty()) design.layout += ", hash key " + identifier(spec.hash_key);
+  return design;
+}
+
+std::string chosen_note(const Column& column) {
+  return ", as chosen for " + column.type.name;
+}
+
+Design in_order_of(Design design, const StoredColumns& present) {
+  for (const StoredColumn& column : present) {
+    const bool plain = column.fill.empty() && !column.comment.starts_with(kOurColumn);
+    if (plain && find_column(design.columns, column.name) == nullptr)
+      design.columns.push_back(column);
+  }
+  std::ranges::stable_sort(design.columns, {}, [&](const StoredColumn& column) {
+    return std::ranges::find(present, column.name, &StoredColumn::name) - present.begin();
+  });
   return design;
 }
 
@@ -297,11 +319,11 @@ bool holds_all_of(std::string_view actual, std::string_view wanted) {
 
 bool misnumbered(const StoredColumn& present, const StoredColumn& wanted,
                  const StoredColumns& actual) {
-  if (present.comment.empty()) return !adopted(actual);
+  if (present.comment.empty()) return !made_by_user(actual);
   return present.comment.starts_with(kOurColumn) && present.comment != wanted.comment;
 }
 
-bool adopted(const StoredColumns& actual) {
+bool made_by_user(const StoredColumns& actual) {
   const StoredColumn* version = find_column(actual, kVersion);
   return version == nullptr || version->comment != kOurColumn;
 }

@@ -82,7 +82,7 @@ struct Design {
   std::string layout;
   // As in "index_granularity = 1024". They take the place of walferry's own.
   std::vector<std::string> settings;
-  // As in "INDEX ...".
+  // As in "INDEX ..." or "CONSTRAINT ...".
   std::vector<std::string> indexes;
   // No row replaces another.
   bool keeps_versions = false;
@@ -100,6 +100,12 @@ struct Design {
 // The type like `stored` that the spec's column gets on some server, if there is one.
 [[nodiscard]] std::optional<StoredType> type_like(const StoredType& stored, const TableSpec& spec,
                                                   std::size_t position);
+
+// In an adopted table, a column whose comment ends in this has a type that the user chose for the
+// pipe. It stays though it is narrower than the source's, until that one changes.
+[[nodiscard]] std::string chosen_note(const Column& column);
+// For the table that replaces an adopted one: with its further columns, and all in its order.
+[[nodiscard]] Design in_order_of(Design design, const StoredColumns& present);
 
 [[nodiscard]] std::vector<std::string> column_names(const TableSpec& spec);
 [[nodiscard]] std::vector<std::string> key_names(const TableSpec& spec);
@@ -129,7 +135,7 @@ struct Design {
 [[nodiscard]] bool misnumbered(const StoredColumn& present, const StoredColumn& wanted,
                                const StoredColumns& actual);
 // Whether the user made the table, whose columns then have no comments to go by.
-[[nodiscard]] bool adopted(const StoredColumns& actual);
+[[nodiscard]] bool made_by_user(const StoredColumns& actual);
 // Why these columns are not the design's; empty if they are. The user's own additions may stay.
 [[nodiscard]] std::string describe_misfit(const StoredColumns& actual, const Design& design);
 

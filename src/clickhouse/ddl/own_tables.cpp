@@ -124,6 +124,7 @@ class Creation {
       staged_ = false;
       marker_ = table_on(0)->marker;
     }
+    if (staged_ && adopted_spec_) design_ = in_order_of(design_, table_on(node)->columns);
     if (staged_) design_.settings = read_settings(*cluster.nodes()[node].server, storage_);
     features_.wide_timestamps = features_for(cluster, marker_).wide_timestamps;
   }
@@ -167,8 +168,8 @@ class Creation {
   [[nodiscard]] std::vector<std::string> statements(std::size_t at, Version floor) const {
     const Node& node = cluster_->nodes()[at];
     const Objects& objects = surveys_[at];
-    const auto claim = [&](const TableName& name, const Object* adopted) {
-      return claim_statements(*cluster_, node, name, adopted, design_, marker_,
+    const auto claim = [&](const TableName& name, const Object* empty) {
+      return claim_statements(*cluster_, node, name, empty, design_, marker_,
                               objects.database_seen && node.on_cluster.empty());
     };
     if (staged_) return claim(staging_name(spec_->name, marker_.id), nullptr);
