@@ -69,6 +69,27 @@ groups:
         annotations:
           summary: "{{ $labels.source }} is {{ $value | humanizeDuration }} behind."
 
+      # Also where the source's own lag is not known, because another of its tables is new.
+      - alert: WalferryTableLagHigh
+        expr: walferry_table_lag_seconds > 300
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Readers of {{ $labels.destination }} are {{ $value | humanizeDuration }} behind
+            {{ $labels.source }}; see walferry status.
+
+      - alert: WalferryTableLagUnknown
+        expr: walferry_table_lag_known == 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.destination }} has not been seen to be current for an hour; see walferry
+            status.
+
       - alert: WalferryTableFailing
         expr: walferry_table_failing == 1
         for: 5m

@@ -46,3 +46,26 @@ tests:
         exp_alerts:
           - exp_labels: { source: jp, severity: warning }
             exp_annotations: { summary: jp cannot be read. }
+
+  - name: one table is frozen, and another is never loaded
+    interval: 1m
+    input_series:
+      - { series: 'walferry_table_lag_seconds{source="jp", destination="jp.a"}', values: 0+60x20 0x60 }
+      - { series: 'walferry_table_lag_seconds{source="jp", destination="jp.b"}', values: 0x80 }
+      - { series: 'walferry_table_lag_known{source="jp", destination="jp.b"}', values: 1x80 }
+      - { series: 'walferry_table_lag_known{source="jp", destination="jp.c"}', values: 0x80 }
+    alert_rule_test:
+      - { eval_time: 9m, alertname: WalferryTableLagHigh }
+      - eval_time: 12m
+        alertname: WalferryTableLagHigh
+        exp_alerts:
+          - exp_labels: { source: jp, destination: jp.a, severity: warning }
+            exp_annotations: { summary: Readers of jp.a are 12m 0s behind jp; see walferry status. }
+      - { eval_time: 22m, alertname: WalferryTableLagHigh }
+      - { eval_time: 50m, alertname: WalferryTableLagUnknown }
+      - eval_time: 70m
+        alertname: WalferryTableLagUnknown
+        exp_alerts:
+          - exp_labels: { source: jp, destination: jp.c, severity: warning }
+            exp_annotations:
+              summary: jp.c has not been seen to be current for an hour; see walferry status.

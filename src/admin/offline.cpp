@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/timing.h"
 #include "check/slots.h"
+#include "model/typing.h"
 #include "postgres/catalog/publication.h"
 #include "postgres/catalog/server.h"
 #include "postgres/replication/slot.h"
@@ -47,11 +48,16 @@ void add_snapshot(const TableRecord& stored, TableStatus& table) {
   }
 }
 
+bool has_work_left(const TableRecord& stored) {
+  return stored.stale || stored.load || stored.altering_from || stored.unexposed ||
+         !stored.truncations.empty() || !stored.unloaded_leaves.empty() || !stored.lost.empty();
+}
+
 TableStatus table_status(const TableRecord& stored, const Requests& requests, bool flows) {
   TableStatus table{stored.source_table, stored.spec.name, stored.spec.record_source};
   table.method = stored.shape.method;
   if (stored.shape.is_watched()) table.as_of = stored.last_equal();
-  const bool retypes = !stored.spec.native_types && requests.retypes(stored.source_table);
+  const bool retypes = awaits_retyping(stored.spec) && requests.retypes(stored.source_table);
   if (stored.stale || retypes || requests.resync_all ||
       requests.resync_tables.contains(stored.source_table)) {
     table.state = TableState::kWaiting;
@@ -60,32 +66,61 @@ TableStatus table_status(const TableRecord& stored, const Requests& requests, bo
     add_load_progress(*stored.load, table);
   } else {
     table.state = flows ? TableState::kStreaming : TableState::kLoaded;
-    if (!stored.shape.is_watched()) table.as_of = std::chrono::system_clock::time_point::max();
+    if (!stored.shape.is_watched() && !has_work_left(stored)) table.as_of = WallTime::max();
   }
   if (stored.spec.history != 0) add_snapshot(stored, table);
   return table;
 }
 
-void add_record(const SourceRecord& record, SourceStatus& status) {
+bool is_dropped(const TableKey& key, const TableRecord& stored, const Selection& selection) {
+  return stored.stale && !selection.desired.contains(key) &&
+         std::ranges::count(selection.refused, key, &Refusal::key) == 0;
+}
+
+// `selection` is none if the source has not answered.
+void add_record(const SourceRecord& record, const std::optional<Selection>& selection,
+                SourceStatus& status) {
   const bool flows = status.state == SourceState::kRunning;
+  // The checkpoint passes changes that only a load or DDL will bring to readers.
+  bool is_shown = true;
   for (const auto& [key, stored] : record.tables) {
-    status.tables.push_back(table_status(stored, record.requests, flows));
+    TableStatus& table = status.tables.emplace_back(table_status(stored, record.requests, flows));
+    if (selection && is_dropped(key, stored, *selection)) table.state = TableState::kDropped;
+    is_shown = is_shown && (!table.is_copied() || table.history ||
+                            table.method == Method::kRecopy || !has_work_left(stored));
   }
   if (record.requests.paused) status.state = SourceState::kPaused;
+  for (const Order& order : reloads_in(record.requests)) status.queued.push_back(order);
   if (!record.checkpoint) return;
   const Position& position = record.checkpoint->position;
-  status.received = status.stored = status.checkpoint = position.lsn;
-  // Nothing tells when the first commit that is not stored was made, except that it was later.
-  if (!flows && position.last_commit && status.slot && status.slot->bytes_behind > 0) {
-    const std::chrono::duration<double> age =
-        std::chrono::system_clock::now() - position.last_commit->wall_time();
-    status.lag_seconds = std::max(age.count(), 0.0);
+  status.received = status.checkpoint = position.lsn;
+  if (is_shown) status.stored = position.lsn;
+  if (!status.slot || !status.slot->exists || !status.error.empty()) return;
+  // Nothing tells when the first commit that is not stored was made, except that it was later. For
+  // a source that is being read, that would make a long quiet time look like lag.
+  std::optional<double> stream;
+  if (status.slot->bytes_behind == 0) {
+    stream = 0;
+  } else if (!flows && position.last_commit) {
+    stream = seconds_since(position.last_commit->wall_time());
   }
+  for (TableStatus& table : status.tables) {
+    if (!table.as_of || !table.is_copied()) continue;
+    const double own = seconds_since(std::min(*table.as_of, std::chrono::system_clock::now()));
+    if (table.method == Method::kRecopy || table.history) {
+      table.lag_seconds = own;
+    } else if (stream) {
+      table.lag_seconds = table.as_of == WallTime::max() ? *stream : std::max(own, *stream);
+    }
+  }
+  status.lag_seconds = stream;
+  take_worst_lag(status);
 }
 
 SourceStatus source_status(const Config& config, const SourceSetup& setup,
                            const std::optional<SourceRecord>& record) {
   SourceStatus status{setup.source.name, SourceState::kStopped};
+  std::optional<Selection> selection;
   try {
     postgres::Connection source(source_endpoint(setup, config.stream.timeout));
     postgres::require_no_other_owner(source, setup.slot(), setup.owner());
@@ -95,27 +130,15 @@ SourceStatus source_status(const Config& config, const SourceSetup& setup,
     if (const auto gap = record ? check::known_gap(setup, *record, slot) : std::nullopt) {
       status.error = gap->text;
     }
-    if (record) status.not_copied = read_selection(source, setup, *record).not_copied;
+    if (record) {
+      selection = read_selection(source, setup, *record);
+      status.not_copied = selection->not_copied;
+    }
   } catch (const Error& error) {
     status.error = error.what();
   }
-  if (record) add_record(*record, status);
-  if (status.slot) settle_ages(status);
+  if (record) add_record(*record, selection, status);
   return status;
-}
-
-// A connection with the lock that the source's active process would hold; null if one does.
-// Throws kConfig if the slot's name is another source's.
-std::unique_ptr<postgres::Connection> lock_source(const Config& config, const SourceSetup& setup) {
-  auto source = std::make_unique<postgres::Connection>(
-      postgres::Endpoint{setup.source.url, config.stream.timeout, {}});
-  postgres::require_no_other_owner(*source, setup.slot(), setup.owner());
-  const auto deadline = Clock::now() + kLockPatience;
-  while (!postgres::try_lock(*source, setup.slot())) {
-    if (Clock::now() > deadline) return nullptr;
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
-  return source;
 }
 
 // Null for a server that is said to be gone, and is.
@@ -139,6 +162,27 @@ void erase_progress(const SourceSetup& setup, StateStorage& destination) {
 }
 
 }  // namespace
+
+std::unique_ptr<postgres::Connection> lock_source(const Config& config, const SourceSetup& setup) {
+  auto source = std::make_unique<postgres::Connection>(
+      postgres::Endpoint{setup.source.url, config.stream.timeout, {}});
+  postgres::require_no_other_owner(*source, setup.slot(), setup.owner());
+  const auto deadline = Clock::now() + kLockPatience;
+  while (!postgres::try_lock(*source, setup.slot())) {
+    if (Clock::now() > deadline) return nullptr;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return source;
+}
+
+std::unique_ptr<postgres::Connection> lock_idle_source(const Config& config,
+                                                       const SourceSetup& setup) {
+  auto source = lock_source(config, setup);
+  if (!source)
+    fail(Fault::kTransient, "source {}: a walferry is replicating it; stop that first",
+         setup.source.name);
+  return source;
+}
 
 SourceRecord read_record(StateStorage& destination, const SourceSetup& setup) {
   StateWriter writer(destination);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,14 @@
 
 // Asking and telling a walferry that is not running, through what it left on both sides.
 namespace walferry::admin {
+
+// A connection with the lock that the source's active process would hold; null if one does.
+// Throws kConfig if the slot's name is another source's.
+[[nodiscard]] std::unique_ptr<postgres::Connection> lock_source(const Config& config,
+                                                                const SourceSetup& setup);
+// Throws kTransient where that gives null.
+[[nodiscard]] std::unique_ptr<postgres::Connection> lock_idle_source(const Config& config,
+                                                                     const SourceSetup& setup);
 
 [[nodiscard]] SourceRecord read_record(StateStorage& destination, const SourceSetup& setup);
 

@@ -18,6 +18,8 @@ struct Caller {
   std::string fetch_site;
   std::string content_type;
   std::string authorization;
+  // It asks for the metrics, a probe, or a file that the page needs to ask for the token.
+  bool wants_open_path = false;
 
   [[nodiscard]] bool bears(std::string_view token) const {
     constexpr std::string_view kScheme = "bearer ";
@@ -48,11 +50,15 @@ struct AccessRules {
     if (on_loopback && !caller.host.empty() && !(host && host->is_loopback())) {
       return Refusal{403, "this listener answers only as localhost or 127.0.0.1; use one of those"};
     }
-    if (!caller.changes_state) return std::nullopt;
-    if (caller.is_another_page()) return Refusal{403, "another web page may not change anything"};
-    // No browser sends this type to another site without asking it first.
-    if (!lower_case(caller.content_type).starts_with("application/json")) {
-      return Refusal{415, "send Content-Type: application/json"};
+    if (caller.changes_state) {
+      if (caller.is_another_page()) return Refusal{403, "another web page may not change anything"};
+      // No browser sends this type to another site without asking it first.
+      if (!lower_case(caller.content_type).starts_with("application/json")) {
+        return Refusal{415, "send Content-Type: application/json"};
+      }
+    } else if (on_loopback || caller.wants_open_path) {
+      // Elsewhere even reading needs the token, since errors quote keys.
+      return std::nullopt;
     }
     if (!token.empty() && !caller.bears(token)) {
       return Refusal{401,
@@ -61,8 +67,8 @@ struct AccessRules {
     }
     if (token.empty() && !on_loopback) {
       return Refusal{403,
-                     "off loopback, changes need a token; start walferry with `token` or "
-                     "WALFERRY_TOKEN set"};
+                     "off loopback, only the metrics and the probes need no token; start walferry "
+                     "with `token` or WALFERRY_TOKEN set"};
     }
     return std::nullopt;
   }

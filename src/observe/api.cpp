@@ -54,7 +54,9 @@ Json write_table(const TableStatus& table) {
           {"state", state_name(table.state)},
           {"error", or_null(table.error)},
           {"method", table.method ? Json(method_name(*table.method)) : Json()},
-          {"age_seconds", or_null(table.age_seconds)},
+          {"lag_seconds", or_null(table.lag_seconds)},
+          {"age_seconds", or_null(table.lag_seconds)},
+          {"behind", or_null(table.behind)},
           {"history", table.history},
           {"snapshot_note", or_null(table.snapshot_note)},
           {"rows_pulled", table.rows_pulled},
@@ -64,6 +66,7 @@ Json write_table(const TableStatus& table) {
           {"retries", table.retries},
           {"altered_values", table.altered_values},
           {"loads", table.loads},
+          {"load_rows", table.load_rows},
           {"pages_done", table.pages_done},
           {"pages_total", table.pages_total},
           {"load_progress", load_fraction(table)}};
@@ -80,12 +83,13 @@ TableStatus read_table(const Json& json) {
   if (const auto method = optional_at<std::string>(json, "method")) {
     table.method = named<Method>(*method, kMethodNames);
   }
-  table.age_seconds = optional_at<double>(json, "age_seconds");
+  table.lag_seconds = optional_at<double>(json, "age_seconds");
   // A walferry of an earlier release may be the one that answers.
   if (json.contains("history")) {
     table.history = json.at("history");
     table.snapshot_note = optional_at<std::string>(json, "snapshot_note").value_or("");
   }
+  if (json.contains("behind")) table.behind = text_at(json, "behind");
   table.rows_pulled = json.at("rows_pulled");
   table.rows_pushed = json.at("rows_pushed");
   table.rows_loaded = json.at("rows_loaded");
@@ -95,11 +99,27 @@ TableStatus read_table(const Json& json) {
   return table;
 }
 
+Json write_order(const Order& order) {
+  return {{"action", action_name(order.action)},
+          {"schema", order.table ? Json(order.table->space) : Json()},
+          {"table", order.table ? Json(order.table->table) : Json()},
+          {"can_cancel", order.action != Order::Action::kResume}};
+}
+
+Order read_order(const Json& json) {
+  Order order{named<Order::Action>(json.at("action"), kActions)};
+  if (!json.value("schema", Json()).is_null() || !json.value("table", Json()).is_null()) {
+    order.table = TableName{json.at("schema"), json.at("table")};
+  }
+  return order;
+}
+
 Json write_source(const SourceStatus& source) {
   return {{"name", source.name},
           {"state", state_name(source.state)},
           {"error", or_null(source.error)},
-          {"lag_seconds", source.lag_seconds},
+          {"lag_seconds", or_null(source.lag_seconds)},
+          {"queued", list_of(source.queued, write_order)},
           {"snapshot_age_seconds", or_null(snapshot_age(source))},
           {"received", format_lsn(source.received)},
           {"stored", format_lsn(source.stored)},
@@ -113,7 +133,10 @@ SourceStatus read_source(const Json& json) {
   SourceStatus source{.name = json.at("name"),
                       .state = named<SourceState>(json.at("state"), kSourceStates),
                       .error = optional_at<std::string>(json, "error").value_or(""),
-                      .lag_seconds = json.at("lag_seconds")};
+                      .lag_seconds = optional_at<double>(json, "lag_seconds")};
+  for (const Json& order : json.value("queued", Json::array())) {
+    source.queued.push_back(read_order(order));
+  }
   if (!json.at("slot").is_null()) source.slot = read_slot(json.at("slot"));
   for (const Json& table : json.at("tables")) source.tables.push_back(read_table(table));
   for (const Json& entry : json.at("not_copied")) {
@@ -133,19 +156,6 @@ Json write_batch(const BatchRecord& batch) {
           {"lag_seconds", batch.lag_seconds}};
 }
 
-// With a body, it is a POST.
-HttpReply ask(const HostPort& address, const std::string& action, const std::string& body = {},
-              const std::string& token = {}) {
-  HttpRequest request{.method = body.empty() ? "GET" : "POST",
-                      .url = fmt::format("http://{}/api/{}", address.text(), action),
-                      .headers = {"Content-Type: application/json"},
-                      .body = body,
-                      .direct = true,
-                      .connect_timeout = std::chrono::seconds(5)};
-  if (!token.empty()) request.headers.push_back("Authorization: Bearer " + token);
-  return HttpClient(std::chrono::seconds(30)).send(request);
-}
-
 std::string body_of(const HttpReply& reply, const HostPort& address) {
   if (!reply.complete()) {
     fail(Fault::kTransient, "{} gave no answer; see the log of the walferry there", address.text());
@@ -154,18 +164,27 @@ std::string body_of(const HttpReply& reply, const HostPort& address) {
   if (reply.status == 404 || !reply.headers.contains("cross-origin-resource-policy")) {
     fail(Fault::kConfig, "what listens on {} is not walferry; check `listen`", address.text());
   }
+  if (reply.status == 401) throw WrongToken(Fault::kConfig, std::string(trim(reply.body)));
   fail(reply.status < 500 ? Fault::kConfig : Fault::kTransient, "{}", trim(reply.body));
 }
 
 }  // namespace
 
 std::string status_to_json(const PipelineStatus& status, bool running) {
+  const std::vector<std::string> not_ready =
+      running ? reasons_not_ready(status) : std::vector<std::string>();
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   return dump({{"name", status.name},
+               {"time", now.count()},
                {"running", running},
-               {"ready", running && reasons_not_ready(status).empty()},
+               {"ready", running && not_ready.empty()},
+               {"not_ready", not_ready},
+               {"pulled_per_second", status.pulled_per_second},
+               {"pushed_per_second", status.pushed_per_second},
                {"destination",
                 {{"address", status.destination},
                  {"error", or_null(status.destination_error)},
+                 {"silent_seconds", or_null(status.silent_seconds)},
                  {"active_parts", status.active_parts},
                  {"buffered_bytes", status.buffered_bytes},
                  {"inserts_per_second", status.budget.inserts_per_second},
@@ -217,30 +236,74 @@ Subject subject_from_json(std::string_view text) {
   }
 }
 
-Client::Client(const std::string& listen) : address_(HostPort::parse(listen).value()) {
+std::pair<std::string, Order> cancellation_from_json(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    return {json.at("source").get<std::string>(), read_order(json)};
+  } catch (const std::exception&) {
+    fail(Fault::kConfig, R"(send an entry of "queued", with its "source" added)");
+  }
+}
+
+Client::Client(const std::string& listen, std::function<std::string()> token,
+               std::chrono::milliseconds timeout)
+    : address_(HostPort::parse(listen).value()), token_(std::move(token)), timeout_(timeout) {
   if (address_.host == "0.0.0.0") address_.host = "127.0.0.1";
   if (address_.host == "::") address_.host = "::1";
 }
 
-std::optional<std::string> Client::status() const {
-  const HttpReply reply = ask(address_, "status");
+std::optional<std::string> Client::ask(const std::string& action, const std::string& body) const {
+  HttpRequest request{.method = body.empty() ? "GET" : "POST",
+                      .url = fmt::format("http://{}/api/{}", address_.text(), action),
+                      .headers = {"Content-Type: application/json"},
+                      .body = body,
+                      .direct = true,
+                      .connect_timeout = std::min(timeout_, std::chrono::milliseconds(5000))};
+  HttpClient http(timeout_);
+  // Reading may need no token, and then the settings that hold it need not be readable.
+  HttpReply reply = body.empty() ? http.send(request) : HttpReply{.status = 401};
+  if (reply.status == 401) {
+    const std::string token = token_();
+    if (!token.empty()) request.headers.push_back("Authorization: Bearer " + token);
+    reply = http.send(request);
+  }
   if (reply.failure == HttpReply::Failure::kUnreachable) return std::nullopt;
   return body_of(reply, address_);
 }
 
-void Client::post(const std::string& action, const Subject& subject,
-                  const std::string& token) const {
-  body_of(ask(address_, action, subject_to_json(subject), token), address_);
+std::string Client::send(const std::string& action, const std::string& body) const {
+  std::optional<std::string> answer = ask(action, body);
+  if (!answer) fail(Fault::kTransient, "nothing listens on {}", address_.text());
+  return std::move(*answer);
 }
 
-Flushed Client::flush(const std::string& source, const TableName& table, Lsn position,
-                      const std::string& token) const {
+std::optional<std::string> Client::status() const {
+  return ask("status", "");
+}
+
+void Client::post(const std::string& action, const Subject& subject) const {
+  static_cast<void>(send(action, subject_to_json(subject)));
+}
+
+void Client::cancel(const std::string& source, const Order& order) const {
+  Json json = write_order(order);
+  json["source"] = source;
+  static_cast<void>(send("cancel", dump(json)));
+}
+
+WaitProgress Client::wait(WaitRequest request) const {
+  // To hurry more tables than are waited for does no harm.
+  if (wait_request_to_json(request).size() > kMaxBodyBytes) request.tables.clear();
+  return progress_from_json(send("wait", wait_request_to_json(request)));
+}
+
+Flushed Client::flush(const std::string& source, const TableName& table, Lsn position) const {
   const std::string request = dump({{"source", source},
                                     {"schema", table.space},
                                     {"table", table.table},
                                     {"position", format_lsn(position)}});
   try {
-    const Json json = Json::parse(body_of(ask(address_, "flush", request, token), address_));
+    const Json json = Json::parse(send("flush", request));
     return {json.at("name"), json.at("destination"),
             parse_lsn(json.at("stored").get<std::string>()).value_or(0)};
   } catch (const Json::exception&) {

@@ -16,10 +16,13 @@ namespace walferry::observe {
 // In the order of the enumerations.
 constexpr std::array<std::string_view, 7> kSourceStates = {
     "connecting", "standby", "running", "paused", "failing", "stopped", "done"};
-constexpr std::array<std::string_view, 8> kTableStates = {
-    "waiting", "loading", "reloading", "streaming", "loaded", "failing", "skipped", "dropped"};
+constexpr std::array<std::string_view, 10> kTableStates = {
+    "waiting", "loading", "reloading", "streaming", "loaded",
+    "failing", "skipped", "dropped",   "paused",    "stalled"};
+constexpr std::array<std::string_view, 4> kActions = {"pause", "resume", "resync", "retype"};
 static_assert(kSourceStates.size() == static_cast<std::size_t>(SourceState::kDone) + 1);
-static_assert(kTableStates.size() == static_cast<std::size_t>(TableState::kDropped) + 1);
+static_assert(kTableStates.size() == static_cast<std::size_t>(TableState::kStalled) + 1);
+static_assert(kActions.size() == static_cast<std::size_t>(Order::Action::kRetype) + 1);
 
 [[nodiscard]] inline std::string_view state_name(SourceState state) {
   return kSourceStates.at(static_cast<std::size_t>(state));
@@ -29,8 +32,8 @@ static_assert(kTableStates.size() == static_cast<std::size_t>(TableState::kDropp
   return kTableStates.at(static_cast<std::size_t>(state));
 }
 
-[[nodiscard]] inline bool is_copied(const TableStatus& table) {
-  return table.state != TableState::kSkipped && table.state != TableState::kDropped;
+[[nodiscard]] inline std::string_view action_name(Order::Action action) {
+  return kActions.at(static_cast<std::size_t>(action));
 }
 
 [[nodiscard]] inline bool is_loading(const TableStatus& table) {
@@ -41,7 +44,7 @@ static_assert(kTableStates.size() == static_cast<std::size_t>(TableState::kDropp
 [[nodiscard]] inline std::optional<double> snapshot_age(const SourceStatus& source) {
   std::optional<double> oldest;
   for (const TableStatus& table : source.tables) {
-    if (table.history && is_copied(table)) oldest = std::max(oldest, table.age_seconds);
+    if (table.history && table.is_copied()) oldest = std::max(oldest, table.lag_seconds);
   }
   return oldest;
 }
@@ -49,7 +52,8 @@ static_assert(kTableStates.size() == static_cast<std::size_t>(TableState::kDropp
 // From 0 to 1.
 [[nodiscard]] inline double load_fraction(const TableStatus& table) {
   if (table.state == TableState::kStreaming || table.state == TableState::kLoaded) return 1;
-  if (table.pages_total == 0) return 0;
+  const bool is_held = table.state == TableState::kPaused || table.state == TableState::kStalled;
+  if (table.pages_total == 0) return is_held && table.lag_seconds ? 1 : 0;
   return std::min(1.0,
                   static_cast<double>(table.pages_done) / static_cast<double>(table.pages_total));
 }
@@ -73,6 +77,8 @@ static_assert(kTableStates.size() == static_cast<std::size_t>(TableState::kDropp
     if (source.state == SourceState::kConnecting || source.state == SourceState::kFailing ||
         source.state == SourceState::kStopped) {
       reasons.push_back(fmt::format("source {} is {}", source.name, state_name(source.state)));
+    } else if (source.state == SourceState::kStandby && !source.error.empty()) {
+      reasons.push_back(fmt::format("source {} is held by a reader that is stuck", source.name));
     } else if (source.mending) {
       reasons.push_back(fmt::format("source {} is being loaded again after a gap", source.name));
     }

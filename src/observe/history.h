@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "observe/steady_rate.h"
 #include "status/status.h"
 
 namespace walferry::observe {
@@ -22,7 +23,8 @@ class History {
 
   struct Point {
     double time = 0;  // Seconds since 1970.
-    double lag_seconds = 0;
+    // Of the worst source that this process has; none if that is not known.
+    std::optional<double> lag_seconds;
     double pulled_per_second = 0;
     double pushed_per_second = 0;
     // Of the worst source; none while no source can be asked.
@@ -33,10 +35,14 @@ class History {
   void record(std::chrono::system_clock::time_point at, const PipelineStatus& status) {
     Totals now{.time = std::chrono::duration<double>(at.time_since_epoch()).count()};
     Point point{.time = now.time};
+    bool lag_is_known = true;
     for (const SourceStatus& source : status.sources) {
       now.lag_count += std::accumulate(source.lag.counts.begin(), source.lag.counts.end(), 0.0);
       now.lag_sum += source.lag.sum_seconds;
       point.lag_seconds = std::max(point.lag_seconds, source.lag_seconds);
+      const bool has_no_lag =
+          source.state == SourceState::kStandby || source.state == SourceState::kDone;
+      lag_is_known = lag_is_known && (source.lag_seconds || has_no_lag);
       if (source.slot) {
         point.retained_bytes =
             std::max(point.retained_bytes.value_or(0), source.slot->retained_bytes);
@@ -51,15 +57,14 @@ class History {
     const std::lock_guard lock(mutex_);
     const Totals last = std::exchange(last_, now).value_or(now);
     if (now.time < last.time) points_.clear();
-    if (now.time > last.time) {
-      // Totals fall when a source is removed.
-      point.pulled_per_second = std::max(0.0, now.pulled - last.pulled) / (now.time - last.time);
-      point.pushed_per_second = std::max(0.0, now.pushed - last.pushed) / (now.time - last.time);
-    }
+    point.pulled_per_second = pulled_.update(now.time, now.pulled, false);
+    point.pushed_per_second = pushed_.update(
+        now.time, now.pushed, status.buffered_bytes != 0 && status.destination_error.empty());
+    if (!lag_is_known) point.lag_seconds.reset();
     // `lag_seconds` is the age of what waits at this instant, and in a healthy stream that is
     // mostly nothing. So the mean lag of the rows stored since the last point counts too.
-    if (now.lag_count > last.lag_count) {
-      point.lag_seconds = std::max(point.lag_seconds,
+    if (point.lag_seconds && now.lag_count > last.lag_count) {
+      point.lag_seconds = std::max(*point.lag_seconds,
                                    (now.lag_sum - last.lag_sum) / (now.lag_count - last.lag_count));
     }
     points_.push_back(point);
@@ -69,6 +74,13 @@ class History {
   [[nodiscard]] std::vector<Point> points() const {
     const std::lock_guard lock(mutex_);
     return {points_.begin(), points_.end()};
+  }
+
+  void add_rates(PipelineStatus& status) const {
+    const std::lock_guard lock(mutex_);
+    if (points_.empty()) return;
+    status.pulled_per_second = points_.back().pulled_per_second;
+    status.pushed_per_second = points_.back().pushed_per_second;
   }
 
  private:
@@ -82,6 +94,8 @@ class History {
 
   mutable std::mutex mutex_;
   std::optional<Totals> last_;
+  SteadyRate pulled_;
+  SteadyRate pushed_;
   std::deque<Point> points_;
 };
 

@@ -25,6 +25,11 @@ template <typename Value>
   return text.empty() ? Json() : Json(text);
 }
 
+// Empty for null.
+[[nodiscard]] inline std::string text_at(const Json& json, const char* key) {
+  return json.at(key).is_null() ? "" : json.at(key).get<std::string>();
+}
+
 [[nodiscard]] Json list_of(const auto& items, const auto& write) {
   Json list = Json::array();
   for (const auto& item : items) list.push_back(write(item));

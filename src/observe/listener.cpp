@@ -3,6 +3,7 @@
 #include <httplib.h>
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <system_error>
@@ -30,7 +31,6 @@ using httplib::Response;
 using Handled = httplib::Server::HandlerResponse;
 
 constexpr std::size_t kThreads = 8;
-constexpr std::size_t kMaxBodyBytes = 4096;
 // With the charset, httplib does not spend time on compressing it.
 constexpr const char* kJson = "application/json; charset=utf-8";
 
@@ -56,13 +56,34 @@ const char* content_type(std::string_view file_name) {
   return "application/javascript; charset=utf-8";
 }
 
+std::string path_of(const PageFile& file) {
+  return file.name == "index.html" ? "/" : fmt::format("/{}", file.name);
+}
+
+// The page's files are the same in every walferry, and hold no data.
+std::optional<PageFile> page_file_at(const std::string& path) {
+  const std::vector<PageFile> files = page_files();
+  const auto found = std::ranges::find(files, path, path_of);
+  return found == files.end() ? std::nullopt : std::optional(*found);
+}
+
+void reply_with_file(Response& response, const PageFile& file) {
+  response.set_content(file.content.data(), file.content.size(), content_type(file.name));
+}
+
+bool is_open(const std::string& path) {
+  return path == "/metrics" || path == "/healthz" || path == "/readyz" ||
+         (path != "/" && page_file_at(path));
+}
+
 Caller caller_of(const Request& request) {
   return {.changes_state = request.method != "GET" && request.method != "HEAD",
           .host = request.get_header_value("Host"),
           .origin = request.get_header_value("Origin"),
           .fetch_site = request.get_header_value("Sec-Fetch-Site"),
           .content_type = request.get_header_value("Content-Type"),
-          .authorization = request.get_header_value("Authorization")};
+          .authorization = request.get_header_value("Authorization"),
+          .wants_open_path = is_open(request.path)};
 }
 
 // httplib holds to its size limit only for a plain body of stated length.
@@ -73,7 +94,7 @@ bool body_is_unbounded(const Request& request) {
 
 Json write_point(const History::Point& point) {
   return {{"time", point.time},
-          {"lag_seconds", point.lag_seconds},
+          {"lag_seconds", or_null(point.lag_seconds)},
           {"pulled_per_second", point.pulled_per_second},
           {"pushed_per_second", point.pushed_per_second},
           {"retained_bytes", or_null(point.retained_bytes)},
@@ -103,6 +124,12 @@ class HttpListener final : public Listener {
     add_reading_routes();
     add_changing_routes();
     bind();
+    if (!rules_.on_loopback && rules_.token.empty()) {
+      log::warn(
+          "{} serves only the metrics and the probes; for the page and the commands, set `token` "
+          "or WALFERRY_TOKEN",
+          address_.text());
+    }
     thread_ = std::jthread([this] {
       http_.listen_after_bind();
       ended_ = true;
@@ -141,17 +168,22 @@ class HttpListener final : public Listener {
       if (!refusal && caller.changes_state && body_is_unbounded(request)) {
         refusal = Refusal{411, "send a plain body with its Content-Length"};
       }
-      if (refusal) reply(response, refusal->status, refusal->reason);
-      return refusal ? Handled::Handled : Handled::Unhandled;
+      if (!refusal) return Handled::Unhandled;
+      if (!rules_.on_loopback && !caller.changes_state && request.path == "/") {
+        // A browser shows this all the same, and so the page can ask for the token.
+        response.status = refusal->status;
+        reply_with_file(response, page_file_at("/").value());
+      } else {
+        reply(response, refusal->status, refusal->reason);
+      }
+      return Handled::Handled;
     });
   }
 
   void add_page_routes() {
     for (const PageFile& file : page_files()) {
-      const std::string path = file.name == "index.html" ? "/" : fmt::format("/{}", file.name);
-      http_.Get(path, [file](const Request&, Response& response) {
-        response.set_content(file.content.data(), file.content.size(), content_type(file.name));
-      });
+      http_.Get(path_of(file),
+                [file](const Request&, Response& response) { reply_with_file(response, file); });
     }
   }
 
@@ -170,7 +202,9 @@ class HttpListener final : public Listener {
           "text/plain; version=0.0.4; charset=utf-8");
     });
     http_.Get("/api/status", [this](const Request&, Response& response) {
-      response.set_content(status_to_json(control_.status()), kJson);
+      PipelineStatus status = control_.status();
+      history_.add_rates(status);
+      response.set_content(status_to_json(status), kJson);
     });
     http_.Get("/api/history", [this](const Request&, Response& response) {
       response.set_content(dump(list_of(history_.points(), write_point)), kJson);
@@ -188,6 +222,15 @@ class HttpListener final : public Listener {
       const Subject subject = subject_from_json(request.body);
       control_.resync(subject.source, subject.table, request.path == "/api/retype");
       reply(response, 200, "ok");
+    });
+    http_.Post("/api/cancel", [this](const Request& request, Response& response) {
+      std::apply(control_.cancel, cancellation_from_json(request.body));
+      reply(response, 200, "ok");
+    });
+    http_.Post("/api/wait", [this](const Request& request, Response& response) {
+      const WaitRequest wait = wait_request_from_json(request.body);
+      response.set_content(progress_to_json(control_.await(wait.source, wait.ticket, wait.tables)),
+                           kJson);
     });
     http_.Post("/api/flush", [this](const Request& request, Response& response) {
       const Flushed flushed = std::apply(control_.flush, read_flush_request(request.body));

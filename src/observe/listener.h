@@ -9,6 +9,7 @@
 
 #include "config/config.h"
 #include "status/status.h"
+#include "status/wait_progress.h"
 
 namespace walferry::observe {
 
@@ -19,6 +20,10 @@ struct Control {
   std::function<void(const std::string& source, const std::optional<TableName>&, bool retype)>
       resync;
   std::function<Flushed(const std::string& source, const TableName&, Lsn position)> flush;
+  std::function<void(const std::string& source, const Order&)> cancel;
+  std::function<WaitProgress(const std::string& source, const std::string& ticket,
+                             const std::vector<TablePattern>&)>
+      await;
 };
 
 // Serves the page, the metrics, the probes and the API for as long as it lives.

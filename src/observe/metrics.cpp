@@ -86,14 +86,20 @@ void collect_table(Collector& out, const Labels& source, const TableStatus& tabl
     out.gauge("table_method", "1 for the method by which the table is kept current.",
               with(labels, "method", method_name(*table.method)), 1);
   }
-  if (table.age_seconds) {
-    out.gauge("table_age_seconds", "How old a change can be that the copy lacks.", labels,
-              *table.age_seconds);
+  if (table.lag_seconds) {
+    out.gauge("table_lag_seconds", "How far the table's readers are behind the source.", labels,
+              *table.lag_seconds);
+    out.gauge("table_age_seconds", "The same as walferry_table_lag_seconds.", labels,
+              *table.lag_seconds);
   }
-  if (table.history && is_copied(table)) {
+  if (table.is_copied() && table.state != TableState::kLoaded) {
+    out.gauge("table_lag_known", "Whether the table's lag is known.", labels,
+              table.lag_seconds.has_value());
+  }
+  if (table.history && table.is_copied()) {
     out.gauge("table_snapshot_current",
               "Whether the history's _snapshot can be read, and moves on.", labels,
-              table.age_seconds.has_value() && table.snapshot_note.empty());
+              table.lag_seconds.has_value() && table.snapshot_note.empty());
   }
   out.gauge("load_progress_ratio", "How much of the table is loaded.", labels,
             load_fraction(table));
@@ -116,8 +122,12 @@ void collect_source(Collector& out, const SourceStatus& source) {
   }
   out.gauge("source_up", "Whether the source answers when asked about its slot.", labels,
             source.slot.has_value());
-  out.gauge("lag_seconds", "Age of the oldest commit that is received and not yet stored.", labels,
-            source.lag_seconds);
+  if (source.lag_seconds) {
+    out.gauge("lag_seconds", "How far readers of the source's worst table are behind.", labels,
+              *source.lag_seconds);
+  }
+  out.gauge("queued_requests", "Pauses and resyncs that are not yet carried out.", labels,
+            source.queued.size());
   out.histogram("commit_lag_seconds", "Time from commit to stored, for each row.", labels,
                 source.lag);
   if (const std::optional<double> age = snapshot_age(source)) {

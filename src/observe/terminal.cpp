@@ -54,10 +54,14 @@ std::string slot_text(const SlotStatus& slot) {
   return text;
 }
 
+std::string lag_text(std::optional<double> seconds) {
+  return seconds ? format_seconds(*seconds) : "unknown";
+}
+
 Row source_row(const SourceStatus& source) {
   Row row = {printable(source.name),
              std::string(state_name(source.state)),
-             format_seconds(source.lag_seconds),
+             lag_text(source.lag_seconds),
              "-",
              "-",
              source.slot ? "none" : "unknown"};
@@ -77,7 +81,7 @@ Row table_row(const SourceStatus& source, const TableStatus& table) {
           printable(table.destination_table),
           state,
           std::string(table.method ? method_name(*table.method) : "-"),
-          table.age_seconds ? format_seconds(*table.age_seconds) : "-",
+          table.is_copied() ? lag_text(table.lag_seconds) : "-",
           format_count(table.rows_loaded),
           format_count(table.rows_pulled),
           format_count(table.rows_pushed),
@@ -98,6 +102,16 @@ std::string error_text(const std::string& subject, std::string_view error) {
   return text;
 }
 
+// For a table that something of its own has held up for a while, with no error to say so.
+std::string delay_text(const SourceStatus& source, const TableStatus& table) {
+  constexpr double kNotableSeconds = 10;
+  const bool told = table.state == TableState::kFailing || table.state == TableState::kPaused ||
+                    table.state == TableState::kStalled;
+  if (told || table.behind.empty() || table.lag_seconds.value_or(0) < kNotableSeconds) return {};
+  return error_text(subject_of(source, table),
+                    fmt::format("{} behind, as {}", lag_text(table.lag_seconds), table.behind));
+}
+
 std::string figures(const LoadProgress::Report& report) {
   std::string text = fmt::format("{}%, {} rows, {} rows/s", static_cast<int>(report.fraction * 100),
                                  format_count(report.rows),
@@ -112,7 +126,7 @@ std::string figures(const LoadProgress::Report& report) {
 
 std::string status_text(const PipelineStatus& status) {
   std::vector<Row> sources = {{"SOURCE", "STATE", "LAG", "WAL RETAINED", "BEHIND", "SLOT"}};
-  std::vector<Row> tables = {{"SOURCE", "TABLE", "DESTINATION", "STATE", "METHOD", "AGE", "LOADED",
+  std::vector<Row> tables = {{"SOURCE", "TABLE", "DESTINATION", "STATE", "METHOD", "LAG", "LOADED",
                               "PULLED", "PUSHED", "ALTERED"}};
   std::string errors = error_text("destination", status.destination_error);
   // An outage of the destination is told once, and not again for each source and table.
@@ -132,6 +146,11 @@ std::string status_text(const PipelineStatus& status) {
       tables.push_back(table_row(source, table));
       add_error(subject_of(source, table), table.error);
       errors += error_text(subject_of(source, table), table.snapshot_note);
+      errors += delay_text(source, table);
+    }
+    for (const Order& order : source.queued) {
+      errors += fmt::format("{}: queued: {}{}\n", printable(source.name), action_name(order.action),
+                            order.table ? " " + printable(*order.table) : "");
     }
     errors += error_text(printable(source.name), printable(not_copied_summary(source.not_copied)));
   }
@@ -174,14 +193,12 @@ std::optional<LoadProgress::Report> LoadProgress::update(std::chrono::steady_clo
         load.counted = true;
         load.pages_total = table.pages_total;
       }
-      if (!load.counted) {
-        load.rows_before = table.rows_loaded;
-        continue;
-      }
+      // One that starts over waits for its turn again.
+      if (!load.counted || table.state == TableState::kWaiting) continue;
       const auto pages = static_cast<double>(load.pages_total);
       pages_total += pages;
       sample.pages += is_loading(table) ? pages * load_fraction(table) : pages;
-      report.rows += table.rows_loaded - std::min(load.rows_before, table.rows_loaded);
+      report.rows += table.load_rows;
     }
   }
   if (loading == 0) {
@@ -196,6 +213,7 @@ std::optional<LoadProgress::Report> LoadProgress::update(std::chrono::steady_clo
 }
 
 void LoadProgress::estimate(const Sample& now, double pages_total, Report& report) {
+  if (!samples_.empty() && now.rows < samples_.back().rows) samples_.clear();
   samples_.push_back(now);
   while (samples_.size() > 2 && now.at - samples_.front().at > kRateWindow) samples_.pop_front();
   if (pages_total > 0) report.fraction = now.pages / pages_total;

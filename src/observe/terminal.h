@@ -37,7 +37,6 @@ class LoadProgress {
 
  private:
   struct Load {
-    std::uint64_t rows_before = 0;
     std::uint64_t pages_total = 0;
     bool counted = false;
   };

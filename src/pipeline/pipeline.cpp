@@ -5,11 +5,14 @@
 
 #include "base/log.h"
 #include "check/slots.h"
+#include "pipeline/wait_relay.h"
+#include "status/advice.h"
 
 namespace walferry {
 namespace {
 
 constexpr std::chrono::seconds kPartsInterval{5};
+constexpr std::chrono::milliseconds kRelayInterval{250};
 
 bool has_a_slot(const Config& config) {
   return std::ranges::any_of(preflight(config, nullptr, Occasion::kChange).sources,
@@ -40,8 +43,8 @@ void require_fit_to_replace(const Survey& next, const SourceSetup& running,
       !next.server->slots.contains(running.slot())) {
     fail(Fault::kConfig,
          "source {}: the database at the new url does not have the replication slot {}; correct "
-         "the url or, if it is meant, restart walferry and run `walferry resync --all`",
-         name, running.slot());
+         "the url or, if it is meant, restart walferry and run {}",
+         name, running.slot(), command_for("resync --all --from", name));
   }
 }
 
@@ -86,6 +89,7 @@ bool Pipeline::try_to_start() {
   take_up(config_, result);
   destination_watch_ =
       std::jthread([this](const std::stop_token& stop) { watch_destination(stop); });
+  wait_relay_ = std::jthread([this](const std::stop_token& stop) { relay_waits(stop); });
   return true;
 }
 
@@ -108,6 +112,7 @@ void Pipeline::take_up(const Config& merged, Preflight& result) {
   check_evictions(merged, result);
   require_fit(result);
 
+  names_.exchange(each_of(merged.sources, &SourceConfig::name));
   Monitors monitors = end_changed_sources(result);
   services_.several_sources = result.sources.size() > 1;
   for (Survey& survey : result.sources) {
@@ -140,7 +145,9 @@ void Pipeline::watch_destination(const std::stop_token& stop) {
   for (bell.wait_for(std::chrono::seconds(1)); !stop.stop_requested();
        bell.wait_for(kPartsInterval)) {
     try {
+      ReplyWatch::Request request(services_.writer.replies());
       const std::map<std::string, std::size_t> parts = services_.destination.active_parts();
+      if (parts.empty()) request.proves_nothing();
       services_.writer.set_active_parts(parts);
       active_parts_ = parts.empty() ? 0 : std::ranges::max(parts | std::views::values);
       if (services_.writer.buffered_bytes() == 0) services_.health.exchange("");
@@ -150,12 +157,38 @@ void Pipeline::watch_destination(const std::stop_token& stop) {
   }
 }
 
+void Pipeline::relay_waits(const std::stop_token& stop) {
+  Bell bell;
+  const std::stop_callback wake(stop, [&] { bell.ring(); });
+  std::map<std::string, WaitRelay> relays;
+  for (; !stop.stop_requested(); bell.wait_for(kRelayInterval)) {
+    for (const auto& entry : sources_.get()) {
+      const std::string slot = entry.second->setup().slot();
+      try {
+        relays[slot].answer(
+            services_.destination, slot, entry.second->monitor()->waiters.get().at_source,
+            [&](const std::string& ticket) { return await(entry.first, ticket, {}); });
+      } catch (const std::exception& error) {
+        log::debug("{}: cannot answer those who wait: {}", entry.first, error.what());
+      }
+    }
+  }
+}
+
+std::string Pipeline::destination_error(std::optional<double> silence) const {
+  return silence ? fmt::format("no reply for {:.0f} s", *silence) : services_.health.get();
+}
+
 // One that this process can pass requests to.
 std::shared_ptr<Source> Pipeline::active_source(const std::string& name) const {
   const Sources all = sources_.get();
   if (!all.contains(name)) fail(Fault::kConfig, "there is no source named \"{}\"", name);
-  if (all.at(name)->monitor()->status.get().state == SourceState::kStandby) {
+  const SourceState state = all.at(name)->monitor()->status.get().state;
+  if (state == SourceState::kStandby) {
     fail(Fault::kConfig, "this process only stands by for {}; ask the active one", name);
+  }
+  if (state == SourceState::kDone) {
+    fail(Fault::kConfig, "{} is done, and is not read again until walferry restarts", name);
   }
   return all.at(name);
 }
@@ -190,10 +223,8 @@ Pipeline::Monitors Pipeline::end_changed_sources(const Preflight& result) {
         result.sources, name, [](const Survey& survey) { return survey.setup.source.name; });
     if (next != result.sources.end() && next->setup == source->setup()) continue;
     if (source->setup().streams() && (next == result.sources.end() || !next->setup.streams())) {
-      log::warn(
-          "{}: no longer streamed; its slot {} retains WAL until it is dropped, as "
-          "`walferry remove` does",
-          name, source->setup().slot());
+      log::warn("{}: no longer streamed; its slot {} retains WAL until it is dropped, as {} does",
+                name, source->setup().slot(), command_for("remove", name));
     }
     monitors[name] = source->monitor();
     source->stop();
@@ -230,16 +261,18 @@ bool Pipeline::succeeded() const {
 }
 
 PipelineStatus Pipeline::status() const {
+  const std::optional<double> silence = services_.writer.replies().silence();
   PipelineStatus status{config_.name,
                         services_.destination.describe(),
-                        services_.health.get(),
+                        destination_error(silence),
                         active_parts_,
                         services_.writer.buffered_bytes(),
                         {},
                         services_.writer.recent_batches(),
-                        services_.writer.write_budget()};
+                        services_.writer.write_budget(),
+                        silence};
   for (const auto& [name, source] : sources_.get()) {
-    status.sources.push_back(source->monitor()->snapshot());
+    status.sources.push_back(source->monitor()->snapshot(status.destination_error.empty()));
   }
   return status;
 }
@@ -268,6 +301,34 @@ void Pipeline::resync(const std::string& source, const std::optional<TableName>&
     if (!table) (retype ? requests.retype_all : requests.resync_all) = true;
   });
   monitor->bell.ring();
+}
+
+void Pipeline::cancel(const std::string& source, const Order& order) {
+  const std::shared_ptr<SourceMonitor> monitor = active_source(source)->monitor();
+  if (!monitor->withdraw(order)) {
+    fail(Fault::kConfig, "that is not queued for {}; it may have been carried out already", source);
+  }
+  monitor->bell.ring();
+}
+
+WaitProgress Pipeline::await(const std::string& source, const std::string& ticket,
+                             const std::vector<TablePattern>& tables) {
+  const std::vector<std::string> names = names_.get();
+  if (std::ranges::count(names, source) == 0) {
+    fail(Fault::kConfig, "there is no source named \"{}\"", source);
+  }
+  const Sources all = sources_.get();
+  if (!all.contains(source)) fail(Fault::kTransient, "walferry is starting");
+  const Source& found = *all.at(source);
+  SourceMonitor& monitor = *found.monitor();
+  WaitProgress progress{.behind = "another walferry has its source"};
+  if (monitor.status.get().state != SourceState::kStandby) {
+    progress = found.tickets().progress(monitor, found.tickets().take(monitor, ticket, tables),
+                                        destination_error(services_.writer.replies().silence()));
+  }
+  progress.streams = found.setup().streams();
+  progress.sources = names;
+  return progress;
 }
 
 Flushed Pipeline::flush(const std::string& source, const TableName& table, Lsn position) {

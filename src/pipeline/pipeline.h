@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/each_of.h"
 #include "check/preflight.h"
 #include "pipeline/source.h"
 
@@ -35,6 +36,11 @@ class Pipeline {
   // Reloads the copies of one source table. With none, reloads all and so mends a gap.
   // With `retype`, they get native types, and of all the tables only those that lack them reload.
   void resync(const std::string& source, const std::optional<TableName>& table, bool retype);
+  // Throws kConfig if it is not queued.
+  void cancel(const std::string& source, const Order& order);
+  // One request of `walferry wait`; see WaitTickets. Returns at once.
+  [[nodiscard]] WaitProgress await(const std::string& source, const std::string& ticket,
+                                   const std::vector<TablePattern>& tables);
   // Has the table's commits below `position` written without waiting for the flush policy, once
   // they are all here. Returns at once, with the position below which its commits are stored, or 0
   // if it is not being streamed.
@@ -47,6 +53,9 @@ class Pipeline {
   void take_up(const Config& merged, Preflight& result);
   void evict(const TableName& unified, const std::string& member);
   void watch_destination(const std::stop_token& stop);
+  void relay_waits(const std::stop_token& stop);
+  // Empty while it answers.
+  [[nodiscard]] std::string destination_error(std::optional<double> silence) const;
   [[nodiscard]] std::shared_ptr<Source> active_source(const std::string& name) const;
   void add_source(Sources& all, const SourceSetup& setup, std::shared_ptr<SourceMonitor> monitor);
   [[nodiscard]] bool await_destination(const Error& error);
@@ -61,7 +70,10 @@ class Pipeline {
   std::atomic<bool> eviction_failed_{false};
   std::atomic<std::size_t> active_parts_{0};
   Guarded<Sources> sources_;
+  // All that there are to be.
+  Guarded<std::vector<std::string>> names_{each_of(config_.sources, &SourceConfig::name)};
   std::jthread destination_watch_;
+  std::jthread wait_relay_;
 };
 
 }  // namespace walferry

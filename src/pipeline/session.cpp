@@ -10,6 +10,7 @@
 #include "postgres/replication/slot.h"
 #include "recovery/resumption.h"
 #include "state/state_format.h"
+#include "status/advice.h"
 
 namespace walferry {
 namespace {
@@ -68,6 +69,8 @@ Session::~Session() {
   ties_.abort.request_stop();
   if (streamer_ && streamer_->continuous()) ties_.last_seen = link_->acks->newest_commit();
   streamer_.reset();
+  ties_.monitor->end_session();
+  for (const auto& channel : ties_.routes.channels()) ties_.leftovers.channels.push_back(channel);
   lanes_->close_control_lane();
 }
 
@@ -89,9 +92,17 @@ Session::End Session::run() {
 }
 
 bool Session::become_active() {
-  holder_pid_ = holder_.with([](postgres::Connection& holder) {
-    return static_cast<int>(holder.query("SELECT pg_backend_pid()").front().integer(0));
+  const std::string server_start = holder_.with([this](postgres::Connection& holder) {
+    const postgres::Result result =
+        holder.query("SELECT pg_backend_pid(), extract(epoch FROM pg_postmaster_start_time())");
+    holder_pid_ = static_cast<int>(result.front().integer(0));
+    return result.front().text(1);
   });
+  Leftovers& leftovers = ties_.leftovers;
+  const auto is_left_over = [&] {
+    return leftovers.server_start == server_start &&
+           postgres::holds_lock(*control_, leftovers.holder_pid, slot_);
+  };
   const auto try_lock = [&](postgres::Connection& holder) {
     return postgres::try_lock(holder, slot_);
   };
@@ -100,17 +111,17 @@ bool Session::become_active() {
   while (!holder_.with(try_lock)) {
     // The lock of a process that has just ended lingers for a moment.
     const auto waited = Clock::now() - began;
+    const bool is_own = !told && waited > milliseconds(500) && is_left_over();
+    if (is_own && waited > seconds(5)) {
+      fail(Fault::kTransient,
+           "the server process {0} of its last connection has not ended, and holds the source; if "
+           "it stays, run SELECT pg_terminate_backend({0})",
+           leftovers.holder_pid);
+    }
     if (waited > seconds(5) && (ties_.services.once || !ties_.setup.streams())) {
       fail(Fault::kConfig, "another walferry is replicating this source; stop it first");
     }
-    if (waited > milliseconds(500) && !std::exchange(told, true)) {
-      postgres::require_no_other_owner(*control_, slot_, ties_.setup.owner());
-      ties_.monitor->set_state(SourceState::kStandby);
-      // The active one will see later commits, or another history.
-      ties_.last_seen.reset();
-      ties_.monitor->status.with([](SourceStatus& status) { status.mending = false; });
-      log::info("{}: another walferry is active; standing by", link_->source);
-    }
+    if (waited > milliseconds(500) && !is_own && !std::exchange(told, true)) stand_by();
     // By now the lock cannot be one that this process has left behind.
     if (waited > ties_.services.stream.timeout + seconds(5) &&
         ties_.monitor->requests.exchange({}) != ControlRequest{}) {
@@ -124,7 +135,26 @@ bool Session::become_active() {
     postgres::require_no_other_owner(holder, slot_, ties_.setup.owner());
     postgres::lock_as_owner(holder, slot_, ties_.setup.owner());
   });
+  leftovers.holder_pid = holder_pid_;
+  leftovers.server_start = server_start;
+  if (told) ties_.monitor->set_state(SourceState::kConnecting);
   return true;
+}
+
+void Session::stand_by() {
+  postgres::require_no_other_owner(*control_, slot_, ties_.setup.owner());
+  ties_.monitor->stand_by();
+  // The active one will see later commits, or another history.
+  ties_.last_seen.reset();
+  log::info("{}: another walferry is active; standing by", link_->source);
+}
+
+bool Session::earlier_writes_have_ended() {
+  std::erase_if(ties_.leftovers.channels, [](const std::weak_ptr<TableChannel>& left) {
+    const std::shared_ptr<TableChannel> channel = left.lock();
+    return !channel || channel->close();
+  });
+  return ties_.leftovers.channels.empty();
 }
 
 bool Session::wait_while_paused() {
@@ -134,11 +164,16 @@ bool Session::wait_while_paused() {
       store_->write({encode_state(slot_, requests_->begin_save())});
       requests_->saved();
     }
-    if (!requests.paused) return true;
-    if (ties_.services.once) fail(Fault::kConfig, "it is paused; run `walferry resume`");
-    if (!std::exchange(told, true)) {
+    const bool quiet = earlier_writes_have_ended();
+    if (!requests.paused) {
+      if (told) ties_.monitor->set_state(SourceState::kConnecting);
+      return true;
+    }
+    const std::string advice = command_for("resume", link_->source);
+    if (ties_.services.once) fail(Fault::kConfig, "it is paused; run {}", advice);
+    if (quiet && !std::exchange(told, true)) {
       ties_.monitor->set_state(SourceState::kPaused);
-      log::warn("{}: paused; its slot retains WAL until `walferry resume`", link_->source);
+      log::warn("{}: paused; its slot retains WAL until {}", link_->source, advice);
     }
     if (ties_.stop.stop_requested()) return false;
     // Fails if the lock has gone with its connection.

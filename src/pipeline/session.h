@@ -4,6 +4,8 @@
 #include <memory>
 #include <optional>
 #include <stop_token>
+#include <string>
+#include <vector>
 
 #include "pipeline/services.h"
 #include "recovery/lock_holder.h"
@@ -13,11 +15,20 @@
 namespace walferry {
 
 // One stretch of being a source's active process, from the stored state to a stop or a lost
-// connection. Only the last commit seen and unstored requests are carried into the next, so
+// connection. Only the last commit seen and unstored requests bear on what the next one writes, so
 // reconnecting and starting after a crash are the same thing. `run` is the source's control thread.
 class Session {
  public:
   enum class End : std::uint8_t { kAgain, kStopped, kCaughtUp, kFellShort };
+
+  // What earlier sessions may have left at work.
+  struct Leftovers {
+    // The server process that held the lock, and when its server had started.
+    int holder_pid = 0;
+    std::string server_start;
+    // Writes may still be under way in these.
+    std::vector<std::weak_ptr<TableChannel>> channels;
+  };
 
   struct Ties {
     Services& services;
@@ -29,6 +40,7 @@ class Session {
     std::stop_source abort;
     RouteTable& routes;
     std::optional<postgres::Commit>& last_seen;
+    Leftovers& leftovers;
   };
 
   Session(Ties ties, postgres::ConnectionPair open);
@@ -43,7 +55,9 @@ class Session {
   class Lanes;
 
   [[nodiscard]] bool become_active();
+  void stand_by();
   [[nodiscard]] bool wait_while_paused();
+  [[nodiscard]] bool earlier_writes_have_ended();
   void start();
   [[nodiscard]] End follow();
   [[nodiscard]] std::optional<End> reason_to_end();

@@ -2,8 +2,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "pipeline/wait_relay.h"
 #include "postgres/catalog/publication.h"
 #include "postgres/catalog/server.h"
+#include "postgres/client/refused.h"
 
 namespace walferry {
 namespace {
@@ -13,13 +15,17 @@ constexpr std::chrono::milliseconds kBetweenGuards{50};
 // A look at the keys is followed by a rest this many times as long, to spare a busy source.
 constexpr int kRestPerGuard = 50;
 constexpr std::chrono::seconds kRestAfterRefusal{10};
+// Beside the intervals that are set: for the budget, an overlay and the writes themselves.
+constexpr std::chrono::seconds kTimeToStore{12};
 
 }  // namespace
 
-SlotWatch::SlotWatch(const SourceSetup& setup, std::chrono::milliseconds timeout,
-                     SourceMonitor& monitor, std::function<void(Clock::time_point)> break_session)
+SlotWatch::SlotWatch(const SourceSetup& setup, const StreamConfig& stream, SourceMonitor& monitor,
+                     std::function<void(Clock::time_point)> break_session)
     : setup_(setup),
-      timeout_(timeout),
+      timeout_(stream.timeout),
+      patience_(stream.checkpoint_interval + kTimeToStore +
+                setup.destination.sync_interval.value_or(std::chrono::milliseconds{})),
       monitor_(monitor),
       break_session_(std::move(break_session)),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
@@ -35,12 +41,14 @@ void SlotWatch::run(const std::stop_token& stop) {
       if (!connection) connection.emplace(postgres::Endpoint{setup_.source.url, timeout_, stop});
       look(*connection);
       guard_commits(*connection);
+      look_for_waiters(*connection);
       last_answer = Clock::now();
       guard_keys(*connection, bell);
     } catch (const Error& error) {
       log::debug("{}: cannot watch the slot: {}", setup_.source.name, error.what());
       if (error.fault() != Fault::kRejected) {
         monitor_.status.with([](SourceStatus& status) { status.slot.reset(); });
+        monitor_.waiters.with([](Waiters& waiters) { waiters.at_source.clear(); });
       }
       // A server that shuts down waits for a stream that is not being read. One that began since
       // the last answer may be from the server's next run, so it is left until this one says no.
@@ -53,12 +61,18 @@ void SlotWatch::run(const std::stop_token& stop) {
 }
 
 void SlotWatch::look(postgres::Connection& connection) {
+  const WallTime asked = std::chrono::system_clock::now();
   const std::optional<postgres::Slot> slot = postgres::read_slot(connection, setup_.slot());
   SlotStatus shown = status_of(slot);
   const auto now = Clock::now();
-  shown.seconds_until_lost = loss_estimator_.seconds_left(now, shown.safe_wal_size);
-  if (shown.active || shown.bytes_behind == 0) last_read_ = now;
-  shown.seconds_unread = std::chrono::duration<double>(now - last_read_).count();
+  shown.seconds_until_lost = loss_estimator_.seconds_left(now, shown);
+  if (std::exchange(confirmed_, shown.confirmed) != shown.confirmed || !shown.active ||
+      shown.bytes_behind == 0) {
+    moved_at_ = now;
+  }
+  shown.stuck = now - moved_at_ > timeout_ + patience_;
+  if (slot)
+    monitor_.timeline.with([&](LogTimeline& log) { log.add(asked, slot->server_position); });
   const SourceState state = monitor_.status.with([&](SourceStatus& status) {
     status.slot = shown;
     return status.state;
@@ -73,6 +87,19 @@ void SlotWatch::look(postgres::Connection& connection) {
   if (limit != 0 && shown.retained_bytes > limit && shown.bytes_behind > limit / 2 &&
       state != SourceState::kStandby) {
     give_up_slot(connection, shown.retained_bytes);
+  }
+}
+
+void SlotWatch::look_for_waiters(postgres::Connection& connection) {
+  if (Clock::now() < waiters_from_) return;
+  try {
+    std::set<std::string> names = waiters_at_source(connection, setup_.slot());
+    monitor_.waiters.with([&](Waiters& waiters) { waiters.at_source = std::move(names); });
+  } catch (const postgres::Refused& refused) {
+    if (connection.broken()) throw;
+    log::debug("{}: cannot see who waits: {}", setup_.source.name, refused.what());
+    // Each try would leave an error in the server's log.
+    waiters_from_ = Clock::now() + std::chrono::minutes(10);
   }
 }
 

@@ -15,12 +15,13 @@ namespace walferry {
 class SlotWatch {
  public:
   // `break_session` closes the connections of a session that began before the given time.
-  SlotWatch(const SourceSetup& setup, std::chrono::milliseconds timeout, SourceMonitor& monitor,
+  SlotWatch(const SourceSetup& setup, const StreamConfig& stream, SourceMonitor& monitor,
             std::function<void(Clock::time_point)> break_session);
 
  private:
   void run(const std::stop_token& stop);
   void look(postgres::Connection& connection);
+  void look_for_waiters(postgres::Connection& connection);
   void guard_commits(postgres::Connection& connection);
   // Takes until the next look at the slot is due, or `bell` is rung for a stop.
   void guard_keys(postgres::Connection& connection, Bell& bell);
@@ -30,10 +31,15 @@ class SlotWatch {
 
   const SourceSetup& setup_;
   const std::chrono::milliseconds timeout_;
+  // A reader that keeps up confirms a commit within this.
+  const Clock::duration patience_;
   SourceMonitor& monitor_;
   const std::function<void(Clock::time_point)> break_session_;
-  SlotLossEstimator loss_estimator_;
-  Clock::time_point last_read_ = Clock::now();
+  SlotLossEstimator loss_estimator_{patience_};
+  Lsn confirmed_ = 0;
+  // When the slot was last seen to move, or to have no need to.
+  Clock::time_point moved_at_ = Clock::now();
+  Clock::time_point waiters_from_;
   Clock::time_point guard_from_;
   std::jthread thread_;
 };

@@ -1,7 +1,7 @@
 #include "pipeline/source.h"
 
 #include "base/log.h"
-#include "pipeline/session.h"
+#include "status/advice.h"
 
 namespace walferry {
 
@@ -11,12 +11,11 @@ Source::Source(SourceSetup setup, Services& services, std::shared_ptr<SourceMoni
   monitor_->status.with([&](SourceStatus& status) { status.name = setup_.source.name; });
   monitor_->set_state(SourceState::kConnecting);
   if (setup_.streams()) {
-    slot_watch_.emplace(setup_, services.stream.timeout, *monitor_,
-                        [this](Clock::time_point before) {
-                          running_.with([&](Running& running) {
-                            if (running.began < before) running.abort.request_stop();
-                          });
-                        });
+    slot_watch_.emplace(setup_, services.stream, *monitor_, [this](Clock::time_point before) {
+      running_.with([&](Running& running) {
+        if (running.began < before) running.abort.request_stop();
+      });
+    });
   }
 }
 
@@ -55,8 +54,9 @@ bool Source::run_session(const std::stop_token& stop) {
   running_.exchange(running);
   connected_ = false;
   const Session::End end = [&] {
-    Session session({services_, setup_, monitor_, stop, running.abort, routes_, last_seen_},
-                    std::exchange(connections_, {}));
+    Session session(
+        {services_, setup_, monitor_, stop, running.abort, routes_, last_seen_, leftovers_},
+        std::exchange(connections_, {}));
     connected_ = true;
     return session.run();
   }();
@@ -74,9 +74,9 @@ bool Source::run_session(const std::stop_token& stop) {
 
 bool Source::after_gap(const Gap& gap, const std::stop_token& stop) {
   const std::string message = fmt::format(
-      "stopped, because changes may be missing: {}. To load every table again, run `walferry "
-      "resync --all`, or set on_gap = \"reload\"",
-      gap.what());
+      "stopped, because changes may be missing: {}. To load every table again, run {}, or set "
+      "on_gap = \"reload\"",
+      gap.what(), command_for("resync --all --from", setup_.source.name));
   monitor_->set_state(SourceState::kStopped, message);
   log::error("{}: {}", setup_.source.name, message);
   failed_ = resting_ = true;

@@ -7,7 +7,9 @@
 #include <thread>
 
 #include "pipeline/services.h"
+#include "pipeline/session.h"
 #include "pipeline/slot_watch.h"
+#include "pipeline/wait_tickets.h"
 #include "plan/selection.h"
 #include "status/source_monitor.h"
 #include "stream/routes.h"
@@ -35,6 +37,7 @@ class Source {
   [[nodiscard]] const SourceSetup& setup() const { return setup_; }
   [[nodiscard]] RouteTable& routes() { return routes_; }
   [[nodiscard]] const std::shared_ptr<SourceMonitor>& monitor() const { return monitor_; }
+  [[nodiscard]] const WaitTickets& tickets() const { return tickets_; }
 
  private:
   struct Running {
@@ -57,6 +60,8 @@ class Source {
   postgres::ConnectionPair connections_;
   Guarded<Running> running_;
   std::optional<postgres::Commit> last_seen_;
+  Session::Leftovers leftovers_;
+  const WaitTickets tickets_{};
   // Empty between sessions.
   RouteTable routes_;
   Backoff backoff_{std::chrono::seconds(1)};

@@ -1,1 +1,1 @@
-walferry_stage(status walferry_state)
+walferry_stage(status walferry_config walferry_state)

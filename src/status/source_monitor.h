@@ -6,12 +6,14 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "base/guarded.h"
 #include "base/timing.h"
 #include "model/schema.h"
 #include "state/ack_tracker.h"
 #include "state/record.h"
+#include "status/log_timeline.h"
 #include "status/status.h"
 
 namespace walferry {
@@ -21,6 +23,9 @@ using TableMonitor = Guarded<TableStatus>;
 // As in "jp: app.orders", for the log. A second copy of a table also says where it goes.
 [[nodiscard]] std::string label_of(const std::string& source, const TableStatus& table);
 [[nodiscard]] SlotStatus status_of(const std::optional<postgres::Slot>& slot);
+
+// What keeps all of a source's tables back; null if nothing does.
+[[nodiscard]] const char* shared_trouble(SourceState state, bool destination_answers);
 
 // An error that it shows already takes precedence.
 void show_failure(TableStatus& table, const std::string& error);
@@ -35,16 +40,47 @@ struct ControlRequest {
   std::set<TableName> resync_tables;
   bool retype_all = false;
   std::set<TableName> retype_tables;
+  // Earlier reloads that are taken back.
+  std::set<Order> withdrawn;
 
-  void add_earlier(const ControlRequest& earlier) {
-    if (!pause) pause = earlier.pause;
-    resync_all = resync_all || earlier.resync_all;
-    resync_tables.insert(earlier.resync_tables.begin(), earlier.resync_tables.end());
-    retype_all = retype_all || earlier.retype_all;
-    retype_tables.insert(earlier.retype_tables.begin(), earlier.retype_tables.end());
-  }
+  void add_earlier(ControlRequest earlier);
 
   bool operator==(const ControlRequest&) const = default;
+};
+
+// These two are for the resyncs and retypes in a ControlRequest, or in Requests.
+[[nodiscard]] std::set<Order> reloads_in(const auto& requests) {
+  using Action = Order::Action;
+  std::set<Order> orders;
+  if (requests.resync_all) orders.insert({Action::kResync});
+  if (requests.retype_all) orders.insert({Action::kRetype});
+  for (const TableName& table : requests.resync_tables) orders.insert({Action::kResync, table});
+  for (const TableName& table : requests.retype_tables) orders.insert({Action::kRetype, table});
+  return orders;
+}
+
+void set_reload(auto& requests, const Order& order, bool wanted) {
+  const bool retype = order.action == Order::Action::kRetype;
+  std::set<TableName>& tables = retype ? requests.retype_tables : requests.resync_tables;
+  if (!order.table) {
+    (retype ? requests.retype_all : requests.resync_all) = wanted;
+  } else if (wanted) {
+    tables.insert(*order.table);
+  } else {
+    tables.erase(*order.table);
+  }
+}
+
+// Each `walferry wait` takes a ticket. The session then looks at the catalog and takes a position,
+// and each table that is awaited works towards that; see WaitGoal.
+struct Waiters {
+  std::uint64_t last_ticket = 0;
+  // The tables have been given a look that began after this ticket was taken.
+  std::uint64_t looked_ticket = 0;
+  // Nobody waits after this, unless they ask again.
+  Clock::time_point until;
+  // The names of those that cannot reach the listener; see WaitRelay.
+  std::set<std::string> at_source;
 };
 
 // What one source shows and is told. It outlives the source's sessions, and no lock on it is held
@@ -53,11 +89,18 @@ struct SourceMonitor {
   // The parts that are not kept below.
   Guarded<SourceStatus> status;
   Guarded<std::map<MonitorKey, std::shared_ptr<TableMonitor>>> tables;
+  // Null between sessions.
   Guarded<std::shared_ptr<const AckTracker>> acks;
+  Guarded<LogTimeline> timeline;
   // Those that no session has taken up.
   Guarded<ControlRequest> requests;
+  // Those that one has taken up, and not carried out. It changes under the lock of `requests`.
+  Guarded<Requests> held;
+  Guarded<Waiters> waiters;
   Bell bell;
 
+  // Since when the stream has waited for a word from the server.
+  std::atomic<Clock::time_point> silent_since{Clock::time_point::max()};
   // Nothing may be confirmed while the server would take that for a standby's word.
   std::atomic<bool> would_be_synchronous{false};
   // How many sessions in a row had to stream their backlog.
@@ -75,7 +118,13 @@ struct SourceMonitor {
       shown.error = error;
     });
   }
-  [[nodiscard]] SourceStatus snapshot() const;
+  // From now on, the tables' lags grow.
+  void end_session();
+  // The source is another process's, and so is all that this one knew of it.
+  void stand_by();
+  // False if it is too late for that.
+  [[nodiscard]] bool withdraw(const Order& order);
+  [[nodiscard]] SourceStatus snapshot(bool destination_answers = true);
 };
 
 }  // namespace walferry

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/timing.h"
 #include "model/keyless.h"
 #include "model/not_copied.h"
 #include "model/schema.h"
@@ -16,6 +17,8 @@
 
 // What a running pipeline shows of itself. Counters start at zero with the process.
 namespace walferry {
+
+using WallTime = std::chrono::system_clock::time_point;
 
 enum class TableState : std::uint8_t {
   kWaiting,    // For its turn to load, or for open transactions to end.
@@ -26,6 +29,9 @@ enum class TableState : std::uint8_t {
   kFailing,  // See `error`; it is tried again.
   kSkipped,  // A pattern matched it, but it cannot be copied; see `error`.
   kDropped,  // Gone from the source or from the configuration; its rows are kept.
+  // A snapshot has these two for a table that nothing of its own holds up.
+  kPaused,
+  kStalled,  // By its source's trouble, or the destination's.
 };
 
 struct TableStatus {
@@ -49,15 +55,30 @@ struct TableStatus {
   std::string write_error;
   // None for a table that is not copied.
   std::optional<Method> method;
-  // Readers have all changes up to here, but for those that the stream is bringing. None if that is
-  // not known.
-  std::optional<std::chrono::system_clock::time_point> as_of;
-  // From that and its source's lag. Only a snapshot has it.
-  std::optional<double> age_seconds;
+  // Readers have all that was committed before this. None if that is not known.
+  std::optional<WallTime> as_of;
+  // How far readers are behind the source. Only a snapshot has it.
+  std::optional<double> lag_seconds;
   // The copy is the source table's history, and `as_of` is the moment that its `_snapshot` shows.
   bool history = false;
   // Why that `_snapshot` fails, or does not move on. Empty if neither is so.
   std::string snapshot_note;
+  // Why readers lack something, as in "it is being loaded again". Empty for ordinary batching.
+  std::string behind;
+  // Copied by the load that is under way, or by the last.
+  std::uint64_t load_rows = 0;
+  // The channel, while readers lack nothing but what the stream and that are bringing.
+  const void* followed_by = nullptr;
+  std::vector<TableName> union_views;
+  // The highest ticket that has asked for this table, and until when; see Waiters.
+  std::uint64_t awaited_ticket = 0;
+  Clock::time_point awaited_until;
+  // Readers have all that was committed before this ticket was taken.
+  std::uint64_t reached_ticket = 0;
+
+  [[nodiscard]] bool is_copied() const {
+    return state != TableState::kSkipped && state != TableState::kDropped;
+  }
 };
 
 // From pg_replication_slots.
@@ -70,10 +91,10 @@ struct SlotStatus {
   std::uint64_t retained_bytes = 0;
   std::string wal_status;
   std::optional<std::int64_t> safe_wal_size;
-  // At the recent rate at which safe_wal_size shrinks.
+  // At the recent rate at which safe_wal_size shrinks. None for a slot that keeps up.
   std::optional<double> seconds_until_lost;
-  // For how long it has been seen to be behind with nothing reading it.
-  double seconds_unread = 0;
+  // Something holds it, and has confirmed nothing for longer than a live reader would take.
+  bool stuck = false;
 };
 
 // From commit at the source to stored in the destination.
@@ -95,15 +116,25 @@ enum class SourceState : std::uint8_t {
   kDone,
 };
 
+// Something that an operator has asked for, and that is not yet carried out.
+struct Order {
+  enum class Action : std::uint8_t { kPause, kResume, kResync, kRetype };
+
+  Action action = Action::kResync;
+  // None for the whole source.
+  std::optional<TableName> table;
+
+  auto operator<=>(const Order&) const = default;
+};
+
 struct SourceStatus {
   std::string name;
   SourceState state = SourceState::kConnecting;
   std::string error;
-  // The age of the oldest commit that is received and not yet stored; 0 if there is none. While
-  // the source is not being read, at least as long as that has lasted.
-  double lag_seconds = 0;
+  // That of its worst table. None if that is not known.
+  std::optional<double> lag_seconds;
   Lsn received = 0;
-  Lsn stored = 0;  // Every commit below this is in the destination.
+  Lsn stored = 0;  // Readers of the streamed tables have every commit below this.
   Lsn checkpoint = 0;
   std::optional<SlotStatus> slot;  // None while the source cannot be asked.
   LagHistogram lag;
@@ -111,16 +142,20 @@ struct SourceStatus {
   // The copy is being loaded again, and is wrong until then.
   bool mending = false;
   std::vector<NotCopied> not_copied;
+  std::vector<Order> queued;
 };
 
-// Gives each table its `age_seconds`.
-inline void settle_ages(SourceStatus& source) {
-  const auto now = std::chrono::system_clock::now();
-  for (TableStatus& table : source.tables) {
-    if (!table.as_of) continue;
-    const std::chrono::duration<double> age = now - std::min(*table.as_of, now);
-    table.age_seconds =
-        std::max(age.count(), table.method == Method::kRecopy ? 0 : source.lag_seconds);
+[[nodiscard]] inline double seconds_since(WallTime then) {
+  const std::chrono::duration<double> age = std::chrono::system_clock::now() - then;
+  return std::max(age.count(), 0.0);
+}
+
+// Raises the source's lag to that of its worst table. One that is not known leaves it unknown.
+inline void take_worst_lag(SourceStatus& source) {
+  for (const TableStatus& table : source.tables) {
+    if (!table.is_copied() || !source.lag_seconds) continue;
+    source.lag_seconds =
+        table.lag_seconds ? std::max(source.lag_seconds, table.lag_seconds) : std::nullopt;
   }
 }
 
@@ -132,7 +167,7 @@ struct Flushed {
 };
 
 struct BatchRecord {
-  std::chrono::system_clock::time_point at;
+  WallTime at;
   TableName destination_table;
   std::uint64_t rows_pulled = 0;
   std::uint64_t rows_pushed = 0;
@@ -157,6 +192,11 @@ struct PipelineStatus {
   std::vector<SourceStatus> sources;
   std::vector<BatchRecord> recent_batches;  // Newest last.
   WriteBudget budget;
+  // For how long the destination has not replied, if that is what `destination_error` says.
+  std::optional<double> silent_seconds;
+  // Over the last seconds. Only the listener knows them.
+  double pulled_per_second = 0;
+  double pushed_per_second = 0;
 };
 
 }  // namespace walferry

@@ -91,6 +91,7 @@ void Streamer::run(const std::stop_token& close) {
     }
     router_.flush();
     reading_ = false;
+    link_.monitor->silent_since = Clock::time_point::max();
     link_.monitor->bell.ring();
     while (!close.stop_requested()) {
       tend();
@@ -229,19 +230,25 @@ void Streamer::read(const std::stop_token& close) {
     }
     pause_.pause_if_busy(more);
     if (more) {
-      last_heard_ = now;
+      heard(now);
     } else {
       idle();
     }
   }
 }
 
+void Streamer::heard(Clock::time_point now) {
+  last_heard_ = now;
+  link_.monitor->silent_since = Clock::time_point::max();
+}
+
 void Streamer::idle() {
   if (connection_->wait_readable(kSlice, wakeup_.descriptor())) {
-    last_heard_ = Clock::now();
+    heard(Clock::now());
     return;
   }
   wakeup_.clear();
+  link_.monitor->silent_since = last_heard_;
   if (Clock::now() - last_heard_ > connection_->endpoint().timeout) {
     fail(Fault::kTransient, "the replication connection has been silent for {} ms",
          connection_->endpoint().timeout.count());
@@ -341,7 +348,7 @@ void Streamer::commit(Lsn end) {
 
 void Streamer::still_working() {
   if (stop_reading_) throw Stopped{};
-  last_heard_ = Clock::now();
+  heard(Clock::now());
   if (!streaming_ && last_heard_ > window_deadline_) {
     fail(Fault::kTransient, "a window has taken more than {} s", kLongestWindow.count());
   }

@@ -103,6 +103,7 @@ class Streamer final : private postgres::ChangeSink {
   void read(const std::stop_token& close);
   void take(const postgres::StreamMessage& message);
   void watch_backlog(Clock::time_point now);
+  void heard(Clock::time_point now);
   void idle();
   void tend(bool reply_requested = false);
   [[nodiscard]] Lsn confirmable() const;

@@ -19,6 +19,8 @@ struct Performer {
 
   Outcome operator()(const action::Create& create) const {
     const TableSpec& spec = create.spec;
+    if (spec.history != 0) destination.hash_versions(spec, create.desired->hashable);
+    if (!create.withdrawn.empty()) destination.withdraw(spec, create.withdrawn);
     const Created made = destination.create(
         create.first ? typed_like_peers(destination, spec, create.desired->views) : spec,
         create.floor);

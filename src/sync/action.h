@@ -29,6 +29,8 @@ struct Create {
   Version old_floor;
   // The table has never been copied, and so takes the typing of those that it is unified with.
   bool first = false;
+  // See FanIn::withdraw.
+  std::vector<Column> withdrawn;
 };
 
 struct Alter {

@@ -108,6 +108,8 @@ void Checkpointer::start(std::optional<Checkpoint> checkpoint, bool linger) {
                                                          requests, checkpoint);
                                    ties.source.require_lease();
                                    try {
+                                     ReplyWatch::Request request(ties.context.writer.replies());
+                                     if (entries.empty()) request.proves_nothing();
                                      ties.store.write(std::move(entries), linger);
                                      return std::nullopt;
                                    } catch (const Error& error) {

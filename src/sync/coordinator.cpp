@@ -9,6 +9,8 @@ namespace {
 // An observation costs the source about a seventh of this for each table. So with many tables, a
 // long run of them is spaced out, and more tables share each.
 constexpr std::chrono::microseconds kSpacingPerTable{150};
+// A look that is later than this counts as lag, since DDL goes unseen meanwhile.
+constexpr std::chrono::seconds kLateLook{5};
 
 }  // namespace
 
@@ -31,11 +33,11 @@ Clock::time_point Coordinator::tick(bool continuous) {
   // The configuration may have come to exclude what a stored table has, so none moves before this.
   if (has_looked()) {
     take_inbox(tick);
-    take_requests();
+    follow_waiters(tick);
+    // A wait that follows a resync waits for that too.
+    if (take_requests(tick) && continuous && wait_goal_) tick.wait_goal = &*wait_goal_;
     retry_edits(tick);
-    snapshots_.begin_tick(tick);
-    tables_.step(tick);
-    snapshots_.end_tick(tick);
+    step_tables(tick, continuous);
     reconcile_due_ = reconcile_due_ || tick.select_again;
     start_jobs(std::move(tick.jobs), ties_.tools, ties_.source, context_.link->monitor);
     context_.mending =
@@ -46,6 +48,50 @@ Clock::time_point Coordinator::tick(bool continuous) {
       [this](SourceStatus& status) { status.mending = context_.mending; });
   observe_if_due(tick);
   return tick.next;
+}
+
+void Coordinator::follow_waiters(Tick& tick) {
+  const auto [last_ticket, until] = context_.link->monitor->waiters.with(
+      [](const Waiters& waiters) { return std::pair(waiters.last_ticket, waiters.until); });
+  context_.awaited = tick.now < until && context_.setup.streams();
+  if (!context_.awaited) {
+    wait_goal_ = next_wait_goal_ = std::nullopt;
+    wait_ticket_.reset();
+    return;
+  }
+  if (!next_wait_goal_ && (!wait_goal_ || wait_goal_->ticket < last_ticket)) {
+    next_wait_goal_ = WaitGoal{last_ticket, std::chrono::system_clock::now()};
+  }
+  const Observation* seen = next_wait_goal_ ? tick.ask(wait_ticket_, kPosition | kCounts) : nullptr;
+  if (seen == nullptr) return;
+  wait_goal_ = std::exchange(next_wait_goal_, std::nullopt);
+  wait_goal_->position = seen->position;
+  wait_goal_->catalog = seen->catalog;
+  // Another ticket may have been taken meanwhile.
+  tick.wake_soon();
+}
+
+void Coordinator::step_tables(Tick& tick, bool continuous) {
+  SourceMonitor& monitor = *context_.link->monitor;
+  const WallTime now = std::chrono::system_clock::now();
+  tick.backlog = context_.link->acks->backlog();
+  const auto reach = monitor.timeline.with([&](LogTimeline& log) {
+    return log.reach(tick.backlog.received, tick.backlog.reading_at, now);
+  });
+  if (reach && continuous) tick.read_until = std::min(reach->as_of, seen_.began);
+  tick.looks_are_fresh = now - seen_.began < context_.stream.catalog_interval + kLateLook;
+
+  snapshots_.begin_tick(tick);
+  tables_.step(tick);
+  snapshots_.end_tick(tick);
+
+  if (continuous && !tick.readers_lack_changes) {
+    const Lsn stored = std::min(context_.link->acks->stored().lsn, seen_.received);
+    monitor.status.with([&](SourceStatus& status) { status.stored = stored; });
+  }
+  if (tick.wait_goal != nullptr) {
+    monitor.waiters.with([&](Waiters& waiters) { waiters.looked_ticket = tick.wait_goal->ticket; });
+  }
 }
 
 // A slot that the server or walferry gives up would cost every table a reload, not just one.
@@ -76,7 +122,9 @@ void Coordinator::observe_if_due(Tick& tick) {
       catalog_,
       catalog_ ? catalog_->publication.version : ties_.store.record().publication_version()};
   for (const auto& [mismatch, ticket] : mismatches_) inquiry.xids.push_back(mismatch.commit.xid);
-  asked_ = {asked_.number + 1, inquiry.questions, {}, {}, std::chrono::system_clock::now()};
+  const WallTime now = std::chrono::system_clock::now();
+  asked_ = {
+      asked_.number + 1, inquiry.questions, {}, {}, now, now, context_.link->acks->received().lsn};
   if (context_.setup.streams() && (tick.now >= next_counts_ || (tick.questions & kCounts) != 0)) {
     next_counts_ = tick.now + (context_.stream.catalog_interval / 2);
     for (const TableSync& table : tables_.all()) table.add_watched(inquiry.counted);
@@ -122,7 +170,13 @@ void Coordinator::take_observation() {
   }
   seen_.number = asked_.number;
   seen_.questions = asked_.questions;
+  seen_.began = asked_.began;
+  seen_.received = asked_.received;
   seen_.observation = std::move(observed.observation);
+  if ((seen_.questions & kPosition) != 0) {
+    context_.link->monitor->timeline.with(
+        [this](LogTimeline& log) { log.add(seen_.began, seen_.observation.position); });
+  }
   if (!seen_.observation.counts) return;
   seen_.counts = seen_.observation.counts;
   seen_.counts_read_at = asked_.counts_read_at;
@@ -151,10 +205,14 @@ void Coordinator::take_inbox(Tick& tick) {
   }
 }
 
-void Coordinator::take_requests() {
+bool Coordinator::take_requests(Tick& tick) {
   Requests& requests = ties_.requests.take();
   const Requests done{.paused = requests.paused};
-  if (requests == done) return;
+  if (requests == done) return true;
+  if (!ties_.requests.claim()) {
+    tick.wants_save = true;
+    return false;
+  }
   for (TableSync& table : tables_.all()) {
     if (requests.retypes(table.record().source_table)) table.retype();
     if (requests.resync_all || requests.resync_tables.contains(table.record().source_table)) {
@@ -162,6 +220,7 @@ void Coordinator::take_requests() {
     }
   }
   requests = done;
+  return true;
 }
 
 void Coordinator::retry_edits(Tick& tick) {
@@ -196,7 +255,7 @@ std::optional<bool> Coordinator::caught_up(Lsn goal, bool received) {
            trouble->latest - trouble->since > (patient ? context_.stream.timeout : kOncePatience);
   };
   if (lasts(checkpointer_.trouble(), true)) return false;
-  bool ready = received && has_looked();
+  bool ready = received && has_looked() && reloads_in(ties_.store.record().requests).empty();
   bool stored = true;
   bool all_well = !tables_.has_refusals();
   for (const TableSync& table : tables_.all()) {

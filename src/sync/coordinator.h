@@ -59,7 +59,10 @@ class Coordinator {
 
   void take_observation();
   void take_inbox(Tick& tick);
-  void take_requests();
+  // Returns whether none is left to carry out.
+  [[nodiscard]] bool take_requests(Tick& tick);
+  void follow_waiters(Tick& tick);
+  void step_tables(Tick& tick, bool continuous);
   void retry_edits(Tick& tick);
   void observe_if_due(Tick& tick);
   [[nodiscard]] std::uint64_t most_held_wal() const;
@@ -84,6 +87,11 @@ class Coordinator {
   Pace observations_;
   std::future<RefusedEdits> retrying_;
   std::vector<std::pair<SchemaMismatch, Ticket>> mismatches_;
+
+  std::optional<WaitGoal> wait_goal_;
+  // The one that is being asked for.
+  std::optional<WaitGoal> next_wait_goal_;
+  Ticket wait_ticket_;
 
   // A look that began after the tables were first seen to have caught up.
   std::optional<std::uint64_t> last_look_;

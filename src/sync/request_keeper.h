@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "state/record.h"
 #include "status/source_monitor.h"
 
@@ -17,18 +19,22 @@ class RequestKeeper {
   RequestKeeper(const RequestKeeper&) = delete;
   RequestKeeper& operator=(const RequestKeeper&) = delete;
 
-  // Whoever carries out a resync takes it out of the result.
   Requests& take() {
-    ControlRequest news = monitor_.requests.exchange({});
-    taken_during_save_ = taken_during_save_ || news != ControlRequest{};
-    requests_.paused = news.pause.value_or(requests_.paused);
-    requests_.resync_all = requests_.resync_all || news.resync_all;
-    requests_.resync_tables.insert(news.resync_tables.begin(), news.resync_tables.end());
-    requests_.retype_all = requests_.retype_all || news.retype_all;
-    requests_.retype_tables.insert(news.retype_tables.begin(), news.retype_tables.end());
-    news.add_earlier(unstored_);
-    unstored_ = std::move(news);
+    monitor_.requests.with([this](ControlRequest& waiting) {
+      take_news(std::exchange(waiting, {}));
+      monitor_.held.exchange(requests_);
+    });
     return requests_;
+  }
+  // Whether what `take` gave is to be carried out now, and then taken out of it. Only what is
+  // stored is, so that behind a destination that is away it stays in the queue, and can be taken
+  // back.
+  [[nodiscard]] bool claim() {
+    return !dirty() && monitor_.requests.with([this](const ControlRequest& waiting) {
+      if (waiting != ControlRequest{}) return false;
+      monitor_.held.exchange({.paused = requests_.paused});
+      return true;
+    });
   }
 
   // A request that leads back to what was stored counts too, as a write that failed may yet land.
@@ -43,6 +49,15 @@ class RequestKeeper {
   }
 
  private:
+  void take_news(ControlRequest news) {
+    taken_during_save_ = taken_during_save_ || news != ControlRequest{};
+    requests_.paused = news.pause.value_or(requests_.paused);
+    for (const Order& order : news.withdrawn) set_reload(requests_, order, false);
+    for (const Order& order : reloads_in(news)) set_reload(requests_, order, true);
+    news.add_earlier(unstored_);
+    unstored_ = std::move(news);
+  }
+
   SourceMonitor& monitor_;
   Requests& requests_;
   Requests saving_;

@@ -14,11 +14,19 @@ constexpr std::chrono::seconds kRecheckInterval{10};
 // They share one request.
 constexpr std::size_t kRechecksAtOnce = 8;
 
+std::vector<TableName> union_views_of(const SourceSetup& setup, const TableName& table) {
+  std::vector<TableName> views;
+  for (const UnifiedConfig& unified : setup.unified) {
+    if (unified.kind == UnifiedKind::kView && unified.members.begin()->second.matches(table)) {
+      views.push_back(unified.name);
+    }
+  }
+  return views;
+}
+
 // The view reads its copy by name, and would fail for every source if that went away.
 bool in_union_view(const SourceSetup& setup, const TableName& table) {
-  return std::ranges::any_of(setup.unified, [&](const UnifiedConfig& unified) {
-    return unified.kind == UnifiedKind::kView && unified.members.begin()->second.matches(table);
-  });
+  return !union_views_of(setup, table).empty();
 }
 
 }  // namespace
@@ -155,6 +163,10 @@ void TableSet::show(const Selection& selection) {
         status.history = refusal.history;
       });
     }
+    // A wait for the view must not pass over a member that it lacks.
+    context_.link->monitor->table({refusal.key, refusal.table})->with([&](TableStatus& status) {
+      status.union_views = union_views_of(context_.setup, refusal.table);
+    });
     tell_once(refusal.skipped ? log::Level::kWarn : log::Level::kError, describe(refusal));
     has_refusals_ = has_refusals_ || !refusal.skipped;
   }
@@ -195,6 +207,9 @@ void TableSet::step(Tick& tick) {
       // One that is busy with DDL would ask later, by itself, about what that DDL has just seen.
       if (table.phase() >= TableSync::Phase::kLoading) table.recheck();
     }
+    for (TableSync& table : all()) {
+      if (table.is_retired()) table.recheck();
+    }
   }
   // Making one takes several observations, and those come further apart the more tables there are.
   tick.made_ahead = 16 + (tables_.size() / 20);
@@ -202,6 +217,14 @@ void TableSet::step(Tick& tick) {
   const std::size_t were_copying = tick.copying;
   for (TableSync& table : all()) table.step(tick);
   if (tick.history_found) pass_on_histories();
+  std::erase_if(tables_, [&](const auto& entry) {
+    if (!entry.second->is_pruned()) return false;
+    erased_.insert(entry.first);
+    context_.link->monitor->tables.with([&](auto& monitors) {
+      monitors.erase({entry.first, entry.second->record().source_table});
+    });
+    return true;
+  });
   if (tick.table_vanished) {
     for (TableSync& table : all()) table.recheck();
   }

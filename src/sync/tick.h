@@ -29,6 +29,8 @@ struct Context {
   bool streaming = false;
   // As in Checkpoint; a table that vanishes from the destination sets it too.
   bool mending = false;
+  // A `walferry wait` is under way.
+  bool awaited = false;
   // See ChangeWatch.
   Clock::time_point next_routine_check;
   // When the destination has rested enough from the seals so far. All sources share it.
@@ -53,6 +55,9 @@ struct Seen {
   // The last that any observation has read, and a time just before that.
   std::shared_ptr<const postgres::WriteCounts> counts;
   std::chrono::system_clock::time_point counts_read_at;
+  // When it began, and how far the stream had come by then.
+  WallTime began;
+  Lsn received = 0;
 };
 
 // Where a source's histories are to be sealed. A later look has been given to the tables, so they
@@ -62,6 +67,16 @@ struct SnapshotGoal {
   // Just before that position, by the source's clock and by walferry's.
   Moment time = 0;
   std::chrono::system_clock::time_point asked;
+};
+
+// What a table must show its readers to end a `walferry wait`. All that was committed before the
+// ticket was taken is in this catalog, which the tables have been given, and below this position.
+struct WaitGoal {
+  std::uint64_t ticket = 0;
+  // Between the ticket and the observation.
+  WallTime asked;
+  Lsn position = 0;
+  std::shared_ptr<const postgres::Catalog> catalog;
 };
 
 // One round of the control thread over its tables: what they are told, and what they ask for.
@@ -99,6 +114,13 @@ struct Tick {
   std::size_t made_ahead = 0;
   // The latest.
   std::optional<SnapshotGoal> goal;
+  // The latest; null while nobody waits.
+  const WaitGoal* wait_goal = nullptr;
+  // The stream has brought, and a look has shown, all that was committed before this.
+  std::optional<WallTime> read_until;
+  // Looks come as often as they should.
+  bool looks_are_fresh = false;
+  AckTracker::Backlog backlog;
 
   // What each table has added of itself before any of them moves; see TableSync::count.
   std::size_t copying = 0;
@@ -118,6 +140,8 @@ struct Tick {
   Questions questions = 0;
   std::vector<Job> jobs;
   bool wants_save = false;
+  // Readers of a streamed table lack changes that no pending ack stands for.
+  bool readers_lack_changes = false;
   // How long the seals have taken that ended in this tick.
   Clock::duration sealed_for{};
   // A table has vanished from the destination. Where one is gone, all may be.

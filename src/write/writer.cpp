@@ -42,11 +42,6 @@ bool shows_cost(const Writer::Job& job) {
   return job.paced && !job.lone_for && bytes < kMiB / 4;
 }
 
-double seconds_since(std::chrono::system_clock::time_point then) {
-  return std::max(std::chrono::duration<double>(std::chrono::system_clock::now() - then).count(),
-                  0.0);
-}
-
 }  // namespace
 
 Writer::Writer(Destination& destination, DestinationHealth& health, const Config& config)
@@ -341,6 +336,9 @@ void Writer::write_to_table(Job& job) {
   std::optional<Error> failure;
   try {
     for (ChannelBatch& part : job.parts) std::ranges::for_each(part.chunks, &Chunk::read_from_disk);
+    // A lone write may be waiting for the source.
+    std::optional<ReplyWatch::Request> request;
+    if (!job.lone_for) request.emplace(replies_);
     const std::size_t rows = ship(job.parts, destination_, health_);
     if (!job.parts.empty()) record(job, rows, Clock::now() - started);
   } catch (const std::exception& error) {
@@ -368,6 +366,7 @@ void Writer::write_to_overlay(Job& job) {
   const auto started = Clock::now();
   std::optional<std::string> failure;
   try {
+    const ReplyWatch::Request request(replies_);
     write_overlay(job.parts, destination_);
   } catch (const std::exception& error) {
     failure = error.what();
@@ -385,6 +384,7 @@ void Writer::write_to_overlay(Job& job) {
     if (failure) channel.overlay.rest(Clock::now());
     for (Chunk& chunk : part.chunks) {
       chunk.in_overlay = !failure;
+      if (!failure) channel.link->acks->mark_shown(chunk.ack);
       send_on(std::move(chunk), false);
     }
   }

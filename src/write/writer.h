@@ -13,6 +13,7 @@
 
 #include "base/timing.h"
 #include "config/config.h"
+#include "status/reply_watch.h"
 #include "status/status.h"
 #include "write/chunk.h"
 #include "write/flush_policy.h"
@@ -72,6 +73,8 @@ class Writer {
   [[nodiscard]] std::size_t budget() const { return budget_; }
   [[nodiscard]] WriteBudget write_budget() const;
   [[nodiscard]] std::vector<BatchRecord> recent_batches() const { return recent_.get(); }
+  // For the destination. Others may add their requests to the writer's own.
+  [[nodiscard]] ReplyWatch& replies() const { return replies_; }
 
  private:
   struct Queue {
@@ -139,6 +142,7 @@ class Writer {
   const bool fresh_;
   const std::string spool_directory_;
   Guarded<std::vector<BatchRecord>> recent_;
+  mutable ReplyWatch replies_;
 
   mutable std::mutex mutex_;
   std::condition_variable_any has_work_;

@@ -118,7 +118,7 @@ def test_other_pages_and_names_are_turned_away(ferry, source):
     assert source_status(ferry)["state"] == "running"
 
 
-def test_a_token_guards_changes_and_not_reading(ferry, source):
+def test_on_loopback_a_token_guards_changes_and_not_reading(ferry, source):
     create_numbers(source)
     ferry.config["token"] = TOKEN
     ferry.start()
@@ -130,3 +130,29 @@ def test_a_token_guards_changes_and_not_reading(ferry, source):
     ferry.command("pause")
     wait_for_state(ferry, "paused")
     assert TOKEN not in ferry.process.log + get(ferry, "/api/status")[1]
+
+
+@pytest.mark.parametrize("token, refusal", [(TOKEN, 401), (None, 403)])
+def test_off_loopback_only_the_metrics_and_the_probes_need_no_token(ferry, source, token, refusal):
+    create_numbers(source, "confidential")
+    address = ferry.config["listen"]
+    ferry.config["listen"] = "0.0.0.0:" + address.partition(":")[2]
+    ferry.env = {"WALFERRY_TOKEN": token} if token else {}
+    ferry.start()
+    wait_for(lambda: request(address, "/readyz")[0] == 200, "readiness")
+    assert [request(address, path)[0] for path in ("/metrics", "/healthz", "/page.js")] == 3 * [200]
+    for path in ("/", "/api/status", "/api/history", "/api/absent"):
+        status, text = request(address, path)
+        assert status == refusal and "confidential" not in text and ferry.name not in text
+    assert "<html" in request(address, "/")[1]
+    assert request(address, "/api/wait", {"source": "src"})[0] == refusal
+
+    if token:
+        assert request(address, "/api/status", None, {"Authorization": f"Bearer {token}"})[0] == 200
+        assert "confidential" in ferry.command("status")
+        assert "1 table up to date" in ferry.command("wait")
+        ferry.env = {}
+        assert "token is missing or wrong" in ferry.command("wait", status=2)
+    else:
+        assert "set `token`" in ferry.process.log
+    assert "WALFERRY_TOKEN" in ferry.command("status", status=2)

@@ -5,7 +5,7 @@ import json
 import re
 import socket
 import threading
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 
 from tests.support.system import LOOPBACK, PATIENCE, NotYet, wait_for
 
@@ -34,6 +34,36 @@ def source_status(ferry, name="src"):
         if source["name"] == name:
             return source
     raise NotYet(f"there is no source {name}")
+
+
+def table_status(ferry, table="t", name="src"):
+    for entry in source_status(ferry, name)["tables"]:
+        if entry["table"] == table and not entry["history"]:
+            return entry
+    raise NotYet(f"there is no table {table}")
+
+
+@contextmanager
+def idle_writer(source, table="t"):
+    """Meanwhile, a transaction that may have written to the table stays open.
+
+    It begins just as the statements given to the function that this yields commit, so that no load
+    can slip in between.
+    """
+    with source.connect() as migration, source.connect() as writer:
+        def begin_after(*statements):
+            migration.execute(f"BEGIN; LOCK TABLE {table}")
+            for statement in statements:
+                migration.execute(statement)
+            thread = threading.Thread(
+                target=writer.execute, args=[f"BEGIN; LOCK TABLE {table} IN ROW EXCLUSIVE MODE"])
+            thread.start()
+            wait_for(lambda: source.rows("SELECT FROM pg_locks WHERE NOT granted AND pid = "
+                                         f"{writer.info.backend_pid}"), "the writer to queue")
+            migration.execute("COMMIT")
+            thread.join()
+
+        yield begin_after
 
 
 def wait_for_state(ferry, state, name="src"):

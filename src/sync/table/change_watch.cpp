@@ -56,7 +56,9 @@ void ChangeWatch::pay_off(const Tick& tick) {
 
 bool ChangeWatch::may_copy(const Tick& tick) const {
   const bool ends_by_itself = context_.once || !context_.setup.streams();
-  return ends_by_itself || (debt_ == Clock::duration::zero() && tick.now >= copies_.next());
+  // The rest after a load that was given up also protects the destination.
+  const bool rested = debt_ == Clock::duration::zero() || (is_pressed() && spoiled_ == 0);
+  return ends_by_itself || (rested && tick.now >= copies_.next());
 }
 
 void ChangeWatch::forgive() {
@@ -78,6 +80,8 @@ bool ChangeWatch::finds_change(Tick& tick, const Table& table) {
     }
   }
   if (checked_) finish_check(tick, table);
+  // Another copy would keep the table from ever being seen as complete.
+  if (meets_demand()) return false;
   if (!changed_ && !checked_ && !checking_.valid()) start_check_if_due(tick, table);
   return changed_ && may_copy(tick);
 }
@@ -95,14 +99,16 @@ void ChangeWatch::start_check_if_due(Tick& tick, const Table& table) {
   if (!counts_read_at_) return;
   const bool moved = counts_ != table.record.write_counts;
   const bool rested = debt_ == Clock::duration::zero();
+  const bool pressed = is_pressed();
   if (context_.once) {
     // The counts lag, and this run has to bring all that came before it.
-    if (confirmed_) return;
+    if (confirmed_ && !pressed) return;
   } else if (moved && busy_ && !counts_.empty()) {
     changed_ = true;
     return;
-  } else if (moved || counts_.empty()) {
-    if (!rested || tick.now < last_check_ + context_.stream.catalog_interval) return;
+  } else if (moved || counts_.empty() || pressed) {
+    const bool due = rested && tick.now >= last_check_ + context_.stream.catalog_interval;
+    if (!due && !pressed) return;
   } else if (last_check_ != tick.oldest_check || tick.now < context_.next_routine_check ||
              tick.now < last_check_ + kBetweenRoutineChecks || tick.checking > 0) {
     return;
@@ -110,7 +116,7 @@ void ChangeWatch::start_check_if_due(Tick& tick, const Table& table) {
   if (tick.checking >= context_.tables_at_once) return;
   ++tick.checking;
   last_check_ = tick.now;
-  routine_ = !moved && !counts_.empty();
+  routine_ = !moved && !counts_.empty() && !pressed;
   start_ = {counts_, std::chrono::system_clock::now()};
   checking_ = tick.start(action::SumRows{
       copy_request(table.desired, table.target, context_.stream),
@@ -142,6 +148,7 @@ void ChangeWatch::confirm(TableRecord& record) {
   confirmed_ = true;
   failing_ = false;
   as_of_ = std::max(as_of_, std::optional(start_.time));
+  compared_at_ = start_.time;
   record.write_counts = start_.counts;
   record.equal_at = std::chrono::system_clock::to_time_t(start_.time);
 }
@@ -180,6 +187,7 @@ void ChangeWatch::doubt(TableRecord& record) {
   checking_ = {};
   checked_.reset();
   confirmed_ = busy_ = false;
+  compared_at_.reset();
   record.write_counts.clear();
 }
 

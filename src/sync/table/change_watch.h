@@ -21,8 +21,6 @@ namespace walferry {
 // large table's copy does not keep a small one waiting.
 class ChangeWatch {
  public:
-  using WallTime = std::chrono::system_clock::time_point;
-
   struct Table {
     TableRecord& record;
     const DesiredTable& desired;
@@ -41,6 +39,10 @@ class ChangeWatch {
   [[nodiscard]] bool may_copy(const Tick& tick) const;
   // For a reload that a person has asked for.
   void forgive();
+  // Somebody waits for all that was committed before `time`. The counts lag, so it takes a checksum
+  // or a load that began later; and neither waits for the debt.
+  void demand(std::optional<WallTime> time) { demanded_ = time; }
+  [[nodiscard]] bool meets_demand() const { return demanded_ && compared_at_ >= demanded_; }
 
   // Whether the table is to be copied again now. Throws what stopped a checksum.
   [[nodiscard]] bool finds_change(Tick& tick, const Table& table);
@@ -62,6 +64,7 @@ class ChangeWatch {
   [[nodiscard]] bool settled() const { return context_.once ? confirmed_ : !failing_; }
   // When it last had all that is known to have changed.
   [[nodiscard]] std::optional<WallTime> as_of() const { return as_of_; }
+  void forget_age() { as_of_ = compared_at_ = std::nullopt; }
 
  private:
   // What was known just before a checksum or a load began.
@@ -74,6 +77,7 @@ class ChangeWatch {
   void start_check_if_due(Tick& tick, const Table& table);
   void finish_check(Tick& tick, const Table& table);
   void confirm(TableRecord& record);
+  [[nodiscard]] bool is_pressed() const { return demanded_ && !meets_demand(); }
 
   Context& context_;
   Clock::duration debt_{};
@@ -103,6 +107,9 @@ class ChangeWatch {
   bool confirmed_ = false;
   bool failing_ = false;
   std::optional<WallTime> as_of_;
+  // When the last checksum or load began that left the copy equal to the source.
+  std::optional<WallTime> compared_at_;
+  std::optional<WallTime> demanded_;
 };
 
 }  // namespace walferry

@@ -61,6 +61,7 @@ class HistorySealer {
   [[nodiscard]] std::optional<std::chrono::system_clock::time_point> shown_at() const {
     return shown_at_;
   }
+  void forget_age() { shown_at_.reset(); }
 
  private:
   [[nodiscard]] std::uint64_t position_of(const SnapshotGoal& goal) const {

@@ -98,6 +98,7 @@ LoadRun::Stage LoadRun::follow_attempt(const Table& table) {
   table.channel.get()->monitor.get()->with([&](TableStatus& status) {
     status.pages_done = progress.pages_done;
     status.pages_total = progress.pages_total;
+    status.load_rows = rows_that_count_ + progress.rows;
   });
   const bool resumable = context_.can_resume(table.record);
   LoadState& load = *table.record.load;
@@ -123,8 +124,12 @@ LoadRun::Stage LoadRun::follow_attempt(const Table& table) {
   const bool has_written = progress.rows > 0 || (reading_ && table.record.spec.keyless());
   const bool spoiled = !resumable && !copied_ && (outdated || has_written);
   stage_ = spoiled ? Stage::kSpoiled : Stage::kLooking;
-  if (resumable) {
+  rows_that_count_ += progress.rows;
+  if (resumable && outdated) {
+    const auto ranges_done = [&] { return load.done.all_below + load.done.others.size(); };
+    const std::uint64_t before = std::max<std::uint64_t>(ranges_done(), 1);
     for (const postgres::Oid leaf : progress.outdated) load.forget_extent(leaf);
+    rows_that_count_ = rows_that_count_ * ranges_done() / before;
   }
   if (progress.failure) throw Error(*progress.failure);
   return stage_;
@@ -135,10 +140,11 @@ LoadRun::Stage LoadRun::look(Tick& tick, const Table& table) {
   const LoadState& load = *record.load;
   // First, so that the changes which go without the previous version are among those awaited.
   if (copied_ && record.unloaded_leaves.empty()) table.channel.settle();
-  // Nobody misses a row of a first load that comes a moment later. But an InsertSum would.
+  // Nobody misses a row of a first load that comes a moment later, unless they wait for it. And an
+  // InsertSum would.
   const bool catches_up = copied_ && has_stream(record) &&
-                          (load.reload || !load.whole || context_.once || record.spec.keyless() ||
-                           record.spec.history != 0);
+                          (load.reload || !load.whole || context_.once || context_.awaited ||
+                           record.spec.keyless() || record.spec.history != 0);
   const Observation* seen = tick.ask(ticket_, catches_up ? kPosition : kLook);
   if (seen == nullptr) return stage_;
   if (catches_up) catch_up_to_ = seen->position;

@@ -124,6 +124,8 @@ class LoadRun {
   bool has_marked_ = false;
   std::optional<Baseline> baseline_;
   std::uint64_t rows_ = 0;
+  // Less the share of the ranges that have to be copied again.
+  std::uint64_t rows_that_count_ = 0;
   Clock::duration busy_{};
   std::optional<Checksum> checksum_;
   std::shared_ptr<const InsertSum::Reading> reading_;

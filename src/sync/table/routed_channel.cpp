@@ -18,7 +18,8 @@ RoutedChannel::RoutedChannel(Context& context, std::shared_ptr<TableMonitor> mon
                              const TableRecord& record)
     : context_(context),
       channel_(std::make_shared<TableChannel>(context.link, std::move(monitor), record,
-                                              context.writer.overlay_room(record.target_id))) {}
+                                              context.writer.overlay_room(record.target_id),
+                                              context.setup.source.hash_secret)) {}
 
 RoutedChannel::~RoutedChannel() {
   context_.routes.remove(*channel_);

@@ -1,7 +1,9 @@
-// How a table takes news from the catalog, the stream and its channel, and what it shows of itself.
+// How a table takes news from the catalog, the stream and its channel.
 
+#include "base/each_of.h"
 #include "base/log.h"
 #include "config/naming.h"
+#include "model/typing.h"
 #include "plan/kept_rows.h"
 #include "plan/schema_diff.h"
 #include "sync/table/table_sync.h"
@@ -44,7 +46,11 @@ void TableSync::want(std::shared_ptr<const DesiredTable> desired, Lsn position,
   keeps_ = keeps_of(record_, *desired_);
   obstacle_ = obstacle;
   retire_at_.reset();
+  pruned_ = false;
   monitor_ = context_.link->monitor->table({key_of(desired_->spec), desired_->source_table});
+  monitor_->with([this](TableStatus& status) {
+    status.union_views = each_of(desired_->views, [](const auto& view) { return view.view; });
+  });
   if (!channel_) return;
   channel_->get()->monitor.exchange(monitor_);
   record_.stale ? follow_desired_while_stale() : follow_desired();
@@ -64,7 +70,7 @@ void TableSync::follow_desired() {
   }
   const bool was_altering = record_.altering_from.has_value();
   const std::size_t lost = record_.lost.size();
-  if (adopt(record_, *desired_, desired_at_)) ++revision_;
+  if (take_up(record_, *desired_, desired_at_)) ++revision_;
   if (!record_.unloaded_leaves.empty()) channel_->unsettle(desired_at_);
   // A former child may still be written to, so a load's position must be from after its route.
   if (record_.spec.has_child_column() && record_.lost.size() > lost) ticket_.reset();
@@ -83,7 +89,7 @@ void TableSync::follow_desired_while_stale() {
     return;
   }
   if (needs_ddl(record_, *desired_)) channel_->close();
-  if (adopt(record_, *desired_, desired_at_)) ++revision_;
+  if (take_up(record_, *desired_, desired_at_)) ++revision_;
   route();
 }
 
@@ -108,6 +114,7 @@ void TableSync::refuse(const std::string& reason) {
 
 void TableSync::reload(const std::string& reason, Lsn position) {
   if (!channel_) return;
+  resynced_shape_.reset();
   lenient_below_ = std::max(lenient_below_, position);
   if (!record_.stale) {
     const bool has_every_change = !record_.loads_whole() || record_.continuous;
@@ -125,12 +132,14 @@ void TableSync::reload(const std::string& reason, Lsn position) {
 
 void TableSync::resync() {
   routine_reload_ = false;
+  const bool was_followed = is_followed();
   reload("that was asked for");
+  if (was_followed) resynced_shape_ = record_.shape;
   watch_.forgive();
 }
 
 void TableSync::retype() {
-  if (record_.spec.native_types) return;
+  if (!awaits_retyping(record_.spec)) return;
   invalidate("it is to get native types");
   // Even with no channel, it may be making a table in the old typing.
   go_stale("");
@@ -140,7 +149,8 @@ void TableSync::retype() {
 
 void TableSync::mismatch(const SchemaMismatch& mismatch) {
   const Lsn above = mismatch.commit.lsn + 1;
-  if (record_.stale || record_.spec.keyless() || mismatch.reason != kStrayRow) {
+  if (record_.stale || record_.spec.keyless() || mismatch.reason != kStrayRow ||
+      reloads_to_check_keys(record_.spec, keeps_)) {
     reload(mismatch.reason, above);
     return;
   }
@@ -179,6 +189,8 @@ void TableSync::go_stale(const std::string& reason) {
   unpositioned_.reset();
   inspection_due_ = exposure_refused_ = false;
   arriving_ = TableState::kWaiting;
+  monitor_->with(
+      [](TableStatus& status) { status.pages_done = status.pages_total = status.load_rows = 0; });
 }
 
 void TableSync::truncate(Version version, Moment time) {
@@ -322,46 +334,6 @@ std::optional<Trouble> TableSync::own_trouble() const {
 std::optional<Trouble> TableSync::trouble() const {
   const std::optional<Trouble> own = own_trouble();
   return own || !channel_ ? own : channel_->get()->trouble();
-}
-
-void TableSync::note_arrival() {
-  const Phase now = phase();
-  if (now == Phase::kLoading) {
-    const bool began = load_ && load_->stage() > LoadRun::Stage::kQueued;
-    if (began) arriving_ = record_.load->reload ? TableState::kReloading : TableState::kLoading;
-    if (!arriving_) arriving_ = TableState::kWaiting;
-  } else if (now == Phase::kStreaming && desired_ && desired_->views == joined_ &&
-             (!has_history() || sealer_.is_announced())) {
-    arriving_.reset();
-  }
-}
-
-std::optional<std::chrono::system_clock::time_point> TableSync::as_of() {
-  if (has_history()) return sealer_.shown_at();
-  const bool flows = record_.continuous ? record_.stale || !record_.is_staged()
-                                        : !record_.stale && !record_.loads_whole();
-  const bool followed = channel_ && record_.loaded && context_.setup.streams() && flows;
-  if (followed) followed_until_ = std::chrono::system_clock::now();
-  if (!record_.shape.is_watched()) {
-    return followed ? std::chrono::system_clock::time_point::max() : followed_until_;
-  }
-  // Until a load is exposed, readers have what they had.
-  return record_.unexposed ? monitor_->get().as_of : watch_.as_of();
-}
-
-void TableSync::show() {
-  note_arrival();
-  const std::optional<Trouble> problem = own_trouble();
-  const auto current_at = as_of();
-  monitor_->with([&](TableStatus& status) {
-    status.history = (desired_ ? desired_->spec : record_.spec).history != 0;
-    status.method = (desired_ ? desired_->shape : record_.shape).method;
-    status.as_of = current_at;
-    status.state =
-        arriving_.value_or(context_.setup.streams() ? TableState::kStreaming : TableState::kLoaded);
-    if (problem || retire_at_) status.state = problem ? TableState::kFailing : TableState::kDropped;
-    status.error = problem ? problem->message : obstacle_;
-  });
 }
 
 std::string TableSync::label() const {

@@ -59,6 +59,7 @@ bool TableSync::may_join_unions() {
 
 bool TableSync::awaits_round(const std::optional<SnapshotGoal>& goal) const {
   if (phase() != Phase::kStreaming || (trouble() && !unannounced_)) return false;
+  if (wait_goal_ && (!goal || goal->asked < wait_goal_->asked)) return true;
   return needs_later_goal(goal) || (record_.history.baselines.empty() && !sealer_.is_announced());
 }
 

@@ -6,6 +6,7 @@
 #include "model/typing.h"
 #include "plan/kept_rows.h"
 #include "plan/schema_diff.h"
+#include "status/advice.h"
 #include "sync/table/table_sync.h"
 
 namespace walferry {
@@ -56,6 +57,7 @@ void TableSync::create(Tick& tick) {
   for (Column& column : create.spec.columns) column.backfill.reset();
   if (keeps_of(record_, *desired_).any()) {
     create.spec = with_room_for_kept_rows(std::move(create.spec), record_, desired_->shape.oid);
+    create.withdrawn = withdrawn_columns(record_, *desired_);
     if (const auto stash = stash_for(record_, create.spec, desired_->shape.oid,
                                      context_.setup.destination.state_database, seen->position)) {
       // Each takes one of the threads that all DDL shares, for as long as a load might.
@@ -92,8 +94,8 @@ void TableSync::created(const action::Create& create, const Outcome& outcome) {
     invalidate("");
     fail(Fault::kConfig,
          "the source's log has gone back more than {} times; drop the destination table and run "
-         "`walferry remove` to start afresh",
-         Version::kLastEpoch);
+         "{} to start afresh",
+         Version::kLastEpoch, command_for("remove", context_.link->source));
   }
   const bool keeps_rows = keeps_of(record_, *create.desired).any();
   if (outcome.replaces && keeps_rows && record_.kept.earlier.empty()) {
@@ -180,7 +182,7 @@ void TableSync::begin_load(bool whole, const Observation& seen) {
   load_revision_ = ++revision_;
   monitor_->with([&](TableStatus& status) {
     if (whole || !load.leaves.empty()) ++status.loads;
-    status.pages_done = status.pages_total = 0;
+    status.pages_done = status.pages_total = status.load_rows = 0;
   });
 }
 

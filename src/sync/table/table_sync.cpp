@@ -66,6 +66,7 @@ void TableSync::add_watched(std::set<postgres::Oid>& leaves) const {
 
 void TableSync::step(Tick& tick) {
   watch_.pay_off(tick);
+  choose_wait_goal(tick);
   try {
     if (planned_ && is_ready(planned_->outcome)) take_outcome(tick);
     if (channel_) watch_channel(tick);
@@ -83,6 +84,8 @@ void TableSync::step(Tick& tick) {
     planned_->outcome =
         tick.start(planned_->action, spec.name.text() + "/" + spec.record_source.value_or(""));
   }
+  note_currency(tick);
+  if (wait_goal_) pursue_wait_goal(tick);
   if (channel_) channel_->hurry_if_awaited();
 
   const bool recovered = (failure_ || backoff_.failing()) && settled();
@@ -98,7 +101,7 @@ void TableSync::advance(Tick& tick) {
   // A phase that ends without an action leads to the next within the same step.
   for (std::optional<Phase> last; last != phase();) {
     switch (*(last = phase())) {
-      case Phase::kStopped: drop_spent_stash(); break;
+      case Phase::kStopped: rest(); break;
       case Phase::kStreaming: break;
       case Phase::kCreating: create(tick); break;
       case Phase::kPositioning: position(tick); break;
@@ -147,6 +150,8 @@ void TableSync::take_outcome(Tick& tick) {
   } else if (const auto* join = std::get_if<action::JoinViews>(&action)) {
     joined_ = join->views;
     if (!outcome.target) recheck();
+  } else if (is_one_of<action::Open>(action) && record_.stale) {
+    pruned_ = !outcome.target;
   } else if (is_one_of<action::Open>(action)) {
     opened(tick, outcome);
   } else if (const auto* seal = std::get_if<action::SealVersions>(&action)) {
@@ -166,12 +171,13 @@ void TableSync::take_outcome(Tick& tick) {
   } else {
     log::warn("{}: {} was changed in the destination", label(), record_.spec.name.text());
     context_.mending = true;
+    forget_currency();
     invalidate("its destination table is not as walferry left it");
   }
 }
 
 bool TableSync::failed(const Action& action, const Error& error) {
-  if (is_one_of<action::Open>(action) && target_) {
+  if (is_one_of<action::Open>(action) && (target_ || record_.stale)) {
     log::debug("{}: cannot look at its destination table: {}", label(), error.what());
     return false;
   }
@@ -248,6 +254,7 @@ void TableSync::opened(Tick& tick, const Outcome& outcome) {
       tick.table_vanished = true;
     }
     context_.mending = tick.select_again = true;
+    forget_currency();
     if (record_.spec.keyless()) record_.loaded = false;
     invalidate("its destination table is gone");
     return;
@@ -277,10 +284,22 @@ void TableSync::open_channel() {
 void TableSync::use_target(TargetPtr target) {
   target_ = std::move(target);
   joined_.clear();
+  views_behind_ = true;
   // A load that cannot resume comes here again after each failure, which must be seen to last.
   if (context_.can_resume(record_)) failure_.reset();
   exposure_refused_ = false;
   if (!record_.altering_from) open_channel();
+}
+
+void TableSync::rest() {
+  drop_spent_stash();
+  if (!planned_ && is_retired() && std::exchange(recheck_due_, false)) {
+    // The record may be ahead of the table, by an ALTER that was given up.
+    const auto was =
+        std::ranges::find(record_.kept.earlier, record_.target_id, &KeptRecord::Earlier::id);
+    plan(action::Open{ref(was == record_.kept.earlier.end() ? record_.spec : was->specs.front())},
+         false);
+  }
 }
 
 // What goes on beside the stream and beside a load.

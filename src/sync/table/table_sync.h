@@ -117,6 +117,10 @@ class TableSync {
   [[nodiscard]] bool awaits_first_route() const {
     return record_.stale && desired_ && !needs_load();
   }
+  // No table feeds it any more, and its last changes are stored.
+  [[nodiscard]] bool is_retired() const { return retire_at_ && record_.stale; }
+  // Its destination table is gone too, so nothing is left to know of it.
+  [[nodiscard]] bool is_pruned() const { return is_retired() && pruned_; }
   // Readers wait for no load.
   [[nodiscard]] bool complete() const;
   // Nothing is left to do but stream.
@@ -144,6 +148,7 @@ class TableSync {
   void begin_load(bool whole, const Observation& seen);
   void end_load();
   void settle_checksum(const LoadState& load);
+  void rest();
   void maintain(Tick& tick);
   void keep_history(Tick& tick);
   void sealed(Tick& tick, const action::SealVersions& seal, const Outcome& outcome);
@@ -171,9 +176,20 @@ class TableSync {
   }
   // Not the channel's, which the writer reports for itself.
   [[nodiscard]] std::optional<Trouble> own_trouble() const;
+
+  // What it shows of itself, and how it serves a wait (table_status.cpp).
+  // Why readers lack more than what the stream and the channel are bringing; null if they do not.
+  [[nodiscard]] const char* what_readers_lack() const;
+  [[nodiscard]] const char* what_a_load_is_doing() const;
+  [[nodiscard]] bool is_followed() const;
+  void note_currency(Tick& tick);
+  // Readers have lost what they had.
+  void forget_currency();
+  void choose_wait_goal(const Tick& tick);
+  void pursue_wait_goal(Tick& tick);
+  // Null once readers have all that the goal asks for, but for `max_staleness`.
+  [[nodiscard]] const char* what_the_goal_lacks(Tick& tick);
   void note_arrival();
-  // As in TableStatus.
-  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> as_of();
   void show();
   [[nodiscard]] log::Level level_for_loads() const {
     return routine_reload_ ? log::Level::kDebug : log::Level::kInfo;
@@ -225,6 +241,7 @@ class TableSync {
 
   std::vector<ViewMembership> joined_;
   bool recheck_due_ = false;
+  bool pruned_ = false;
   Clock::time_point next_recheck_;
   bool inspection_due_ = false;
   bool exposure_refused_ = false;
@@ -236,8 +253,23 @@ class TableSync {
   std::optional<Trouble> unannounced_;
   // The reload is one that its method calls for, and so no news.
   bool routine_reload_ = false;
-  // Since when readers lack changes that no channel is bringing.
-  std::optional<std::chrono::system_clock::time_point> followed_until_;
+
+  // Its union views may not have its present table and columns.
+  bool views_behind_ = true;
+  // Set while a reload mends nothing that is known to be wrong, as long as this stays its shape.
+  std::optional<Shape> resynced_shape_;
+  // As in TableStatus.
+  std::optional<WallTime> as_of_;
+  const void* followed_by_ = nullptr;
+  // With `max_staleness`: until when a query may miss what has been written, and the last write.
+  Clock::time_point stale_until_;
+  Clock::time_point last_write_;
+
+  // It keeps to one, or a stream of new waits would never let it arrive.
+  std::optional<WaitGoal> wait_goal_;
+  std::optional<Clock::time_point> goal_stored_at_;
+  const char* goal_lacks_ = nullptr;
+  std::uint64_t reached_ticket_ = 0;
 
   std::optional<Trouble> failure_;
   Backoff backoff_{std::chrono::seconds(5)};

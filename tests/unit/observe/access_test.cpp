@@ -40,8 +40,18 @@ TEST(Access, OtherPagesChangeNothing) {
   EXPECT_EQ(status_for({}, caller), 415);
 }
 
+TEST(Access, OffLoopbackOnlyOpenPathsAreReadWithoutAToken) {
+  Caller caller{.host = "walferry.svc:9470"};
+  EXPECT_EQ(status_for({false, ""}, caller), 403);
+  EXPECT_EQ(status_for({false, "secret"}, caller), 401);
+  caller.wants_open_path = true;
+  EXPECT_EQ(status_for({false, ""}, caller), 200);
+  EXPECT_EQ(status_for({false, "secret"}, caller), 200);
+  EXPECT_EQ(status_for({false, "secret"}, {.authorization = "Bearer secret"}), 200);
+  EXPECT_EQ(status_for({true, "secret"}, {.host = "localhost"}), 200);
+}
+
 TEST(Access, OffLoopbackChangesNeedAToken) {
-  EXPECT_EQ(status_for({.on_loopback = false}, {.host = "walferry.svc:9470"}), 200);
   Caller caller = change();
   caller.authorization = "Bearer ";
   EXPECT_EQ(status_for({.on_loopback = false}, caller), 403);

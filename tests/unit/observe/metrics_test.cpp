@@ -39,6 +39,16 @@ TEST(Metrics, AnUnknownSlotIsAbsentAndNotZero) {
   EXPECT_THAT(scrape(status), HasSubstr("walferry_source_up{source=\"jp\"} 0\n"));
 }
 
+TEST(Metrics, AnUnknownLagIsAbsentAndNotZero) {
+  PipelineStatus status = sample_status();
+  status.sources[0].lag_seconds.reset();
+  EXPECT_THAT(scrape(status), Not(HasSubstr("walferry_lag_seconds")));
+  EXPECT_THAT(scrape(status), Not(HasSubstr("walferry_table_lag_seconds")));
+  EXPECT_THAT(DogStatsdFormat({}).lines(status), Not(Contains(StartsWith("walferry.lag_seconds"))));
+  EXPECT_THAT(DogStatsdFormat({}).lines(status),
+              Contains(StartsWith("walferry.table_lag_known:0")));
+}
+
 TEST(Metrics, AHistoryHasASnapshotAndIsNoFurtherTable) {
   EXPECT_THAT(scrape(sample_status()), Not(HasSubstr("snapshot")));
   PipelineStatus status = sample_with_history();

@@ -39,9 +39,9 @@ TEST(StatusText, LeadsWithLagAndWal) {
             "SOURCE  STATE       LAG  WAL RETAINED  BEHIND  SLOT\n"
             "jp      running  250 ms         3 MiB   2 KiB  active\n"
             "\n"
-            "SOURCE  TABLE       DESTINATION    STATE      METHOD  AGE  "
+            "SOURCE  TABLE       DESTINATION    STATE      METHOD      LAG  "
             "LOADED  PULLED  PUSHED  ALTERED\n"
-            "jp      app.orders  jp.app_orders  streaming  key       -  "
+            "jp      app.orders  jp.app_orders  streaming  key     unknown  "
             "     0      10   1,200        0\n"
             "\n"
             "Destination: http://ch:8123\n"
@@ -63,6 +63,10 @@ TEST(StatusJson, ReadsBackAllThatIsShown) {
   status.sources[0].slot->seconds_until_lost = 90;
   status.sources[0].error = "lost the connection";
   status.destination_error = "no route";
+  status.sources[0].queued = {{Order::Action::kPause},
+                              {Order::Action::kResync, TableName{"app", "orders"}}};
+  status.sources[0].tables[0].lag_seconds = 60;
+  status.sources[0].tables[0].behind = "it is being loaded again";
   status.sources[0].tables.push_back({.state = TableState::kLoading,
                                       .error = "refused",
                                       .rows_loaded = 7,
@@ -101,6 +105,34 @@ TEST(History, GivesRatesAndForgetsTheOldest) {
   EXPECT_EQ(history.points().size(), History::kPoints);
 }
 
+TEST(History, RowsThatAreStoredInBurstsMakeASteadyRate) {
+  PipelineStatus status = sample_status();
+  History history;
+  std::chrono::system_clock::time_point now;
+  status.buffered_bytes = 1;
+  for (int second = 0; second < 60; ++second) {
+    if (second % 6 == 0) status.sources[0].tables[0].rows_pushed += 1200;
+    history.record(now += 1s, status);
+    if (second >= 6) {
+      EXPECT_EQ(history.points().back().pushed_per_second, 200) << second;
+    }
+  }
+  status.buffered_bytes = 0;
+  for (int second = 0; second < 11; ++second) history.record(now += 1s, status);
+  EXPECT_EQ(history.points().back().pushed_per_second, 0);
+}
+
+TEST(History, AnUnknownLagIsAHole) {
+  PipelineStatus status = sample_status();
+  status.sources.push_back({.name = "us"});
+  History history;
+  history.record({}, status);
+  EXPECT_EQ(history.points().back().lag_seconds, std::nullopt);
+  status.sources[1].state = SourceState::kStandby;
+  history.record({}, status);
+  EXPECT_EQ(history.points().back().lag_seconds, 0.25);
+}
+
 TEST(LoadProgress, CountsOnlyThePresentLoad) {
   PipelineStatus status = sample_status();
   TableStatus& table = status.sources[0].tables[0];
@@ -114,14 +146,19 @@ TEST(LoadProgress, CountsOnlyThePresentLoad) {
   EXPECT_EQ(progress.update(start, status).value().line(),
             "loading jp app.orders: 0%, 0 rows, 0 rows/s");
   table.pages_done = 25;
-  table.rows_loaded += 4000;
+  table.rows_loaded += table.load_rows = 4000;
   const LoadProgress::Report report = progress.update(start + 2s, status).value();
   EXPECT_EQ(report.bar(80),
             "[#####...............] 25%, 4,000 rows, 2,000 rows/s, 6 s left  jp app.orders");
   EXPECT_EQ(report.bar(10), "[#####...");
 
+  // It starts over.
+  table.pages_done = table.load_rows = 0;
+  EXPECT_EQ(progress.update(start + 3s, status).value().line(),
+            "loading jp app.orders: 0%, 0 rows, 0 rows/s");
+
   table.state = TableState::kStreaming;
-  EXPECT_FALSE(progress.update(start + 3s, status));
+  EXPECT_FALSE(progress.update(start + 4s, status));
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ inline PipelineStatus sample_with_history() {
   TableStatus history = status.sources[0].tables[0];
   history.destination_table.table += "_history";
   history.history = true;
-  history.age_seconds = 4;
+  history.lag_seconds = 4;
   status.sources[0].tables.push_back(history);
   return status;
 }

@@ -120,6 +120,49 @@ TEST(Simulation, EndsExactAfterAnyScheduleOfFaultsAndDdl) {
   });
 }
 
+// As `walferry wait` would ask, again and again.
+bool has_reached(SourceMonitor& monitor, std::uint64_t ticket) {
+  const Clock::time_point until = Clock::now() + std::chrono::seconds(10);
+  bool reached = monitor.waiters.with([&](Waiters& waiters) {
+    waiters.last_ticket = ticket;
+    waiters.until = until;
+    return waiters.looked_ticket >= ticket;
+  });
+  for (const auto& [key, table] : monitor.tables.get()) {
+    table->with([&](TableStatus& status) {
+      status.awaited_ticket = ticket;
+      status.awaited_until = until;
+      reached = reached && status.reached_ticket >= ticket;
+    });
+  }
+  return reached;
+}
+
+TEST(Simulation, AWaitEndsOnlyOnceReadersHaveAllThatCameBefore) {
+  for_each_seed(kSchedules / 5, [](Simulation& all) {
+    World& world = all.world;
+    std::vector<Oid> tables = {full_table(all.source, false), full_table(all.source, true)};
+    all.destination.declines = world.one_in(4);
+    all.start();
+    for (std::uint64_t ticket = 1; ticket <= 4; ++ticket) {
+      for (int commits = 1 + world.below(4); commits > 0; --commits) {
+        for (int steps = world.below(60); steps > 0; --steps) all.step();
+        all.source.settle();
+        const Oid table = world.any(tables);
+        if (world.one_in(2)) run_ddl(all, table);
+        if (!world.one_in(4)) write_rows(all, table);
+        all.source.commit(table);
+      }
+      all.source.settle();
+      ASSERT_TRUE(all.run_until([&] {
+        if (world.one_in(1000)) all.start();
+        return has_reached(*all.monitor, ticket);
+      }));
+      for (const Oid table : tables) ASSERT_EQ(all.copy_of(table), all.source.contents(table));
+    }
+  });
+}
+
 constexpr unsigned kFew = kSchedules / 50;
 
 TEST(Simulation, PartitionUpkeepReadsOnlyThatPartition) {
