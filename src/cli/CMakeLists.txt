@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 # Its header is included only where it is built.
 set_property(GLOBAL APPEND PROPERTY stages_in_walferry_clickhouse bigquery)
-walferry_stage(cli walferry_clickhouse walferry_erase walferry_pipeline)
+walferry_stage(cli walferry_clickhouse walferry_erase walferry_adopt)
 target_link_libraries(walferry_cli PRIVATE ${CMAKE_DL_LIBS})
 if(TARGET walferry_bigquery)
   target_link_libraries(walferry_cli PRIVATE walferry_bigquery)

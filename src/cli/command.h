@@ -1,12 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
 #include "config/load.h"
+#include "config/units.h"
 #include "config/words.h"
 
 namespace walferry::cli {
@@ -39,18 +41,19 @@ class Arguments {
   virtual void port(const Option& option, std::uint16_t& into) = 0;
   virtual void example(const std::string& line) = 0;
   // Sets the variables. At --help or a mistake it throws, so a command does nothing before this.
-  virtual void parse() = 0;
+  void parse() {
+    read_line();
+    if (flags_ != nullptr) configure_logging(*flags_);
+  }
 
-  // -c, and the flags that take a file's place: --source, --destination, --tables and so on.
-  void setup_options(ConfigFlags& flags) {
-    text({"-c,--config", "FILE", "The configuration ($WALFERRY_CONFIG, ./walferry.toml)"},
-         flags.file);
+  // What every command takes: -c, the flags that take a file's place, the listener and the log.
+  void setup_options(
+      ConfigFlags& flags,
+      const std::string& file_help = "The configuration ($WALFERRY_CONFIG, ./walferry.toml)") {
+    flags_ = &flags;
+    text({"-c,--config", "FILE", file_help}, flags.file);
     list({"--source", "URL", "A PostgreSQL database, in place of a file; may be repeated"},
          flags.sources);
-    copy_options(flags);
-  }
-  // Those of them that say what is copied, and to where.
-  void copy_options(ConfigFlags& flags) {
     text({"--destination", "URL", "ClickHouse over HTTP(S), or bigquery://project"},
          flags.destination);
     list({"--tables", "PATTERN", "The tables to copy, as in 'app.*' (all)"}, flags.tables);
@@ -58,29 +61,46 @@ class Arguments {
     text({"--publication", "NAME", "An existing publication to use"}, flags.publication);
     text({"--name", "NAME", "Slots are called walferry_<name>_<source> (main)"}, flags.name);
     text({"--data", "DIR", "The local ClickHouse's folder (walferry-data)"}, flags.data);
-  }
-  void listen_option(ConfigFlags& flags) {
     text({"--listen", "HOST:PORT", "The address of the page and the API (127.0.0.1:9470)"},
          flags.listen);
-  }
-  void logging_options(ConfigFlags& flags) {
     text({"--log-level", "LEVEL", "debug, info, warning or error (info)"}, flags.log_level);
     text({"--log-format", "FORMAT", "text or json (text)"}, flags.log_format);
   }
+
+ private:
+  virtual void read_line() = 0;
+
+  const ConfigFlags* flags_ = nullptr;
 };
+
+// The value of --timeout. Throws kConfig.
+[[nodiscard]] inline std::chrono::milliseconds read_timeout(const std::string& text) {
+  const auto timeout = parse_duration(text);
+  if (!timeout || timeout->count() <= 0 || *timeout > std::chrono::days(365)) {
+    fail(Fault::kConfig, "--timeout: {} is no time between 1ms and 365d; write it as in 30s or 5m",
+         shown(text));
+  }
+  return *timeout;
+}
 
 // Each binds and parses its arguments, does its work, and returns the exit status.
 int run_command(Arguments& arguments);
 int init_command(Arguments& arguments);
 int check_command(Arguments& arguments);
 int status_command(Arguments& arguments);
+int wait_command(Arguments& arguments);
 int verify_command(Arguments& arguments);
 int resync_command(Arguments& arguments);
 int erase_command(Arguments& arguments);
 int pause_command(Arguments& arguments);
 int resume_command(Arguments& arguments);
 int remove_command(Arguments& arguments);
+int prune_command(Arguments& arguments);
+int adopt_command(Arguments& arguments);
 int local_clickhouse_command(Arguments& arguments);
+
+// Asks on the terminal before something is dropped. Throws if there is none, or the answer is no.
+void require_consent();
 
 // The sources of these names, or all for none. Throws kConfig for a name that is not there.
 template <typename Source>

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdio>
+#include <functional>
 #include <memory>
 #include <set>
 #include <string>
@@ -10,119 +11,23 @@
 #include <vector>
 
 #include "admin/offline.h"
+#include "base/each_of.h"
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/destination_handle.h"
-#include "observe/api.h"
+#include "cli/running.h"
 #include "observe/health.h"
 #include "observe/printable.h"
 #include "observe/terminal.h"
+#include "status/source_monitor.h"
 #include "verify/verify.h"
 
 // The commands that ask a running walferry, or else go to the servers themselves.
 namespace walferry::cli {
 namespace {
 
-// A walferry that is at work, as its listener described it.
-struct Running {
-  observe::Client client;
-  std::string status_json;
-  PipelineStatus status;
-
-  // As choose_sources.
-  [[nodiscard]] std::vector<SourceStatus> sources(const std::vector<std::string>& names) const {
-    if (status.sources.empty()) fail(Fault::kTransient, "walferry is still starting; try again");
-    return choose_sources(status.sources, names);
-  }
-};
-
-struct NotRunning {
-  std::string reason;
-};
-
-// Asks at the address that the flags or the file give.
-std::variant<Running, NotRunning> find_running(const ConfigFlags& flags) {
-  const std::string listen = load_listen(flags);
-  if (listen.empty() || listen.ends_with(":0")) {
-    return NotRunning{"`listen` names no port to ask walferry at; give one there or with --listen"};
-  }
-  const observe::Client client(listen);
-  const std::optional<std::string> json = client.status();
-  if (!json) {
-    return NotRunning{
-        fmt::format("walferry is not running: nothing listens on {}", client.address())};
-  }
-  Running running{client, *json};
-  try {
-    running.status = observe::status_from_json(*json);
-  } catch (const Error& error) {
-    fail(Fault::kConfig, "{}: {}; check `listen`", client.address(), error.what());
-  }
-  // Two setups on one machine share the default address, and only the first gets it.
-  const bool only_by_address = !flags.listen.empty() && flags.file.empty() && flags.sources.empty();
-  if (const auto name = only_by_address ? std::nullopt : load_name(flags);
-      name && *name != running.status.name) {
-    return NotRunning{fmt::format("the walferry on {} is {}, not {}; give each its own `listen`",
-                                  client.address(), shown(running.status.name), shown(*name))};
-  }
-  return running;
-}
-
-// For going to the servers themselves. Throws why nothing is running, if there is no configuration
-// to go by either.
-Config load_config_instead(const ConfigFlags& flags, const NotRunning& absent) {
-  if (!load_name(flags)) {
-    fail(Fault::kTransient, "{}; with -c FILE or --source, this works without it", absent.reason);
-  }
-  return load_config(flags);
-}
-
 // A server that has gone silent must not keep the other side from being shown.
 constexpr std::chrono::milliseconds kLongestWait{10'000};
-
-int store_paused(const Config& config, const std::vector<std::string>& names, bool pause) {
-  const std::vector<SourceConfig> sources = choose_sources(config.sources, names);
-  DestinationHandle handle(config, DestinationHandle::IfInUse::kShare);
-  handle.destination().connect();
-  for (const SourceConfig& source : sources) {
-    for_source(source.name, [&] {
-      admin::change_requests(config, source, handle.destination(),
-                             [&](Requests& requests) { requests.paused = pause; });
-    });
-    fmt::print("{}: {} when walferry next runs\n", observe::printable(source.name),
-               pause ? "stays paused" : "resumes");
-  }
-  return kExitDone;
-}
-
-int set_paused(Arguments& arguments, bool pause) {
-  ConfigFlags flags;
-  std::vector<std::string> names;
-  arguments.list({"SOURCE", "", "The sources' names (all)"}, names);
-  arguments.setup_options(flags);
-  arguments.listen_option(flags);
-  arguments.parse();
-
-  const auto found = find_running(flags);
-  if (const auto* absent = std::get_if<NotRunning>(&found)) {
-    return store_paused(load_config_instead(flags, *absent), names, pause);
-  }
-  const auto& running = std::get<Running>(found);
-  const std::string token = load_token(flags);
-  int exit_status = kExitDone;
-  for (const SourceStatus& source : running.sources(names)) {
-    // Two processes with one configuration can each hold some of its sources.
-    if (source.state == SourceState::kStandby) {
-      log::error("{}: another walferry has this source; ask that one, with --listen", source.name);
-      exit_status = kExitFailed;
-      continue;
-    }
-    running.client.post(pause ? "pause" : "resume", {source.name}, token);
-    fmt::print("{}: {}\n", observe::printable(source.name),
-               pause ? "paused; its WAL is retained until `walferry resume`" : "resumed");
-  }
-  return exit_status;
-}
 
 // Source by source; no table means the whole of it.
 using Resyncs = std::set<std::pair<std::string, std::optional<TableName>>>;
@@ -134,7 +39,7 @@ void add_matches(const std::vector<SourceStatus>& sources, const TablePattern& p
     bool found = false;
     for (const SourceStatus& source : sources) {
       for (const TableStatus& table : source.tables) {
-        if (!observe::is_copied(table) || !pattern.matches(table.*name)) continue;
+        if (!table.is_copied() || !pattern.matches(table.*name)) continue;
         into.emplace(source.name, table.source_table);
         found = true;
       }
@@ -199,6 +104,52 @@ void store_resyncs(const Config& config, const ResyncOptions& options) {
   }
 }
 
+// Takes back those for the named tables, or with no pattern all.
+void cancel_resyncs(const std::string& source, const std::vector<Order>& queued,
+                    const std::vector<std::string>& patterns,
+                    const std::function<void(const Order&)>& cancel) {
+  const auto tables = each_of(patterns, &TablePattern::parse);
+  bool found = false;
+  for (const Order& order : queued) {
+    const bool is_reload =
+        order.action == Order::Action::kResync || order.action == Order::Action::kRetype;
+    if (!is_reload || (!tables.empty() && !(order.table && any_matches(tables, {*order.table})))) {
+      continue;
+    }
+    cancel(order);
+    found = true;
+    fmt::print("{}: took back the {} of {}\n", observe::printable(source),
+               observe::action_name(order.action),
+               order.table ? observe::printable(*order.table) : "every table");
+  }
+  if (!found) fmt::print("{}: no such resync is queued\n", observe::printable(source));
+}
+
+int take_back(const ConfigFlags& flags, const std::vector<std::string>& from,
+              const std::vector<std::string>& patterns) {
+  const auto found = find_running(flags);
+  if (const auto* running = std::get_if<Running>(&found)) {
+    for (const SourceStatus& source : running->sources(from)) {
+      cancel_resyncs(source.name, source.queued, patterns,
+                     [&](const Order& order) { running->client.cancel(source.name, order); });
+    }
+    return kExitDone;
+  }
+  const Config config = load_config_instead(flags, std::get<NotRunning>(found));
+  const std::vector<SourceConfig> sources = choose_sources(config.sources, from);
+  DestinationIfUp destination(config);
+  for (const SourceConfig& source : sources) {
+    for_source(source.name, [&] {
+      admin::change_requests(config, source, destination.require(), [&](Requests& requests) {
+        const std::set<Order> queued = reloads_in(requests);
+        cancel_resyncs(source.name, {queued.begin(), queued.end()}, patterns,
+                       [&](const Order& order) { set_reload(requests, order, false); });
+      });
+    });
+  }
+  return kExitDone;
+}
+
 // Of each kind of difference, in each table.
 constexpr std::size_t kKeysInText = 20;
 constexpr std::size_t kKeysInJson = 10'000;
@@ -212,8 +163,9 @@ verify::Flush flush_by_listener(const Config& config, const Destination& destina
                                        Lsn position) -> std::optional<Lsn> {
     if (*gone) return std::nullopt;
     try {
-      const Flushed flushed =
-          observe::Client(config.listen).flush(source, table, position, config.token);
+      const Flushed flushed = observe::Client(config.listen, [&] {
+                                return config.token;
+                              }).flush(source, table, position);
       if (flushed.name == config.name && flushed.destination == destination.describe()) {
         return flushed.stored;
       }
@@ -231,7 +183,6 @@ int status_command(Arguments& arguments) {
   ConfigFlags flags;
   bool json = false;
   arguments.setup_options(flags);
-  arguments.listen_option(flags);
   arguments.flag("--json", "Print one JSON document, for scripts", json);
   arguments.example("walferry status -c walferry.toml");
   arguments.example("walferry status --json | jq '.sources[].slot.retained_bytes'");
@@ -259,36 +210,26 @@ int status_command(Arguments& arguments) {
   return kExitDone;
 }
 
-int pause_command(Arguments& arguments) {
-  arguments.example("walferry pause -c walferry.toml");
-  arguments.example("walferry pause jp us");
-  return set_paused(arguments, true);
-}
-
-int resume_command(Arguments& arguments) {
-  arguments.example("walferry resume -c walferry.toml");
-  arguments.example("walferry resume jp");
-  return set_paused(arguments, false);
-}
-
 int resync_command(Arguments& arguments) {
   ConfigFlags flags;
   ResyncOptions options;
+  bool cancel = false;
   std::vector<std::string> from;
   arguments.list({"TABLE", "", "Tables or patterns, by their source names"}, options.patterns);
   arguments.flag("--all", "Every table", options.all);
   arguments.flag("--retype",
                  "Take up the present default types; alone, for all tables that lack them",
                  options.retype);
+  arguments.flag("--cancel", "Take back resyncs that are still queued", cancel);
   arguments.list({"--from", "SOURCE", "Only from this source; may be repeated (all)"}, from);
   arguments.setup_options(flags);
-  arguments.listen_option(flags);
   arguments.example("walferry resync app.orders -c walferry.toml");
   arguments.example("walferry resync 'app.*' --from jp");
   arguments.example("walferry resync --all --from jp    # also mends a gap, such as a lost slot");
   arguments.example("walferry resync --retype app.orders");
   arguments.parse();
 
+  if (cancel) return take_back(flags, from, options.patterns);
   if (options.patterns.empty() ? !options.all && !options.retype : options.all) {
     fail(Fault::kConfig, "either name the tables to reload, or give --all");
   }
@@ -300,12 +241,19 @@ int resync_command(Arguments& arguments) {
     return kExitDone;
   }
   const auto& running = std::get<Running>(found);
-  const std::string token = load_token(flags);
   for (const auto& [source, table] : choose_resyncs(running.sources(from), options.patterns)) {
-    running.client.post(options.retype ? "retype" : "resync", {source, table}, token);
-    if (options.retype && options.all) running.client.post("resync", {source, table}, token);
-    fmt::print("{}: reloading {}\n", observe::printable(source),
-               table ? observe::printable(*table) : options.whole());
+    running.client.post(options.retype ? "retype" : "resync", {source, table});
+    if (options.retype && options.all) running.client.post("resync", {source, table});
+    const SourceState state = choose_sources(running.status.sources, {source}).front().state;
+    const bool mends_gap = state == SourceState::kStopped && options.all;
+    const char* obstacle =
+        mends_gap ? nullptr : shared_trouble(state, running.status.destination_error.empty());
+    const std::string what = table ? observe::printable(*table) : options.whole();
+    if (obstacle == nullptr || state == SourceState::kConnecting) {
+      fmt::print("{}: reloading {}\n", observe::printable(source), what);
+    } else {
+      fmt::print("{}: reloading {} is queued, as {}\n", observe::printable(source), what, obstacle);
+    }
   }
   return kExitDone;
 }
@@ -321,7 +269,6 @@ int verify_command(Arguments& arguments) {
   arguments.flag("--repair", "Mend the differences, and check them again", request.repair);
   arguments.flag("--json", "Print one JSON document, for scripts", json);
   arguments.setup_options(flags);
-  arguments.listen_option(flags);
   arguments.example("walferry verify -c walferry.toml");
   arguments.example("walferry verify app.orders --from jp --repair");
   arguments.example("walferry verify --json | jq '.tables[].keys'");

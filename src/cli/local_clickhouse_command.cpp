@@ -45,6 +45,18 @@ constexpr const char* kDefaultConfig = R"(<clickhouse>
 </clickhouse>
 )";
 
+// No file is looked for, since `run` starts this with all that it needs on the command line.
+LocalConfig settings_of(const ConfigFlags& flags, const LocalConfig& ports) {
+  LocalConfig local;
+  if (!flags.file.empty() || !flags.sources.empty()) local = load_config(flags).local;
+  if (!flags.data.empty()) local.data = flags.data;
+  if (ports.http_port != 0) local.http_port = ports.http_port;
+  if (ports.tcp_port != 0) local.tcp_port = ports.tcp_port;
+  if (local.http_port == 0) local.http_port = 8123;
+  if (local.tcp_port == 0) local.tcp_port = 9000;
+  return local;
+}
+
 void check_arguments(const LocalConfig& local, const std::string& config_file) {
   if (!config_file.empty() && !fs::is_regular_file(config_file)) {
     fail(Fault::kConfig, "--config-file: there is no file {}", config_file);
@@ -101,23 +113,22 @@ std::vector<std::string> engine_arguments(const LocalConfig& local, const std::s
 }  // namespace
 
 int local_clickhouse_command(Arguments& arguments) {
-  LocalConfig local{.http_port = 8123, .tcp_port = 9000};
+  LocalConfig ports;
   std::string config_file;
   bool no_password = false;
   ConfigFlags flags;
-  arguments.text({"--data", "DIR", "Where the data is kept (walferry-data)"}, local.data);
-  arguments.port({"--http-port", "N", "The port for HTTP (8123)"}, local.http_port);
-  arguments.port({"--tcp-port", "N", "The port for clickhouse-client (9000)"}, local.tcp_port);
+  arguments.port({"--http-port", "N", "The port for HTTP (8123)"}, ports.http_port);
+  arguments.port({"--tcp-port", "N", "The port for clickhouse-client (9000)"}, ports.tcp_port);
   arguments.text({"--config-file", "FILE", "A ClickHouse configuration, for users or clusters"},
                  config_file);
   arguments.flag("--no-password", "Let in every user of this machine, with no password",
                  no_password);
-  arguments.logging_options(flags);
+  arguments.setup_options(flags, "A configuration whose [local] section to take");
   arguments.example("walferry local-clickhouse --data walferry-data");
   arguments.example("walferry local-clickhouse --data /srv/ch --http-port 18123 --tcp-port 19000");
   arguments.parse();
 
-  configure_logging(flags);
+  const LocalConfig local = settings_of(flags, ports);
   const Signals signals;
   const fs::path library = find_engine();
   const Descriptor lock = lock_data_folder(local.data);

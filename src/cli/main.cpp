@@ -19,16 +19,19 @@ struct Command {
 };
 
 // In the order of the help.
-constexpr std::array<Command, 11> kCommands = {{
+constexpr std::array<Command, 14> kCommands = {{
     {"run", run_command, "Load the tables, then stream their changes"},
     {"init", init_command, "Look at a source and write a first configuration"},
     {"check", check_command, "List every problem and its fix, and change nothing"},
     {"status", status_command, "Show lag, retained WAL and each table's state"},
+    {"wait", wait_command, "Return once readers see all that has been committed"},
     {"verify", verify_command, "Compare the copy with its source, value by value"},
     {"resync", resync_command, "Reload tables, while readers keep a complete copy"},
     {"erase", erase_command, "Remove a deleted row's every trace, or a live row's older versions"},
     {"pause", pause_command, "Stop taking changes; the source keeps its WAL meanwhile"},
     {"resume", resume_command, "Take changes again after a pause"},
+    {"adopt", adopt_command, "Take over the tables of a ClickPipes or PeerDB pipe"},
+    {"prune", prune_command, "Drop the copies of tables that are gone"},
     {"remove", remove_command, "Drop walferry's slots and publications, and keep the data"},
     {"local-clickhouse", local_clickhouse_command,
      "Run a ClickHouse server on loopback, with its data in a folder"},
@@ -64,11 +67,11 @@ class Cli11Arguments final : public Arguments {
   void example(const std::string& line) override {
     command_.footer(command_.get_footer() + "\n  " + line);
   }
-  void parse() override {
-    command_.get_parent()->parse(static_cast<int>(line_.size()), line_.data());
-  }
 
  private:
+  void read_line() override {
+    command_.get_parent()->parse(static_cast<int>(line_.size()), line_.data());
+  }
   CLI::Option* add(const Option& option, auto& into) {
     return command_.add_option(option.names, into, option.help)
         ->type_name(option.value)

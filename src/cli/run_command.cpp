@@ -150,10 +150,8 @@ int run_command(Arguments& arguments) {
                  flags.max_retained_wal);
   arguments.text({"--sync-interval", "TIME", "How often to write, as in 10s (auto)"},
                  flags.sync_interval);
-  arguments.listen_option(flags);
   arguments.text({"--dogstatsd", "URL", "Push metrics to udp://host:port, or to `auto`"},
                  flags.dogstatsd);
-  arguments.logging_options(flags);
   arguments.example("walferry run --source postgres://me@db/shop    # into a local ClickHouse");
   arguments.example(
       "walferry run --source postgres://me@db/shop --destination https://ch:8443 "
@@ -165,7 +163,6 @@ int run_command(Arguments& arguments) {
   // Its thread must be the first, and lasts until the process ends.
   static SignalWatch signals;
   std::thread(&SignalWatch::run, &signals, Signals(), once ? kExitFailed : kExitDone).detach();
-  configure_logging(flags);
   // A file that appears later must not take this one's place at a SIGHUP.
   flags.file = find_config_file(flags).value_or("");
   const Config config = load_config(flags);
@@ -176,7 +173,9 @@ int run_command(Arguments& arguments) {
   const observe::Control control{std::bind_front(&Pipeline::status, &pipeline),
                                  std::bind_front(&Pipeline::set_paused, &pipeline),
                                  std::bind_front(&Pipeline::resync, &pipeline),
-                                 std::bind_front(&Pipeline::flush, &pipeline)};
+                                 std::bind_front(&Pipeline::flush, &pipeline),
+                                 std::bind_front(&Pipeline::cancel, &pipeline),
+                                 std::bind_front(&Pipeline::await, &pipeline)};
   const auto listener = observe::open_listener(config, control);
   const bool started = pipeline.try_to_start();
   if (started) signals.working = true;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <iostream>
+#include <utility>
 
 #include "admin/offline.h"
 #include "base/log.h"
@@ -44,18 +45,6 @@ void save(const std::string& text, const std::string& path, bool replace) {
   }
 }
 
-void require_consent() {
-  static_cast<void>(std::fflush(stdout));
-  if (isatty(STDIN_FILENO) == 0) {
-    fail(Fault::kConfig, "there is no terminal to ask at, so nothing was removed; give --yes");
-  }
-  fmt::print(stderr, "Remove these? [y/N] ");
-  std::string line;
-  std::getline(std::cin, line);
-  const std::string answer = lower_case(trim(line));
-  if (answer != "y" && answer != "yes") fail(Fault::kRejected, "nothing was removed");
-}
-
 // Logs a failure, so that one source does not keep the others from being removed.
 bool attempt(const std::string& source, const std::function<void()>& work) {
   try {
@@ -88,12 +77,8 @@ std::vector<SourceConfig> sources_to_remove(const Config& config,
 
 int init_command(Arguments& arguments) {
   ConfigFlags flags;
-  std::string file = "walferry.toml";
   bool force = false;
-  arguments.list({"--source", "URL", "A PostgreSQL database; may be repeated", /*required=*/true},
-                 flags.sources);
-  arguments.copy_options(flags);
-  arguments.text({"-c,--config", "FILE", "The file to write (walferry.toml)"}, file);
+  arguments.setup_options(flags, "The file to write (walferry.toml)");
   arguments.flag("--force", "Replace the file if it exists", force);
   arguments.example("walferry init --source postgres://me@db/shop");
   arguments.example(
@@ -101,6 +86,10 @@ int init_command(Arguments& arguments) {
       "--tables 'app.*' -c shop.toml");
   arguments.parse();
 
+  if (flags.sources.empty()) {
+    fail(Fault::kConfig, "--source is required; see `walferry init --help`");
+  }
+  const std::string file = flags.file.empty() ? "walferry.toml" : std::exchange(flags.file, {});
   if (file.find("://") != std::string::npos) {
     fail(Fault::kConfig, "-c takes the path of a file; give a database's URL with --source");
   }
@@ -120,6 +109,18 @@ int init_command(Arguments& arguments) {
   }
   fmt::print("Next: `walferry check -c {0}`, then `walferry run -c {0}`.\n", file);
   return kExitDone;
+}
+
+void require_consent() {
+  static_cast<void>(std::fflush(stdout));
+  if (isatty(STDIN_FILENO) == 0) {
+    fail(Fault::kConfig, "there is no terminal to ask at, so nothing was removed; give --yes");
+  }
+  fmt::print(stderr, "Remove these? [y/N] ");
+  std::string line;
+  std::getline(std::cin, line);
+  const std::string answer = lower_case(trim(line));
+  if (answer != "y" && answer != "yes") fail(Fault::kRejected, "nothing was removed");
 }
 
 int check_command(Arguments& arguments) {

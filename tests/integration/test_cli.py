@@ -28,6 +28,21 @@ def test_every_command_has_help_with_examples(folder):
         assert f"walferry {command}" in help_of(command).split("Examples:")[1]
 
 
+def test_every_command_takes_the_same_connection_flags(folder):
+    listing = printed(Walferry("--help", log_file=folder / "log")).split("Commands:")[1]
+    commands = re.findall(r"^  ([a-z-]+)  ", listing, re.M)
+    assert {"init", "check", "wait", "erase", "remove", "local-clickhouse"} <= set(commands)
+    flags = ["--config", "--source", "--destination", "--tables", "--exclude-tables",
+             "--publication", "--name", "--data", "--listen", "--log-format"]
+    required = {"erase": ["t", "--key", "id=1"]}
+    for command in commands:
+        # The level is the first thing to be read, once the whole line has been understood.
+        process = Walferry(command, *required.get(command, []), *(f"{flag}=x" for flag in flags),
+                           "--log-level=loud", log_file=folder / "log")
+        assert process.wait() == 2, command
+        assert re.search("--log-level.*loud", process.log), (command, process.log)
+
+
 @pytest.mark.parametrize("arguments, words", [
     ([], "Usage:"),
     (["rnu"], "unexpected argument rnu"),
@@ -39,6 +54,9 @@ def test_every_command_has_help_with_examples(folder):
     (["run", "--source", "dbname=d", "--destination", ""], "--destination: its value is empty"),
     (["local-clickhouse", "--http-port", "70000"], "--http-port"),
     (["resync"], "--all"),
+    (["init"], "--source is required"),
+    (["wait", "--timeout", "soon"], "as in 30s or 5m"),
+    (["pause", "--timeout", "0"], "as in 30s or 5m"),
 ])
 def test_wrong_usage_is_status_2(folder, arguments, words):
     process = Walferry(*arguments, log_file=folder / "log")
@@ -220,7 +238,8 @@ def test_an_order_outlasts_a_session_that_ends_before_it_is_stored(
     process = ferry.follow()
     wait_for_state(ferry, "running")
     outage = clickhouse_proxy.answer("INSERT INTO", 503, "away")
-    ferry.command(*order)
+    command = ferry.spawn(*order, "-c", ferry.config_file)
+    wait_for(lambda: source_status(ferry)["queued"], "the order to be queued")
     # The second of these saves began after the order was given.
     outage.wait(outage.caught + 2)
     # A pause ends the session by itself.
@@ -230,6 +249,7 @@ def test_an_order_outlasts_a_session_that_ends_before_it_is_stored(
     assert effect not in process.log
     outage.release()
     process.wait_for_log(effect)
+    assert command.wait() == 0
 
 
 def test_orders_do_not_go_to_another_setup_at_the_same_address(ferry, source):
