@@ -9,6 +9,7 @@
 #include "base/each_of.h"
 #include "base/error.h"
 #include "check/preflight.h"
+#include "config/naming.h"
 #include "model/column_diff.h"
 #include "postgres/client/sql.h"
 
@@ -103,7 +104,7 @@ class Planner {
     TableAdoption table{desired.source_table, desired.spec};
     if (standing == PipeTables::Standing::kPipes) {
       table.takeover = pipes_.plan(desired.spec);
-      require_nothing_withheld(desired);
+      require_all_copied(desired, table_settings(adoption.setup.source, desired.source_table));
     }
     adoption.tables.push_back(std::move(table));
     return true;
@@ -122,18 +123,21 @@ class Planner {
     }
   }
 
-  // The pipe's values would stay in both tables, where nothing later removes them.
-  void require_nothing_withheld(const DesiredTable& desired) const {
+  // Otherwise the pipe's values would stay, where nothing later removes them or keeps them current.
+  void require_all_copied(const DesiredTable& desired, const TableConfig& settings) const {
     const std::vector<std::string> further = pipes_.further_columns(desired.spec);
     for (const Layout::Attribute& column : desired.shape.layout.attributes) {
-      const bool excluded = desired.shape.excluded.contains(column.id) &&
-                            std::ranges::count(further, column.name) != 0;
       const Column* copied = with_id(desired.spec.columns, column.id);
-      if (!excluded && (copied == nullptr || copied->hashed.empty())) continue;
-      fail(Fault::kConfig,
-           "the pipe has copied the column {}, which is excluded or hashed; adopt the table first, "
-           "and then add that setting, which removes what is stored",
-           column.name);
+      const auto renamed = settings.column_names.find(column.name);
+      const std::string& name =
+          renamed == settings.column_names.end() ? column.name : renamed->second;
+      if (copied != nullptr ? copied->hashed.empty() : std::ranges::count(further, name) == 0)
+        continue;
+      const bool withheld = copied != nullptr || desired.shape.excluded.contains(column.id);
+      fail(Fault::kConfig, "the pipe has copied the column {}, which {}", column.name,
+           withheld ? "is excluded or hashed; adopt the table first, then add that setting, which "
+                      "removes what is stored, and drop the pipe's own table, `..._before_walferry`"
+                    : "the role may not select; grant that");
     }
   }
 

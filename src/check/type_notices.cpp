@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/each_of.h"
+#include "model/typing.h"
 #include "plan/type_rules.h"
 
 namespace walferry {
@@ -15,7 +16,7 @@ void check_typing(Survey& survey, TableCatalog& destination) {
   std::map<TableName, std::set<std::string>> gains;
   for (const auto& [key, desired] : survey.selection.desired) {
     const auto known = survey.record.tables.find(key);
-    if (known == survey.record.tables.end() || known->second.spec.native_types) continue;
+    if (known == survey.record.tables.end() || !awaits_retyping(known->second.spec)) continue;
     try {
       for (std::string& column : destination.gains(desired.spec)) {
         gains[desired.source_table].insert(std::move(column));

@@ -83,6 +83,14 @@ std::string rows_with_keys(const TableTarget& target, const RowBatch* only) {
 std::string field_expression(const TableTarget& target, Field field) {
   const std::string& name = target.spec().columns[field.column].name;
   if (field.exact) return exact_text(name);
+  // A pipe gives a host's address its full mask if it loads the row, and not if it streams it.
+  const Column& column = target.spec().columns[field.column];
+  const StoredType& type = target.codecs()[field.column].type();
+  if (target.spec().pipe_types && column.type.name == "inet" && !column.locates &&
+      type.family == Family::kString) {
+    return fmt::format(R"(CAST(replaceRegexpOne({}, '^([0-9.]+)/32$|/128$', '\\1') AS {}))",
+                       identifier(name), type.plain().text());
+  }
   return fmt::format("CAST({} AS {})", identifier(name),
                      target.codecs()[field.column].type().plain().text());
 }

@@ -4,11 +4,14 @@
 
 #include "model/schema.h"
 
-// A table has one of two typings, and TableSpec::native_types says which.
+// A table has one of three typings; TableSpec::native_types and `pipe_types` say which.
 //
 // The first release kept most types as text, and lost the values that a native type could not hold.
 // A table that it stored keeps that typing until `resync --retype`. Its spec is `text_typed`, and a
 // destination must store its rows exactly as that release did.
+//
+// A table that was adopted from a ClickPipes or PeerDB pipe keeps its types, its further columns
+// and the pipe's forms of values for good. Its spec is `pipe_typed`.
 //
 // Any other table gets types that sum, sort and compare as the source's do. Where such a type
 // cannot hold a value, the column has the nearest that it can, and the row's kExactColumn has
@@ -32,9 +35,27 @@ constexpr std::string_view kExactNull = "NULL";
   return spec;
 }
 
+[[nodiscard]] inline TableSpec pipe_typed(const TableSpec& wanted) {
+  TableSpec spec = text_typed(wanted);
+  for (std::size_t at = 0; at < spec.columns.size(); ++at) {
+    const Form form = wanted.columns[at].type.form;
+    if (form == Form::kInterval || form == Form::kHstore) spec.columns[at].type.form = form;
+  }
+  spec.pipe_types = spec.native_arrays = true;
+  // Its readers use the table, where no overlay shows.
+  spec.clickpipes_columns = spec.fresh = false;
+  return spec;
+}
+
 // `wanted`, which has native types, in the typing of a table that is stored as `stored`.
 [[nodiscard]] inline TableSpec typed_like(const TableSpec& stored, TableSpec wanted) {
+  if (stored.pipe_types) return pipe_typed(wanted);
   return stored.native_types ? std::move(wanted) : text_typed(std::move(wanted));
+}
+
+// Whether `resync --retype` would give it native types.
+[[nodiscard]] inline bool awaits_retyping(const TableSpec& spec) {
+  return !spec.native_types && !spec.pipe_types;
 }
 
 // Whether the type's native form is an array or a map, which cannot be NULL.

@@ -59,6 +59,10 @@ struct SourceSetup {
           destination_kind(setup.destination.url) == DestinationKind::kBigQuery};
 }
 
+// Where a table that is a member of `unified` goes.
+[[nodiscard]] TableKey unified_key(const SourceSetup& setup, const UnifiedConfig& unified,
+                                   const TableName& table);
+
 // A selected table that is not copied.
 struct Refusal {
   TableName table;

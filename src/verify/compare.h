@@ -17,6 +17,8 @@ struct Comparison {
   const DesiredTable& desired;
   const TableRecord& state;
   bool repairs = false;
+  // Each lot of differences is mended as it is found, so that there may be any number.
+  bool mends_at_once = false;
   // How many keys of each kind the verdict names.
   std::size_t keys_named = 0;
   // Throws if the table was truncated, altered or reloaded since `state` was read.

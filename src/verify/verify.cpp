@@ -103,7 +103,8 @@ class SourceVerifier {
       throw Error(Fault::kTransient, reason);
     }
     const DesiredTable& desired = picture_.selection.desired.at(key);
-    const TableRecord& state = picture_.record.tables.at(key);
+    TableRecord state = picture_.record.tables.at(key);
+    state.loaded = state.loaded || request_.adopted;
     const TableSpec visible = visible_part(state.spec);
     const std::size_t hidden = state.spec.columns.size() - visible.columns.size();
     for (const std::size_t place : visible.key) {
@@ -124,7 +125,7 @@ class SourceVerifier {
       const StreamWait stream{setup_, desired, pool(), destination_, request_.flush};
       const auto compare_it = visible.key.empty() ? compare_keyless : compare;
       compare_it({config_, destination_, table, stream, desired, state, request_.repair,
-                  request_.keys_named, require_unchanged,
+                  request_.adopted.has_value(), request_.keys_named, require_unchanged,
                   [&] { require_same_history(table.target(), state.epoch); }},
                  verdict);
     } catch (const Error&) {
@@ -185,6 +186,7 @@ Verdict compare_all(const Config& config, Destination& destination, const Verify
     }
   }
   for (const std::size_t at : choose(tables, request.tables, verdict.errors.empty())) {
+    if (request.adopted && tables[at].copy != *request.adopted) continue;
     SourceVerifier& verifier = verifiers.at(tables[at].source);
     request.report(verdict.tables.emplace_back(verifier.verify(tables[at])));
   }

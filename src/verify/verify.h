@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,6 +39,8 @@ struct TableVerdict {
   // By Difference::Kind, the repaired ones included.
   std::array<std::uint64_t, 3> counts{};
   std::uint64_t repaired = 0;
+  // Likewise for an adopted copy. These are right now, and are counted nowhere else.
+  std::array<std::uint64_t, 3> mended{};
   // The first of each kind, in the order of their keys.
   std::vector<Difference> differences;
   bool cut_short = false;  // At kMostDifferences.
@@ -82,6 +85,9 @@ struct VerifyRequest {
   // By their source names, or else by their destination names. Empty means all.
   std::vector<TablePattern> tables;
   bool repair = false;
+  // Just this copy, whose rows were a pipe's. It is to have all rows though it was never loaded,
+  // and any number of them are mended.
+  std::optional<TableKey> adopted;
   std::size_t keys_named = 0;
   Flush flush;
   // Called as each table is done.

@@ -8,6 +8,7 @@ import pytest
 from tests.integration.helpers import BIG, assert_said, create_numbers, scaled, writing
 from tests.integration.pipe import (AT_SOURCE, COLUMNS, DELETED, IN_COPY, NAMES, SOURCE_VALUES,
                                     STORED_VALUES, SYNCED, VERSION, Pipe)
+from tests.support.clickhouse import ClickHouseError
 from tests.support.system import wait_for, wait_until
 
 LIVE = f"FINAL WHERE {DELETED} = 0"
@@ -175,6 +176,37 @@ def test_an_older_table_with_its_own_names_and_order_stays_so_through_changes(fe
     assert 10**18 < streamed < swapped < check([(2, "2"), (3, "1")])
 
 
+def test_a_chosen_type_stays_until_the_sources_outgrows_it(ferry, source, pipe, clickhouse):
+    source.run("ALTER TABLE t ADD chosen numeric, ADD bounded numeric(4,2)")
+    pipe.create("id Int32, chosen Decimal(9, 1), bounded Decimal(4, 2), old String")
+    clickhouse.run(f"ALTER TABLE {pipe.table} ADD COLUMN v Int32")
+    names = list(clickhouse.column_types(pipe.table))
+    assert_said(ferry.command("adopt"), '"chosen"', "stays")
+    with pytest.raises(ClickHouseError, match="walferry_has_taken_over"):
+        pipe.stream("id", "1")
+    source.run("ALTER TABLE t ALTER bounded TYPE numeric", "UPDATE t SET bounded = 1000.125",
+               "ALTER TABLE t ALTER v TYPE text")
+    ferry.once()
+    assert clickhouse.column_types(pipe.table)["chosen"] == "Decimal(9, 1)"
+    assert clickhouse.query(f"SELECT * FROM {pipe.table}").columns == names
+    source.run("ALTER TABLE t ALTER chosen TYPE numeric(20,3)", "UPDATE t SET chosen = 0.125")
+    ferry.once()
+    assert rows_of(clickhouse, pipe.table, "chosen, bounded") == [(0.125, 1000.125)] * 3
+
+
+def test_a_kept_row_has_the_pipes_version_after_a_swap(ferry, source, pipe, clickhouse):
+    pipe.create("id Int32, v Int32")
+    pipe.stream("id", "9")
+    version = f"SELECT {VERSION} FROM {pipe.table} {LIVE} AND id = 9"
+    before = clickhouse.value(version)
+    ferry.configure(delete="ignore")
+    ferry.command("adopt")
+    source.run("ALTER TABLE t ALTER v TYPE text")
+    ferry.once()
+    assert clickhouse.column_types(pipe.table)["v"] == "String"
+    assert clickhouse.value(version) == before
+
+
 def test_more_rows_are_mended_than_verify_would_repair(ferry, source, pipe, clickhouse):
     rows = scaled(110_000, 1_000_000)
     source.run("TRUNCATE t", f"INSERT INTO t SELECT g, 1 FROM generate_series(1, {rows}) g")
@@ -246,9 +278,11 @@ def test_the_pipes_slot_is_dropped_only_when_that_is_asked_for(ferry, source, pi
     ({"columns": "id Int32, v FixedString(1)"}, {}, ["FixedString", "Int32"]),
     ({"columns": "id Int32"}, {}, ['"v"', "exclude_columns"]),
     ({}, {"exclude_columns": ["v"]}, ["excluded", "first"]),
+    ({"columns": "id Int32, w Int32"}, {"exclude_columns": ["v"], "column_names": {"v": "w"}},
+     ["excluded", "first"]),
     ({}, {"hash_columns": ["v"]}, ["hashed", "first"]),
     ({}, {"name": "other"}, ["a pipe has", "name ="]),
-], ids=["engine", "schemas", "type", "column", "excluded", "hashed", "name"])
+], ids=["engine", "schemas", "type", "column", "excluded", "renamed", "hashed", "name"])
 def test_a_table_that_cannot_be_adopted_is_left_as_it_is(ferry, source, pipe, clickhouse, made,
                                                          settings, words):
     pipe.create(**{"columns": "id Int32, v Int32", **made})

@@ -121,10 +121,11 @@ class Catalog {
   // last, as nothing else leads to them.
   void drop(const TableName& view, const std::string& owner) {
     const Manifest manifest = read(view);
-    if (manifest.kind != ViewKind::kSingle) return;
+    if (manifest.kind != ViewKind::kSingle && manifest.kind != ViewKind::kHistory) return;
     if (!manifest.empty() && manifest.live.members.front().owner != owner) return;
     drop_discarded(manifest);
     if (manifest.pending) rest_.drop(manifest.pending->table);
+    if (manifest.has_table() && manifest.is_history()) rest_.drop(marks_table(manifest.live.table));
     if (manifest.has_table()) rest_.drop(manifest.live.table);
     rest_.drop(view);
   }

@@ -30,6 +30,8 @@ class HistoryCatalog {
   void join(const TableName& name, const std::string& hash_key, const std::string& record_source,
             const TableSpec& member, const TableName& table);
   void leave(const TableName& name, const std::string& record_source);
+  // Those that a rename or a drop has left behind. Another history may have taken the name since.
+  void drop_companions(const TableName& name);
 
  private:
   // The manifests that a union's members have now, by their tables.
@@ -39,7 +41,6 @@ class HistoryCatalog {
   [[nodiscard]] std::optional<TableName> taken_name(const TableName& name, ViewKind kind);
   void require_free_names(const TableName& name, ViewKind kind);
   void install_companions(const TableName& name, ViewKind kind);
-  void drop_companions(const TableName& name);
 
   Rest& rest_;
   Appender& appender_;

@@ -80,8 +80,8 @@ struct Definition {
   std::string ttl;
 };
 
-// An old name is still there only because something of the user's needs it. A table of theirs has no
-// comments to go by, but had no extra column without a default.
+// An old name is still there only because something of the user's needs it. A table of theirs has
+// no comments to go by, but had no extra column without a default.
 bool is_users(const StoredColumn& column, const Object& table) {
   if (column.is_old_name()) return true;
   return !column.comment.starts_with(kOurColumn) &&

@@ -16,7 +16,7 @@ constexpr std::array<std::string_view, 11> kRoleNames = {
     "",      "table", "unified",  "distributed", "current",      "union",
     "state", "fresh", "versions", "history",     "history union"};
 
-constexpr std::array<std::pair<const char*, std::string Marker::*>, 10> kMarkerFields = {{
+constexpr std::array<std::pair<const char*, std::string Marker::*>, 11> kMarkerFields = {{
     {"id", &Marker::id},
     {"owner", &Marker::owner},
     {"layout", &Marker::layout},
@@ -27,6 +27,7 @@ constexpr std::array<std::pair<const char*, std::string Marker::*>, 10> kMarkerF
     {"time_type", &Marker::time_type},
     {"date_type", &Marker::date_type},
     {"origin", &Marker::origin},
+    {"pipe", &Marker::pipe},
 }};
 
 std::string dump(const json& value) {

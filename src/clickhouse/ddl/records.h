@@ -46,9 +46,14 @@ struct Marker {
   std::string date_type;
   // Of a history: its spec's `history`, to which the columns' numbers belong.
   std::string origin;
+  // Of an adopted table: what FINAL does with deleted rows there, as it did under the pipe.
+  std::string pipe;
 
   bool operator==(const Marker&) const = default;
 };
+
+constexpr std::string_view kShowsDeleted = "shows deleted";
+constexpr std::string_view kHidesDeleted = "hides deleted";
 
 constexpr std::string_view kMarkerPrefix = "{\"walferry\":";
 

@@ -32,13 +32,6 @@ void check_name_length(const TableName& table) {
   }
 }
 
-// The server prints expressions in its own way.
-std::string squeeze(std::string text) {
-  std::erase_if(text,
-                [](char c) { return std::string_view(" `\"\\()").find(c) != std::string::npos; });
-  return text;
-}
-
 // `properties` has its engine, order and partitioning.
 std::string describe_mismatch(const StoredColumns& columns, const Row& properties,
                               const Design& design) {
@@ -53,10 +46,10 @@ std::string describe_mismatch(const StoredColumns& columns, const Row& propertie
       engine.find(arguments) == std::string::npos) {
     return fmt::format("its engine is {}, not ReplacingMergeTree({}", engine, arguments);
   }
-  if (squeeze(order) != squeeze(join(design.order))) {
+  if (squeezed(order) != squeezed(join(design.order))) {
     return fmt::format("it is ordered by ({}), not ({})", order, join(design.order));
   }
-  if (squeeze(partitioning) != squeeze(design.partition_by)) {
+  if (squeezed(partitioning) != squeezed(design.partition_by)) {
     return fmt::format(R"(it is partitioned by "{}", and partition_by is "{}")", partitioning,
                        design.partition_by);
   }
@@ -69,19 +62,25 @@ std::string describe_mismatch(const StoredColumns& columns, const Row& propertie
   return {};
 }
 
-void check_adoptable(Server& server, const Object& table, const Design& design) {
+void check_claimable(Server& server, const Object& table, const Design& design) {
   const Row properties =
       read_properties(server, table.name, "engine_full, sorting_key, partition_key, engine");
   // Reading from another engine could reach outside the server, or consume a queue.
   if (!properties.at(3).ends_with("MergeTree")) refuse_taken(table);
+  const StoredColumns columns = read_columns(server, table.name);
+  if (is_pipes(columns)) {
+    fail(Fault::kConfig,
+         "{}: this ClickHouse table is a ClickPipes or PeerDB pipe's; take it over with `walferry "
+         "adopt`, or choose another `name` or `database`",
+         table.name.text());
+  }
   if (has_rows(server, table.name)) {
     fail(Fault::kConfig,
          "{}: this ClickHouse table holds rows and is not walferry's; drop or rename it, or choose "
          "another `name` or `database`",
          table.name.text());
   }
-  const std::string mismatch =
-      describe_mismatch(read_columns(server, table.name), properties, design);
+  const std::string mismatch = describe_mismatch(columns, properties, design);
   if (!mismatch.empty()) {
     fail(Fault::kConfig,
          "{}: an empty table of this name is in ClickHouse, but {}; drop it and walferry makes its "
@@ -115,12 +114,13 @@ std::string create_statement(Cluster& cluster, const Node& node, const TableName
     settings.push_back(setting);
   }
 
+  const std::string arguments = marker.pipe == kShowsDeleted
+                                    ? std::string(kVersion)
+                                    : fmt::format("{}, {}", kVersion, kIsDeleted);
   std::string text =
       fmt::format("CREATE TABLE IF NOT EXISTS {}{} (\n  {}\n) ENGINE = {}\n", identifier(name),
                   node.on_cluster, join(columns, ",\n  "),
-                  design.keeps_versions
-                      ? "MergeTree"
-                      : cluster.engine(marker.id, fmt::format("{}, {}", kVersion, kIsDeleted)));
+                  design.keeps_versions ? "MergeTree" : cluster.engine(marker.id, arguments));
   if (!design.partition_by.empty()) text += "PARTITION BY (" + design.partition_by + ")\n";
   text += "ORDER BY (" + identifiers(design.order) + ")\n";
   if (!settings.empty()) text += "SETTINGS " + join(settings) + "\n";
@@ -128,6 +128,16 @@ std::string create_statement(Cluster& cluster, const Node& node, const TableName
 }
 
 }  // namespace
+
+std::string squeezed(std::string expression) {
+  std::erase_if(expression,
+                [](char c) { return std::string_view(" `\"\\()").find(c) != std::string::npos; });
+  return expression;
+}
+
+bool is_pipes(const StoredColumns& columns) {
+  return find_column(columns, kPipeVersion) != nullptr && find_column(columns, kVersion) == nullptr;
+}
 
 Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design,
                    const std::string& id) {
@@ -142,7 +152,8 @@ Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design
           .hash_key = spec.hash_key,
           .years = features.wide_timestamps ? kWideYears : kNarrowYears,
           .time_type = time64 ? "Time64" : "",
-          .date_type = spec.native_types ? date_type : ""};
+          .date_type = spec.native_types ? date_type : "",
+          .pipe = std::string(spec.pipe_types ? kShowsDeleted : "")};
 }
 
 Features features_for(const Cluster& cluster, const Marker& marker) {
@@ -186,7 +197,7 @@ void check_names_free(const Cluster& cluster, Server& server, const TableSpec& s
                           ? marker.role == Role::kUnified
                           : marker.role == Role::kTable && marker.owner == spec.owner;
     if (marker.role == Role::kForeign) {
-      check_adoptable(server, *table, design);
+      check_claimable(server, *table, design);
     } else if (!ours) {
       refuse_taken(*table);
     }
@@ -248,9 +259,9 @@ std::shared_ptr<const TableTarget> make_target(const Cluster& cluster, const Tab
     const StoredColumn* stored = find_column(actual, column.name);
     const auto type = stored != nullptr ? parse_type(stored->type) : std::nullopt;
     // Where the table has no such column, the server refuses the insert and says why.
-    codecs.emplace_back(spec, position,
-                        type && convertible(column.type, *type) ? *type : design.types[position],
-                        features);
+    const bool fits = type && (convertible(column.type, *type) ||
+                               (spec.pipe_types && pipe_column_takes(column.type, *type)));
+    codecs.emplace_back(spec, position, fits ? *type : design.types[position], features);
   }
   return std::make_shared<TableTarget>(spec, marker.id, table, std::move(codecs));
 }

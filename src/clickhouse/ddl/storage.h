@@ -12,6 +12,11 @@ namespace walferry::clickhouse {
 
 constexpr std::string_view kKeyCodec = "CODEC(Delta, Default)";
 
+// For comparing expressions, which the server prints in its own way.
+[[nodiscard]] std::string squeezed(std::string expression);
+// Whether a table with these columns is one that a ClickPipes or PeerDB pipe has made.
+[[nodiscard]] bool is_pipes(const StoredColumns& columns);
+
 [[nodiscard]] Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design,
                                  const std::string& id);
 
@@ -29,7 +34,7 @@ void check_names_free(const Cluster& cluster, Server& server, const TableSpec& s
 // Nothing, if the database is known to be there.
 [[nodiscard]] std::vector<std::string> database_statements(const Node& node,
                                                            const std::string& database);
-// Makes the table `name` ours: by creating it, or by adopting the empty one that is `present`.
+// Makes the table `name` ours: by creating it, or by claiming the empty one that is `present`.
 [[nodiscard]] std::vector<std::string> claim_statements(Cluster& cluster, const Node& node,
                                                         const TableName& name,
                                                         const Object* present, const Design& design,

@@ -193,6 +193,10 @@ Codec::Codec(const TableSpec& spec, std::size_t position, StoredType stored,
   keeps_exact_ = clickhouse::keeps_exact(spec, position);
   stands_in_ = keeps_exact_ && spec.columns[position].type_override.empty() &&
                std::ranges::count(spec.key, position) != 0;
+  if (!spec.pipe_types) return;
+  pipe_form_ = clickhouse::pipe_form(spec.columns[position].type, type_);
+  copies_text_ = copies_text_ && pipe_form_ == PipeForm::kNone;
+  if (type_.family == Family::kDate32) set_raw(zero_.data(), lowest_, width_);
 }
 
 std::size_t Codec::store_numbers(const RowBatch& rows, std::size_t column, std::size_t row,
@@ -227,6 +231,7 @@ Loss Codec::encode(std::string_view text, std::string& out) const {
 }
 
 Loss Codec::encode_fixed(std::string_view text, char* out) const {
+  if (pipe_form_ != PipeForm::kNone) return encode_as_pipe(text, out);
   const Loss loss = form_ == Form::kInterval ? encode_interval(text, out) : encode_plain(text, out);
   // Values that differ only in a detail are equal at the source too.
   if (loss != Loss::kNone && loss != Loss::kRespelled && keeps_apart(loss)) {
@@ -249,6 +254,18 @@ Loss Codec::encode_interval(std::string_view text, char* out) const {
                   static_cast<std::int64_t>(size % values::kMicrosPerSecond));
   const Loss loss = encode_plain(seconds, out);
   return loss == Loss::kNone && interval->months != 0 ? Loss::kRespelled : loss;
+}
+
+Loss Codec::encode_as_pipe(std::string_view text, char* out) const {
+  if (pipe_form_ == PipeForm::kClock) {
+    // What was read back from the table has its day already.
+    const auto micros = values::parse_timestamp(text);
+    return put_parsed(micros ? micros : values::parse_timestamp(fmt::format("1970-01-01 {}", text)),
+                      out);
+  }
+  if (!text.ends_with("infinity")) return encode_plain(text, out);
+  encode_zero(out);
+  return Loss::kUnreadable;
 }
 
 Loss Codec::encode_label(std::string_view text, char* out) const {
@@ -293,6 +310,10 @@ Loss Codec::encode_string(std::string_view text, std::string& out) const {
     return fits ? Loss::kRespelled : Loss::kUnreadable;
   }
   if (decodes_hex()) return encode_bytes(text, out);
+  if (pipe_form_ != PipeForm::kNone) {
+    put_string(out, in_pipe_form(pipe_form_, text));
+    return Loss::kNone;
+  }
   if (form_ == Form::kGeometry || form_ == Form::kGeography) return encode_geometry(text, out);
   const std::string_view kept = trims() ? values::without_padding(text) : text;
   put_string(out, kept);
@@ -389,6 +410,7 @@ std::string Codec::decode(std::string_view bytes) const {
   if (form_ == Form::kGeometry || form_ == Form::kGeography) {
     return values::format_geometry(bytes, modifier_);
   }
+  if (pipe_form_ == PipeForm::kClock) return values::format_timestamp(get_signed(bytes), true);
   std::string text = decode_plain(bytes);
   const auto seconds =
       form_ == Form::kInterval ? values::parse_decimal(text, 38, kMicroDigits) : std::nullopt;

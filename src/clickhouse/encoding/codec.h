@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "clickhouse/encoding/pipe_forms.h"
 #include "clickhouse/encoding/types.h"
 #include "model/row_batch.h"
 #include "model/schema.h"
@@ -77,7 +78,10 @@ class Codec {
   [[nodiscard]] std::size_t store_numbers(const RowBatch& rows, std::size_t column, std::size_t row,
                                           std::size_t end, char* out) const;
   [[nodiscard]] std::string number_text(std::int64_t number) const;
+  // What stands for NULL where the type has none. That is zero, but for a pipe's Date32.
   void encode_zero(std::string& out) const { out += zero_; }
+  void encode_zero(char* out) const { zero_.copy(out, width_); }
+  [[nodiscard]] PipeForm pipe_form() const { return pipe_form_; }
 
   // PostgreSQL input text for a stored value; a string comes without its length.
   [[nodiscard]] std::string decode(std::string_view bytes) const;
@@ -87,6 +91,7 @@ class Codec {
  private:
   [[nodiscard]] Loss encode_plain(std::string_view text, char* out) const;
   [[nodiscard]] Loss encode_interval(std::string_view text, char* out) const;
+  [[nodiscard]] Loss encode_as_pipe(std::string_view text, char* out) const;
   [[nodiscard]] Loss encode_label(std::string_view text, char* out) const;
   [[nodiscard]] Loss encode_geometry(std::string_view text, std::string& out) const;
   [[nodiscard]] Loss encode_bytes(std::string_view text, std::string& out) const;
@@ -107,6 +112,7 @@ class Codec {
   int modifier_;
   int source_scale_;
   Notation notation_;
+  PipeForm pipe_form_ = PipeForm::kNone;
   StoredType type_;
   std::size_t width_;
   std::string zero_;
@@ -166,6 +172,7 @@ void encode_fixed_column(const Codec& codec, const RowBatch& rows, std::size_t c
     if (rows.number(row, column)) row = codec.store_numbers(rows, column, row, end, place(row));
     if (row == end) break;
     const Cell cell = text_at(codec, rows, row, column, scratch);
+    if (!cell) codec.encode_zero(place(row));
     const Encoded encoded =
         outcome(codec, cell ? std::optional(codec.encode_fixed(*cell, place(row))) : std::nullopt);
     if (encoded.null || encoded.loss != Loss::kNone) unusual(row, encoded);

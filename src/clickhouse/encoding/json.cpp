@@ -1,6 +1,9 @@
 #include "clickhouse/encoding/json.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "model/values.h"
@@ -31,10 +34,13 @@ int depth_change(std::string_view token) {
   return token == "}" || token == "]" ? -1 : 0;
 }
 
-bool is_json_object(std::string_view text) {
+bool is_json(std::string_view text) {
   // The library would take a NUL for the end.
-  return text.find('\0') == std::string_view::npos && nlohmann::json::accept(text) &&
-         take_json_token(text) == "{";
+  return text.find('\0') == std::string_view::npos && nlohmann::json::accept(text);
+}
+
+bool is_json_object(std::string_view text) {
+  return is_json(text) && take_json_token(text) == "{";
 }
 
 bool is_too_long_an_integer(std::string_view token) {
@@ -46,7 +52,61 @@ std::string json_quoted(const std::string& text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+std::string html_safe_quoted(const std::string& characters) {
+  std::string text;
+  for (const char c : json_quoted(characters)) {
+    const bool special = c == '<' || c == '>' || c == '&';
+    text += special ? fmt::format("\\u{:04x}", static_cast<int>(c)) : std::string(1, c);
+  }
+  return text;
+}
+
+// Of the value that starts with `token`, whose rest is taken from `text`. Numbers keep their
+// digits, which the library's would not.
+std::string compact_value(std::string_view token, std::string_view& text) {
+  const auto characters = [](std::string_view quoted) {
+    return nlohmann::json::parse(quoted).get<std::string>();
+  };
+  if (token.starts_with('"')) return html_safe_quoted(characters(token));
+  if (token != "{" && token != "[") return std::string(without_trailing_zeros(token));
+  std::vector<std::string> parts;
+  std::map<std::string, std::string> members;
+  for (auto next = take_json_token(text); depth_change(next) >= 0; next = take_json_token(text)) {
+    if (next == ",") continue;
+    if (token == "[") {
+      parts.push_back(compact_value(next, text));
+      continue;
+    }
+    take_json_token(text);
+    const std::string_view first = take_json_token(text);
+    members[characters(next)] = compact_value(first, text);
+  }
+  for (const auto& [key, value] : members) parts.push_back(html_safe_quoted(key) + ":" + value);
+  return fmt::format("{}{}{}", token, fmt::join(parts, ","), token == "[" ? ']' : '}');
+}
+
 }  // namespace
+
+std::string_view without_trailing_zeros(std::string_view number) {
+  if (number.find('.') == std::string_view::npos ||
+      number.find_first_of("eE") != std::string_view::npos) {
+    return number;
+  }
+  number = number.substr(0, number.find_last_not_of('0') + 1);
+  return number.ends_with('.') ? number.substr(0, number.size() - 1) : number;
+}
+
+std::string compact_json(std::string_view text) {
+  constexpr int kDeepest = 200;
+  if (!is_json(text)) return std::string(text);
+  std::string_view rest = text;
+  for (int depth = 0; !rest.empty();) {
+    depth += depth_change(take_json_token(rest));
+    if (depth > kDeepest) return std::string(text);
+  }
+  const std::string_view first = take_json_token(text);
+  return compact_value(first, text);
+}
 
 bool fits_json_type(std::string_view text) {
   constexpr int kDeepest = 50;

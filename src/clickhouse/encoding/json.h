@@ -12,6 +12,11 @@ namespace walferry::clickhouse {
 // object, is very deep, or has a number that 64 bits cannot hold.
 [[nodiscard]] bool fits_json_type(std::string_view text);
 
+// With no spaces, each object's keys in order and once, no zeros at the end of a fraction, and the
+// characters that HTML uses escaped. What is no JSON, or very deep, comes back as it is.
+[[nodiscard]] std::string compact_json(std::string_view text);
+[[nodiscard]] std::string_view without_trailing_zeros(std::string_view number);
+
 struct JsonMember {
   std::string key;
   // A string's characters, or else the JSON text; none for null.

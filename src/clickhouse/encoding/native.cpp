@@ -274,6 +274,8 @@ class BlockEncoder {
     const TableSpec& spec = target_->spec();
     const bool in_key = std::ranges::count(spec.key, column) != 0;
     if (!in_key && rows_->deleted(row)) return;
+    // A pipe's readers expect zero for NULL.
+    if (spec.pipe_types && (loss == Loss::kNull || loss == Loss::kNullArray)) return;
 
     const std::string& name = spec.columns[column].name;
     const Codec& codec = target_->codecs()[column];

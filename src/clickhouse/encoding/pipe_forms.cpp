@@ -20,8 +20,8 @@ bool is_time_of_day(const Type& source) {
 }
 
 bool is_number(const StoredType& type) {
-  return type.family == Family::kInt || type.family == Family::kFloat ||
-         type.family == Family::kDecimal;
+  return type.family == Family::kInt || type.family == Family::kUInt ||
+         type.family == Family::kFloat || type.family == Family::kDecimal;
 }
 
 std::string interval_object(std::string_view text) {
@@ -107,11 +107,14 @@ bool pipe_column_takes(const Type& source, const StoredType& stored) {
 StoredType pipe_column_type(const Type& source, const StoredType& stored, StoredType usual) {
   if (usual.array == stored.array) usual.nullable = stored.nullable;
   if (!pipe_column_takes(source, stored)) return usual;
-  // Any other type is the user's choice, and so is every Decimal for a numeric with no bounds.
+  return is_number(stored) && is_number(usual) ? widen(stored, usual).value_or(usual) : stored;
+}
+
+bool is_users_choice(const Type& source, const StoredType& stored, const StoredType& usual) {
+  if (!pipe_column_takes(source, stored) || pipe_column_type(source, stored, usual) == stored)
+    return false;
   const bool unbounded = source.kind == Kind::kNumeric && source.precision == 0;
-  const bool grows = stored.family == usual.family ? !unbounded : stored.family == Family::kInt;
-  if (!is_number(stored) || !is_number(usual) || !grows) return stored;
-  return widen(stored, usual).value_or(usual);
+  return stored.family == usual.family ? unbounded : stored.family != Family::kInt;
 }
 
 }  // namespace walferry::clickhouse

@@ -34,5 +34,8 @@ enum class PipeForm : std::uint8_t {
 // unless the source's column has outgrown that.
 [[nodiscard]] StoredType pipe_column_type(const Type& source, const StoredType& stored,
                                           StoredType usual);
+// Whether `stored` is too narrow because the user had the pipe make it so, by the look of it.
+[[nodiscard]] bool is_users_choice(const Type& source, const StoredType& stored,
+                                   const StoredType& usual);
 
 }  // namespace walferry::clickhouse

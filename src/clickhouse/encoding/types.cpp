@@ -145,7 +145,10 @@ StoredType default_type(const TableSpec& spec, std::size_t position, const Featu
   const Type& source = column.type;
   StoredType type =
       spec.native_types ? native_scalar(source, features) : default_scalar(source, features);
-  if (!is_collection(source)) return type;
+  if (spec.pipe_types && source.kind == Kind::kNumeric && type.family == Family::kString) {
+    type = decimal(values::kMaxPrecision / 2, values::kMaxPrecision / 2);
+  }
+  if (spec.pipe_types ? !source.array : !is_collection(source)) return type;
   // The server takes arrays whose names start alike, up to a dot, for one Nested column.
   const bool suits = !column.locates && column.name.find('.') == std::string::npos;
   if (source.array) {

@@ -64,7 +64,7 @@ void end_pass(Server& server, const SealSql& sql, const TableName& plan) {
 Sealed seal(Cluster& cluster, const std::string& database, const TableTarget& target,
             const Seal& seal, SealProgress progress) {
   Server& server = cluster.entry();
-  const TableName plan{database, "_walferry_plan_" + target.id()};
+  const TableName plan = plan_table_name(database, target.id());
   const auto sql = [&] { return SealSql(target, seal, progress, plan); };
   const auto result = [&](std::optional<SealProgress> next) {
     const auto rows = static_cast<std::int64_t>(progress.all_rows);

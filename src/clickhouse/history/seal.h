@@ -10,6 +10,10 @@
 // HistoryStore's methods that change a table's rows.
 namespace walferry::clickhouse::history {
 
+[[nodiscard]] inline TableName plan_table_name(const std::string& database, const std::string& id) {
+  return {database, "_walferry_plan_" + id};
+}
+
 // Its plan is a table in `database`; see SealSql.
 [[nodiscard]] Sealed seal(Cluster& cluster, const std::string& database, const TableTarget& target,
                           const Seal& seal, SealProgress progress);

@@ -13,7 +13,12 @@
 namespace walferry::clickhouse::pipe {
 
 Successor::Successor(const TableSpec& spec, const PipeTable& table, const Features& features)
-    : spec_(spec), table_(table), design_(design_table(spec, features, table.object.columns)) {
+    : spec_(spec), table_(table) {
+  design_ = design_table(spec, features, with_choices_noted(features));
+  // If the pipe runs on, its inserts fail. They would otherwise outrank ours in tables that are
+  // fed.
+  design_.indexes.push_back(fmt::format(
+      "CONSTRAINT walferry_has_taken_over CHECK {} != 0 OR {} = 0", kVersion, kPipeVersion));
   check_engine();
   check_layout();
   find_pipe_columns();
@@ -32,6 +37,25 @@ Successor::Successor(const TableSpec& spec, const PipeTable& table, const Featur
   for (const std::string_view name : {kVersion, kIsDeleted, kSyncedAt, kExactColumn}) {
     if (const StoredColumn* own = find_column(wanted, name)) design_.columns.push_back(*own);
   }
+}
+
+StoredColumns Successor::with_choices_noted(const Features& features) {
+  StoredColumns columns = table_.object.columns;
+  for (StoredColumn& theirs : columns) {
+    const auto column = std::ranges::find(spec_.columns, theirs.name, &Column::name);
+    const auto stored = parse_type(theirs.type);
+    if (column == spec_.columns.end() || !stored || !column->type_override.empty() ||
+        !is_users_choice(column->type, *stored,
+                         choose_type(spec_, column - spec_.columns.begin(), features))) {
+      continue;
+    }
+    theirs.comment = chosen_note(*column);
+    notices_.push_back(
+        fmt::format("its column \"{}\" stays {}, which rounds or clamps some values of {}; "
+                    "column_types gives it another type",
+                    theirs.name, theirs.type, column->type.name));
+  }
+  return columns;
 }
 
 void Successor::refuse(const std::string& reason) const {
@@ -101,6 +125,12 @@ void Successor::add_column(const StoredColumn& theirs, const StoredColumns& want
       column.comment = kOurColumn;
     } else {
       further_.push_back(theirs.name);
+      if (theirs.fill.empty()) {
+        notices_.push_back(
+            fmt::format("its column \"{}\" is none of the source's, and will be empty in rows that "
+                        "are written from now on",
+                        theirs.name));
+      }
     }
     // One that the server computes is carried over as the user's other additions are.
     if (!column.fill.empty() && !column.fill.starts_with("DEFAULT ")) return;

@@ -35,6 +35,7 @@ class Successor {
 
  private:
   [[noreturn]] void refuse(const std::string& reason) const;
+  [[nodiscard]] StoredColumns with_choices_noted(const Features& features);
   void check_engine();
   void check_layout() const;
   void find_pipe_columns();

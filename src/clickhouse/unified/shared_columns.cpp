@@ -32,9 +32,9 @@ void refuse_any(const TableSpec& spec, const Member& member, const std::string& 
   }
 }
 
-// A table that was adopted has no comments to go by, but members' columns never have a default.
+// A table that the user made has no comments to go by, but members' columns never have a default.
 void require_ours(const TableSpec& spec, const StoredColumn& column, const StoredColumns& actual) {
-  if (adopted(actual) ? column.fill.empty() : column.comment.starts_with(kOurColumn)) return;
+  if (made_by_user(actual) ? column.fill.empty() : column.comment.starts_with(kOurColumn)) return;
   fail(Fault::kConfig,
        "{}: \"{}\" has a column \"{}\", and the table has one of that name that is not walferry's; "
        "rename that one, or use column_names or exclude_columns",

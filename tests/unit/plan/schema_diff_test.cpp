@@ -15,7 +15,7 @@ class SchemaDiff : public testing::Test, public SampleTable {
   }
   void settle() {
     ASSERT_EQ(reload(), "");
-    adopt(state, desired(), 900);
+    take_up(state, desired(), 900);
     state.altering_from.reset();
   }
 
@@ -24,7 +24,7 @@ class SchemaDiff : public testing::Test, public SampleTable {
 
 TEST_F(SchemaDiff, NothingChangedIsNothingToDo) {
   EXPECT_EQ(reload(), "");
-  EXPECT_FALSE(adopt(state, desired(), 900));
+  EXPECT_FALSE(take_up(state, desired(), 900));
 }
 
 TEST_F(SchemaDiff, AnAddedColumnKeepsItsFirstBackfill) {
@@ -59,10 +59,10 @@ TEST_F(SchemaDiff, ANameThatComesBackIsAmbiguousWhileTheStreamMayHaveTheOldOne) 
 TEST_F(SchemaDiff, DdlThatIsLeftToDoTakesInMoreButNoReusedName) {
   const TableSpec in_destination = state.spec;
   table.columns.erase(table.columns.begin() + 1);
-  adopt(state, desired(), 900);
+  take_up(state, desired(), 900);
   add("tier", kInt);
   ASSERT_EQ(reload(), "");
-  adopt(state, desired(), 901);
+  take_up(state, desired(), 901);
   EXPECT_EQ(state.altering_from, in_destination);
   EXPECT_EQ(state.spec.columns.back().name, "tier");
   state.earlier_layouts.clear();
@@ -117,7 +117,7 @@ TEST_F(Partitions, ADroppedOneLosesItsKeysAndIsNotLoaded) {
 
 TEST_F(Partitions, OneThatIsTruncatedKeepsItsOlderRowsAlone) {
   settings.truncate = OnRemoval::kIgnore;
-  adopt(state, desired(), 800);
+  take_up(state, desired(), 800);
   table.leaves[1].file = 777;
   settle();
   EXPECT_EQ(state.kept.below.at(table.leaves[0].oid), Version::at(0, 800));

@@ -70,7 +70,7 @@ TEST_F(BindingTest, RowsFromBeforeDdlTakeTheNewShape) {
   table.columns.erase(table.columns.begin() + 1);
   table.columns[1].name = "renamed";
   add("tier", kText).backfill = "basic";
-  adopt(state, desired(), 900);
+  take_up(state, desired(), 900);
 
   const RowChange change = update({}, {text("1"), text("dropped"), text("3")});
   const Chunk chunk = rows_of(change);
