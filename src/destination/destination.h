@@ -259,7 +259,7 @@ class FanIn {
   virtual void evict(const TableName& unified, const std::string& record_source) = 0;
   // Before `create`, for a member that keeps rows and so gets no floor. Sees to it that what it has
   // stored in these columns goes, and its rows too if one of them locates a row. A stash has all
-  // that is to come back. Throws, with nothing done, where `create` would refuse the spec.
+  // that is to come back. It does nothing where `create` will refuse the spec's key.
   virtual void withdraw(const TableSpec& /*spec*/, const std::vector<Column>& /*columns*/) {}
 };
 
