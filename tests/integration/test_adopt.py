@@ -129,6 +129,10 @@ def test_a_filled_table_is_adopted_under_writes_and_reads(ferry, source, clickho
     assert clickhouse.value(f"SELECT min({VERSION}) FROM {table} {LIVE}") > 10**18
     assert clickhouse.rows(forms.format("1, 2")) == pipes
     assert len(pipes[0]) == len(COLUMNS)
+    clickhouse.run(f"DROP VIEW {fed}_view", f"DROP VIEW {arrivals}")
+    source.run("TRUNCATE t")
+    ferry.command("wait")
+    assert clickhouse.value(f"SELECT count() FROM {table} {LIVE}") == 0
 
 
 @pytest.fixture

@@ -460,7 +460,8 @@ def test_kept_rows_of_a_unified_table_keep_what_their_new_type_cannot_hold(ferry
     ferry.once()
     ferry.sources["us"].run("DELETE FROM t")
     ferry.once()
-    ferry.sources["us"].run("ALTER TABLE t RENAME v TO w", "ALTER TABLE t ALTER w TYPE numeric(9,1)")
+    ferry.sources["us"].run("ALTER TABLE t RENAME v TO w",
+                            "ALTER TABLE t ALTER w TYPE numeric(9,1)")
     ferry.once()
     assert destination.rest.query(f"SELECT v, w FROM {unified} ORDER BY record_source") == [
         (5.25, None), (None, 5.25)]

@@ -140,7 +140,7 @@ def kept_in_unified(ferry, columns, rows):
             f"CREATE TABLE t (id int PRIMARY KEY, {columns})", f"INSERT INTO t VALUES {rows}")
     unified = TableName(f"{ferry.name}_all", "t")
     ferry.config["unified"] = {str(unified): {"table": "t", "keep_source_tables": False,
-                                               "partition_by": "record_source"}}
+                                              "partition_by": "record_source"}}
     ferry.once()
     for source in ferry.sources.values():
         source.run("DELETE FROM t WHERE id = 1")

@@ -36,6 +36,8 @@ const char* TableSync::what_readers_lack() const {
     case Phase::kStreaming: break;
   }
   if (!record_.truncations.empty()) return "a TRUNCATE is being applied";
+  // A pipe's readers use the table itself, which has no floor.
+  if (record_.spec.pipe_types && record_.unswept) return "its former rows are being deleted";
   return views_behind_ ? "its union view is being changed" : nullptr;
 }
 
