@@ -42,10 +42,11 @@ bool is_wanted(const Selection& selection, const TableName& view, const std::str
 
 std::vector<ViewMembership> views_to_leave(const SourceSetup& setup, const Selection& selection,
                                            const TableRecord& record) {
-  std::vector<ViewMembership> views;
+  std::vector<ViewMembership> views = each_of(record.history.unions, [](const auto& joined) {
+    const auto& [view, record_source] = joined;
+    return ViewMembership{view, "", record_source};
+  });
   const bool history = record.spec.history != 0;
-  for (const auto& [view, record_source] : record.history.unions)
-    views.push_back({view, "", record_source});
   for (const UnifiedConfig& unified : setup.unified) {
     if (history || record.spec.record_source || unified.kind != UnifiedKind::kView ||
         !unified.members.begin()->second.matches(record.source_table)) {

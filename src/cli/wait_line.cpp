@@ -108,6 +108,7 @@ std::vector<WaitProgress::Table> WaitLine::stored_tables(const std::string& sour
   try {
     std::vector<WaitProgress::Table> tables;
     const SourceRecord record = admin::read_record(destination_->destination(), setup_of(source));
+    tables.reserve(record.tables.size());
     for (const auto& [key, table] : record.tables) {
       tables.push_back({.names = {table.source_table, key.name},
                         .history = table.spec.history != 0,
