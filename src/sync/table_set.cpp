@@ -18,7 +18,7 @@ std::vector<TableName> union_views_of(const SourceSetup& setup, const TableName&
   std::vector<TableName> views;
   for (const UnifiedConfig& unified : setup.unified) {
     if (unified.kind == UnifiedKind::kView && unified.members.begin()->second.matches(table)) {
-      views.push_back(unified.name);
+      views.push_back(unified_key(setup, unified, table).name);
     }
   }
   return views;

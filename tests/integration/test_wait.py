@@ -192,3 +192,13 @@ def test_it_waits_for_max_staleness_and_counts_it_as_lag(ferry, source):
 def test_a_source_that_is_only_loaded_cannot_be_waited_for(ferry, source):
     ferry.configure(mode="load_only")
     assert "load_only" in ferry.command("wait", status=2)
+
+
+def test_a_union_under_a_wildcard_is_behind_while_a_member_is_refused(ferry):
+    create_numbers(ferry.add_source("jp"))
+    create_numbers(refusing := ferry.add_source("us"), "other")
+    ferry.config["unified"] = {f"{ferry.name}_all.*": {"table": "public.*", "kind": "view"}}
+    ferry.follow()
+    refusing.run("CREATE TABLE t (id int PRIMARY KEY, _walferry_row int)")
+    output = ferry.command("wait", f"{ferry.name}_all.t", "--timeout", "3s", status=1)
+    assert_said(output, "us", "public.t", "_walferry_row")
