@@ -18,7 +18,7 @@ from tests.support.proxy import HttpProxy, TcpProxy
 
 # tests/NAME/plugin.py adds a destination, by defining the fixture NAME_destination.
 PLUGGED_IN = sorted(path.parent.name for path in Path(__file__).parent.glob("*/plugin.py"))
-pytest_plugins = [f"tests.{name}.plugin" for name in PLUGGED_IN]
+pytest_plugins = [f"tests.{name}.plugin" for name in PLUGGED_IN] + ["tests.releases.selection"]
 
 # The tests kill processes, never the machine, so nothing needs to reach the disk.
 QUICK_POSTGRES = {"fsync": "off", "full_page_writes": "off", "jit": "off",

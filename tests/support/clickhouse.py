@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -13,10 +14,11 @@ from typing import Any, Self
 
 from tests.support import row_binary
 from tests.support.destination import Destination, Rows, TableName
+from tests.support.release import RELEASE, Release
 from tests.support.system import LOOPBACK, PATIENCE, NotYet, Process, free_port, wait_for
 from tests.support.walferry import clean_environment, program
 
-_CONFIG_FILE = "settings.xml"
+_CONFIG_FILE = "config.xml"
 
 
 class ClickHouseError(RuntimeError):
@@ -75,21 +77,40 @@ class ClickHouse(Destination):
                  env: Mapping[str, str] | None = None, password: bool = False) -> None:
         self.http_port = free_port()
         self.tcp_port = tcp_port or free_port()
-        engine_host = Path(os.environ.get("WALFERRY_TEST_ENGINE_BIN") or program()).resolve()
-        self._command: list[str | Path] = [
-            engine_host, "local-clickhouse", *([] if password else _without_password(engine_host)),
-            "--data", "data", "--http-port", str(self.http_port), "--tcp-port", str(self.tcp_port)]
         self._env = clean_environment(env)
         self.folder = Path(tempfile.mkdtemp(prefix="walferry-clickhouse-"))
         self.password_file = self.folder / "data/password" if password else None
-        if config:
-            (self.folder / _CONFIG_FILE).write_text(f"<clickhouse>{config}</clickhouse>")
-            self._command += ["--config-file", _CONFIG_FILE]
+        self._command = (self._set_up_release(RELEASE, config) if RELEASE
+                         else self._set_up_embedded(config))
         try:
             self.start()
         except BaseException:
             self.close()
             raise
+
+    def _write_config(self, config: str) -> None:
+        (self.folder / _CONFIG_FILE).write_text(f"<clickhouse>{config}</clickhouse>")
+
+    def _set_up_embedded(self, config: str) -> list[str | Path]:
+        engine_host = Path(os.environ.get("WALFERRY_TEST_ENGINE_BIN") or program()).resolve()
+        if config:
+            self._write_config(config)
+        return [engine_host, "local-clickhouse",
+                *([] if self.password_file else _without_password(engine_host)),
+                "--data", "data", "--http-port", str(self.http_port),
+                "--tcp-port", str(self.tcp_port),
+                *(["--config-file", _CONFIG_FILE] if config else [])]
+
+    def _set_up_release(self, release: Release, config: str) -> list[str | Path]:
+        if "<users>" not in config:
+            config += users_xml({})
+        if self.password_file:
+            self.password_file.parent.mkdir()
+            self.password_file.write_text(secrets.token_hex())
+            config = config.replace("<![CDATA[]]>", self.password, 1)
+        self._write_config(
+            release.server_xml(self.folder / "data", self.http_port, self.tcp_port) + config)
+        return release.command()
 
     def __enter__(self) -> Self:
         return self

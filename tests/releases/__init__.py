@@ -1,0 +1,1 @@
+"""Other releases of ClickHouse than the one that walferry embeds."""

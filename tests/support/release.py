@@ -1,0 +1,51 @@
+"""The release of ClickHouse that WALFERRY_TEST_CLICKHOUSE names, in place of the embedded one."""
+
+import os
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from tests.support.system import LOOPBACK, ROOT
+
+
+class Form(Enum):
+    """How much of ClickHouse a release's chDB wheel holds."""
+
+    # clickhouse-server itself, without Keeper.
+    WHOLE_SERVER = "whole_server"
+    # clickhouse-local with the server's HTTP and native listeners, as walferry embeds it.
+    LISTENERS = "listeners"
+    # The SQL and the storage alone: no HTTP, users or clusters.
+    LIBRARY = "library"
+
+
+FORMS = {"24.8": Form.WHOLE_SERVER, "25.8": Form.WHOLE_SERVER, "26.3": Form.LIBRARY,
+         "26.11": Form.LISTENERS}
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+
+    @property
+    def form(self) -> Form:
+        return FORMS[self.name]
+
+    def command(self) -> list[str | Path]:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        python = cache / "walferry" / f"clickhouse-{self.name}" / "bin/python"
+        if not python.exists():
+            raise FileNotFoundError(f"there is no {python}: run `scripts/install releases`")
+        return [python, ROOT / "tests/releases/serve.py", self.form.value]
+
+    @staticmethod
+    def server_xml(data: Path, http_port: int, tcp_port: int) -> str:
+        return (f"<path>{data}/</path><listen_host>{LOOPBACK}</listen_host>"
+                f"<http_port>{http_port}</http_port><tcp_port>{tcp_port}</tcp_port>"
+                "<logger><console>1</console><level>fatal</level></logger>"
+                "<asynchronous_metrics_update_period_s>600</asynchronous_metrics_update_period_s>"
+                "<background_merges_mutations_concurrency_ratio>16"
+                "</background_merges_mutations_concurrency_ratio>")
+
+
+RELEASE = Release(name) if (name := os.environ.get("WALFERRY_TEST_CLICKHOUSE")) else None
