@@ -28,10 +28,19 @@ class Error : public std::runtime_error {
     error.final_ = true;
     return error;
   }
+  // For kTransient: the destination is well, but has yet to catch up with a table or a column that
+  // it has made. It bounds the wait itself, and then gives another error.
+  [[nodiscard]] bool is_premature() const { return premature_; }
+  [[nodiscard]] Error as_premature(bool premature = true) const {
+    Error error = *this;
+    error.premature_ = premature;
+    return error;
+  }
 
  private:
   Fault fault_;
   bool final_ = false;
+  bool premature_ = false;
 };
 
 // Any other exception, such as running out of memory, counts against the one table.

@@ -282,6 +282,8 @@ class Destination : public StateStorage,
     // In the long run, the least time between two copies of a table that is copied again, or two
     // searches for a multiset's cancelled rows.
     std::chrono::seconds between_rewrites{1};
+    // Whether a write can be premature; see Error.
+    bool lags_behind_ddl = false;
   };
 
   [[nodiscard]] virtual Traits traits() const = 0;

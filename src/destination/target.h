@@ -83,6 +83,8 @@ struct Delivery {
   const PackedRows* packed = nullptr;
   // For a history, in the order of the log. Never empty then.
   std::span<const CommitTime> times;
+  // Changes from the stream, which must not queue behind other rows.
+  bool live = false;
 
   // A version that no commit has, as a load's does not, gets the time of the nearest before it.
   [[nodiscard]] Moment time_of(Version version) const {

@@ -1,6 +1,7 @@
 #include "load/table_load.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace walferry {
 namespace {
@@ -99,6 +100,10 @@ void TableLoad::prepare() {
     std::ranges::reverse(left_);
     progress_.state = std::move(state);
     tasks = std::min(left_.size(), tools_->threads);
+    // Until a range shows that the table takes rows, other tables keep the other threads.
+    if (tasks > 1 && tools_->destination.traits().lags_behind_ddl) {
+      tasks_held_back_ = std::exchange(tasks, 1) - 1;
+    }
   }
   for (; tasks > 0; --tasks) submit(&TableLoad::copy_next);
 }
@@ -137,17 +142,24 @@ void TableLoad::copy_next() {
     progress_.state.done.add(range->number);
     progress_.pages_done += range->pages();
   }
-  submit(&TableLoad::copy_next);
+  const std::size_t released = progress().rows > 0 ? tasks_held_back_.exchange(0) : 0;
+  for (std::size_t tasks = released + 1; tasks > 0; --tasks) submit(&TableLoad::copy_next);
 }
 
-// An attempt with one snapshot cannot be resumed, so it outlasts a short outage of the destination.
+// An attempt with one snapshot cannot be resumed, so it outlasts a short outage of the destination,
+// and waits for it to catch up with DDL.
 void TableLoad::store(LoadBatch& batch) {
-  for (const auto deadline = Clock::now() + kLongestOutage;;) {
+  bool told = false;
+  for (auto deadline = Clock::now() + kLongestOutage;;) {
     try {
       return write(batch);
     } catch (const Error& error) {
-      const bool worth_it = one_snapshot_ && progress().rows > 0 && Clock::now() < deadline;
-      if (!worth_it || error.fault() != Fault::kTransient) throw;
+      if (!one_snapshot_ || error.fault() != Fault::kTransient) throw;
+      if (error.is_premature()) {
+        if (!std::exchange(told, true)) log_retry(channel_->label(), error, error.what());
+        deadline = Clock::now() + kLongestOutage;
+      }
+      if ((!told && progress().rows == 0) || Clock::now() >= deadline) throw;
     }
     tools_->executor->pause(std::chrono::seconds(1));
   }

@@ -74,6 +74,7 @@ class TableLoad : public std::enable_shared_from_this<TableLoad> {
   postgres::CopyRequest request_;
   std::shared_ptr<const postgres::Snapshot> snapshot_;
   std::atomic<bool> cancelled_{false};
+  std::atomic<std::size_t> tasks_held_back_{0};
   // Set before the first range is copied.
   bool bulk_ = false;
 

@@ -97,13 +97,17 @@ bool Source::after_failure(const Error& error, const std::stop_token& stop) {
   if (now - running_.get().began > std::chrono::seconds(10) && before == SourceState::kRunning) {
     backoff_.succeeded();
   }
-  if (!backoff_.failing()) failing_since_ = now;
+  if (!backoff_.failing() || error.is_premature()) failing_since_ = now;
   const bool hopeless =
       error.fault() == Fault::kConfig || now - failing_since_ > services_.stream.timeout;
   const bool again = !stop.stop_requested() && !(ends_by_itself() && hopeless);
-  monitor_->set_state(again ? SourceState::kFailing : SourceState::kStopped, error.what());
-  if (!again || before == SourceState::kRunning || last_error_ != error.what()) {
-    log::error("{}: {}{}", setup_.source.name, error.what(), again ? "; trying again" : "");
+  const SourceState retrying =
+      error.is_premature() ? SourceState::kConnecting : SourceState::kFailing;
+  monitor_->set_state(again ? retrying : SourceState::kStopped, error.what());
+  if (!again) {
+    log::error("{}: {}", setup_.source.name, error.what());
+  } else if (before == SourceState::kRunning || last_error_ != error.what()) {
+    log_retry(setup_.source.name, error, error.what());
   }
   last_error_ = error.what();
   // A stop that breaks off a session which had not begun to stream leaves nothing undone.

@@ -41,9 +41,11 @@ void Checkpointer::collect(SourceState state) {
   if (const std::optional<Error> error = running_.get()) {
     if (last_ && begun_ >= *last_) throw Error(*error);
     const std::string message = fmt::format("cannot store progress: {}", error->what());
-    link.monitor->set_state(SourceState::kFailing, message);
-    if (!trouble_) log::error("{}: {}; trying again", link.source, message);
+    if (!error->is_premature()) link.monitor->set_state(SourceState::kFailing, message);
+    if (trouble_ && trouble_->premature != error->is_premature()) trouble_.reset();
+    if (!trouble_) log_retry(link.source, *error, message);
     trouble_ = Trouble{error->fault(), message, trouble_ ? trouble_->since : now, now};
+    trouble_->premature = error->is_premature();
     backoff_.failed(now);
     return;
   }

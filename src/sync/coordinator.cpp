@@ -1,6 +1,7 @@
 #include "sync/coordinator.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace walferry {
@@ -96,7 +97,7 @@ void Coordinator::step_tables(Tick& tick, bool continuous) {
 
 // A slot that the server or walferry gives up would cost every table a reload, not just one.
 std::uint64_t Coordinator::most_held_wal() const {
-  std::uint64_t most = context_.stream.max_held_wal;
+  std::uint64_t most = std::numeric_limits<std::uint64_t>::max();
   if (const std::uint64_t limit = context_.setup.source.max_retained_wal; limit != 0) {
     most = std::min(most, limit / 2);
   }
@@ -251,10 +252,11 @@ bool Coordinator::admit_stream() {
 
 std::optional<bool> Coordinator::caught_up(Lsn goal, bool received) {
   const auto lasts = [this](const std::optional<Trouble>& trouble, bool patient) {
-    return trouble &&
+    return trouble && !trouble->premature &&
            trouble->latest - trouble->since > (patient ? context_.stream.timeout : kOncePatience);
   };
   if (lasts(checkpointer_.trouble(), true)) return false;
+  if (is_premature(checkpointer_.trouble())) return std::nullopt;
   bool ready = received && has_looked() && reloads_in(ties_.store.record().requests).empty();
   bool stored = true;
   bool all_well = !tables_.has_refusals();
@@ -292,7 +294,7 @@ void Coordinator::wind_down() {
 bool Coordinator::flushed() const {
   return std::ranges::all_of(tables_.all(), [this](const TableSync& table) {
     const std::optional<Trouble> trouble = table.trouble();
-    if (table.channel() == nullptr || (trouble && trouble->fault != Fault::kTransient)) return true;
+    if (table.channel() == nullptr || (trouble && trouble->is_its_own())) return true;
     const TableRecord& record = table.record();
     const bool ddl_left = record.altering_from || (record.unexposed && !record.loads_whole());
     const bool truncation_left =

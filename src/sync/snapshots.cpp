@@ -104,8 +104,9 @@ void Snapshots::take_announcement(Tick& tick) {
     announcing_.get();
   } catch (const Error& error) {
     const std::string note = fmt::format("the snapshot cannot be announced: {}", error.what());
-    if (!backoff_.failing()) log::error("{}: {}; trying again", context_.link->source, note);
-    for (TableSync& table : histories_in(tables_)) table.unannounced(Error(error.fault(), note));
+    if (!backoff_.failing()) log_retry(context_.link->source, error, note);
+    const Error noted = Error(error.fault(), note).as_premature(error.is_premature());
+    for (TableSync& table : histories_in(tables_)) table.unannounced(noted);
     // It may have been stored all the same.
     announced_.clear();
     snapshot_.reset();

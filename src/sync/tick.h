@@ -106,7 +106,7 @@ struct Tick {
   Lsn checkpoint = 0;
   // How many tables may copy ranges at once.
   std::size_t load_slots = 0;
-  // How much WAL one table's trouble may hold back.
+  // How much WAL one table may hold back before the slot is in danger.
   std::uint64_t most_held_wal = 0;
   Clock::time_point now = Clock::now();
 

@@ -19,8 +19,10 @@ class HoldPolicy {
     std::optional<Trouble> trouble;
     // When another table last stored changes.
     Clock::time_point others_stored;
-    // It holds more WAL, or has held it for longer, than is allowed; or it fills the buffer.
+    // It holds more WAL, or has held it for longer, than the settings allow one table's trouble.
     bool past_limit = false;
+    // It puts the slot in danger, or fills the buffer.
+    bool does_harm = false;
     // The save that kProbe asked for has succeeded.
     bool probed = false;
   };
@@ -40,9 +42,11 @@ class HoldPolicy {
     // A reload does not help a server that is away or overloaded, so for such an error another
     // table must show that it is not.
     const bool its_own =
-        trouble ? trouble->fault != Fault::kTransient || facts.others_stored > facts.since
+        trouble ? trouble->is_its_own() || facts.others_stored > facts.since
                 : facts.now - facts.since > std::chrono::seconds(1);
-    if (!its_own || !facts.past_limit) {
+    // A wait for the destination to catch up has an end of its own, and a reload would wait too.
+    const bool too_much = facts.does_harm || (facts.past_limit && !is_premature(trouble));
+    if (!its_own || !too_much) {
       *this = {};
       return its_own ? Verdict::kOverflow : Verdict::kWait;
     }

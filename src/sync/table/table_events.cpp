@@ -120,7 +120,7 @@ void TableSync::reload(const std::string& reason, Lsn position) {
     const bool has_every_change = !record_.loads_whole() || record_.continuous;
     // Readers gain nothing from changes that wait for DDL, unless no load can make up for them.
     const bool dispensable = record_.altering_from && !keeps_.any() && !has_history();
-    if (!has_every_change || dispensable || !desired_ || !context_.setup.streams() || trouble()) {
+    if (!has_every_change || dispensable || !desired_ || !context_.setup.streams() || fails()) {
       invalidate(reason);
       return;
     }
@@ -276,10 +276,10 @@ void TableSync::hold(Tick& tick) {
   // That happens only where the disk takes no more.
   const bool fills_buffer = held > std::chrono::seconds(5) && channel.buffered_bytes > budget / 2 &&
                             context_.writer.buffered_bytes() >= budget;
-  const Lsn stored = channel_->stored_below();
+  const std::uint64_t held_wal = context_.link->acks->received().lsn - channel_->stored_below();
   const auto& longest = context_.stream.max_table_hold;
-  facts.past_limit = context_.link->acks->received().lsn - stored > tick.most_held_wal ||
-                     (longest && held > *longest) || fills_buffer;
+  facts.past_limit = held_wal > context_.stream.max_held_wal || (longest && held > *longest);
+  facts.does_harm = held_wal > tick.most_held_wal || fills_buffer;
   facts.probed = saved_revision_ >= probe_revision_;
 
   const HoldPolicy::Verdict verdict = hold_policy_.judge(facts);

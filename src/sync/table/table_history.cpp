@@ -58,7 +58,7 @@ bool TableSync::may_join_unions() {
 }
 
 bool TableSync::awaits_round(const std::optional<SnapshotGoal>& goal) const {
-  if (phase() != Phase::kStreaming || (trouble() && !unannounced_)) return false;
+  if (phase() != Phase::kStreaming || (fails() && !unannounced_)) return false;
   if (wait_goal_ && (!goal || goal->asked < wait_goal_->asked)) return true;
   return needs_later_goal(goal) || (record_.history.baselines.empty() && !sealer_.is_announced());
 }
@@ -69,11 +69,12 @@ TableSync::Standing TableSync::standing(Tick& tick) const {
     // What readers are told must outlast a crash.
     if (progress == Progress::kSealed && !is_saved(tick, revision_)) progress = Progress::kSealing;
     const bool followed =
-        desired_ && (progress != Progress::kLeftOut || !trouble() || unannounced_);
+        desired_ && (progress != Progress::kLeftOut || !fails() || unannounced_);
     return Standing{progress, std::move(reason), sealer_.entry(followed), record_.history.sealed};
   };
   if (!desired_) return stand(Progress::kLeftOut, obstacle_);
-  if (const std::optional<Trouble> problem = trouble(); problem && !unannounced_) {
+  const std::optional<Trouble> problem = trouble();
+  if (problem && !problem->premature && !unannounced_) {
     // A server that is away keeps all the tables back alike.
     Clock::duration patience = std::chrono::minutes(problem->fault == Fault::kTransient ? 10 : 1);
     if (context_.once) {
@@ -122,6 +123,7 @@ void TableSync::inherit(HistoryRecord history) {
 void TableSync::unannounced(const Error& error) {
   const Clock::time_point now = Clock::now();
   unannounced_ = {error.fault(), error.what(), unannounced_ ? unannounced_->since : now, now};
+  unannounced_->premature = error.is_premature();
 }
 
 }  // namespace walferry

@@ -164,8 +164,12 @@ void TableSync::note_arrival() {
 
 void TableSync::show() {
   note_arrival();
-  const std::optional<Trouble> problem = own_trouble();
+  std::optional<Trouble> problem = own_trouble();
   const char* lack = goal_lacks_;
+  if (is_premature(trouble())) {
+    problem.reset();
+    lack = "the destination does not take rows for its new table or columns yet";
+  }
   const bool is_routine = routine_reload_ && as_of_ > std::chrono::system_clock::now() - kUsualAge;
   if (lack == nullptr && !is_routine && !retire_at_ && !is_followed()) {
     lack = what_readers_lack();

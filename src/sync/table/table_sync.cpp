@@ -206,14 +206,15 @@ bool TableSync::failed(const Action& action, const Error& error) {
 
 void TableSync::note_failure(const Error& error, Tick& tick) {
   const bool news = !failure_ || failure_->message != error.what();
-  const bool same_kind = failure_ && failure_->fault == error.fault();
+  const bool same_kind = failure_ && failure_->is_like(error);
   failure_ = Trouble{error.fault(), error.what(), same_kind ? failure_->since : tick.now, tick.now};
+  failure_->premature = error.is_premature();
   monitor_->with([](TableStatus& status) { ++status.retries; });
   starting_since_.reset();
   backoff_.failed(tick.now);
   tick.wake_soon();
   show();
-  if (news) log::error("{}: {}; trying again", label(), error.what());
+  if (news) log_retry(label(), error, error.what());
 }
 
 void TableSync::alter() {

@@ -176,6 +176,11 @@ class TableSync {
   }
   // Not the channel's, which the writer reports for itself.
   [[nodiscard]] std::optional<Trouble> own_trouble() const;
+  // It has trouble other than a wait for the destination to catch up.
+  [[nodiscard]] bool fails() const {
+    const std::optional<Trouble> problem = trouble();
+    return problem && !problem->premature;
+  }
 
   // What it shows of itself, and how it serves a wait (table_status.cpp).
   // Why readers lack more than what the stream and the channel are bringing; null if they do not.
