@@ -287,6 +287,24 @@ void ask_destination(const std::vector<TableCheck*>& members, Destination& desti
   }
 }
 
+void check_room(const std::deque<TableCheck>& checks, Destination& destination) {
+  const auto first = std::ranges::find_if(checks, &TableCheck::tells);
+  if (first == checks.end()) return;
+  std::vector<Demand> demands;
+  for (const TableCheck& check : checks) {
+    if (check.refusal) continue;
+    Demand& demand = demands.emplace_back(Demand{check.desired->spec});
+    for (const ViewMembership& member : check.desired->views) demand.views.push_back(member.view);
+  }
+  try {
+    destination.require_room(demands);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kTransient) throw;
+    const auto has_run = [](const TableCheck& check) { return check.survey->has_run(); };
+    add(*first->survey, fatal_if(std::ranges::none_of(checks, has_run)), error.what());
+  }
+}
+
 void plan_tables(std::vector<Survey>& surveys, Destination& destination, Occasion occasion) {
   std::deque<TableCheck> checks;
   std::map<TableName, std::vector<TableCheck*>> by_name;
@@ -306,6 +324,7 @@ void plan_tables(std::vector<Survey>& surveys, Destination& destination, Occasio
   for (Survey& survey : surveys) {
     if (occasion == Occasion::kCheck) check_typing(survey, destination);
   }
+  check_room(checks, destination);
   // A table's copies have the same columns, and so mostly the same notices.
   std::set<std::pair<const Survey*, std::string>> told;
   for (TableCheck& check : checks) {

@@ -43,6 +43,12 @@ struct TablePlan {
   std::vector<std::string> notices;     // Only what a person should act on.
 };
 
+// A table that a configuration calls for, and the union views that read it.
+struct Demand {
+  TableSpec spec;
+  std::vector<TableName> views;
+};
+
 struct Created {
   TargetPtr target;
   // The table is new, no row of the spec is anywhere, and its view has the floor already.
@@ -78,6 +84,9 @@ class TableCatalog {
   // that is not ours, a type override is unusable, or the spec conflicts with one of `peers`
   // (the other members of its unified table) or with the members that are there already.
   [[nodiscard]] virtual TablePlan plan(const TableSpec& spec, std::span<const TableSpec> peers) = 0;
+  // Changes nothing. Throws kConfig if the destination's limits leave no room for all of these
+  // together. Those that it has already take no more.
+  virtual void require_room(std::span<const Demand> /*demands*/) {}
   // For a spec with native types, the names of the columns that its `text_typed` form stores in
   // another way, or whose values that can lose. Does no I/O.
   [[nodiscard]] virtual std::vector<std::string> gains(const TableSpec& /*spec*/) { return {}; }
