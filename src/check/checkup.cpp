@@ -341,6 +341,9 @@ Checkup examine(const Config& config, Destination* destination, std::string dest
       })) {
     result.findings.push_back({Severity::kNotice, Fault::kConfig, "", kKeyRule});
   }
+  if (has_records) {
+    result.estimates = estimate_bills(config, *flight, *destination, result.findings);
+  }
   std::ranges::stable_partition(result.findings, &Finding::is_problem);
   return result;
 }
@@ -356,6 +359,7 @@ std::string checkup_text(const Checkup& checkup, bool plan) {
     tables += source.tables;
     missing += source.not_copied.size();
   }
+  text += bills_text(checkup.estimates, lead);
   const std::size_t problems = checkup.problems();
   text += fmt::format("{}{}{} in {}{}: {}, {}.\n", text.empty() ? "" : "\n", lead,
                       counted(tables, "table"), counted(checkup.sources.size(), "source"),
@@ -395,6 +399,7 @@ std::string checkup_json(const Checkup& checkup, bool plan) {
   Json json = {{"ok", checkup.problems() == 0},
                {"findings", std::move(findings)},
                {"sources", std::move(sources)}};
+  if (!checkup.estimates.empty()) json["bill"] = observe::list_of(checkup.estimates, estimate_json);
   if (plan) json["destination_plan"] = checkup.destination_statements;
   return observe::dump(json) + "\n";
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "check/bills.h"
 #include "check/preflight.h"
 #include "config/config.h"
 #include "destination/destination.h"
@@ -31,6 +32,7 @@ struct Checkup {
   std::vector<Finding> findings;
   std::vector<SourcePlan> sources;
   std::vector<std::string> destination_statements;
+  std::vector<Estimate> estimates;
 
   [[nodiscard]] std::size_t problems() const {
     return std::ranges::count_if(findings, &Finding::is_problem);

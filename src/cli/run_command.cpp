@@ -119,13 +119,15 @@ void reload(Pipeline& pipeline, const ConfigFlags& flags, Config& config) {
 }
 
 // Returns once the pipeline has ended, and says whether that was at a signal.
-bool supervise(Pipeline& pipeline, SignalWatch& signals, LocalServer* local,
+bool supervise(Pipeline& pipeline, SignalWatch& signals, DestinationHandle& handle,
                const ConfigFlags& flags, Config config) {
+  LocalServer* const local = handle.local_server();
   bool stopping = false;
   while (!pipeline.wait(100ms)) {
     if (local != nullptr) local->keep_alive();
-    if (stopping) continue;
-    if (signals.stop_requested) {
+    if (stopping) {
+      handle.destination().abandon();
+    } else if (signals.stop_requested) {
       log::info("stopping once what was received is stored; a second signal stops at once");
       pipeline.stop();
       stopping = true;
@@ -197,7 +199,7 @@ int run_command(Arguments& arguments) {
   const observe::Ticker ticker(log::interactive() ? 250ms : 500ms,
                                [&] { progress.show(pipeline.status()); });
 
-  const bool interrupted = supervise(pipeline, signals, local, flags, config);
+  const bool interrupted = supervise(pipeline, signals, handle, flags, config);
   if (local != nullptr) {
     log::info("to query the copy later: walferry local-clickhouse --data {}", config.local.data);
   }

@@ -12,6 +12,7 @@
 
 #include "base/byte_buffer.h"
 #include "base/error.h"
+#include "destination/bill.h"
 #include "destination/history_store.h"
 #include "destination/pipe_tables.h"
 #include "destination/target.h"
@@ -36,6 +37,8 @@ class StateStorage {
   [[nodiscard]] virtual std::vector<StateEntry> read_state(const std::string& prefix) = 0;
   // Durable on return. If it fails, what was stored is a leading part of `entries`.
   virtual void write_state(std::span<const StateEntry> entries) = 0;
+  // Whether each query costs money, as a `read_state` does.
+  [[nodiscard]] virtual bool bills_queries() const { return false; }
 };
 
 struct TablePlan {
@@ -300,6 +303,13 @@ class Destination : public StateStorage,
   [[nodiscard]] virtual std::string describe() const = 0;
   // Checks the address, the credentials and the server's version. Changes nothing.
   virtual void connect() = 0;
+  // For one that `bills_queries`. Does no I/O.
+  [[nodiscard]] virtual TableBill estimate_bill(const TableSpec& /*spec*/,
+                                                const TableUsage& /*usage*/) const {
+    return {};
+  }
+  // Stops the long statements that would outlive this process. Their callers fail.
+  virtual void abandon() {}
   // Null where no pipe can be adopted. It must not outlive this.
   [[nodiscard]] virtual std::unique_ptr<PipeTables> pipe_tables() { return nullptr; }
 };

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/timing.h"
 #include "config/words.h"
+#include "destination/state_polls.h"
 #include "verify/source_picture.h"
 #include "verify/stream_wait.h"
 
@@ -243,12 +244,15 @@ class TableEraser {
 
   // `obstacle` gives what a running walferry has yet to do, or nothing.
   void await(Clock::duration patience, const std::function<std::string()>& obstacle) {
+    StatePolls polls;
+    std::string reason;
     for (Backoff backoff(1s);;) {
-      const std::string reason = obstacle();
+      if (polls.take_turn(destination_)) reason = obstacle();
       if (reason.empty()) return;
       const auto slot =
           pool_.use([&](auto& source) { return postgres::read_slot(source, setup_.slot()); });
       if (!slot || !slot->active) {
+        if (obstacle().empty()) return;
         fail(Fault::kTransient, "not erased, as `walferry run` must catch up first: {}", reason);
       }
       if (!backoff.failing()) log::info("waiting for {}", reason);

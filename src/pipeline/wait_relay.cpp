@@ -80,12 +80,14 @@ RelayedWait::RelayedWait(const SourceSetup& setup, std::chrono::milliseconds tim
 std::optional<WaitProgress> RelayedWait::progress(StateStorage& destination) {
   // Fails if the question has gone with its connection.
   source_.query("SELECT");
+  if (!polls_.take_turn(destination)) return last_;
+  last_.reset();
   for (const StateEntry& entry : destination.read_state(answers_key(slot_))) {
     if (entry.value.empty()) continue;
     std::map<std::string, WaitProgress> answers = observe::answers_from_json(entry.value);
-    if (answers.contains(name_)) return std::move(answers.at(name_));
+    if (answers.contains(name_)) last_ = std::move(answers.at(name_));
   }
-  return std::nullopt;
+  return last_;
 }
 
 }  // namespace walferry

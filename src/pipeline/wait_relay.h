@@ -9,6 +9,7 @@
 #include <string>
 
 #include "destination/destination.h"
+#include "destination/state_polls.h"
 #include "plan/selection.h"
 #include "postgres/client/connection.h"
 #include "status/wait_progress.h"
@@ -50,6 +51,8 @@ class RelayedWait {
   std::string slot_;
   postgres::Connection source_;
   std::string name_;
+  StatePolls polls_;
+  std::optional<WaitProgress> last_;
 };
 
 }  // namespace walferry
