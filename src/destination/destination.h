@@ -98,6 +98,12 @@ class TableCatalog {
   // not see until `expose`, and discards any earlier one. `floor` is zero except for a load of a
   // table with no stored state.
   [[nodiscard]] virtual Created create(const TableSpec& spec, Version floor) = 0;
+  // The same for rows that `former` has had. Where access rules belong to a physical table, a new
+  // one gets those of `former`.
+  [[nodiscard]] virtual Created create_after(const TableRef& /*former*/, const TableSpec& spec,
+                                             Version floor) {
+    return create(spec, floor);
+  }
   // Finds again what `create`, `alter` or `expose` returned, with one result for each table.
   // Changes nothing, and asks about them all at once.
   [[nodiscard]] virtual std::vector<Opened> open(std::span<const TableRef> tables) = 0;

@@ -62,6 +62,8 @@ class Target {
   [[nodiscard]] const std::string& id() const { return id_; }
   // Whether queries can miss the rows that are written now.
   [[nodiscard]] virtual bool may_be_stale() const { return false; }
+  // Whether readers pay for hiding rows below its floor until RowWriter::sweep has been called.
+  [[nodiscard]] virtual bool awaits_sweep() const { return false; }
   // Whether the column's values may be given as RowBatch's numbers.
   [[nodiscard]] virtual bool takes_numbers(std::size_t /*column*/) const { return false; }
   // Whether it has a `pack`, which adds to `packed` and refuses the keys that a write would.

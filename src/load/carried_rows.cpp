@@ -121,7 +121,7 @@ void CarriedRows::read(Destination& destination, const Target& target, const Row
 
 TargetPtr stash_rows(const LoadTools& tools, const TableRef& member, const TableSpec& stash) {
   const TargetPtr from = tools.destination.open_one(member).target;
-  TargetPtr to = tools.destination.create(stash, {}).target;
+  TargetPtr to = tools.destination.create_after(member, stash, {}).target;
   if (!from) return to;
   RowBatch batch(stash.columns.size());
   const auto flush = [&] {

@@ -35,8 +35,8 @@ struct DesiredTable {
   // For Method::kInserts, it is the publication of inserts.
   std::set<postgres::Oid> to_publish;
   bool published = false;
-  // The leaves that are compressed chunks of a hypertable.
-  std::set<postgres::Oid> compressed;
+  // See postgres::Leaf.
+  std::set<postgres::Oid> opaque;
   // The publication whose row filter applies, or 0.
   postgres::Oid filtered_by = 0;
   // A history keeps none, as it shows what the source really had.
@@ -47,6 +47,9 @@ struct DesiredTable {
   bool truncates_arrive = false;
   // The destination only hides a column that is dropped, so it takes a reload to erase the values.
   bool drop_keeps_values = false;
+  // The destination finds a row by its key alone, so `order_by` and `partition_by` may use any
+  // columns, and the order can change in place.
+  bool free_layout = false;
   // As in MethodChoice.
   std::vector<std::string> to_stream;
   HashSecret secret;

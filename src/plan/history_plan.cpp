@@ -48,6 +48,8 @@ void plan_history(const TableConfig& settings, DesiredTable& desired) {
     }
     spec.order_by.push_back(found - columns.begin());
   }
+  // On BigQuery that setting is the table's alone, and a history's partitions are its days.
+  if (desired.free_layout) return;
   spec.partition_by = settings.partition_by.value_or("");
   for (const std::string& name : names_in(spec.partition_by)) {
     if (name.starts_with('_') && name != kValidFrom &&

@@ -42,7 +42,7 @@ Reason table_change(const TableRecord& state, const DesiredTable& desired) {
       ids_at(from, from.key) != ids_at(to, to.key)) {
     return "its key changed";
   }
-  if (ids_at(from, from.order_by) != ids_at(to, to.order_by) ||
+  if ((!desired.free_layout && ids_at(from, from.order_by) != ids_at(to, to.order_by)) ||
       from.partition_by != to.partition_by || from.hash_key != to.hash_key ||
       has_native_arrays(from) != has_native_arrays(to) ||
       from.clickpipes_columns != to.clickpipes_columns ||

@@ -38,7 +38,7 @@ bool is_matched(const SourceSetup& setup, const TableEntry& entry) {
          (setup.source.publication.empty() || entry.covered);
 }
 
-bool is_chosen(const SourceSetup& setup, const TableEntry& entry) {
+bool is_chosen(const SourceSetup& setup, const Catalog& catalog, const TableEntry& entry) {
   if (any_matches(setup.source.exclude_tables, entry.name)) return false;
   if (is_named(setup, entry.name)) return true;
   if (!setup.source.publication.empty() && entry.listed) return in_tables(setup, entry.name);
@@ -46,8 +46,9 @@ bool is_chosen(const SourceSetup& setup, const TableEntry& entry) {
     return pattern.schema_is_exact() && pattern.matches(entry.name);
   };
   const bool asked_for =
-      is_tool_schema(entry.name.space) && std::ranges::any_of(setup.source.tables, names_schema);
-  return is_matched(setup, entry) && (asked_for || reason_to_leave_out(entry).empty());
+      (is_tool_schema(entry.name.space) || is_supabase_schema(catalog, entry.name.space)) &&
+      std::ranges::any_of(setup.source.tables, names_schema);
+  return is_matched(setup, entry) && (asked_for || reason_to_leave_out(catalog, entry).empty());
 }
 
 bool streams_inserts(const Catalog& catalog, const Known& known) {
@@ -131,7 +132,7 @@ class Selector {
         continue;
       }
       reasons[entry.name] =
-          fmt::format("{}; name it in `tables` to copy it", reason_to_leave_out(entry));
+          fmt::format("{}; name it in `tables` to copy it", reason_to_leave_out(catalog_, entry));
     }
     for (auto& [table, reason] : reasons) selection_.not_copied.push_back({table, reason});
   }
@@ -201,9 +202,10 @@ class Selector {
       const bool narrowed = had_copy && known->second->shape.narrowed;
       if (!keyless || table.entry.covered || narrowed) check_published(table, choice);
       if (keyless && !had_copy && !table.readable) fail(Fault::kConfig, "the role may not read it");
+      const bool bigquery = destination_kind(setup_.destination.url) == DestinationKind::kBigQuery;
       DesiredTable desired =
           plan_table(catalog_, table, source_, settings, choice, excluded.columns, excluded.hashed,
-                     had_copy ? &known->second->spec : nullptr, notices);
+                     had_copy ? &known->second->spec : nullptr, bigquery, notices);
       for (const postgres::Leaf& leaf : table.leaves) {
         if (leaf.own_columns.empty()) in_parents_.insert(leaf.oid);
       }
@@ -221,7 +223,7 @@ class Selector {
       desired.spec.fresh = destination.fresh && !keyless;
       desired.spec.max_staleness_seconds =
           keyless ? 0 : settings.max_staleness.value_or(destination.bigquery.max_staleness).count();
-      desired.drop_keeps_values = destination_kind(destination.url) == DestinationKind::kBigQuery;
+      desired.drop_keeps_values = bigquery;
       return desired;
     } catch (const Error& problem) {
       // Such a table is often nobody's concern, and must not keep the others from starting.
@@ -295,6 +297,11 @@ class Selector {
     if (source_.publication.empty() || table.published) return;
     if (choice.by_leaf && table.entry.partitioned) return;
     const std::string publication = postgres::quote_name(source_.publication);
+    if (table.entry.excepted) {
+      fail(Fault::kConfig,
+           "the publication {} has it under EXCEPT; take it out of that list, or out of `tables`",
+           publication);
+    }
     if (!table.entry.covered) {
       fail(Fault::kConfig, "it is not in the publication; run ALTER PUBLICATION {} ADD TABLE {}",
            publication, postgres::quote_name(table.entry.name));
@@ -414,11 +421,11 @@ void require_all_row_changes(const SourceSetup& setup, const postgres::Publicati
 std::set<Oid> choose_tables(const SourceSetup& setup, const Catalog& catalog) {
   std::set<Oid> chosen;
   for (const auto& [oid, entry] : catalog.entries) {
-    bool desired = is_chosen(setup, entry);
+    bool desired = is_chosen(setup, catalog, entry);
     // A partition's rows come with its parent's.
     for (Oid above = entry.parent; desired && above != 0;
          above = catalog.entries.at(above).parent) {
-      desired = !is_chosen(setup, catalog.entries.at(above));
+      desired = !is_chosen(setup, catalog, catalog.entries.at(above));
     }
     if (desired) chosen.insert(oid);
   }

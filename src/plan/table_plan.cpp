@@ -27,7 +27,8 @@ class TablePlanner {
       : catalog_(catalog), table_(table), source_(source), settings_(settings), choice_(choice) {}
 
   DesiredTable plan(const ExcludedColumns& excluded, const ExcludedColumns& hashed,
-                    const TableSpec* copied, NameList& notices) {
+                    const TableSpec* copied, bool free_layout, NameList& notices) {
+    desired_.free_layout = free_layout;
     desired_.shape.excluded = excluded;
     desired_.shape.hashed = hashed;
     desired_.secret = desired_.hashable.secret = source_.hash_secret;
@@ -37,8 +38,12 @@ class TablePlanner {
     for (const std::string& name : key.empty() ? key : settings_.key.value_or(key)) {
       desired_.spec.key.push_back(locate(name, "the key"));
     }
-    unless_for_history([&] { choose_order(key); });
-    unless_for_history([&] { choose_partitioning(); });
+    if (free_layout) {
+      choose_free_layout();
+    } else {
+      unless_for_history([&] { choose_order(key); });
+      unless_for_history([&] { choose_partitioning(); });
+    }
     describe();
     hide_bounds();
     if (choice_.method != Method::kKey) plan_without_key();
@@ -185,8 +190,8 @@ class TablePlanner {
         advice_to_include(table_.entry.name, desired_.shape.excluded.at(column->id)));
   }
 
-  // Marks a column as one that delete markers must carry, and returns its place in the spec.
-  std::size_t locate(const std::string& name, const char* setting) {
+  // In the spec.
+  [[nodiscard]] std::size_t place_of(const std::string& name, const char* setting) const {
     require_not_excluded(name, setting);
     const auto found = std::ranges::find(desired_.source_columns, name);
     if (found == desired_.source_columns.end()) {
@@ -195,7 +200,12 @@ class TablePlanner {
            "replicate that column, or choose others",
            setting, name);
     }
-    const auto place = static_cast<std::size_t>(found - desired_.source_columns.begin());
+    return static_cast<std::size_t>(found - desired_.source_columns.begin());
+  }
+
+  // Marks a column as one that delete markers must carry, and returns its place in the spec.
+  std::size_t locate(const std::string& name, const char* setting) {
+    const std::size_t place = place_of(name, setting);
     if (const Leaf* leaf = lacking({name})) {
       fail(Fault::kConfig,
            "{0} uses {1}, which is outside the replica identity: a delete would not carry it, and "
@@ -222,6 +232,13 @@ class TablePlanner {
     } catch (const Error&) {
       desired_.spec = before;
     }
+  }
+
+  void choose_free_layout() {
+    for (const std::string& name : settings_.order_by.value_or(NameList())) {
+      desired_.spec.order_by.push_back(place_of(name, "order_by"));
+    }
+    desired_.spec.partition_by = settings_.partition_by.value_or("");
   }
 
   void choose_order(const NameList& key) {
@@ -278,6 +295,9 @@ class TablePlanner {
     desired_.source_table = table_.entry.name;
     desired_.to_publish = {table_.entry.oid};
     desired_.published = table_.published;
+    for (const postgres::Leaf& leaf : table_.leaves) {
+      if (leaf.opaque) desired_.opaque.insert(leaf.oid);
+    }
     desired_.to_stream = choice_.to_stream;
     desired_.filtered_by = table_.has_row_filter ? catalog_.publication.oid : 0;
     desired_.keeps = keeps_by(settings_);
@@ -352,10 +372,10 @@ std::string take_quoted(std::string_view& text) {
 DesiredTable plan_table(const postgres::Catalog& catalog, const SourceTable& table,
                         const SourceConfig& source, const TableConfig& settings,
                         const MethodChoice& choice, const ExcludedColumns& excluded,
-                        const ExcludedColumns& hashed, const TableSpec* copied,
+                        const ExcludedColumns& hashed, const TableSpec* copied, bool free_layout,
                         std::vector<std::string>& notices) {
   return TablePlanner(catalog, table, source, settings, choice)
-      .plan(excluded, hashed, copied, notices);
+      .plan(excluded, hashed, copied, free_layout, notices);
 }
 
 std::vector<std::string> names_in(std::string_view expression) {

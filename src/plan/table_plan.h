@@ -13,14 +13,14 @@
 namespace walferry {
 
 // Chooses a table's columns, and checks its settings. Fills in all of DesiredTable but where the
-// rows go. `copied` is what its copy has now, or null. Throws kConfig for settings that would not
-// give an exact copy.
+// rows go. `copied` is what its copy has now, or null. `free_layout` is as in DesiredTable. Throws
+// kConfig for settings that would not give an exact copy.
 [[nodiscard]] DesiredTable plan_table(const postgres::Catalog& catalog,
                                       const postgres::SourceTable& table,
                                       const SourceConfig& source, const TableConfig& settings,
                                       const MethodChoice& choice, const ExcludedColumns& excluded,
                                       const ExcludedColumns& hashed, const TableSpec* copied,
-                                      std::vector<std::string>& notices);
+                                      bool free_layout, std::vector<std::string>& notices);
 
 // The names that an SQL expression uses, other than those of functions.
 [[nodiscard]] std::vector<std::string> names_in(std::string_view expression);

@@ -21,9 +21,10 @@ struct Performer {
     const TableSpec& spec = create.spec;
     if (spec.history != 0) destination.hash_versions(spec, create.desired->hashable);
     if (!create.withdrawn.empty()) destination.withdraw(spec, create.withdrawn);
-    const Created made = destination.create(
-        create.first ? typed_like_peers(destination, spec, create.desired->views) : spec,
-        create.floor);
+    const Created made =
+        create.first ? destination.create(
+                           typed_like_peers(destination, spec, create.desired->views), create.floor)
+                     : destination.create_after(create.former, spec, create.floor);
     return {.target = made.target,
             .empty = made.empty,
             .replaces = made.replaces,

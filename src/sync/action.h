@@ -31,6 +31,8 @@ struct Create {
   bool first = false;
   // See FanIn::withdraw.
   std::vector<Column> withdrawn;
+  // What it was last copied to, unless it is the `first` time.
+  TableRef former;
 };
 
 struct Alter {

@@ -129,6 +129,7 @@ bool TableSync::is_saved(Tick& tick, std::uint64_t revision) const {
 void TableSync::take_outcome(Tick& tick) {
   Planned done = *std::exchange(planned_, std::nullopt);
   const Action& action = done.action;
+  if (is_one_of<action::Open, action::Create>(action)) unwatched_ = false;
   Outcome outcome;
   try {
     outcome = done.outcome.get();
@@ -271,6 +272,7 @@ void TableSync::opened(Tick& tick, const Outcome& outcome) {
   if (target_) return;
   if (!record_.unexposed) failure_.reset();
   target_ = outcome.target;
+  sweep_wanted_ = target_->awaits_sweep();
   // An unanswered swap may yet give the target's name to the old table, so rows wait for Expose.
   if (phase() >= Phase::kLoading ||
       (phase() == Phase::kExposing && exposure_refused_ && !outcome.half_exposed)) {
@@ -284,6 +286,7 @@ void TableSync::open_channel() {
 
 void TableSync::use_target(TargetPtr target) {
   target_ = std::move(target);
+  sweep_wanted_ = target_->awaits_sweep();
   joined_.clear();
   views_behind_ = true;
   // A load that cannot resume comes here again after each failure, which must be seen to last.
@@ -328,6 +331,7 @@ void TableSync::maintain(Tick& tick) {
     plan(action::Inspect{ref(record_.spec)}, false);
   }
   const Lsn above_floor = record_.floor.commit_lsn() + (record_.floor.change == 0 ? 0 : 1);
+  if (std::exchange(sweep_wanted_, false) && !std::exchange(record_.unswept, true)) ++revision_;
   if (record_.unswept && channel_->has_stored(tick, above_floor) &&
       gc_.sweep(tick, target_, record_.floor)) {
     record_.unswept = false;
@@ -341,7 +345,10 @@ void TableSync::maintain(Tick& tick) {
   if (record_.shape.method == Method::kMultiset) {
     gc_.delete_cancelled(tick, *channel_, target_, record_, context_.traits.between_rewrites);
   }
-  const auto progressed = [this] { ++revision_; };
+  // Counts that have moved for nothing are not worth waking the destination for.
+  const auto progressed = [&] {
+    if (!tick.idle_since) ++revision_;
+  };
   if (watches() &&
       watch_.finds_change(tick, {record_, *desired_, *target_, *channel_, progressed})) {
     routine_reload_ = record_.shape.method == Method::kRecopy;

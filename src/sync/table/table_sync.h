@@ -246,11 +246,15 @@ class TableSync {
 
   std::vector<ViewMembership> joined_;
   bool recheck_due_ = false;
+  // The source has been idle since its destination table was last looked at.
+  bool unwatched_ = false;
   bool pruned_ = false;
   Clock::time_point next_recheck_;
   bool inspection_due_ = false;
   bool exposure_refused_ = false;
   TableGc gc_;
+  // The target has asked for a sweep, which the record does not call for yet.
+  bool sweep_wanted_ = false;
   ChangeWatch watch_;
   HistorySealer sealer_{record_};
   // The last of a history's own actions has failed.
