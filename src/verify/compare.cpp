@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "postgres/catalog/server.h"
+#include "postgres/replication/slot.h"
 #include "verify/kept_rows.h"
 #include "write/table_channel.h"
 
@@ -178,6 +179,12 @@ void repair(const Comparison& comparison, std::span<const Suspect> differing) {
   Lsn position = 0;
   bool decoded = false;
   table.pool().use([&](postgres::Connection& source) {
+    const SourceSetup& setup = comparison.stream.setup;
+    // The stream could go on from that slot, and no change would outrank a version by the clock.
+    if (!setup.streams() && !comparison.state.is_versioned_by_clock() &&
+        postgres::read_slot(source, setup.slot())) {
+      fail(Fault::kConfig, "it has been streamed; repair it in that mode, or run walferry first");
+    }
     // Strictly above, since the rows at fault may have been loaded at the log's present end.
     position = postgres::durable_position(source, postgres::log_end(source));
     decoded = source.charset() != nullptr;
@@ -274,6 +281,13 @@ void record(const Comparison& comparison, const std::vector<Suspect>& differing,
 
 }  // namespace
 
+void require_current_answers(const Comparison& comparison) {
+  if (!comparison.table.target().may_be_stale()) return;
+  fail(Fault::kTransient,
+       "some rows differ, but max_staleness lets BigQuery answer with older ones; verify with that "
+       "setting off");
+}
+
 void compare(const Comparison& comparison, TableVerdict& verdict) {
   if (!comparison.state.loaded) {
     verdict.notes.emplace_back("missing rows are not reported: stream_only mode never loaded any");
@@ -282,11 +296,7 @@ void compare(const Comparison& comparison, TableVerdict& verdict) {
   verdict.exact = comparison.table.count_exact();
   if (differing.empty()) return;
   comparison.require_unchanged();
-  if (comparison.state.spec.max_staleness_seconds != 0) {
-    fail(Fault::kTransient,
-         "some keys differ, but max_staleness lets BigQuery answer with older rows; verify with "
-         "that setting off");
-  }
+  require_current_answers(comparison);
   // Shorter keys first puts numbers in their order.
   std::ranges::sort(differing, {}, [](const Suspect& suspect) {
     return std::tuple(kind_of(suspect), suspect.key.size(), std::string_view(suspect.key));

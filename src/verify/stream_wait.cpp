@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 #include "base/timing.h"
+#include "destination/state_polls.h"
 #include "postgres/client/sql.h"
+#include "postgres/replication/idling.h"
 #include "postgres/replication/slot.h"
 #include "state/state_format.h"
 #include "status/advice.h"
@@ -72,17 +74,23 @@ void StreamWait::until_stored(Lsn position) const {
       pool.endpoint().timeout + (2 * setup.destination.sync_interval.value_or(milliseconds(0)));
   Lsn stored = 0;
   Clock::time_point moved_at = Clock::now();
-  while (true) {
+  std::optional<postgres::SlotWaiter> waiter;
+  for (StatePolls polls;;) {
     const Lsn before = stored;
     const auto next_read = Clock::now() + kBetweenReads;
-    if (flushed(position, kBetweenReads, stored) || nothing_to_come(position, stored)) return;
-    if (stored != before) moved_at = Clock::now();
-    if (Clock::now() - moved_at > patience) {
+    if (flushed(position, kBetweenReads, stored)) return;
+    const bool overdue = Clock::now() - moved_at > patience;
+    if ((polls.take_turn(destination) || overdue) && nothing_to_come(position, stored)) return;
+    if (stored != before) {
+      moved_at = Clock::now();
+    } else if (overdue) {
       fail(Fault::kTransient,
            "{}, but the stream is stuck at {} with changes that may be yet to come; see `walferry "
            "status`",
            premise, format_lsn(stored));
     }
+    // An idle source stores no checkpoint unless it is asked to.
+    if (!waiter) waiter.emplace(pool.endpoint());
     std::this_thread::sleep_until(next_read);
   }
 }

@@ -105,7 +105,7 @@ TableReader::TableReader(const Config& config, postgres::Pool& pool, RowReader& 
   lookup.columns.push_back(postgres::kWriterColumn);
   lookup.hashed = copy_.hashed;
   if (std::ranges::any_of(copy_.key, [&](ColumnId id) { return copy_.hashed.contains(id); })) {
-    lookup.plain_keys = std::make_shared<postgres::PlainKeys>(leaves_, copy_.compressed);
+    lookup.plain_keys = std::make_shared<postgres::PlainKeys>(leaves_, copy_.opaque);
   }
   for (const postgres::Oid leaf :
        inherited && !at_once_ ? leaves_ : std::vector<postgres::Oid>{0}) {

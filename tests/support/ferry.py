@@ -165,8 +165,11 @@ class Ferry:
         """Waits until the slot has confirmed everything that is committed by now."""
         database = self.sources[self._source_name(source)]
         position = database.value("SELECT pg_current_wal_flush_lsn()::text")
+        # Or the slot of a source that has gone idle would stay short of that.
+        database.run("SET application_name = 'walferry wait for slot'")
         self._wait_for_slot(f"confirmed_flush_lsn >= '{position}'", f"confirm {position}", source,
                             timeout)
+        database.run("RESET application_name")
 
     def report(self) -> Any:
         """The running process's /api/status. Raises NotYet until it answers."""
