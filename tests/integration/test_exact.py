@@ -136,7 +136,7 @@ def test_a_table_gets_it_with_the_first_column_that_needs_it(ferry, source, clic
     assert "loading" not in ferry.once()
     ferry.wait_until_equal("t", timeout=0)
     source.run("ALTER TABLE t ADD until date DEFAULT 'infinity'")
-    ferry.once()
+    assert "loading" not in ferry.once()
     assert ferry.destination.read(ferry.table("t")).exact == [{"h": "NULL", "until": "infinity"}]
 
 
@@ -248,3 +248,24 @@ def test_a_dropped_partition_takes_such_keys_with_it(ferry, source):
     ferry.follow()
     source.run("DROP TABLE far")
     ferry.wait_until_equal("t")
+
+
+@pytest.mark.parametrize("kind", ["own", "history", "unified"])
+def test_a_default_at_the_end_of_time_costs_no_reload(ferry, source, kind):
+    source.run("CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
+    unified = TableName(f"{ferry.name}_all", "t")
+    if kind == "history":
+        ferry.configure(history="1d")
+    if kind == "unified":
+        ferry.config["unified"] = {str(unified): {"table": "t"}}
+    ferry.once()
+    source.run("ALTER TABLE t ADD since timestamptz DEFAULT '-infinity', "
+               "ADD until date DEFAULT '9999-12-31', ADD far date DEFAULT '12000-01-01'",
+               "INSERT INTO t VALUES (3, '2030-01-01Z', '2030-01-01', NULL)")
+    assert "loading" not in ferry.once()
+    ferry.wait_until_equal("t", timeout=0)
+    if kind == "history":
+        ferry.wait_until_snapshot("t", timeout=0)
+    if kind == "unified":
+        ferry.wait_until_unified(unified, {"src": "TABLE t"})
+    ferry.command("verify")

@@ -34,9 +34,10 @@ class Planner {
   }
 
   [[nodiscard]] bool add(const Column& column, StoredColumn wanted, const Codec& codec) {
-    const auto fill = backfill_clause(column, codec);
+    const auto fill = backfill_of(column, codec);
     if (!fill || column.locates) return false;
-    wanted.fill = *fill;
+    wanted.fill = fill->clause();
+    changes_.backfills.push_back(*fill);
     if (const StoredColumn* present = find_column(actual_, column.name)) {
       // Only an earlier try at this very change may have put it there.
       if (present->comment != wanted.comment || present->type != wanted.type) return false;

@@ -14,6 +14,8 @@ struct ColumnChanges {
   std::vector<std::string> additions;
   std::vector<std::string> renames;
   std::vector<std::string> drops;  // Names.
+  // Of the columns that are new to the spec, whether or not an earlier try has added them.
+  std::vector<Backfill> backfills;
 
   [[nodiscard]] bool empty() const { return additions.empty() && renames.empty() && drops.empty(); }
 };

@@ -356,16 +356,27 @@ std::optional<std::string> exact_value(const Codec& codec, std::string_view text
   return value_expression(codec, bytes);
 }
 
-std::optional<std::string> backfill_clause(const Column& column, const Codec& codec) {
+std::optional<Backfill> backfill_of(const Column& column, const Codec& codec) {
   // A longer one would be read again with the table's definition by every query.
   constexpr std::size_t kLongest = 4096;
   const bool array = codec.type().array;
-  if (!column.backfill) return !array || codec.keeps_exact() ? std::optional("") : std::nullopt;
-  if (column.backfill->size() > kLongest || codec.pipe_form() == PipeForm::kClock)
-    return std::nullopt;
-  const auto value = (array ? exact_collection : exact_value)(codec, *column.backfill);
-  // A reload counts the altered values, and keeps their text.
-  return value && !value->empty() ? "DEFAULT " + *value : value;
+  if (!column.backfill) {
+    if (!array) return Backfill{column.name};
+    if (!codec.keeps_exact()) return std::nullopt;
+    return Backfill{column.name, "", std::string(kExactNull)};
+  }
+  const std::string& text = *column.backfill;
+  if (text.size() > kLongest || codec.pipe_form() == PipeForm::kClock) return std::nullopt;
+  if (auto value = (array ? exact_collection : exact_value)(codec, text)) {
+    return Backfill{column.name, std::move(*value)};
+  }
+  if (array || !codec.keeps_exact()) return std::nullopt;
+  // As for the end of time. Any other stand-in is an everyday value, which a statement that lands
+  // late could not tell from a newer row's own.
+  std::string bytes;
+  const Loss loss = codec.encode(text, bytes);
+  if (loss != Loss::kInfinite && loss != Loss::kOutOfRange) return std::nullopt;
+  return Backfill{column.name, value_expression(codec, bytes), text};
 }
 
 std::vector<std::string> describe_risks(const TableSpec& spec, const Design& design) {

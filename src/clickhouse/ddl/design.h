@@ -141,9 +141,18 @@ struct Design {
 
 // An expression for what PostgreSQL's `text` is stored as. None if that is not the same value.
 [[nodiscard]] std::optional<std::string> exact_value(const Codec& codec, std::string_view text);
-// "DEFAULT ..." for the column's backfill, or empty for NULL and for an empty array. None if that
-// cannot be exact. See also adds_exact_nulls.
-[[nodiscard]] std::optional<std::string> backfill_clause(const Column& column, const Codec& codec);
+// What the rows that are older than a column read in it.
+struct Backfill {
+  std::string column;
+  // An expression. Empty for NULL and for an empty array.
+  std::string value;
+  // What they need in kExactColumn, where `value` only stands in for theirs.
+  std::optional<std::string> exact;
+
+  [[nodiscard]] std::string clause() const { return value.empty() ? "" : "DEFAULT " + value; }
+};
+// None if only a reload can give it to them.
+[[nodiscard]] std::optional<Backfill> backfill_of(const Column& column, const Codec& codec);
 
 // For `check`: the overrides under which a value would be lost, or would stop the table.
 [[nodiscard]] std::vector<std::string> describe_risks(const TableSpec& spec, const Design& design);

@@ -1,6 +1,5 @@
 #include "clickhouse/ddl/exact_column.h"
 
-#include "base/each_of.h"
 #include "base/log.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/table_gc.h"
@@ -12,33 +11,29 @@ std::string exact_text(const std::string& column) {
   return fmt::format("if(mapContains({0}, {1}), {0}[{1}], NULL)", kExactColumn, literal(column));
 }
 
-bool adds_exact_nulls(const TableSpec& spec, std::size_t position) {
-  return !spec.columns[position].backfill && keeps_exact(spec, position) &&
-         choose_type(spec, position, {}).array;
-}
-
-std::string with_exact_nulls(std::string map, const std::vector<std::string>& columns) {
-  if (columns.empty()) return map;
-  const auto entries = each_of(
-      columns, [](const std::string& name) { return literal(name) + ", " + literal(kExactNull); });
+std::string with_exact_texts(std::string map, const std::vector<Backfill>& backfills) {
+  std::vector<std::string> entries;
+  for (const Backfill& one : backfills) {
+    if (one.exact) entries.push_back(literal(one.column) + ", " + literal(*one.exact));
+  }
+  if (entries.empty()) return map;
   return fmt::format("mapUpdate({}, map({}))", map, join(entries));
 }
 
 bool follow_columns_in_exact(Cluster& cluster, const TableName& table, const TableSpec& from,
-                             const TableSpec& to) {
+                             const TableSpec& to, const std::vector<Backfill>& backfills) {
   std::string map(kExactColumn);
   std::vector<std::string> conditions;
-  std::vector<std::string> nulls;
+  for (const auto& [column, value, exact] : backfills) {
+    if (!exact) continue;
+    // A try that has timed out may land once rows have values there.
+    const std::string name = identifier(column);
+    conditions.push_back(fmt::format("{} = 0 AND {} AND NOT mapContains({}, {})", kIsDeleted,
+                                     value.empty() ? "empty(" + name + ")" : name + " = " + value,
+                                     kExactColumn, literal(column)));
+  }
   for (const auto& [old, column] : diff_columns(from, to)) {
-    if (old == nullptr) {
-      if (!adds_exact_nulls(to, column - to.columns.data())) continue;
-      nulls.push_back(column->name);
-      // A try that has timed out may land once rows have values there.
-      conditions.push_back(fmt::format("{} = 0 AND empty({}) AND NOT mapContains({}, {})",
-                                       kIsDeleted, identifier(column->name), kExactColumn,
-                                       literal(column->name)));
-      continue;
-    }
+    if (old == nullptr) continue;
     const bool keeps_name = column != nullptr && column->name == old->name;
     if (keeps_name || !keeps_exact(from, old - from.columns.data())) continue;
     const std::string name = literal(old->name);
@@ -53,7 +48,8 @@ bool follow_columns_in_exact(Cluster& cluster, const TableName& table, const Tab
   }
   if (conditions.empty()) return true;
   try {
-    update_rows(cluster, table, fmt::format("{} = {}", kExactColumn, with_exact_nulls(map, nulls)),
+    update_rows(cluster, table,
+                fmt::format("{} = {}", kExactColumn, with_exact_texts(map, backfills)),
                 join(conditions, " OR "));
   } catch (const ServerError& error) {
     if (error.code() != kAccessDenied) throw;

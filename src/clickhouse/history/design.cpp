@@ -106,13 +106,13 @@ class RebuildPlanner {
     if (!column.backfill) set_type(at, nullable_type(at));
     const StoredType& type = rebuild_.design.types[at];
     std::string value = fmt::format("defaultValueOfTypeName({})", literal(type.text()));
-    if (column.backfill) {
-      const auto fill = backfill_clause(column, Codec(spec_, at, type, features_));
-      if (!fill) return false;
-      rebuild_.design.columns[at].fill = *fill;
-      if (!fill->empty()) value = fill->substr(fill->find(' '));
+    const auto fill = backfill_of(column, Codec(spec_, at, type, features_));
+    if (!fill && column.backfill) return false;
+    if (fill) {
+      rebuild_.design.columns[at].fill = fill->clause();
+      if (!fill->value.empty()) value = fill->value;
+      backfills_.push_back(*fill);
     }
-    if (adds_exact_nulls(spec_, at)) null_arrays_.push_back(column.name);
     rebuild_.values.push_back(std::move(value));
     return true;
   }
@@ -193,7 +193,7 @@ class RebuildPlanner {
           "mapFilter((_walferry_k, _walferry_v) -> has([{1}], _walferry_k), {3})))",
           map, join(old_names_), join(new_names_), kExactColumn);
     }
-    return with_exact_nulls(std::move(map), null_arrays_);
+    return with_exact_texts(std::move(map), backfills_);
   }
 
   [[nodiscard]] bool has_same_columns() const {
@@ -217,7 +217,7 @@ class RebuildPlanner {
   std::vector<std::string> new_names_;
   // For each column that may lose values, a map that has the row's text if it does.
   std::vector<std::string> spelled_;
-  std::vector<std::string> null_arrays_;
+  std::vector<Backfill> backfills_;
 };
 
 }  // namespace

@@ -63,30 +63,28 @@ struct RowCopy {
 [[nodiscard]] inline bool backfill(Cluster& cluster, const TableTarget& target, Version floor,
                                    const std::vector<std::size_t>& positions,
                                    const StoredColumns& actual) {
-  constexpr std::string_view kDefault = "DEFAULT ";
   const TableSpec& spec = target.spec();
   RowCopy copy{&cluster, cluster.insert_target(target.table(), shard_expression(key_names(spec)))};
   std::vector<std::string> unfilled;
-  std::vector<std::string> nulls;
+  std::vector<Backfill> backfills;
   for (std::size_t at = 0; at < spec.columns.size(); ++at) {
     const Column& column = spec.columns[at];
-    std::optional<std::string> clause = "";
+    const Codec& codec = target.codecs()[at];
     const bool added = std::ranges::count(positions, at) != 0;
-    if (added) clause = backfill_clause(column, target.codecs()[at]);
-    if (!clause) return false;
+    const auto fill = added ? backfill_of(column, codec) : Backfill{column.name};
+    if (!fill) return false;
+    backfills.push_back(*fill);
     const std::string name = identifier(column.name);
-    copy.set(column.name, clause->empty() ? name : clause->substr(kDefault.size()));
-    if (!clause->empty()) {
-      unfilled.push_back(target.codecs()[at].type().array ? "empty(" + name + ")"
-                                                          : name + " IS NULL");
-    } else if (added && adds_exact_nulls(spec, at)) {
-      nulls.push_back(column.name);
+    copy.set(column.name, fill->value.empty() ? name : fill->value);
+    if (!fill->value.empty()) {
+      unfilled.push_back(codec.type().array ? "empty(" + name + ")" : name + " IS NULL");
+    } else if (fill->exact) {
       unfilled.push_back(exact_text(column.name) + " IS NULL");
     }
   }
   if (unfilled.empty()) return true;
   if (target.keeps_exact()) {
-    copy.set(kExactColumn, with_exact_nulls(std::string(kExactColumn), nulls));
+    copy.set(kExactColumn, with_exact_texts(std::string(kExactColumn), backfills));
   }
   copy.set(kRecordSource, std::string(kRecordSource));
   copy.set(kVersion, fmt::format("{} + 1", kVersion));
