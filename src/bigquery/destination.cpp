@@ -11,6 +11,7 @@
 #include "bigquery/ddl/catalog.h"
 #include "bigquery/ddl/manifest_edits.h"
 #include "bigquery/ddl/names.h"
+#include "bigquery/ddl/text_keys.h"
 #include "bigquery/history/history_catalog.h"
 #include "bigquery/history/history_rows.h"
 #include "bigquery/member_rows.h"
@@ -65,10 +66,12 @@ std::vector<std::string> statements(const std::string& project, const Manifest& 
   std::vector<std::string> list;
   if (old == nullptr) {
     const TableDefinition definition = define_table(after.kind, generation);
-    list.push_back(fmt::format(
-        "CREATE TABLE {} (\n  {},\n  PRIMARY KEY (`{}`) NOT ENFORCED\n) CLUSTER BY `{}`",
-        quote_table(project, table), fmt::join(added, ",\n  "), fmt::join(definition.key, "`, `"),
-        fmt::join(definition.clustering, "`, `")));
+    list.push_back(fmt::format("CREATE TABLE {} (\n  {},\n  PRIMARY KEY (`{}`) NOT ENFORCED\n)",
+                               quote_table(project, table), fmt::join(added, ",\n  "),
+                               fmt::join(definition.key, "`, `")));
+    if (!definition.clustering.empty()) {
+      list.back() += fmt::format(" CLUSTER BY `{}`", fmt::join(definition.clustering, "`, `"));
+    }
   } else if (!added.empty()) {
     list.push_back(fmt::format("ALTER TABLE {} ADD COLUMN {}", quote_table(project, table),
                                fmt::join(added, ", ADD COLUMN ")));
@@ -104,7 +107,8 @@ class BigQueryDestination final : public Destination {
     return {.concurrent_writes = 16,
             .time_share = 12,
             .table_writes_per_second = 50,
-            .between_rewrites = std::chrono::minutes(2)};
+            .between_rewrites = std::chrono::minutes(2),
+            .lags_behind_ddl = true};
   }
 
   [[nodiscard]] std::string describe() const override { return "bigquery://" + rest_.project(); }
@@ -233,7 +237,7 @@ class BigQueryDestination final : public Destination {
     for (const Delivery& delivery : deliveries) {
       const TableTarget& target = TableTarget::of(*delivery.target);
       const Delivery* timed = target.format().history ? &delivery : nullptr;
-      parcels.push_back({&target.spec(), &target.format(), delivery.rows, {}, timed});
+      parcels.push_back({&target.spec(), &target.format(), delivery.rows, {}, timed, !delivery.live});
     }
     set_staleness_if_due(TableTarget::of(*deliveries.front().target));
     state_.note_newest(table, newest_unseen(deliveries));
@@ -258,12 +262,12 @@ class BigQueryDestination final : public Destination {
 
   void join_view(const TableName& view, const std::string& hash_key,
                  const std::string& record_source, const Target& member) override {
-    if (member.spec().history != 0) {
-      return histories_.join(view, hash_key, record_source, member.spec(),
-                             TableTarget::of(member).table());
+    const TableSpec spec = with_text_keys(member.spec(), TableTarget::of(member).format());
+    if (spec.history != 0) {
+      return histories_.join(view, hash_key, record_source, spec, TableTarget::of(member).table());
     }
     catalog_.change(view_name(view), [&](Manifest& manifest) {
-      join_union(manifest, view, hash_key, record_source, member.spec());
+      join_union(manifest, view, hash_key, record_source, spec);
     });
   }
 

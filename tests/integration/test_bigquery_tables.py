@@ -56,7 +56,7 @@ def test_the_table_behind_the_view(ferry, source, destination, stand_in):
     ferry.once()
     table = stand_in.rest.table(*destination.table_behind(ferry.table("t")))
     assert table["tableConstraints"]["primaryKey"]["columns"] == [*"abcde", "_exact_key"]
-    assert table["clustering"]["fields"] == list("abcd")
+    assert table["clustering"]["fields"] == list("abde")
     assert table["maxStaleness"] == "0-0 0 0:15:0"
     assert "expirationTime" not in table | stand_in.rest.table(*ferry.table("t"))
     assert ferry.rows("t") == [(1, "NaN", r"\x00", date(2024, 2, 29), "24:00:00", 6)]

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "bigquery/ddl/column_sql.h"
+#include "bigquery/ddl/text_keys.h"
 #include "bigquery/encoding/constant.h"
 #include "bigquery/history/layout.h"
 #include "model/column_diff.h"
@@ -37,14 +38,18 @@ void check_claim(const Manifest& manifest, ViewKind kind, const TableName& name,
   }
 }
 
-// A plain numeric key agrees with text, which it was stored as at first. Its field does not.
-void check_numeric_key(const TableName& name, const Member& wanted, const Member& present) {
+// A plain numeric or bytea key agrees with text, which it was stored as at first. Its field does not.
+void check_native_key(const TableName& name, const Member& wanted, const Member& present) {
   for (std::size_t part = 0; part < wanted.key.size(); ++part) {
     const MemberColumn& ours = wanted.columns[wanted.key[part]];
     const MemberColumn& theirs = present.columns[present.key[part]];
-    if (!theirs.mapping.was_text || ours.number) continue;
-    fan_in::refuse_keys(name, wanted, key_text(wanted), present,
-                        fmt::format("a number in {}", quote_name(theirs.name)));
+    const bool bytes = theirs.field.type.scalar == Scalar::kBytes;
+    const bool alike =
+        ours.field.type == theirs.field.type || ours.source_type == theirs.source_type;
+    if (!theirs.mapping.was_text || (bytes ? alike : ours.number)) continue;
+    fan_in::refuse_keys(
+        name, wanted, key_text(wanted), present,
+        fmt::format("{} in {}", bytes ? "a bytea" : "a number", quote_name(theirs.name)));
   }
 }
 
@@ -154,7 +159,9 @@ std::vector<std::string> clustering_for(const TableSpec& spec, const Member& mem
   if (spec.record_source) names.emplace_back(kRecordSource);
   for (const std::size_t position : spec.order_by.empty() ? spec.key : spec.order_by) {
     const Field& field = member.columns[position].field;
-    if (is_key_type(field.type) && names.size() < kClusteringLimit) names.push_back(field.name);
+    if (is_clustering_type(field.type) && names.size() < kClusteringLimit) {
+      names.push_back(field.name);
+    }
   }
   return names;
 }
@@ -276,7 +283,8 @@ std::optional<Member> evolved(const Member& old, const TableSpec& from, const Ta
 
 }  // namespace
 
-TableName admit(Manifest& manifest, const TableSpec& spec, const TableName& fresh) {
+TableName admit(Manifest& manifest, const TableSpec& asked, const TableName& fresh) {
+  const TableSpec spec = with_text_keys(asked, manifest);
   const ViewKind kind = spec.record_source ? ViewKind::kUnified : ViewKind::kSingle;
   if (manifest.empty()) {
     discard_pending(manifest);
@@ -296,7 +304,7 @@ TableName admit(Manifest& manifest, const TableSpec& spec, const TableName& fres
          wanted.record_source);
   }
   fan_in::check_agreement(spec.name, wanted, live.members);
-  if (!alone) check_numeric_key(spec.name, wanted, live.members.front());
+  if (!alone) check_native_key(spec.name, wanted, live.members.front());
   discard_pending(manifest);
   manifest.hash_key = column_name(spec.hash_key);
   const Member& first = live.members.front();
@@ -316,7 +324,7 @@ TableName admit(Manifest& manifest, const TableSpec& spec, const TableName& fres
 
 TableName admit_history(Manifest& manifest, const TableSpec& spec, const TableName& fresh,
                         const TableName& announcements) {
-  Member wanted = member_for(spec);
+  Member wanted = member_for(with_text_keys(spec, manifest));
   Generation& live = manifest.live;
   if (manifest.empty()) {
     manifest.kind = ViewKind::kHistory;

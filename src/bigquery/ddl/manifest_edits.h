@@ -14,7 +14,7 @@ namespace walferry::bigquery {
 
 // Readies a load, and returns its table: the live one if it fits or can be widened, and otherwise
 // `fresh`. Throws kConfig for a view that is someone else's, or members that the spec does not fit.
-[[nodiscard]] TableName admit(Manifest& manifest, const TableSpec& spec, const TableName& fresh);
+[[nodiscard]] TableName admit(Manifest& manifest, const TableSpec& asked, const TableName& fresh);
 // The same for a history, whose table is `fresh` only if it has none.
 [[nodiscard]] TableName admit_history(Manifest& manifest, const TableSpec& spec,
                                       const TableName& fresh, const TableName& announcements);
