@@ -3,11 +3,13 @@
 import inspect
 import os
 import re
+from dataclasses import asdict
 
 import pytest
 
 from tests.bigquery.client import StandIn
 from tests.bigquery.destination import RealProject, StandInDestination
+from tests.bigquery.standin.control import Settings
 
 REAL_PROJECT = os.environ.get("WALFERRY_TEST_BIGQUERY")
 # Shared tests that say little about a destination, or repeat what others say.
@@ -29,9 +31,9 @@ def pytest_report_header():
     return f"BigQuery: {f'the project {REAL_PROJECT}' if REAL_PROJECT else 'the stand-in'}"
 
 
-def _start_stand_in(**settings):
+def _start_stand_in():
     """The service's waits are shorter on it."""
-    return StandIn(rate_window=0.5, recreate_delay=0.5, **settings)
+    return StandIn(rate_window=0.5, recreate_delay=0.5)
 
 
 @pytest.fixture
@@ -43,9 +45,21 @@ def stand_in(cleanup):
 @pytest.fixture(scope="session")
 def shared_stand_in():
     """Starting one costs as much as a small test, so tests that leave it as it is share this."""
-    # The tests' own token is never renewed, and must outlast the longest run.
-    with _start_stand_in(token_lifetime=7 * 86400) as made:
+    with _start_stand_in() as made:
         yield made
+
+
+@pytest.fixture(scope="module")
+def _stand_in_of_module():
+    with StandIn() as made:
+        yield made
+
+
+@pytest.fixture
+def idle_stand_in(_stand_in_of_module):
+    """For the stand-in's own tests: its clock stands, and it has no rate limits."""
+    _stand_in_of_module.configure(**asdict(Settings(clock_speed=0, rate_window=0)))
+    return _stand_in_of_module
 
 
 @pytest.fixture

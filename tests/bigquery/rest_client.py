@@ -66,7 +66,12 @@ class RestClient:
 
     def tables(self, dataset: str, kind: str) -> list[str]:
         """The names of the dataset's objects of one kind: TABLE or VIEW."""
-        listed = self.call("GET", f"/datasets/{dataset}/tables?maxResults=1000").get("tables", [])
+        path = f"/datasets/{dataset}/tables?maxResults=1000"
+        page = self.call("GET", path)
+        listed = page.get("tables", [])
+        while token := page.get("nextPageToken"):
+            page = self.call("GET", f"{path}&{urllib.parse.urlencode({'pageToken': token})}")
+            listed += page.get("tables", [])
         return [entry["tableReference"]["tableId"] for entry in listed if entry["type"] == kind]
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
@@ -86,7 +91,7 @@ class RestClient:
                 rows.append(tuple(_value(known[field["type"]], cell["v"])
                                   for field, cell in zip(page["schema"]["fields"], row["f"])))
             if page["jobComplete"] and "pageToken" not in page:
-                return [field["name"] for field in page["schema"]["fields"]], rows
+                return [field["name"] for field in page.get("schema", {}).get("fields", [])], rows
             parameters = {"location": job["location"], "formatOptions.useInt64Timestamp": "true"}
             if "pageToken" in page:
                 parameters["pageToken"] = page["pageToken"]

@@ -64,7 +64,7 @@ def test_googles_clients_write_changes_and_read_them_back():
      "cannot use the type"),
     ("x", {"schema": {"fields": [ID]}, "clustering": {"fields": ["id"] * 5}}, "more than 4"),
     ("x", {"schema": {"fields": [ID]}, "timePartitioning": {"type": "DAY", "field": "id"}},
-     "TIMESTAMP"),
+     "cannot use the type"),
     ("x", {"view": {"query": "SELECT 1 AS n"}}, "legacy SQL"),
     ("x", {"view": {"query": "SELECT id FROM d.t", "useLegacySql": False}}, "qualified"),
 ])

@@ -1,15 +1,21 @@
 """The HTTP side: BigQuery's REST API, the token servers, and the tests' controls."""
 
+import contextlib
 import http.server
 import json
 import sys
 import time
 import urllib.parse
 
+from .auth import IMPERSONATION
 from .errors import Refusal, invalid, not_found
 from .jobs import Jobs
+from .members import TESTER, WALFERRY
+from .methods import Request
+from .steering import Steering
 
-_METADATA = ["computeMetadata", "v1", "instance", "service-accounts", "default", "token"]
+_METADATA = ["computeMetadata", "v1", "instance", "service-accounts", "default"]
+_FORM = "application/x-www-form-urlencoded"
 
 
 class RestServer(http.server.ThreadingHTTPServer):
@@ -20,6 +26,7 @@ class RestServer(http.server.ThreadingHTTPServer):
         self.store, self.auth, self.control = store, auth, control
         self.jobs = Jobs(store, control)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.steering = Steering(self)
 
     def handle_error(self, request, client_address):
         # Tests kill their clients.
@@ -39,19 +46,25 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         path = [urllib.parse.unquote(part) for part in url.path.split("/")[1:]]
         content = self._content()
         if path[0] == "stand-in":
-            self._reply(200, self._steer(path[1], json.loads(content)))
+            command = getattr(self.server.steering, path[1])
+            self._reply(*self._guarded(lambda: (200, command(**json.loads(content)))))
             return
-        fault, _ = self.server.control.strike(
-            "rest" if path[0] == "bigquery" else "token", f"{self.command} {url.path}")
-        if fault is None or fault.action.startswith("store_and_"):
-            status, body = self._serve(path, dict(urllib.parse.parse_qsl(url.query)), content)
-        time.sleep(self.server.control.settings.reply_delay)
+        control, is_api = self.server.control, path[0] == "bigquery"
+        is_watched = is_api and not self.server.auth.is_for(self.headers, TESTER)
+        if is_watched:
+            control.logs["requests"].append((self.command, url.path))
+        with control.gauge("most_rest_in_flight") if is_watched else contextlib.nullcontext():
+            fault, _ = control.strike("rest" if is_api else "token", f"{self.command} {url.path}")
+            if fault is None or fault.action.startswith("store_and_"):
+                status, body = self._guarded(
+                    lambda: self._serve(path, dict(urllib.parse.parse_qsl(url.query)), content))
+            time.sleep(control.settings.reply_delay)
         if fault is None:
             self._reply(status, body)
         elif fault.action.endswith("drop"):
             self.close_connection = True
         elif fault.reason:
-            self._reply(fault.status, Refusal(fault.status, fault.reason, "Injected fault").body())
+            self._reply(fault.status, Refusal(fault.status, fault.reason, fault.message).body())
         else:
             self._reply(fault.status, None)
 
@@ -67,7 +80,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         return content
 
     def _reply(self, status, body):
-        content = b"" if body is None else json.dumps(body).encode()
+        content = body if isinstance(body, bytes) else (
+            b"" if body is None else json.dumps(body).encode())
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
@@ -75,84 +89,45 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    def _serve(self, path, parameters, content):
-        auth, media = self.server.auth, self.headers.get_content_type()
-        if (self.command, path, media) == ("POST", ["token"], "application/x-www-form-urlencoded"):
-            return auth.exchange(dict(urllib.parse.parse_qsl(content.decode())))
-        if (self.command, path) == ("GET", _METADATA):
-            if self.headers.get("Metadata-Flavor") != "Google":
-                return 403, None
-            return 200, auth.issue("metadata")
+    def _guarded(self, serve):
         try:
-            if path[:3] != ["bigquery", "v2", "projects"] or len(path) < 5:
-                raise not_found(self.path)
-            if not auth.accepts(self.headers):
-                raise Refusal(401, "authError", "Request had invalid authentication credentials.")
-            if content and media != "application/json":
-                raise invalid("The body is not JSON")
-            with self.server.store.lock:
-                body = self._route(path[3], path[4:], parameters, json.loads(content or "{}"))
-            return 204 if body is None else 200, body
+            return serve()
         except (KeyError, ValueError) as error:
             return 400, invalid(f"Malformed request: {error!r}").body()
         except Refusal as refusal:
             return refusal.status, refusal.body()
 
-    def _route(self, project, path, parameters, body):
-        store = self.server.store
-        match [self.command, *path]:
-            case ["POST", "queries"]:
-                return self.server.jobs.query(project, body)
-            case ["GET", "queries", job]:
-                return self.server.jobs.results(job, parameters)
-            case ["GET", "datasets"]:
-                return {"datasets": store.datasets(project)}
-            case ["POST", "datasets"]:
-                return store.insert_dataset(project, body)
-            case ["GET", "datasets", dataset]:
-                return store.dataset((project, dataset))
-            case ["DELETE", "datasets", dataset]:
-                return store.delete_dataset((project, dataset),
-                                            parameters.get("deleteContents") == "true")
-            case ["GET", "datasets", dataset, "tables"]:
-                return {"tables": [{key: table.resource[key] for key in ("tableReference", "type")}
-                                   for table in store.tables((project, dataset))]}
-            case ["POST", "datasets", dataset, "tables"]:
-                return store.insert_table((project, dataset), body).resource
-            case ["GET", "datasets", dataset, "tables", table]:
-                return store.table((project, dataset, table)).resource
-            case ["PATCH", "datasets", dataset, "tables", table]:
-                etag = self.headers.get("If-Match")
-                return store.patch_table((project, dataset, table), body, etag).resource
-            case ["DELETE", "datasets", dataset, "tables", table]:
-                return store.delete_table((project, dataset, table))
-            case [_, "datasets", dataset, "routines", *name]:
-                return self._route_routine((project, dataset, *name), body)
-        raise not_found(self.path)
+    def _json(self, content):
+        if content and self.headers.get_content_type() != "application/json":
+            raise invalid("The body is not JSON")
+        return json.loads(content or "{}")
 
-    def _route_routine(self, path, body):
-        store = self.server.store
-        match self.command, len(path):
-            case "POST", 2:
-                return store.insert_routine(path, body)
-            case "GET", 3:
-                return store.routine(path)
-            case "PUT", 3:
-                return store.update_routine(path, body, self.headers.get("If-Match"))
-            case "DELETE", 3:
-                return store.delete_routine(path)
-        raise not_found(self.path)
+    def _serve(self, path, parameters, content):
+        if path[:3] != ["bigquery", "v2", "projects"] or len(path) < 5:
+            return self._serve_tokens(path, content)
+        server = self.server
+        request = Request(server.store, server.jobs, server.auth.member(self.headers, "bigquery"),
+                          self.command, parameters, self._json(content),
+                          self.headers.get("If-Match"))
+        with server.store.lock:
+            body = request.answer(path[3], path[4:])
+        return 204 if body is None else 200, body
 
-    def _steer(self, command, body):
-        auth, control = self.server.auth, self.server.control
-        return {
-            "configure": lambda: control.configure(body),
-            "inject": lambda: control.inject(body),
-            "clear-faults": control.clear_faults,
-            "counters": control.counters,
-            "acknowledgements": control.acknowledgements.copy,
-            "revoke-tokens": auth.revoke_tokens,
-            "token": lambda: auth.issue("test", 86400),
-            "service-account": lambda: auth.service_account_file(f"{self.server.url}/token"),
-            "user": auth.user_file,
-        }[command]() or {}
+    def _serve_tokens(self, path, content):
+        auth, scopes = self.server.auth, self.server.control.settings.metadata_scopes.split()
+        if (self.command, self.headers.get_content_type()) == ("POST", _FORM):
+            if serve := {"token": auth.grant, "v1/token": auth.exchange}.get("/".join(path)):
+                return serve(dict(urllib.parse.parse_qsl(content.decode())))
+        elif (self.command, path) == ("POST", IMPERSONATION):
+            return auth.impersonate(self.headers, self._json(content))
+        elif (self.command, path) == ("GET", ["subject-token"]):
+            is_meant = self.headers.get("Metadata") == "True"
+            return (200, {"access_token": auth.subject_token}) if is_meant else (400, None)
+        elif (self.command, path[:-1]) == ("GET", _METADATA):
+            if self.headers.get("Metadata-Flavor") != "Google":
+                return 403, None
+            if path[-1] == "token":
+                return 200, auth.issue("metadata", WALFERRY, scopes)
+            if path[-1] == "scopes":
+                return 200, "".join(f"{scope}\n" for scope in scopes).encode()
+        raise not_found(self.path)

@@ -1,4 +1,4 @@
-"""The rules for names, columns, keys and clustering."""
+"""The rules for names, columns and keys."""
 
 import re
 import unicodedata
@@ -45,7 +45,8 @@ def check_column_names(names):
 
 
 def _parse_column(field):
-    only_keys(field, ("name", "type", "mode", "description"), "a field")
+    only_keys(field, ("name", "type", "mode", "description", "collation", "policyTags",
+                      "dataPolicies"), "a field")
     scalar = values.SYNONYMS.get(field["type"], field["type"])
     mode = field.get("mode", "NULLABLE")
     if scalar not in values.TYPES or mode not in ("NULLABLE", "REQUIRED", "REPEATED"):
@@ -60,34 +61,17 @@ def parse_columns(schema):
     return columns
 
 
-def key_positions(columns, names, limit, what):
-    """Where a primary key's or a clustering's columns are."""
+def key_positions(columns, names, limit, what, types):
+    """Where the columns of a primary key, a clustering or a partitioning are."""
     if len(names) > limit:
         raise invalid(f"{what} has more than {limit} columns")
     positions = {column.name.lower(): index for index, column in enumerate(columns)}
     for name in names:
         if name.lower() not in positions:
             raise invalid(f"{what} names the unknown column {name}")
-        if columns[positions[name.lower()]].type not in values.KEY_TYPES:
+        if columns[positions[name.lower()]].type not in types:
             raise invalid(f"{what} cannot use the type of column {name}")
     return [positions[name.lower()] for name in names]
-
-
-def partition_position(columns, partitioning):
-    if partitioning is None:
-        return None
-    only_keys(partitioning, ("type", "field", "expirationMs"), "a partitioning")
-    [position] = key_positions(columns, [partitioning["field"]], 1, "Partitioning")
-    if partitioning["type"] != "DAY" or columns[position].type != "TIMESTAMP":
-        raise invalid("The stand-in partitions only by the days of a TIMESTAMP")
-    return position
-
-
-def patched_partitioning(old, patch):
-    new = {key: value for key, value in {**old, **patch}.items() if value is not None}
-    if any(new.get(key) != old.get(key) for key in ("type", "field")):
-        raise invalid("Cannot change the partitioning of a table")
-    return new
 
 
 def check_routine(path, body):

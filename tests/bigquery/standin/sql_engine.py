@@ -1,4 +1,4 @@
-"""Runs statements against the store.
+"""Runs queries against the store.
 
 It evaluates no more than it must, as the service may: a join with no rows on its left never reads
 its right. So a query that counts on ERROR being reached has to make sure of that.
@@ -6,18 +6,26 @@ its right. So a query that counts on ERROR being reached has to make sure of tha
 
 import collections
 import copy
+import dataclasses
+import random
 from typing import Callable, NamedTuple
 
-from . import sql_parser, values
+from . import access, information_schema, row_policies, sql_parser, values
 from .errors import invalid_query, not_found
 from .schema import Column
 from .sql_expressions import (Expression, Field, GroupScope, Scope, WindowScope, cast, ordered,
                               sort_rows, supertype)
+from .usage import Usage
 
 
 class Relation(NamedTuple):
-    columns: list
+    """What decides on its rows has been added to the usage; a column is added when it is used."""
+
+    columns: list  # Of Field.
     rows: Callable
+
+    def described(self):
+        return [Column(field.name, field.type) for field in self.columns]
 
 
 class Part(NamedTuple):
@@ -26,64 +34,61 @@ class Part(NamedTuple):
     names: list
     width: int
     items: list
+    reads: list  # Those of each item.
     inputs: Callable
 
 
-class Session:
-    """One statement, in one location. A view has no default project."""
+class Holder(NamedTuple):
+    """The view or the routine whose query is being read."""
 
-    def __init__(self, store, project, location):
-        self._store = store
-        self._project = project
-        self.location = location
+    kind: str
+    path: tuple
+    is_vouched_for: bool  # It was reached through an authorization on its own dataset.
+
+
+@dataclasses.dataclass
+class Workspace:
+    """What BigQuery calls a session: the temporary tables that one member's statements share."""
+
+    member: str
+    tables: dict = dataclasses.field(default_factory=dict)
+    has_ended: bool = False
+
+
+class Session:
+    """One statement by one member, in one location. A view has no default project."""
+
+    def __init__(self, store, member, project, location, workspace=None):
+        self.store, self.member, self.location, self.workspace = store, member, location, workspace
+        self.usage = Usage()
         self.parameters = {}  # A table function's, by their paths.
+        # The functions whose values differ between runs, which are therefore not cached.
+        now = int(store.control.now() * 1e6)
+        self.circumstances = {"CURRENT_TIMESTAMP": ("TIMESTAMP", lambda row: now),
+                              "SESSION_USER": ("STRING", lambda row: access.email(member)),
+                              "RAND": ("FLOAT64", lambda row: random.random())}
+        self._project = project
+        self._holder = None
         self._depth = 0
 
-    def run(self, text):
-        """Returns the columns and the rows."""
-        try:
-            return self._run(sql_parser.parse(text))
-        except ValueError as error:
-            raise invalid_query(str(error)) from error
+    def record(self, kind, text, columns, arguments=()):
+        if self.store.control.settings.records_sql:
+            self.store.control.logs["sql"].append({
+                "kind": kind, "sql": text, "member": self.member, "arguments": arguments,
+                "columns": [column[:2] for column in columns],
+                "catalog": self.store.named_in(text) + [
+                    {"path": table.path[1:], "columns": [column[:2] for column in table.columns]}
+                    for table in (self.workspace.tables.values() if self.workspace else ())]})
 
-    def _run(self, statement):
-        if isinstance(statement, sql_parser.Mutation):
-            self._mutate(statement)
-            return [], []
-        if isinstance(statement, sql_parser.SetStaleness):
-            minutes, seconds = divmod(statement.seconds, 60)
-            interval = f"0-0 0 {minutes // 60}:{minutes % 60}:{seconds}"
-            self._store.patch_table(self._table(statement.table).path, {"maxStaleness": interval})
-            return [], []
-        relation = self.query(statement)
-        rows = relation.rows()
-        arrays = [at for at, column in enumerate(relation.columns)
-                  if values.element_type(column.type)]
-        if any(None in (row[at] or ()) for at in arrays for row in rows):
-            raise invalid_query("Array cannot have a null element")
-        return relation.columns, rows
+    def scope_of(self, table, alias=None):
+        return Scope(_fields(_stored_fields(table), alias), self)
 
-    def _mutate(self, statement):
-        """Rows that came through the Storage Write API can be changed at once, unless under CDC."""
-        table = self._table(statement.table)
-        if table.under_cdc:
-            raise invalid_query("Mutating DML is not supported on a table with active CDC")
-        if table.query is not None or statement.where is None:
-            raise invalid_query("The stand-in runs only a DELETE or an UPDATE, and on a table")
-        scope = Scope(_fields(table.columns, statement.alias), self)
-        chosen = scope.condition(statement.where)
-        places = {column.name.lower(): at for at, column in enumerate(table.columns)}
-        setters = {}
-        for name, node in statement.assignments or ():
-            at = places.pop(name.lower(), None)
-            if at is None:
-                raise invalid_query(f"UPDATE names {name} twice, or the table lacks it")
-            setters[at] = scope.coerced(node, table.columns[at].type)
-
-        def updated(row):
-            return [setters[at](row) if at in setters else value for at, value in enumerate(row)]
-        self._store.rewrite(table, [updated(row) if chosen(row) else row for row in table.rows()]
-                            if setters else [row for row in table.rows() if not chosen(row)])
+    def whole(self, query):
+        """A query of which every column is used."""
+        relation = self.query(query)
+        for column in relation.columns:
+            self.usage.add(column.reads)
+        return relation
 
     def query(self, query):
         if not isinstance(query, sql_parser.Query):
@@ -97,7 +102,8 @@ class Session:
             raise invalid_query("Queries in UNION ALL have mismatched column count")
         types = [supertype(item.type for item in items) or "INT64"
                  for items in zip(*(part.items for part in parts))]
-        columns = [Column(*pair) for pair in zip(parts[0].names, types)]
+        reads = [frozenset().union(*each) for each in zip(*(part.reads for part in parts))]
+        columns = [Field(None, *each) for each in zip(parts[0].names, types, reads)]
         branches = [([cast(*pair).evaluate for pair in zip(part.items, types)], part.inputs)
                     for part in parts]
         order = [(self._sort_key(columns, name).evaluate, descending)
@@ -113,40 +119,92 @@ class Session:
 
     def _sort_key(self, columns, name):
         if isinstance(name, int):
+            self.usage.add(columns[name - 1].reads)
             return ordered(Expression(columns[name - 1].type, lambda row: row[name - 1]))
-        return ordered(Scope(_fields(columns, None), self).compile(("column", (name,))))
+        return ordered(Scope(columns, self).compile(("column", (name,))))
 
-    def _path(self, name):
+    def _qualified(self, name):
         path = (self._project, *name) if len(name) == 2 else name
         if len(path) != 3 or path[0] is None:
             raise invalid_query(f"Table {'.'.join(name)} must be qualified")
-        location = self._store.dataset(path[:2])["location"]
-        self.location = self.location or location
-        if location.lower() != self.location.lower():
-            raise not_found(f"Dataset {path[0]}:{path[1]} was not found in {self.location}")
         return path
 
-    def _table(self, name):
-        return self._store.table(self._path(name))
+    def _enter(self, dataset):
+        location = self.store.dataset(dataset)["location"]
+        self.location = self.location or location
+        if location.lower() != self.location.lower():
+            raise not_found(f"Dataset {':'.join(dataset)} was not found in {self.location}")
 
-    def stored_query(self, text, parameters):
+    def _is_vouched_for(self, path):
+        holder = self._holder
+        return holder is not None and (
+            self.store.access.authorizes(path[:2], holder.kind, holder.path)
+            or (holder.is_vouched_for and holder.path[:2] == path[:2]))
+
+    def path(self, name, permission):
+        path = self._qualified(name)
+        if not self._is_vouched_for(path):
+            self.store.access.require(self.member, permission, path)
+        self._enter(path[:2])
+        return path
+
+    def stored_query(self, text, parameters, holder=None):
         """That of a view or a table function."""
         if self._depth == 16:
             raise invalid_query("Too many levels of views")
         inner = copy.copy(self)
-        inner.parameters, inner._depth = parameters, self._depth + 1
+        inner.parameters, inner._holder, inner._depth = parameters, holder, self._depth + 1
         return inner.query(sql_parser.parse(text))
 
     def _relation(self, node):
         if node[0] == "subquery":
             return self.query(node[1])
         if node[0] == "function":
-            routine = self._store.routine(self._path(node[1]))
-            return self.stored_query(routine["definitionBody"], self._arguments(routine, node[2]))
-        table = self._table(node[1])
+            path = self.path(node[1], "routines.get")
+            routine = self.store.routine(path)
+            self.usage.versions.append(routine["etag"])
+            return self.stored_query(routine["definitionBody"], self._arguments(routine, node[2]),
+                                     Holder("routine", path, self._is_vouched_for(path)))
+        if node[1][0] == "_SESSION" and self.workspace and self._holder is None:
+            if node[1][-1] not in self.workspace.tables:
+                raise not_found(f"Table {'.'.join(node[1])}")
+            return self._stored_rows(self.workspace.tables[node[1][-1]])
+        if node[1][1:2] == ("INFORMATION_SCHEMA",):
+            return self._catalog_view(self._qualified((*node[1][0].rsplit(".", 1), node[1][2])))
+        table = self.store.table(self.path(node[1], "tables.getData"))
         if table.query is None:
-            return Relation(table.columns, table.rows)
-        return self.stored_query(table.query, {})
+            return self._stored_rows(table)
+        self.usage.versions.append(table.resource["etag"])
+        return self.stored_query(table.query, {},
+                                 Holder("view", table.path, self._is_vouched_for(table.path)))
+
+    def _catalog_view(self, path):
+        columns, rows = information_schema.read(self.store, self.member, path[:2], path[2])
+        self._enter(path[:2])
+        self.usage.cacheable = False
+        self.usage.catalog_views += 1
+        return Relation([Field(None, *column) for column in columns], lambda: rows)
+
+    def _stored_rows(self, table):
+        """Policies bind the member, whichever view the table is read through."""
+        stored = self.usage.open(table)
+        # A row policy may read columns that the member may not.
+        with self.usage.collecting():
+            filters = [self.scope_of(table).condition(node)
+                       for node in row_policies.filters(table, self.member)]
+        masked = {at: () if values.element_type(table.columns[at].type) else None
+                  for at, field in enumerate(table.fields)
+                  if self.store.access.sight(self.member, field) == "masked"}
+        self.usage.versions.append(masked)
+
+        def rows():
+            found = stored()
+            if table.row_policies:
+                found = [row for row in found if any(allows(row) for allows in filters)]
+            if masked:
+                found = [[masked.get(*cell) for cell in enumerate(row)] for row in found]
+            return found
+        return Relation(_stored_fields(table), rows)
 
     def _arguments(self, routine, nodes):
         types = _parameter_types(routine)
@@ -201,15 +259,27 @@ class Session:
         def rows():
             return list(filter(qualifies, windows.with_windows(list(filter(keep, source.rows())))))
         if not select.group_by and not _aggregates(nodes):
-            return Part(names, width, [windows.compile(node) for node in nodes], rows)
+            return Part(names, width, *self._items(windows, nodes), rows)
         keys = [ordered(scope.compile(node)) for node in select.group_by]
         groups = GroupScope(fields, self, select.group_by)
-        return Part(names, width, [groups.compile(node) for node in nodes],
-                    lambda: _groups(rows(), keys))
+        return Part(names, width, *self._items(groups, nodes), lambda: _groups(rows(), keys))
+
+    def _items(self, scope, nodes):
+        items, reads = [], []
+        for node in nodes:
+            with self.usage.collecting() as found:
+                items.append(scope.compile(node))
+            reads.append(found)
+        return items, reads
+
+
+def _stored_fields(table):
+    return [Field(None, column.name, column.type, frozenset([(table, at)]))
+            for at, column in enumerate(table.columns)]
 
 
 def _fields(columns, table):
-    return [Field(table, column.name, column.type) for column in columns]
+    return [column._replace(table=table) for column in columns]
 
 
 def _expanded(item, fields):
@@ -246,8 +316,12 @@ def _groups(rows, keys: list[Expression]):
     return groups.values()
 
 
-def describe_view(store, text, location, routine=None):
-    """The columns of a view, or of the table function `routine`."""
-    parameters = {path: Expression(type_name, None)
-                  for path, type_name in _parameter_types(routine or {}).items()}
-    return Session(store, None, location).stored_query(text, parameters).columns
+def describe_view(store, member, path, text, routine=None):
+    """The columns of a view or a table function, whose maker must be able to read its tables."""
+    parameters = {name: Expression(type_name, None)
+                  for name, type_name in _parameter_types(routine or {}).items()}
+    session = Session(store, member, None, store.dataset(path[:2])["location"])
+    columns = session.stored_query(text, parameters).described()
+    session.record("function" if routine else "view", text, columns,
+                   (routine or {}).get("arguments", []))
+    return columns

@@ -93,6 +93,7 @@ class Field(NamedTuple):
     table: str
     name: str
     type: str
+    reads: frozenset = frozenset()  # What using it reads; see usage.py.
 
 
 class Scope:
@@ -129,7 +130,7 @@ class Scope:
 
     def _scalar_query(self, query):
         """It cannot name the outer row's columns."""
-        relation = self._session.query(query)
+        relation = self._session.whole(query)
         if len(relation.columns) != 1:
             raise invalid_query("A scalar subquery must have one column")
 
@@ -143,7 +144,7 @@ class Scope:
 
     def _in_query(self, node, query):
         """The query cannot name the outer row's columns."""
-        value, relation = self.compile(node), self._session.query(query)
+        value, relation = self.compile(node), self._session.whole(query)
         if [column.type for column in relation.columns] != [value.type]:
             raise invalid_query("An IN subquery must have one column, of the value's type")
         found = functools.cache(lambda: {row[0] for row in relation.rows()})
@@ -177,6 +178,7 @@ class Scope:
         return self._session.parameters[path]
 
     def _field(self, at):
+        self._session.usage.add(self.fields[at].reads)
         return Expression(self.fields[at].type, operator.itemgetter(at))
 
     def _cast(self, node, type_name):
@@ -261,6 +263,9 @@ class Scope:
         return self._call(*node[1:], errors=ValueError)
 
     def _call(self, name, nodes, named=(), errors=()):
+        if not nodes and name in self._session.circumstances:
+            self._session.usage.cacheable = False
+            return Expression(*self._session.circumstances[name])
         arguments = [self.compile(node) for node in nodes]
         function = sql_functions.find(name, [argument.type for argument in arguments])
         if unknown := set(dict(named)) - set(function.named):

@@ -6,7 +6,6 @@ import json
 import math
 import operator
 import re
-import time
 from typing import Callable, NamedTuple
 
 from . import geography, values
@@ -106,6 +105,8 @@ _FUNCTIONS = {
         "STRING", lambda text, start, length: text[start - 1:][:length]),
     ("MOD", "INT64", "INT64"): ("INT64", lambda number, by: int(math.fmod(number, by))),
     ("UNIX_MICROS", "TIMESTAMP"): ("INT64", int),
+    ("UNIX_MILLIS", "TIMESTAMP"): ("INT64", lambda micros: micros // 1000),
+    ("FLOOR", "FLOAT64"): ("FLOAT64", lambda number: float(math.floor(number))),
     ("LENGTH", "STRING"): ("INT64", len),
     ("LENGTH", "BYTES"): ("INT64", len),
     ("MD5", "STRING"): ("BYTES", lambda text: hashlib.md5(text.encode()).digest()),
@@ -116,7 +117,6 @@ _FUNCTIONS = {
     ("EXTRACT YEAR", "DATE"): ("INT64", lambda days: int(values.CASTS["DATE", "STRING"](days)[:4])),
     ("TIMESTAMP_MICROS", "INT64"): ("TIMESTAMP", values.micros),
     ("TIMESTAMP_SECONDS", "INT64"): ("TIMESTAMP", lambda seconds: values.micros(seconds * 10**6)),
-    ("CURRENT_TIMESTAMP",): ("TIMESTAMP", lambda: time.time_ns() // 1000),
     ("PARSE_JSON", "STRING"): ("JSON", _parse_json, ("wide_number_mode",)),
     ("JSON_QUERY", "JSON", "STRING"): ("JSON", _json_query),
     ("JSON_VALUE", "JSON", "STRING"): ("STRING", _json_value),

@@ -12,7 +12,7 @@ _TOKEN = re.compile(r"""
   | (?P<number>\d+(?:\.\d+)?)
   | (?P<word>[A-Za-z_]\w*)
   | `(?P<quoted>(?:[^`\\\n\r]|\\.)+)`
-  | '(?P<string>(?:[^'\\\n\r]|\\.)*)'
+  | (?P<quote>['"])(?P<string>(?:(?!(?P=quote))[^\\\n\r]|\\.)*)(?P=quote)
   | (?P<symbol>=>|<=|>=|!=|<>|[-+(),.*=<>\[\]])
 """, re.VERBOSE | re.ASCII)
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|.)")
@@ -24,7 +24,6 @@ _RESERVED = set("""
     QUALIFY RANGE RIGHT ROWS SELECT SET STRUCT THEN TO TRUE UNION UNNEST USING WHEN WHERE WINDOW
     WITH""".split())
 _CONSTANTS = {"NULL": (None, None), "TRUE": ("BOOL", True), "FALSE": ("BOOL", False)}
-_SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600}
 _AGGREGATES = ("COUNT", "COUNTIF", "SUM", "AVG", "MIN", "MAX", "ARRAY_CONCAT_AGG")
 
 
@@ -50,9 +49,37 @@ class Query(NamedTuple):
     limit: int
 
 
-class SetStaleness(NamedTuple):
+class Alteration(NamedTuple):
     table: tuple
-    seconds: int
+    optional: bool
+    dropped: list = ()  # Of (column, whether it may be missing).
+    staleness: Interval = None  # What is set if nothing is dropped.
+
+
+class TemporaryTable(NamedTuple):
+    replaces: bool
+    table: tuple
+    clustering: list
+    query: Query
+
+
+class SessionEnd(NamedTuple):
+    pass
+
+
+class NewPolicy(NamedTuple):
+    replaces: bool
+    optional: bool
+    name: str
+    table: tuple
+    grantees: list
+    predicate: str
+
+
+class DroppedPolicy(NamedTuple):
+    optional: bool
+    name: str  # None for all.
+    table: tuple
 
 
 class Mutation(NamedTuple):
@@ -72,6 +99,7 @@ def _unescape(match):
 
 
 def _tokens(text):
+    """Each one's kind and text, and where it ends."""
     position = 0
     while position < len(text):
         match = _TOKEN.match(text, position)
@@ -79,13 +107,14 @@ def _tokens(text):
             raise invalid_query(f"Syntax error at {text[position:position + 20]!r}")
         position = match.end()
         if match.lastgroup != "space":
-            yield match.lastgroup, _ESCAPE.sub(_unescape, match[match.lastgroup])
-    yield "end", ""
+            yield (match.lastgroup, _ESCAPE.sub(_unescape, match[match.lastgroup])), position
+    yield ("end", ""), position
 
 
 class _Parser:
     def __init__(self, text):
-        self._tokens = list(_tokens(text))
+        self._text = text
+        self._tokens, self._ends = map(list, zip(*_tokens(text)))
         self._at = 0
 
     def _unexpected(self):
@@ -136,8 +165,21 @@ class _Parser:
             result = Mutation(self._path(), self._closed(self._alias(), "WHERE"), self._or())
         elif self._accept("UPDATE"):
             result = self._update()
+        elif self._accept("CREATE"):
+            replaces = self._accept("OR", "REPLACE")
+            is_table = self._accept("TEMP", "TABLE")
+            result = (self._temporary_table if is_table else self._new_policy)(replaces)
+        elif self._accept("CALL", "BQ", ".", "ABORT_SESSION", "(", ")"):
+            result = SessionEnd()
+        elif self._accept("DROP"):
+            result = self._dropped_policy()
         else:
             result = self._alter() if self._accept("ALTER", "TABLE") else self._query()
+        self._take("end")
+        return result
+
+    def expression(self):
+        result = self._or()
         self._take("end")
         return result
 
@@ -148,13 +190,43 @@ class _Parser:
         return Mutation(table, alias, self._or(), assignments)
 
     def _alter(self):
+        optional, table = self._accept("IF", "EXISTS"), self._path()
+        if not self._accept("SET", "OPTIONS", "(", "MAX_STALENESS", "="):
+            return Alteration(table, optional, self._list(self._dropped_column))
+        value = self._closed(self._atom())
+        if value[:2] not in (("literal", "INTERVAL"), ("literal", None)):
+            raise invalid_query("max_staleness must be an INTERVAL or NULL")
+        return Alteration(table, optional, staleness=value[2])
+
+    def _dropped_column(self):
+        self._expect("DROP", "COLUMN")
+        optional = self._accept("IF", "EXISTS")
+        return self._name(), optional
+
+    def _temporary_table(self, replaces):
         table = self._path()
-        self._expect("SET", "OPTIONS", "(", "MAX_STALENESS", "=", "INTERVAL")
-        amount = int(self._take("number"))
-        for unit, seconds in _SECONDS.items():
-            if self._accept(unit, ")"):
-                return SetStaleness(table, amount * seconds)
-        raise self._unexpected()
+        clustering = self._list(self._name) if self._accept("CLUSTER", "BY") else []
+        self._expect("AS")
+        return TemporaryTable(replaces, table, clustering, self._query())
+
+    def _new_policy(self, replaces):
+        self._expect("ROW", "ACCESS", "POLICY")
+        optional = not replaces and self._accept("IF", "NOT", "EXISTS")
+        name, table, grantees = self._closed(self._name(), "ON"), self._path(), []
+        if self._accept("GRANT", "TO", "("):
+            grantees = self._closed(self._list(lambda: self._take("string")))
+        self._expect("FILTER", "USING", "(")
+        start = self._ends[self._at - 1]
+        self._or()
+        predicate = self._closed(self._text[start:self._ends[self._at - 1]].strip())
+        return NewPolicy(replaces, optional, name, table, grantees, predicate)
+
+    def _dropped_policy(self):
+        if self._accept("ALL", "ROW", "ACCESS", "POLICIES", "ON"):
+            return DroppedPolicy(False, None, self._path())
+        self._expect("ROW", "ACCESS", "POLICY")
+        return DroppedPolicy(self._accept("IF", "EXISTS"), self._closed(self._name(), "ON"),
+                             self._path())
 
     def _query(self):
         selects = self._list(self._select, "UNION", "ALL")
@@ -387,3 +459,7 @@ class _Parser:
 
 def parse(text):
     return _Parser(text).statement()
+
+
+def parse_expression(text):
+    return _Parser(text).expression()

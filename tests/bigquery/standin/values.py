@@ -17,11 +17,15 @@ EPOCH = datetime.datetime(1970, 1, 1)
 MICROSECOND = datetime.timedelta(microseconds=1)
 EXACT = decimal.Context(prec=200, rounding=decimal.ROUND_HALF_UP)
 SYNONYMS = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
-KEY_TYPES = {"INT64", "NUMERIC", "BIGNUMERIC", "STRING", "BOOL", "DATE", "DATETIME", "TIMESTAMP"}
+CLUSTERING_TYPES = {"INT64", "NUMERIC", "BIGNUMERIC", "STRING", "BOOL", "DATE", "DATETIME",
+                    "TIMESTAMP"}
+KEY_TYPES = CLUSTERING_TYPES | {"BYTES"}
 # Those of a table's columns. The stand-in has GEOGRAPHY only in queries and views.
-TYPES = KEY_TYPES | {"FLOAT64", "BYTES", "TIME", "JSON", "INTERVAL"}
+TYPES = KEY_TYPES | {"FLOAT64", "TIME", "JSON", "INTERVAL"}
 NUMBERS = ["INT64", "NUMERIC", "BIGNUMERIC", "FLOAT64"]
 
+_WIDTHS = {"BOOL": 1, "NUMERIC": 16, "BIGNUMERIC": 32, "INTERVAL": 16, "GEOGRAPHY": 40,
+           "STRING": 2, "BYTES": 2, "JSON": 0}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
 _DAY = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"\d\d:\d\d:\d\d(\.\d{1,6})?"
@@ -187,6 +191,7 @@ CASTS = {
     ("NUMERIC", "BIGNUMERIC"): bignumeric,
     ("NUMERIC", "FLOAT64"): float,
     ("BIGNUMERIC", "FLOAT64"): float,
+    ("FLOAT64", "INT64"): lambda number: int64(int(EXACT.to_integral_value(bignumeric(number)))),
     ("FLOAT64", "NUMERIC"): numeric,
     ("FLOAT64", "BIGNUMERIC"): bignumeric,
     ("DATE", "DATETIME"): lambda value: EPOCH + datetime.timedelta(value),
@@ -204,6 +209,17 @@ def element_type(type_name):
 
 def is_ordered(type_name):
     return type_name not in ("JSON", "GEOGRAPHY") and not element_type(type_name or "")
+
+
+def size(type_name, cells):
+    """The logical bytes of a column's values, by which queries are billed. NULL has none."""
+    present = [cell for cell in cells if cell is not None]
+    if element := element_type(type_name):
+        return size(element, [item for items in present for item in items])
+    fixed = len(present) * _WIDTHS.get(type_name, 8)
+    if type_name in ("STRING", "JSON"):
+        return fixed + len("".join(present).encode(errors="replace"))
+    return fixed + (sum(map(len, present)) if type_name == "BYTES" else 0)
 
 
 def cell_writer(type_name, int64_timestamps):

@@ -1,6 +1,8 @@
 """The gRPC side: AppendRows on the default stream."""
 
 import concurrent.futures
+import contextlib
+import itertools
 import pathlib
 import queue
 import re
@@ -12,11 +14,14 @@ import grpc
 
 from . import definitions, values
 from .decoder import Decoder, ExtraFields, SchemaError
+from .errors import Refusal
 
 _STREAM = re.compile(r"projects/([^/]+)/datasets/([^/]+)/tables/([^/]+)/streams/_default")
 _REQUEST_LIMIT = 20_000_000
 _LISTED_ROW_ERRORS = 10
 _YEAR = 365 * 86400
+_SECONDS = {"TIMESTAMP": lambda micros: micros / 1e6, "DATE": lambda days: days * 86400,
+            "DATETIME": lambda value: (value - values.EPOCH).total_seconds()}
 Code = grpc.StatusCode
 
 
@@ -48,12 +53,23 @@ class _Failure(Exception):
             context.abort(self.code, str(self))
 
 
-def _find_table(store, stream):
+def _caller(auth, headers):
+    try:
+        return auth.member(headers, "bigquery", "bigquery.insertdata")
+    except Refusal as refusal:
+        code = Code.UNAUTHENTICATED if refusal.status == 401 else Code.PERMISSION_DENIED
+        raise _Failure(code, str(refusal), True) from refusal
+
+
+def _find_table(store, member, stream):
     match = _STREAM.fullmatch(stream)
     if not match:
         raise _Failure(Code.INVALID_ARGUMENT, f"Not a default stream: {stream!r}", True)
+    if not store.access.allows(member, "tables.updateData", match.groups()):
+        raise _Failure(Code.PERMISSION_DENIED, "Permission 'TABLES_UPDATE_DATA' denied on resource "
+                       f"'{stream}' (or it may not exist).", True)
     table = store.find(match.groups())
-    if table is None or time.monotonic() < table.visible_at:
+    if table is None or store.control.now() < table.visible_at:
         raise _Failure(Code.NOT_FOUND, f"Requested entity was not found. Entity: {stream}", True,
                        "TABLE_NOT_FOUND")
     if table.query is not None:
@@ -69,18 +85,24 @@ def _describe(columns, table_schema):
                                 type="DOUBLE" if scalar == "FLOAT64" else scalar)
 
 
-def _check_partition(micros):
-    if micros is not None and not -10 * _YEAR <= micros / 1e6 - time.time() <= _YEAR:
-        raise ValueError("The partition is more than ten years ago, or more than one year ahead")
+def _partition_check(table, now):
+    """The function that refuses a row for the time in its partitioning column, if there is one."""
+    at = table.partitioned_by
+    seconds = at is not None and _SECONDS.get(table.columns[at].type)
+
+    def check(row):
+        if row[at] is not None and not -10 * _YEAR <= seconds(row[at]) - now <= _YEAR:
+            raise ValueError("The partition is over ten years ago, or over one year ahead")
+    return seconds and check
 
 
-def _apply(table, changes, delete_memory):
+def _apply(table, changes):
     # The service takes such a mixture, and then applies it in no certain order.
     sections = {len(change[1]) for change in changes} | {table.sections} - {None}
     if len(sections) > 1:
         raise _Failure(Code.INVALID_ARGUMENT, "Sequence numbers of different forms")
-    table.sections, table.under_cdc = sections.pop(), True
-    table.apply(changes, delete_memory)
+    table.sections = sections.pop()
+    table.apply(changes)
 
 
 class _Call:
@@ -94,10 +116,21 @@ class _Call:
         self._stream = self._table = self._descriptor = self._decoder = None
         # The columns as of the first request: a call never learns of later ones.
         self._columns = self._announced = None
+        self._drops = 0  # How many of the table's dropped columns those have lost.
         self._received = self._answered = 0
+        self._number, self._member = next(service.numbers), None
+        self._open_on_table = contextlib.ExitStack()
 
     def run(self, requests):
         self._control.count("calls")
+        with self._control.gauge("most_calls") as calls:
+            if calls > self._control.settings.call_quota:
+                self._control.count("refused_calls")
+                self._context.abort(Code.RESOURCE_EXHAUSTED, "Exceeds 'Concurrent connections' "
+                                    "quota")
+            yield from self._converse(requests)
+
+    def _converse(self, requests):
         threading.Thread(target=self._receive, args=(requests,), daemon=True).start()
         while True:
             try:
@@ -111,7 +144,8 @@ class _Call:
                 return
             self._answered += 1
             if watched is not None:
-                self._control.acknowledgements.append((time.time(), self._table.path[1], watched))
+                self._control.logs["acknowledgements"].append(
+                    (time.time(), self._table.path[1], watched))
             yield reply
 
     def _receive(self, requests):
@@ -120,6 +154,8 @@ class _Call:
             for request in requests:
                 self._received += 1
                 self._control.peak("most_in_flight", self._received - self._answered)
+                if bandwidth := self._control.settings.call_bandwidth:
+                    time.sleep(request.ByteSize() / bandwidth)
                 self._reply(*self._answer(request))
             ending = _Failure(Code.OK, "")
         except _Failure as failure:
@@ -127,6 +163,7 @@ class _Call:
         except grpc.RpcError:
             ending = _Failure(Code.OK, "")
         finally:
+            self._open_on_table.close()
             self._reply(ending, None)
 
     def _reply(self, reply, watched):
@@ -149,15 +186,14 @@ class _Call:
         return response, watched
 
     def _admit(self, request):
-        if not self._auth.accepts(self._headers):
-            raise _Failure(Code.UNAUTHENTICATED, "Invalid authentication credentials", True)
+        self._member = _caller(self._auth, self._headers)
         if request.ByteSize() >= _REQUEST_LIMIT:
             raise _Failure(Code.INVALID_ARGUMENT, "The request is too large", True)
         if self._stream is None:
             self._open(request)
         elif request.write_stream not in ("", self._stream):
             raise _Failure(Code.INVALID_ARGUMENT, "The stand-in takes one table per call", True)
-        if _find_table(self._store, self._stream) is not self._table:
+        if _find_table(self._store, self._member, self._stream) is not self._table:
             raise _Failure(Code.NOT_FOUND, f"Table is re-created. Entity: {self._stream}", True)
         if request.HasField("offset"):
             raise _Failure(Code.INVALID_ARGUMENT, "The default stream takes no offset")
@@ -171,8 +207,11 @@ class _Call:
             raise _Failure(Code.PERMISSION_DENIED, "The call has no routing header", True)
         if not request.proto_rows.HasField("writer_schema"):
             raise _Failure(Code.INVALID_ARGUMENT, "The first request has no schema", True)
-        self._table = _find_table(self._store, self._stream)
-        self._columns = self._announced = self._table.columns_known_to_appends()
+        self._table = _find_table(self._store, self._member, self._stream)
+        self._open_on_table.enter_context(self._control.gauge("most_calls_on_a_table", self._table))
+        with self._store.lock:
+            self._columns = self._announced = self._table.columns_known_to_appends()
+            self._drops = len(self._table.dropped)
         self._descriptor = request.proto_rows.writer_schema.proto_descriptor
 
     def _append_or_fail(self, request):
@@ -190,11 +229,20 @@ class _Call:
             return self._append(request)
         if fault.action.startswith("store_and_"):
             self._append(request)
-        raise _Failure(Code[fault.code], "Injected fault", fault.action.endswith("drop"))
+        raise _Failure(Code[fault.code], fault.message, fault.action.endswith("drop"))
 
     def _bind(self):
+        """A dropped column is gone at once, also for a call that is open."""
+        table = self._table
+        if dropped := table.dropped[self._drops:]:
+            self._columns = [column for column in self._columns if column.name not in dropped]
+            self._drops, self._decoder = len(table.dropped), None
+        if any(self._store.access.sight(self._member, table.fields[at]) != "clear"
+               for at in table.key):
+            raise _Failure(Code.PERMISSION_DENIED, "User does not have permission to access a "
+                           "policy tag on a primary key column", True)
         try:
-            return Decoder(self._descriptor, self._columns, self._table.key)
+            self._decoder = self._decoder or Decoder(self._descriptor, self._columns, table.key)
         except ExtraFields as error:
             self._control.count("schema_mismatches")
             raise _Failure(Code.INVALID_ARGUMENT, str(error),
@@ -205,13 +253,14 @@ class _Call:
     def _decode(self, rows):
         changes, errors = [], []
         decode, refused = self._decoder.decode, self._control.settings.refused_text
+        check_partition = _partition_check(self._table, self._control.now())
         for index, serialized in enumerate(rows):
             try:
                 change = decode(serialized)
                 if refused and refused in (change[2] or ()):
                     raise ValueError("The stand-in was told to refuse this value")
-                if self._table.partitioned_by is not None:
-                    _check_partition(change[2][self._table.partitioned_by])
+                if check_partition and change[2] is not None:
+                    check_partition(change[2])
                 changes.append(change)
             except ValueError as error:
                 errors.append((index, str(error)))
@@ -221,14 +270,17 @@ class _Call:
 
     def _append(self, request):
         """Stores all of the request's rows or none. Returns the values of the watched column."""
-        self._decoder = self._decoder or self._bind()
-        changes = self._decode(request.proto_rows.rows.serialized_rows)
         table, settings = self._table, self._control.settings
         with self._store.lock:
+            self._bind()
+            changes = self._decode(request.proto_rows.rows.serialized_rows)
             if self._decoder.is_cdc:
-                _apply(table, changes, settings.delete_memory)
+                _apply(table, changes)
             else:
-                table.appended += [row for _, _, row in changes]
+                table.append([row for _, _, row in changes])
+            self._control.logs["appends"].append((
+                self._number, ".".join(table.path[1:]), len(changes),
+                sum(row is None for _, _, row in changes), request.ByteSize()))
         self._control.count("appends")
         self._control.count("rows", len(changes))
         self._control.peak("largest_request", request.ByteSize())
@@ -239,6 +291,7 @@ class _Call:
 class WriteService:
     def __init__(self, store, auth, control, tls_files=()):
         self.store, self.auth, self.control = store, auth, control
+        self.numbers = itertools.count(1)
         self._server = grpc.server(
             concurrent.futures.ThreadPoolExecutor(max_workers=2000),
             options=[("grpc.max_receive_message_length", 4 * _REQUEST_LIMIT),
@@ -263,10 +316,9 @@ class WriteService:
         self._server.start()
 
     def _get_write_stream(self, request, context):
-        if not self.auth.accepts(dict(context.invocation_metadata())):
-            context.abort(Code.UNAUTHENTICATED, "Invalid authentication credentials")
         try:
-            table = _find_table(self.store, request.name)
+            member = _caller(self.auth, dict(context.invocation_metadata()))
+            table = _find_table(self.store, member, request.name)
         except _Failure as failure:
             failure.end(context)
         stream = definitions.WriteStream(name=request.name, type="COMMITTED")
