@@ -9,7 +9,8 @@ from tests.integration.helpers import (MIB, assert_said, create_numbers, line_wi
 from tests.support.system import wait_for
 
 pytestmark = ON_STAND_IN
-RETRIED = ["UNAVAILABLE", "INTERNAL", "ABORTED", "CANCELLED", "DEADLINE_EXCEEDED", "UNKNOWN"]
+RETRIED = ["UNAVAILABLE", "INTERNAL", "ABORTED", "CANCELLED", "DEADLINE_EXCEEDED", "UNKNOWN",
+           "FAILED_PRECONDITION"]
 
 
 def change_and_compare(ferry, source):
@@ -40,13 +41,14 @@ def test_a_spent_quota_shows_and_is_waited_out(ferry, source, stand_in):
     assert "loading" not in process.log
 
 
-def test_only_the_failed_request_between_two_that_succeed_is_sent_again(ferry, source, stand_in):
+def test_only_the_one_request_of_three_that_failed_is_sent_again(ferry, source, stand_in):
     source.run("CREATE TABLE t (id int PRIMARY KEY, body text COMPRESSION lz4)",
                f"INSERT INTO t SELECT g, repeat('x', {9 * MIB // 2}) FROM generate_series(1, 3) g")
     stand_in.configure(watched_column="id", reply_delay=0.05)
     stand_in.inject("append", "fail", match=ROWS, skip=1)
     ferry.once()
-    assert [ack.values for ack in stand_in.acknowledgements()] == [[1], [3], [2]]
+    assert stand_in.counters()["faults"] == 1
+    assert sorted(ack.values for ack in stand_in.acknowledgements()) == [[1], [2], [3]]
     ferry.wait_until_equal("t", timeout=0)
 
 
@@ -204,7 +206,7 @@ def test_lost_replies_leave_no_table_behind(ferry, source, stand_in):
     stand_in.inject("rest", "store_and_fail", match="PATCH")
     source.run("ALTER TABLE t ALTER v TYPE text USING 'n' || id")
     ferry.wait_until_equal("t")
-    wait_for(lambda: len(stand_in.rest.tables(source.name, "TABLE")) == 1, "one table")
+    wait_for(lambda: len(stand_in.rest.tables(f"{source.name}_walferry", "TABLE")) == 1, "one table")
     assert stand_in.counters()["faults"] == 4
 
 

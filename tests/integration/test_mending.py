@@ -96,7 +96,7 @@ def test_a_bigquery_view_that_is_edited_is_written_again(ferry, source, stand_in
     ferry.once()
     view = stand_in.rest.table(*ferry.table("t"))["view"]
     stand_in.rest.call("PATCH", path_of(ferry.table("t")),
-                       {"view": view | {"query": view["query"] + " AND r.id > 1"}})
+                       {"view": view | {"query": view["query"] + " WHERE r.id > 1"}})
     assert len(ferry.rows("t")) == 2
     assert "loading" not in ferry.once()
     ferry.wait_until_equal("t", timeout=0)
@@ -140,7 +140,7 @@ def test_a_source_that_returns_after_half_an_eviction_from_bigquery_is_whole(fer
 
 @ON_STAND_IN
 @pytest.mark.parametrize("how", ["excluded", "dropped"])
-def test_the_values_of_a_column_that_goes_leave_bigquery(ferry, source, stand_in, destination, how):
+def test_the_values_of_a_column_that_goes_leave_bigquery(ferry, source, destination, how):
     source.run("CREATE TABLE t (id int PRIMARY KEY, secret text, secrets int[], raw bytea, "
                "at timestamptz, price money, ratio float8, list text[])",
                r"INSERT INTO t VALUES (1, 'a', '{}', '\x00ff', now(), 12.5, 0.1, '{x,NULL}'), "
@@ -161,13 +161,10 @@ def test_the_values_of_a_column_that_goes_leave_bigquery(ferry, source, stand_in
     kept = "SELECT id, raw, at, price, ratio, list, tier FROM t"
     ferry.wait_until_equal("t", kept, timeout=0)
     ferry.wait_until_unified(unified, {"src": kept}, timeout=0)
-    # A reload of the source's own table goes into a new one.
-    own = destination.read(destination.table_behind(ferry.table("t"))).columns
-    assert ("secret" in own) == (how != "excluded")
-    for view in [unified] if how == "excluded" else [ferry.table("t"), unified]:
-        _, rows = stand_in.rest.named_query(
-            f"SELECT secret, ARRAY_LENGTH(secrets) FROM {destination.table_behind(view)}")
-        assert rows == [(None, 0)] * 2
+    for view in (ferry.table("t"), unified):
+        stored = destination.read(destination.table_behind(view))
+        names = {*stored.columns, *(name for row in stored.exact for name in row)}
+        assert not {"secret", "secrets"} & names
 
 
 @ON_STAND_IN

@@ -267,9 +267,9 @@ TEST(NativeTypes, AUnifiedColumnIsTextUntilItsLastMemberIsRetyped) {
   const TableSpec jp = from_source(native_spec({Kind::kJson}), "jp");
   const TableSpec us = from_source(jp, "us");
   Manifest manifest = manifest_with({text_typed(jp), text_typed(us), jp, us});
-  expose_table(manifest, behind(), jp, {5, 0}, 0);
+  expose_table(manifest, behind(), jp, {{5, 0}}, 0);
   EXPECT_THAT(view_sql(manifest), HasSubstr("TO_JSON_STRING(r.`v_2`)"));
-  expose_table(manifest, behind(), us, {5, 0}, 0);
+  expose_table(manifest, behind(), us, {{5, 0}}, 0);
   EXPECT_THAT(view_sql(manifest), HasSubstr("r.`v_2` AS `v`"));
 }
 
