@@ -5,18 +5,16 @@ import re
 import subprocess
 from contextlib import closing
 from http.client import HTTPConnection
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.integration.helpers import writing
 from tests.support.clickhouse import users_xml
-from tests.support.system import LOOPBACK, PATIENCE, ROOT, wait_for, wait_until
+from tests.support.system import CACHE, LOOPBACK, PATIENCE, ROOT, wait_for, wait_until
 from tests.support.walferry import clean_environment, program
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-DBT = CACHE / "walferry/dbt/bin/dbt"
+DBT = CACHE / "dbt/bin/dbt"
 SALES = ("SELECT country, sum(amount) FROM orders JOIN customers c ON c.id = customer_id "
          "GROUP BY 1 ORDER BY 1")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from tests.support.system import LOOPBACK, ROOT
+from tests.support.system import CACHE, LOOPBACK, ROOT
 
 
 class Form(Enum):
@@ -32,8 +32,7 @@ class Release:
         return FORMS[self.name]
 
     def command(self) -> list[str | Path]:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        python = cache / "walferry" / f"clickhouse-{self.name}" / "bin/python"
+        python = CACHE / f"clickhouse-{self.name}" / "bin/python"
         if not python.exists():
             raise FileNotFoundError(f"there is no {python}: run `scripts/install releases`")
         return [python, ROOT / "tests/releases/serve.py", self.form.value]

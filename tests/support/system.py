@@ -15,6 +15,8 @@ from typing import TypeVar
 T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[2]
+# Where scripts/install puts what no Debian package has.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "walferry"
 LOOPBACK = "127.0.0.1"
 # Seconds. It bounds a wait that has already failed; nothing that passes takes this long.
 PATIENCE = float(os.environ.get("WALFERRY_TEST_PATIENCE", "60"))
