@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "bigquery/client/appender.h"
 #include "bigquery/client/rest.h"
+#include "bigquery/compaction.h"
 #include "bigquery/ddl/names.h"
 
 namespace walferry::bigquery {
@@ -25,7 +26,8 @@ class OwnTable {
         definition_(std::move(definition)),
         purpose_(std::move(purpose)),
         rest_(rest),
-        appender_(appender) {
+        appender_(appender),
+        compaction_(spec_.name, rest) {
     for (const Field& field : definition_.fields) {
       if (field.name == kVersionField) continue;
       const bool key = std::ranges::count(definition_.key, field.name) != 0;
@@ -47,6 +49,14 @@ class OwnTable {
     return table;
   }
 
+  // Gives no rows if the table is missing, and otherwise sees all that has been written.
+  void query(const std::string& sql, const ResultVisitor& visit) {
+    const std::optional<StoredTable> table = find();
+    if (!table) return;
+    compaction_.await_writes(*table);
+    rest_.jobs().query("state", sql, visit);
+  }
+
   // Makes it if it is missing. Gives StoredTable::created_at.
   std::uint64_t make() {
     std::optional<StoredTable> table = find();
@@ -63,6 +73,13 @@ class OwnTable {
 
   // Each row has PostgreSQL's text for each field but kVersionField.
   void append(const RowBatch& rows) {
+    if (rows.empty()) return;
+    append_rare(rows);
+    compaction_.tend(ensure());
+  }
+
+  // For a table that never has enough changes to need a Compaction.
+  void append_rare(const RowBatch& rows) {
     if (rows.empty()) return;
     ensure();
     Parcel parcel{&spec_, &format_, &rows};
@@ -87,6 +104,7 @@ class OwnTable {
   Rest& rest_;
   Appender& appender_;
   std::atomic<std::uint64_t> created_at_ = 0;
+  Compaction compaction_;
 };
 
 }  // namespace walferry::bigquery

@@ -22,19 +22,17 @@ class StateTable {
                 {"key"},
                 {"key"},
                 "The progress of walferry. Without it, every table is loaded again."},
-               "walferry's progress; set another state_database", rest, appender),
-        rest_(rest) {}
+               "walferry's progress; set another state_database", rest, appender) {}
 
   [[nodiscard]] std::vector<StateEntry> read(const std::string& prefix) {
     std::vector<StateEntry> entries;
-    if (!table_.find()) return entries;
-    rest_.query(fmt::format("SELECT `key`, `value`, {} FROM {} WHERE STARTS_WITH(`key`, {}) "
-                            "ORDER BY `key`",
-                            kVersionField, table_.sql(), quote_text(prefix)),
-                [&](ResultRow& row) {
-                  entries.push_back({row.at(0).value_or(""), row.at(1).value_or(""),
-                                     parse_version(row.at(2).value_or("")).change});
-                });
+    table_.query(fmt::format("SELECT `key`, `value`, {} FROM {} WHERE STARTS_WITH(`key`, {}) "
+                             "ORDER BY `key`",
+                             kVersionField, table_.sql(), quote_text(prefix)),
+                 [&](ResultRow& row) {
+                   entries.push_back({row.at(0).value_or(""), row.at(1).value_or(""),
+                                      parse_version(row.at(2).value_or("")).change});
+                 });
     return entries;
   }
 
@@ -72,10 +70,9 @@ class StateTable {
 
   [[nodiscard]] Version newest_noted(const TableName& table, const std::string& record_source) {
     Version newest;
-    if (!table_.find()) return newest;
-    rest_.query(fmt::format("SELECT {} FROM {} WHERE `key` = {}", kVersionField, table_.sql(),
-                            quote_text(newest_key(table, record_source))),
-                [&](ResultRow& row) { newest = parse_version(row.at(0).value_or("")); });
+    table_.query(fmt::format("SELECT {} FROM {} WHERE `key` = {}", kVersionField, table_.sql(),
+                             quote_text(newest_key(table, record_source))),
+                 [&](ResultRow& row) { newest = parse_version(row.at(0).value_or("")); });
     return newest;
   }
 
@@ -92,7 +89,6 @@ class StateTable {
   }
 
   OwnTable table_;
-  Rest& rest_;
 };
 
 }  // namespace walferry::bigquery

@@ -27,6 +27,9 @@ struct Comparison {
   std::function<void()> require_same_history;
 };
 
+// Throws if rows that differ may only be the older ones that the destination is allowed to show.
+void require_current_answers(const Comparison& comparison);
+
 // Compares one copy with its source, and fills in the verdict as far as it gets.
 void compare(const Comparison& comparison, TableVerdict& verdict);
 

@@ -84,6 +84,7 @@ void compare_keyless(const Comparison& comparison, TableVerdict& verdict) {
     fail(Fault::kTransient, "it changes too quickly to be compared");
   }
   comparison.require_unchanged();
+  require_current_answers(comparison);
   for (const auto& [hash, group] : groups) {
     const auto kind =
         group.stored < group.source ? Difference::Kind::kMissing : Difference::Kind::kExtra;

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <limits>
-
 #include <random>
 
+#include "base/each_of.h"
+#include "bigquery/ddl/column_sql.h"
 #include "bigquery/history/announcements.h"
 #include "bigquery/history/layout.h"
 #include "bigquery/history/version_sql.h"
@@ -46,7 +47,7 @@ void store_marks(Rest& rest, Appender& appender, const TableName& table, const S
   OwnTable marks = marks_of(rest, appender, table);
   // An empty one in its place would hide the rows of earlier loads.
   if (!marks.find()) fail_as_gone("a history", marks.name());
-  marks.append(rows);
+  marks.append_rare(rows);
 }
 
 HistoryRows::HistoryRows(Rest& rest, Appender& appender, const Manifest& manifest)
@@ -86,8 +87,9 @@ void HistoryRows::expire(std::uint64_t sealed, Moment kept_from) {
       {sealed, 0});
   // This holds for every event below that position, and lets BigQuery skip the later partitions.
   const std::string scope = " AND r._valid_from < " + moment;
-  rest_.execute(fmt::format("DELETE FROM {} AS r WHERE {}{} AND {}", table_sql(),
-                            version_is("<", below), scope, is_past_sql(below, scope)));
+  rest_.jobs().execute("history",
+                       fmt::format("DELETE FROM {} AS r WHERE {}{} AND {}", table_sql(),
+                                   version_is("<", below), scope, is_past_sql(below, scope)));
   forget_marks(below);
 }
 
@@ -101,9 +103,10 @@ std::uint64_t HistoryRows::erase(const TableSpec& spec, const RowFormat& format,
   }
   std::string condition = version_is("<", erasure.below) + scope;
   if (erasure.live) condition += " AND " + is_past_sql(erasure.below, scope);
-  const std::uint64_t found = events().count(condition, "DISTINCT " + event_id_sql());
+  const std::uint64_t found = events().count("history", condition, "DISTINCT " + event_id_sql());
   if (found != 0) {
-    rest_.execute(fmt::format("DELETE FROM {} AS r WHERE {}", table_sql(), condition));
+    rest_.jobs().execute("history",
+                         fmt::format("DELETE FROM {} AS r WHERE {}", table_sql(), condition));
   }
   return found;
 }
@@ -111,19 +114,18 @@ std::uint64_t HistoryRows::erase(const TableSpec& spec, const RowFormat& format,
 void HistoryRows::clear_retired_fields() {
   const std::string condition = has_values_sql(generation_.fields, member().retired);
   // BigQuery bills the columns that a query names, and mostly there is nothing to do.
-  if (condition.empty() || events().count(condition) == 0) return;
+  if (condition.empty() || events().count("history", condition) == 0) return;
   salt_chains();
   std::vector<std::string> assignments;
-  std::vector<std::string> paths;
   for (const Field& field : generation_.fields) {
     if (std::ranges::count(member().retired, field.name) == 0) continue;
     assignments.push_back(fmt::format("{} = {}", quote_name(field.name),
                                       field.type.repeated ? type_name(field.type) + "[]" : "NULL"));
-    paths.push_back(json_path_sql(field.name));
   }
-  rest_.execute(fmt::format("UPDATE {} AS r SET {}, {} = JSON_REMOVE({}, {}) WHERE {}", table_sql(),
-                            fmt::join(assignments, ", "), kExactField, field_sql(kExactField),
-                            fmt::join(paths, ", "), condition));
+  assignments.push_back(fmt::format("{} = JSON_REMOVE({}, {})", kExactField, field_sql(kExactField),
+                                    fmt::join(each_of(member().retired, json_path_sql), ", ")));
+  rest_.jobs().execute("history", fmt::format("UPDATE {} AS r SET {} WHERE {}", table_sql(),
+                                              fmt::join(assignments, ", "), condition));
 }
 
 // A chain is a hash with no key, so a guess of a value that has gone could be tested against it.
@@ -134,8 +136,9 @@ void HistoryRows::salt_chains() {
       fmt::format("{0} = SHA256(CONCAT('{1:08x}{2:08x}{3:08x}{4:08x}', TO_HEX(r.{0})))",
                   kChainField, random(), random(), random(), random());
   const auto update = [&](const std::string& cleared, const std::string& condition) {
-    rest_.execute(fmt::format("UPDATE {} AS r SET {}, {} = NULL WHERE {}", table_sql(), chain,
-                              quote_name(cleared), condition));
+    rest_.jobs().execute(
+        "history", fmt::format("UPDATE {} AS r SET {}, {} = NULL WHERE {}", table_sql(), chain,
+                               quote_name(cleared), condition));
   };
   std::vector<std::string> gone = history().former_key;
   std::erase_if(gone, [&](auto& name) { return std::ranges::count(member().retired, name) == 0; });
@@ -156,7 +159,7 @@ std::string HistoryRows::marks_sql() const {
 }
 
 Version HistoryRows::first_version(const std::string& query, Version at_most) {
-  rest_.query(query, [&](ResultRow& row) {
+  rest_.jobs().query("history", query, [&](ResultRow& row) {
     if (row.at(0)) at_most = std::min(at_most, parse_version(*row[0]));
   });
   return at_most;
@@ -174,14 +177,15 @@ std::string HistoryRows::is_past_sql(Version below, const std::string& scope) co
 // No event is left under the last ending that is itself under `below`.
 void HistoryRows::forget_marks(Version below) {
   RowBatch rows(4);
-  rest_.query(
+  rest_.jobs().query(
+      "history",
       fmt::format("SELECT m.kind, m.position FROM {0} AS m WHERE m.position < "
                   "(SELECT MAX(e.position) FROM {0} AS e WHERE e.kind = {1} AND e.position < {2})",
                   marks_sql(), quote_text(kEndingMark), quote_text(format_version(below))),
       [&](ResultRow& row) {
         add_mark(rows, kForgottenVersion, {row.at(0), row.at(1), Cell(), Cell()});
       });
-  marks_of(rest_, appender_, generation_.table).append(rows);
+  marks_of(rest_, appender_, generation_.table).append_rare(rows);
 }
 
 }  // namespace walferry::bigquery
