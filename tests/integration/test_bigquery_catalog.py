@@ -4,6 +4,7 @@ import pytest
 
 from tests.bigquery.client import ALWAYS
 from tests.bigquery.helpers import ON_STAND_IN, wait_for_count
+from tests.integration.backing import backing_tables, make_dataset
 from tests.integration.helpers import create_numbers
 from tests.support.destination import TableName
 from tests.support.system import wait_for
@@ -12,11 +13,7 @@ pytestmark = ON_STAND_IN
 DATASETS = "/bigquery/v2/projects/stand-in/datasets"
 
 
-def make_dataset(stand_in, name, **settings):
-    stand_in.rest.call("POST", "/datasets", {"datasetReference": {"datasetId": name}, **settings})
-
-
-def test_a_view_that_is_refused_leaves_no_table_behind(ferry, source, stand_in):
+def test_a_view_that_is_refused_leaves_no_table_behind(ferry, source, stand_in, destination):
     create_numbers(source)
     make_dataset(stand_in, source.name)
     stand_in.inject("rest", "fail", match=f"POST {DATASETS}/{source.name}/tables", skip=1,
@@ -24,7 +21,7 @@ def test_a_view_that_is_refused_leaves_no_table_behind(ferry, source, stand_in):
     ferry.start()
     ferry.wait_until_equal("t")
     assert stand_in.counters()["faults"] == 1
-    assert len(stand_in.rest.tables(source.name, "TABLE")) == 1
+    assert len(backing_tables(destination, source.name)) == 1
 
 
 @pytest.mark.parametrize("name", ["t", "state"])
@@ -62,10 +59,6 @@ def test_a_table_that_replaces_another_is_not_stale_at_first(ferry, source, stan
     def staleness():
         return stand_in.rest.table(*destination.table_behind(ferry.table("t"))).get("maxStaleness")
 
-    def set_after_a_write():
-        source.run("UPDATE t SET v = v")
-        return staleness()
-
     create_numbers(source)
     ferry.configure_table("t", max_staleness="15m")
     ferry.once()
@@ -75,13 +68,13 @@ def test_a_table_that_replaces_another_is_not_stale_at_first(ferry, source, stan
 
     ferry.configure_table("t", max_staleness="2s")
     source.run("ALTER TABLE t ALTER v TYPE int USING 7")
-    ferry.follow()
-    wait_for(set_after_a_write, "max_staleness to be set")
+    ferry.once()
+    wait_for(lambda: ferry.once() and staleness(), "max_staleness to be set")
     assert staleness() == "0-0 0 0:0:2"
 
 
 @pytest.mark.parametrize("evicted", [["us"], ["jp", "us"]], ids=["one", "all"])
-def test_evicted_sources_that_return_are_loaded_again(ferry, stand_in, destination, evicted):
+def test_evicted_sources_that_return_are_loaded_again(ferry, destination, evicted):
     for name in ("jp", "us"):
         create_numbers(ferry.add_source(name))
     create_numbers(ferry.add_source("other"), "u")
@@ -93,7 +86,7 @@ def test_evicted_sources_that_return_are_loaded_again(ferry, stand_in, destinati
     settings["evict"] = evicted
     ferry.once()
     assert destination.count(unified) == 3 * (2 - len(evicted))
-    assert len(stand_in.rest.tables(unified.database, "TABLE")) == 2 - len(evicted)
+    assert len(backing_tables(destination, unified.database)) == 2 - len(evicted)
     ferry.config["sources"].update(away)
     del settings["evict"]
     ferry.once()

@@ -10,6 +10,7 @@ import pytest
 from tests.bigquery.client import ALWAYS
 from tests.bigquery.helpers import ON_STAND_IN, ROWS, wait_for_count
 from tests.bigquery.rest_client import RestError
+from tests.integration.backing import backing_tables
 from tests.integration.helpers import COPY, assert_refused, assert_said, create_numbers
 from tests.support.destination import TableName
 from tests.support.ferry import Ferry
@@ -170,7 +171,8 @@ def test_a_kill_after_each_step_of_a_rename(ferry, source, stand_in, destination
     assert destination.tables(source.name) == {"u"}
 
 
-def test_readers_keep_the_old_rows_until_a_new_table_is_loaded(ferry, source, stand_in):
+def test_readers_keep_the_old_rows_until_a_new_table_is_loaded(ferry, source, stand_in,
+                                                               destination):
     create_numbers(source)
     ferry.follow()
     stand_in.inject("append", "hold", match=ROWS)
@@ -179,7 +181,7 @@ def test_readers_keep_the_old_rows_until_a_new_table_is_loaded(ferry, source, st
     assert ferry.rows("t") == [(1, 0), (2, 0), (3, 0)]
     stand_in.clear_faults()
     ferry.wait_until_equal("t")
-    wait_for(lambda: len(stand_in.rest.tables(source.name, "TABLE")) == 1, "the old table to go")
+    wait_for(lambda: len(backing_tables(destination, source.name)) == 1, "the old table to go")
 
 
 def test_a_table_that_somebody_dropped_is_made_again(ferry, source, stand_in, destination):
@@ -226,6 +228,18 @@ def test_sources_that_differ_share_a_table(ferry, destination, kind):
     jp.run("ALTER TABLE t ALTER total TYPE numeric(50,20) USING total / 4.0")
     us.run("TRUNCATE t")
     wait_for_rows(destination, unified, "id, total", [("jp", 1, Decimal("1.25"))])
+
+
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_all_sources_change_a_column_at_once(ferry, destination, kind):
+    columns = "v int DEFAULT 1, old text"
+    unified = unify(ferry, {"jp": columns, "us": columns}, kind=kind)
+    ferry.follow()
+    for source in ferry.sources.values():
+        source.run("ALTER TABLE t ALTER v DROP DEFAULT, ALTER v TYPE bool USING v = 1, DROP old")
+    # TRUE would equal 1.
+    wait_for_rows(destination, unified, "id, CAST(v AS STRING)",
+                  [("jp", 1, "true"), ("us", 1, "true")])
 
 
 def test_incompatible_sources_are_refused_by_name(ferry):
@@ -280,7 +294,7 @@ def test_several_processes_make_one_unified_table_at_once(ferry, destination, st
         each.start()
     wait_for_rows(destination, unified, "only_a, only_b, only_c, id",
                   [("a", 7, None, None, 1), ("b", None, 7, None, 1), ("c", None, None, 7, 1)])
-    wait_for(lambda: len(stand_in.rest.tables(unified.database, "TABLE")) == 1, "one table")
+    wait_for(lambda: len(backing_tables(destination, unified.database)) == 1, "one table")
 
 
 def test_many_tenants_share_their_changes_to_the_view(ferry, source, destination, stand_in):

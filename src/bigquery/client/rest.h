@@ -1,56 +1,46 @@
 #pragma once
 
-#include <chrono>
-#include <functional>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "bigquery/client/access.h"
 #include "bigquery/client/credentials.h"
-#include "bigquery/encoding/types.h"
+#include "bigquery/client/datasets.h"
+#include "bigquery/client/jobs.h"
+#include "bigquery/client/table_resource.h"
 #include "config/config.h"
 
 namespace walferry::bigquery {
 
-struct TableDefinition {
-  std::vector<Field> fields;
-  std::vector<std::string> key;
-  std::vector<std::string> clustering;
-  std::string description;
-  // A TIMESTAMP field whose days are the partitions, or empty.
-  std::string partition_by;
-};
-
-// A table, view or function as it was read.
-struct StoredTable {
-  std::string etag;
-  std::string description;
-  std::string query;          // Empty for a table.
-  std::vector<Field> fields;  // Those of a type that walferry knows.
-  std::string schema_json;    // All of them, with whatever others have added.
-  bool expires = false;
-  std::uint64_t created_at = 0;  // In milliseconds since 1970.
-};
-
 constexpr std::string_view kViewDescription = "A live copy from PostgreSQL, kept by walferry.";
 
-// A row of a query's result, as PostgreSQL's text.
-using ResultRow = std::vector<std::optional<std::string>>;
-
-// BigQuery's REST API for one project. Every call can be repeated; each rides out rate limits and
-// a brief fault, and throws Error after that. Thread-safe.
+// One project's tables, views and functions. Every call can be repeated; each rides out rate limits
+// and a brief fault, and throws Error after that. Thread-safe.
 class Rest {
  public:
   Rest(std::string project, const DestinationConfig& config, HttpClient& http,
        Credentials& credentials);
+  ~Rest();
 
-  [[nodiscard]] const std::string& project() const { return project_; }
+  [[nodiscard]] const std::string& project() const;
+  [[nodiscard]] Jobs& jobs() { return jobs_; }
+  [[nodiscard]] Datasets& datasets() { return datasets_; }
+  [[nodiscard]] Access& access() { return access_; }
 
+  // Also none if its dataset is one that Datasets::may_be_missing.
   [[nodiscard]] std::optional<StoredTable> find(const TableName& name);
+  // For one that has been there. A permission that is lost must not pass for a table that is.
+  [[nodiscard]] std::optional<StoredTable> find_again(const TableName& name);
+  // The tables and views of a dataset whose names start so.
+  [[nodiscard]] std::vector<TableName> list(const std::string& dataset, std::string_view prefix);
+
   // Makes the dataset too, if need be. Does nothing if the table exists.
-  void create_table(const TableName& name, const TableDefinition& definition);
+  void create_table(const TableName& name, const TableDefinition& definition,
+                    const Inheritance& inheritance = {});
   void describe_table(const TableName& name, const std::string& description);
   // Applies to the rows that are written from now on.
   void cluster(const TableName& name, const std::vector<std::string>& fields);
@@ -58,12 +48,14 @@ class Rest {
   void keep(const TableName& name);
   void drop(const TableName& name);
 
-  // These give false if someone else has changed it since it was read. No etag makes a new view.
-  [[nodiscard]] bool add_fields(const TableName& name, const StoredTable& table,
-                                std::span<const Field> fields);
+  // These give false if someone else has changed it since it was read. No etag makes a new view,
+  // with the labels and tags of `like` if that is given.
+  [[nodiscard]] bool extend(const TableName& name, const StoredTable& table,
+                            std::span<const Field> added, const Inheritance& inheritance);
   [[nodiscard]] bool put_view(const TableName& name, const std::string& query,
                               const std::string& etag,
-                              std::string_view description = kViewDescription);
+                              std::string_view description = kViewDescription,
+                              const StoredTable* like = nullptr);
 
   // The same for a table function, whose one parameter is a TIMESTAMP.
   [[nodiscard]] std::optional<StoredTable> find_function(const TableName& name);
@@ -72,25 +64,17 @@ class Rest {
                                   std::string_view description);
   void drop_function(const TableName& name);
 
-  // Holds one page at a time.
-  void query(const std::string& sql, const std::function<void(ResultRow&)>& visit);
-  // Runs a statement that has no result.
-  void execute(const std::string& sql) { query(sql, nullptr); }
-
  private:
-  // `subject` names the place in messages. The statuses in `expected` are returned, not thrown.
-  HttpReply call(const std::string& subject, HttpRequest request,
-                 std::initializer_list<long> expected = {});
-  [[nodiscard]] bool insert(const TableName& name, nlohmann::json body);
-  [[nodiscard]] bool patch(const TableName& name, const nlohmann::json& body,
-                           const std::string& etag);
+  // Null if there is nothing at that path.
+  [[nodiscard]] nlohmann::json get(const TableName& name, const std::string& path, bool was_there);
+  // `need` is as in Api::call.
+  [[nodiscard]] bool insert(const TableName& name, nlohmann::json body, std::string_view need);
+  void patch(const TableName& name, const nlohmann::json& body);
 
-  std::string project_;
-  std::string base_url_;
-  std::string location_;
-  std::chrono::milliseconds timeout_;
-  HttpClient& http_;
-  Credentials& credentials_;
+  std::unique_ptr<Api> api_;
+  Jobs jobs_;
+  Datasets datasets_;
+  Access access_;
 };
 
 }  // namespace walferry::bigquery

@@ -45,6 +45,7 @@ void native_details(auto& column, const auto& visit) {
   visit("o", column.former.text_sql, std::string());
   visit("p", column.former.fields, std::vector<std::string>());
   visit("h", column.hashed, std::string());
+  visit("u", column.outdated, false);
 }
 
 json write_history(const MemberHistory& history) {
@@ -110,21 +111,32 @@ void read_columns(const json& stored, Member& member) {
 json write_generation(const Generation& generation) {
   json layouts = json::array();
   json members = json::array();
+  std::string swept;
   for (const Member& member : generation.members) {
+    swept += member.floor.swept ? '1' : '0';
     const json layout = write_columns(member);
     const auto index = std::find(layouts.begin(), layouts.end(), layout) - layouts.begin();
     layouts[index] = layout;
+    // The two zeros are for the first release, where a floor could take effect later.
     members.push_back(json::array({member.record_source, member.owner, index, member.floor.version,
-                                   member.floor.earlier, member.floor.effective_at, member.view}));
+                                   Version{}, 0, member.view}));
     if (member.leaving || member.history) members.back().push_back(member.leaving);
     if (member.history) members.back().push_back(write_history(*member.history));
   }
-  return {{"table", generation.table},
-          {"layouts", layouts},
-          {"members", members},
-          {"clustering", generation.clustering},
-          {"max_staleness", generation.max_staleness},
-          {"replaced_at", generation.replaced_at}};
+  json stored{{"table", generation.table},
+              {"layouts", layouts},
+              {"members", members},
+              {"clustering", generation.clustering},
+              {"max_staleness", generation.max_staleness},
+              {"replaced_at", generation.replaced_at},
+              {"swept", swept},
+              {"strays", generation.has_strays}};
+  if (const auto& [field, unit, range] = generation.partitioning; !field.empty()) {
+    stored["partitioning"] = json::array({field, unit, range});
+  }
+  if (generation.origin != TableName{}) stored["origin"] = generation.origin;
+  if (!generation.dropped.empty()) stored["dropped"] = generation.dropped;
+  return stored;
 }
 
 Generation read_generation(const json& stored) {
@@ -133,10 +145,21 @@ Generation read_generation(const json& stored) {
                         stored.at("clustering"),
                         stored.at("max_staleness"),
                         stored.at("replaced_at")};
+  if (stored.contains("partitioning")) {
+    const json& entry = stored.at("partitioning");
+    generation.partitioning = {entry.at(0), entry.at(1)};
+    entry.at(2).get_to(generation.partitioning.range);
+  }
+  if (stored.contains("origin")) stored.at("origin").get_to(generation.origin);
+  if (stored.contains("dropped")) stored.at("dropped").get_to(generation.dropped);
+  // Earlier releases noted neither of these.
+  generation.has_strays = stored.value("strays", true);
+  const std::string swept = stored.value("swept", std::string(stored.at("members").size(), '0'));
   for (const json& entry : stored.at("members")) {
+    const Floor floor{entry.at(3), swept.at(generation.members.size()) == '1'};
     generation.members.push_back({.record_source = entry.at(0),
                                   .owner = entry.at(1),
-                                  .floor = {entry.at(3), entry.at(4), entry.at(5)},
+                                  .floor = floor,
                                   .view = entry.at(6),
                                   .leaving = entry.size() > 7 && entry.at(7).get<bool>()});
     read_columns(stored.at("layouts").at(entry.at(2).get<size_t>()), generation.members.back());
@@ -219,13 +242,6 @@ std::string shared_column_sql(const std::vector<Member>& members, const MemberCo
   return uniform ? common : by_record_source(members, choices);
 }
 
-std::string floor_sql(const Floor& floor) {
-  std::string version = quote_text(format_version(floor.version));
-  if (floor.effective_at == 0) return version;
-  return fmt::format("IF(CURRENT_TIMESTAMP() < TIMESTAMP_SECONDS({}), {}, {})", floor.effective_at,
-                     quote_text(format_version(floor.earlier)), version);
-}
-
 // JSON keeps the parts apart, whatever they contain.
 std::string hash_key_sql(const std::string& record_source, const Member& member) {
   std::string parts = record_source;
@@ -289,18 +305,44 @@ void add_explanations(SelectList& list, const Manifest& manifest,
       [&](const Member& member) { return exact_column_sql(member, columns); });
 }
 
-std::string table_query(std::string_view project, const Manifest& manifest) {
+// Empty if readers are to see every row. A query is billed for each column that this names.
+std::string row_filter(std::string_view project, const Manifest& manifest) {
   const std::vector<Member>& members = manifest.live.members;
   const bool unified = manifest.kind == ViewKind::kUnified;
-  std::vector<std::string> floors(members.size());
-  std::ranges::transform(members, floors.begin(), floor_sql, &Member::floor);
-  const std::string floor = unified ? by_record_source(members, floors) : floors.front();
-  return fmt::format("{}\nWHERE {}",
-                     select_sql(shown_columns(manifest), project, manifest.live.table),
-                     live_rows_sql(project, manifest.live.table, unified, members.front(), floor));
+  // With no key, the floor also keeps the next load out of sight.
+  const bool keyless = with_id(members.front().columns, kLoadColumn) != nullptr;
+  if (keyless || std::ranges::any_of(members, &Floor::hides_rows, &Member::floor)) {
+    const auto floors = each_of(
+        members, [](const Member& each) { return quote_text(format_version(each.floor.version)); });
+    return live_rows_sql(project, manifest.live.table, unified, members.front(),
+                         unified ? by_record_source(members, floors) : floors.front());
+  }
+  return unified && manifest.live.has_strays ? is_member_sql(manifest.live) : "";
+}
+
+std::string table_query(std::string_view project, const Manifest& manifest) {
+  const std::string query = select_sql(shown_columns(manifest), project, manifest.live.table);
+  const std::string filter = row_filter(project, manifest);
+  return filter.empty() ? query : query + "\nWHERE " + filter;
 }
 
 }  // namespace
+
+std::vector<std::string> fields_in_use(const Member& member) {
+  std::vector<std::string> names;
+  for (const MemberColumn& column : member.columns) {
+    if (!column.field.name.empty()) names.push_back(column.field.name);
+    if (column.previous) names.push_back(column.previous->name);
+    names.insert(names.end(), column.former.fields.begin(), column.former.fields.end());
+  }
+  return names;
+}
+
+std::string is_member_sql(const Generation& generation) {
+  const auto names = each_of(generation.members,
+                             [](const Member& member) { return quote_text(member.record_source); });
+  return fmt::format("{} IN ({})", field_sql(kRecordSource), fmt::join(names, ", "));
+}
 
 std::vector<std::string> shown_columns(const Manifest& manifest) {
   const std::vector<Member>& members = manifest.live.members;
@@ -381,7 +423,7 @@ std::optional<MemberColumn> widened(MemberColumn column, const MemberColumn& oth
 }
 
 const Generation* Manifest::find(const TableName& table) const {
-  if (!empty() && live.table == table) return &live;
+  if (!empty() && (live.table == table || live.id() == table)) return &live;
   return pending && pending->table == table ? &*pending : nullptr;
 }
 

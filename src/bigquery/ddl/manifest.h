@@ -5,17 +5,19 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "bigquery/client/table_resource.h"
 #include "bigquery/ddl/names.h"
 #include "bigquery/encoding/types.h"
 #include "destination/fan_in.h"
 #include "model/schema.h"
 #include "model/version.h"
 
-// Readers see a view. Behind it is a table whose columns are only ever added to, since BigQuery
-// allows little else while rows stream in. The manifest says how the one is made from the other.
-// It is stored in the view's own text, so that the two change together or not at all.
+// Readers see a view. Behind it is a table whose columns are only ever added and dropped, since
+// BigQuery allows little else while rows stream in. The manifest says how the one is made from the
+// other. It is stored in the view's own text, so that the two change together or not at all.
 namespace walferry::bigquery {
 
 using fan_in::find_member;
@@ -46,6 +48,8 @@ struct MemberColumn {
   std::int64_t since = 0;
   FormerValues former;
   std::string hashed;  // As in Column.
+  // Its source has another type by now, which the other members of its table have refused.
+  bool outdated = false;
 
   [[nodiscard]] bool has_former() const { return !former.fields.empty(); }
   [[nodiscard]] bool keeps_exact() const { return mapping.exact || has_former(); }
@@ -71,11 +75,10 @@ struct MemberHistory {
 
 struct Floor {
   Version version;
-  // With max_staleness, a reader may not see the rows that replace those below `version` until
-  // `effective_at` (Unix seconds). Until then `earlier` holds.
-  Version earlier;
-  std::int64_t effective_at = 0;
+  // The table has no rows of the member below it, so the view need not hide any.
+  bool swept = false;
 
+  [[nodiscard]] bool hides_rows() const { return version != Version{} && !swept; }
   bool operator==(const Floor&) const = default;
 };
 
@@ -120,9 +123,23 @@ struct Generation {
   std::int64_t max_staleness = 0;
   // When readers last turned from other rows to these, in Unix seconds; 0 if they never did.
   std::int64_t replaced_at = 0;
-  // Read from the table itself, not stored.
+  // These four are read from the table itself, and not stored.
   std::vector<Field> fields;
+  std::vector<std::string> guarded;  // As in StoredTable.
+  std::int64_t table_staleness = 0;
+  bool exists = false;
 
+  Partitioning partitioning;
+  // For a table that the live rows were moved to, the first table that had them.
+  TableName origin;
+  // Fields that are dropped, or about to be. No name is used twice, since a statement can arrive
+  // late, and the write path remembers a schema for minutes.
+  std::vector<std::string> dropped;
+  // It may have rows of a source that has been evicted.
+  bool has_strays = false;
+
+  // What walferry's progress knows it by.
+  [[nodiscard]] const TableName& id() const { return origin == TableName{} ? table : origin; }
   bool operator==(const Generation&) const = default;
 };
 
@@ -137,6 +154,8 @@ struct Manifest {
   std::optional<Generation> pending;
   // Replaced, and to be dropped.
   std::vector<TableName> discarded;
+  // Not stored: where the view has no table yet, the one whose access rules its first is to get.
+  std::optional<TableName> model;
 
   // Whether there is no view, or one that shows nothing.
   [[nodiscard]] bool empty() const { return live.members.empty(); }
@@ -145,15 +164,26 @@ struct Manifest {
   }
   [[nodiscard]] bool is_history() const { return kind >= ViewKind::kHistory; }
   [[nodiscard]] bool has_table() const { return !is_union() && !empty(); }
+  // Whether `pending` is being filled from `live`, and not from the source.
+  [[nodiscard]] bool is_moving() const { return pending && pending->id() == live.id(); }
+  // By its name, or the live one also by its id.
   [[nodiscard]] Generation* find(const TableName& table) {
     return const_cast<Generation*>(std::as_const(*this).find(table));
   }
   [[nodiscard]] const Generation* find(const TableName& table) const;
   // The member that writes the spec's rows to that table; null if there is none, or it is leaving.
   [[nodiscard]] const Member* writer(const TableName& table, const TableSpec& spec) const;
+  void discard_pending() {
+    if (pending) discarded.push_back(std::exchange(pending, std::nullopt)->table);
+  }
   bool operator==(const Manifest&) const = default;
 };
 
+// The fields that the member writes or reads.
+[[nodiscard]] std::vector<std::string> fields_in_use(const Member& member);
+
+// A condition for the rows of a unified table `r` that are those of one of its members.
+[[nodiscard]] std::string is_member_sql(const Generation& generation);
 // The items of a SELECT that give readers' columns from the table `r`.
 [[nodiscard]] std::vector<std::string> shown_columns(const Manifest& manifest);
 // A union's query. `view_of` gives each member's view, whose columns `also` are passed on.

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <map>
 
+#include "base/each_of.h"
 #include "base/error.h"
 #include "bigquery/ddl/column_sql.h"
+#include "bigquery/ddl/membership.h"
+#include "bigquery/ddl/partitioning.h"
 #include "bigquery/ddl/text_keys.h"
 #include "bigquery/encoding/constant.h"
 #include "bigquery/history/layout.h"
@@ -17,28 +20,8 @@ namespace {
 
 constexpr std::size_t kClusteringLimit = 4;
 
-// That `wanted` may write under a name that has a manifest.
-void check_claim(const Manifest& manifest, ViewKind kind, const TableName& name,
-                 const Member& wanted) {
-  const std::string view = view_name(name).text();
-  if (manifest.name != name) {
-    fail(Fault::kConfig, "{} and {} would both be {} in BigQuery; give one another name",
-         manifest.name.text(), name.text(), view);
-  }
-  if (manifest.kind != kind) {
-    fail(Fault::kConfig,
-         "{} is already another kind of copy; drop that view, or choose another name", view);
-  }
-  const Member* present = find_member(manifest.live.members, wanted.record_source);
-  if (kind != ViewKind::kSingle && kind != ViewKind::kHistory) {
-    fan_in::check_owner(name, wanted, present);
-  } else if (present != nullptr && present->owner != wanted.owner) {
-    fail(Fault::kConfig, "{} is written by {}, not by {}; choose another name", view,
-         present->owner, wanted.owner);
-  }
-}
-
-// A plain numeric or bytea key agrees with text, which it was stored as at first. Its field does not.
+// A plain numeric or bytea key agrees with text, which it was stored as at first. Its field does
+// not.
 void check_native_key(const TableName& name, const Member& wanted, const Member& present) {
   for (std::size_t part = 0; part < wanted.key.size(); ++part) {
     const MemberColumn& ours = wanted.columns[wanted.key[part]];
@@ -62,19 +45,10 @@ ColumnId last_column(const TableSpec& spec) {
   return std::ranges::max(spec.columns, {}, &Column::id).id;
 }
 
-std::vector<std::string> fields_in_use(const Member& member) {
-  std::vector<std::string> names;
-  for (const MemberColumn& column : member.columns) {
-    if (!column.field.name.empty()) names.push_back(column.field.name);
-    if (column.previous) names.push_back(column.previous->name);
-    names.insert(names.end(), column.former.fields.begin(), column.former.fields.end());
-  }
-  return names;
-}
-
 // Retires the fields of `old` that `member` has no use for, and gives each column that lacks a
 // field one where it has no values. Members share a field where they can.
-void assign_fields(Member& member, const Member& old, std::vector<Field>& fields) {
+void assign_fields(Member& member, const Member& old, Generation& generation) {
+  std::vector<Field>& fields = generation.fields;
   std::vector<std::string> taken = fields_in_use(member);
   member.retired = old.retired;
   for (const std::string& name : fields_in_use(old)) {
@@ -85,6 +59,10 @@ void assign_fields(Member& member, const Member& old, std::vector<Field>& fields
 
   std::map<std::string, Field> existing;
   for (const Field& field : fields) existing.emplace(fold_case(field.name), field);
+  for (const std::string& name : generation.dropped) {
+    existing.emplace(fold_case(name), Field{name});
+    taken.push_back(name);
+  }
   for (MemberColumn& column : member.columns) {
     const std::string stem = plain_name(column.name);
     for (int attempt = 1; column.field.name.empty(); ++attempt) {
@@ -103,6 +81,10 @@ void assign_fields(Member& member, const Member& old, std::vector<Field>& fields
       !existing.contains(kExactField)) {
     fields.push_back({kExactField, {Scalar::kJson}});
   }
+}
+
+std::vector<ColumnId> order_of(const TableSpec& spec) {
+  return each_of(spec.order_by, [&](std::size_t position) { return spec.columns[position].id; });
 }
 
 bool has_exact_key(const Member& member) {
@@ -159,7 +141,8 @@ std::vector<std::string> clustering_for(const TableSpec& spec, const Member& mem
   if (spec.record_source) names.emplace_back(kRecordSource);
   for (const std::size_t position : spec.order_by.empty() ? spec.key : spec.order_by) {
     const Field& field = member.columns[position].field;
-    if (is_clustering_type(field.type) && names.size() < kClusteringLimit) {
+    if (is_clustering_type(field.type) && names.size() < kClusteringLimit &&
+        std::ranges::count(names, field.name) == 0) {
       names.push_back(field.name);
     }
   }
@@ -169,13 +152,14 @@ std::vector<std::string> clustering_for(const TableSpec& spec, const Member& mem
 Generation new_generation(const TableSpec& spec, const TableName& table) {
   Generation generation{table, {member_for(spec)}};
   if (spec.record_source) generation.fields.push_back({kRecordSource, {Scalar::kString}});
-  assign_fields(generation.members.front(), {}, generation.fields);
+  assign_fields(generation.members.front(), {}, generation);
   if (has_exact_key(generation.members.front())) {
     generation.fields.push_back({kExactKeyField, {Scalar::kString}});
   }
   generation.fields.push_back({kVersionField, {Scalar::kString}});
   generation.fields.push_back({kLastColumnField, {Scalar::kInt64}});
   generation.clustering = clustering_for(spec, generation.members.front());
+  generation.partitioning = partitioning_for(spec, generation.members.front());
   return generation;
 }
 
@@ -205,9 +189,14 @@ void reassign(Generation& generation, Member wanted) {
     column.mapping = shared.mapping;
     column.mapping.form = form;
   }
-  assign_fields(wanted, old, generation.fields);
+  assign_fields(wanted, old, generation);
   wanted.floor = old.floor;
   (member != nullptr ? *member : generation.members.emplace_back()) = std::move(wanted);
+}
+
+bool is_partitioned_for(const Generation& generation, const TableSpec& spec) {
+  const Member& member = *find_member(generation.members, spec.record_source.value_or(""));
+  return partitioning_for(spec, member) == generation.partitioning;
 }
 
 // Whether a table of one source can be reloaded in place while readers keep all that they had.
@@ -222,13 +211,35 @@ bool fits_in_place(const Generation& live, const TableSpec& spec) {
   if (!keeps_columns || key_text(old) != key_text(wanted)) return false;
   Generation trial = live;
   reassign(trial, wanted);
-  return trial.fields.size() <= kFieldLimit &&
-         clustering_for(spec, trial.members.front()) == live.clustering;
+  return trial.fields.size() <= kFieldLimit && is_partitioned_for(trial, spec);
 }
 
-void discard_pending(Manifest& manifest) {
-  if (manifest.pending) manifest.discarded.push_back(manifest.pending->table);
-  manifest.pending.reset();
+// The same for the only member of a unified table, which has fields to spare for other types.
+bool fits_alone(const Generation& live, const TableSpec& spec) {
+  const Member wanted = member_for(spec);
+  const Member& old = live.members.front();
+  if (!has_same_key(old, wanted) || !keeps_values(old, wanted)) return false;
+  Generation trial = live;
+  reassign(trial, wanted);
+  return is_partitioned_for(trial, spec);
+}
+
+// Members that all change a column's type would each wait for the others. So the columns that are
+// outdated, and do not go with those of `wanted`, are left empty until their own reloads.
+void take_out_outdated(Generation& generation, const Member& wanted) {
+  for (Member& other : generation.members) {
+    if (other.record_source == wanted.record_source) continue;
+    for (std::size_t position = other.columns.size(); position-- > 0;) {
+      const MemberColumn& theirs = other.columns[position];
+      if (!theirs.outdated) continue;
+      const auto ours = std::ranges::find(wanted.columns, matching_name(theirs), matching_name);
+      if (ours == wanted.columns.end() || widened(*ours, theirs)) continue;
+      other.retired.push_back(theirs.field.name);
+      if (theirs.previous) other.retired.push_back(theirs.previous->name);
+      other.columns.erase(other.columns.begin() + static_cast<std::ptrdiff_t>(position));
+      for (std::size_t& part : other.key) part -= part > position ? 1 : 0;
+    }
+  }
 }
 
 // Gives the rows from before the column was added their value. False if the view cannot.
@@ -287,7 +298,7 @@ TableName admit(Manifest& manifest, const TableSpec& asked, const TableName& fre
   const TableSpec spec = with_text_keys(asked, manifest);
   const ViewKind kind = spec.record_source ? ViewKind::kUnified : ViewKind::kSingle;
   if (manifest.empty()) {
-    discard_pending(manifest);
+    manifest.discard_pending();
     manifest.kind = kind;
     manifest.name = spec.name;
     manifest.hash_key = column_name(spec.hash_key);
@@ -303,23 +314,38 @@ TableName admit(Manifest& manifest, const TableSpec& asked, const TableName& fre
     fail(Fault::kTransient, "{}: \"{}\" joins once the table's reload has ended", spec.name.text(),
          wanted.record_source);
   }
+  take_out_outdated(live, wanted);
   fan_in::check_agreement(spec.name, wanted, live.members);
   if (!alone) check_native_key(spec.name, wanted, live.members.front());
-  discard_pending(manifest);
+  manifest.discard_pending();
   manifest.hash_key = column_name(spec.hash_key);
-  const Member& first = live.members.front();
-  if (kind == ViewKind::kSingle
-          ? !fits_in_place(live, spec)
-          : alone && !(has_same_key(first, wanted) && keeps_values(first, wanted))) {
+  if (kind == ViewKind::kSingle ? !fits_in_place(live, spec) : alone && !fits_alone(live, spec)) {
     manifest.pending = new_generation(spec, fresh);
     return fresh;
   }
   reassign(live, wanted);
+  const Member& member = *find_member(live.members, wanted.record_source);
+  if (alone || !spec.order_by.empty()) live.clustering = clustering_for(spec, member);
+  check_partitioning(spec, member, live);
   if (live.fields.size() > kFieldLimit) {
     fail(Fault::kConfig, "{}: its sources need more than BigQuery's {} columns; exclude some",
          spec.name.text(), kFieldLimit);
   }
   return live.table;
+}
+
+void note_outdated(Manifest& manifest, const TableSpec& spec) {
+  const Member wanted = member_for(spec);
+  Member* member = find_member(manifest.live.members, wanted.record_source);
+  if (manifest.kind != ViewKind::kUnified || member == nullptr || member->owner != wanted.owner) {
+    return;
+  }
+  for (std::size_t position = 0; position < member->columns.size(); ++position) {
+    MemberColumn& column = member->columns[position];
+    const MemberColumn* now = column_named(wanted, column.name);
+    column.outdated = std::ranges::count(member->key, position) == 0 &&
+                      (now == nullptr || shown_type(*now) != shown_type(column));
+  }
 }
 
 TableName admit_history(Manifest& manifest, const TableSpec& spec, const TableName& fresh,
@@ -336,7 +362,7 @@ TableName admit_history(Manifest& manifest, const TableSpec& spec, const TableNa
   }
   const Member old = live.members.front();
   succeed(wanted, old, spec.history);
-  assign_fields(wanted, old, live.fields);
+  assign_fields(wanted, old, live);
   note_key(wanted, old);
   wanted.history->announcements = announcements;
   live.clustering = clustering_for(spec, wanted);
@@ -350,13 +376,17 @@ bool evolve(Manifest& manifest, const TableName& table, const TableSpec& from,
   std::optional<Member> member = old == nullptr ? std::nullopt : evolved(*old, from, to);
   if (!member) return false;
   Generation& generation = *manifest.find(table);
-  std::vector<Field> fields = generation.fields;
-  assign_fields(*member, *old, fields);
-  if (fields.size() > kFieldLimit) return false;
+  Generation wider{.fields = generation.fields, .dropped = generation.dropped};
+  assign_fields(*member, *old, wider);
+  if (wider.fields.size() > kFieldLimit) return false;
   fan_in::check_agreement(to.name, *member, generation.members);
-  generation.fields = std::move(fields);
-  if (member->history) generation.clustering = clustering_for(to, *member);
+  generation.fields = std::move(wider.fields);
+  if (member->history || order_of(from) != order_of(to)) {
+    generation.clustering = clustering_for(to, *member);
+  }
   *find_member(generation.members, old->record_source) = std::move(*member);
+  // Rows may flow again before the next `expose`, and a move would then lack them.
+  if (manifest.is_moving()) manifest.discard_pending();
   manifest.name = to.name;
   manifest.hash_key = column_name(to.hash_key);
   return true;
@@ -368,79 +398,11 @@ bool is_evolved(const Manifest& manifest, const TableName& table, const TableSpe
          manifest.name == spec.name && manifest.hash_key == column_name(spec.hash_key);
 }
 
-void expose_table(Manifest& manifest, const TableName& table, const TableSpec& spec, Version floor,
-                  std::int64_t now) {
-  if (manifest.pending && manifest.pending->table == table) {
-    manifest.discarded.push_back(manifest.live.table);
-    manifest.live = *std::exchange(manifest.pending, {});
-    manifest.live.replaced_at = now;
-  }
-  if (manifest.writer(table, spec) == nullptr) fail_as_gone(spec.name.text(), table);
-  Generation& live = manifest.live;
-  Member* member = find_member(live.members, spec.record_source.value_or(""));
-  if (Floor& current = member->floor; floor > current.version) {
-    if (current.version != Version{}) live.replaced_at = now;
-    const Version in_effect = now < current.effective_at ? current.earlier : current.version;
-    current =
-        live.max_staleness == 0 ? Floor{floor} : Floor{floor, in_effect, now + live.max_staleness};
-  }
-  for (MemberColumn& column : member->columns) {
-    if (column.previous) member->retired.push_back(std::exchange(column.previous, {})->name);
-  }
-  allow_staleness(manifest, table, spec, now);
-}
-
-void allow_staleness(Manifest& manifest, const TableName& table, const TableSpec& spec,
-                     std::int64_t now) {
-  Generation& live = manifest.live;
-  if (live.table != table || manifest.is_history()) return;
-  if (live.max_staleness != 0 || now >= live.replaced_at + spec.max_staleness_seconds) {
-    live.max_staleness = spec.max_staleness_seconds;
-  }
-}
-
-void join_union(Manifest& manifest, const TableName& name, const std::string& hash_key,
-                const std::string& record_source, const TableSpec& member) {
-  TableSpec spec = member;
-  spec.name = name;
-  spec.record_source = record_source;
-  spec.hash_key = hash_key;
-  check_spec(spec, {});
-  Member wanted = member_for(member);
-  wanted.record_source = record_source;
-  wanted.view = view_name(member.name);
-  // Its fields are the columns of its own view.
-  for (MemberColumn& column : wanted.columns) {
-    column.field = {column.name, shown_type(column)};
-    column.mapping = {.exact = column.mapping.exact, .was_text = column.mapping.was_text};
-  }
-  const ViewKind kind = member.history != 0 ? ViewKind::kHistoryUnion : ViewKind::kUnion;
-  if (!manifest.empty()) check_claim(manifest, kind, name, wanted);
-  fan_in::check_agreement(name, wanted, manifest.live.members);
-  manifest.kind = kind;
-  manifest.name = name;
-  manifest.hash_key = column_name(hash_key);
-  if (Member* present = find_member(manifest.live.members, record_source)) {
-    *present = std::move(wanted);
-  } else {
-    manifest.live.members.push_back(std::move(wanted));
-  }
-}
-
-void remove_member(Manifest& manifest, const std::string& record_source) {
-  if (manifest.kind != ViewKind::kUnified && !manifest.is_union()) return;
-  if (find_member(manifest.live.members, record_source) == nullptr) return;
-  std::erase_if(manifest.live.members,
-                [&](const Member& member) { return member.record_source == record_source; });
-  if (!manifest.empty() || manifest.is_union()) return;
-  discard_pending(manifest);
-  manifest.discarded.push_back(std::exchange(manifest.live, {}).table);
-}
-
 TableDefinition define_table(ViewKind kind, const Generation& generation) {
-  TableDefinition definition{generation.fields, {}, generation.clustering};
+  TableDefinition definition{
+      generation.fields, {}, generation.clustering, {}, generation.partitioning};
   if (kind == ViewKind::kHistory) {
-    definition.partition_by = kValidFrom;
+    definition.partitioning = {std::string(kValidFrom), "DAY"};
     return definition;
   }
   if (kind == ViewKind::kUnified) definition.key.emplace_back(kRecordSource);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "bigquery/ddl/column_sql.h"
+#include "bigquery/ddl/partitioning.h"
 #include "bigquery/encoding/constant.h"
 #include "bigquery/history/layout.h"
 #include "model/typing.h"
@@ -87,16 +88,6 @@ Member member_for(const TableSpec& spec) {
 
 void check_spec(const TableSpec& spec, std::span<const TableSpec> peers) {
   const std::string name = spec.name.text();
-  if (!spec.partition_by.empty() && spec.history != 0) {
-    fail(Fault::kConfig,
-         "{}: remove partition_by; on BigQuery, a history's partitions are its days", name);
-  }
-  if (!spec.partition_by.empty()) {
-    fail(Fault::kConfig,
-         "{}: remove partition_by; BigQuery applies changes to the whole table regardless, and a "
-         "partitioned one refuses old dates",
-         name);
-  }
   if (spec.clickpipes_columns) {
     fail(Fault::kConfig, "{}: clickpipes_columns is for ClickHouse only; remove it", name);
   }
@@ -109,6 +100,7 @@ void check_spec(const TableSpec& spec, std::span<const TableSpec> peers) {
          kFieldLimit - kOwnFields);
   }
   check_names(spec);
+  std::ignore = partitioning_for(spec, member_for(spec));
   std::vector<Member> members(peers.size());
   std::ranges::transform(peers, members.begin(), member_for);
   fan_in::check_agreement(spec.name, member_for(spec), members);
@@ -119,6 +111,11 @@ std::vector<std::string> notices(const TableSpec& spec) {
   if (const TableName view = view_name(spec.name); view != spec.name) {
     lines.push_back(fmt::format("{} is called {} in BigQuery", spec.name.text(), view.text()));
   }
+  if (!partitioning_for(spec, member_for(spec)).unit.empty()) {
+    lines.emplace_back(
+        "with partition_by on a time, BigQuery refuses a row that is over ten years old or over "
+        "one year ahead, and that stops the table; order_by has no such limit");
+  }
   const std::vector<std::string> names = column_names(spec);
   for (std::size_t position = 0; position < names.size(); ++position) {
     const Column& column = spec.columns[position];
@@ -127,6 +124,12 @@ std::vector<std::string> notices(const TableSpec& spec) {
           fmt::format(R"(column "{}" is called "{}" in BigQuery)", column.name, names[position]));
     }
     const Storage storage = storage_of(spec, position);
+    if (std::ranges::count(spec.order_by, position) != 0 && !is_clustering_type(storage.type) &&
+        !is_hidden(column.id)) {
+      lines.push_back(
+          fmt::format(R"(column "{}" is left out of order_by: BigQuery cannot cluster {})",
+                      column.name, type_name(storage.type)));
+    }
     const std::string_view loss = loss_by_override(storage, column);
     if (loss.empty()) continue;
     lines.push_back(fmt::format(

@@ -18,7 +18,7 @@ constexpr std::size_t kFieldLimit = 2000;
 
 // That BigQuery can hold the table, and that it may share one with `peers`. Throws kConfig.
 void check_spec(const TableSpec& spec, std::span<const TableSpec> peers);
-// Names that change, and overrides that lose values.
+// Names that change, overrides that lose values, and what BigQuery makes of the layout.
 [[nodiscard]] std::vector<std::string> notices(const TableSpec& spec);
 // As Destination::gains.
 [[nodiscard]] std::vector<std::string> retyped_columns(const TableSpec& spec);

@@ -125,10 +125,13 @@ std::string plain_name(std::string_view name) {
   return plain.empty() || plain[0] == '_' || plain[0] <= '9' ? "c" + plain : plain;
 }
 
-TableName fresh_table_name(const TableName& view) {
+TableName fresh_table_name(const std::string& dataset, const TableName& view) {
   std::random_device random;
-  return {view.space,
-          fmt::format("walferry_{}_{:08x}{:08x}", plain_name(view.table), random(), random())};
+  return {dataset, fmt::format("{}{:08x}{:08x}", table_prefix(view), random(), random())};
+}
+
+std::string table_prefix(const TableName& view) {
+  return fmt::format("walferry_{}_", plain_name(view.table));
 }
 
 TableName split_name(std::string_view text) {

@@ -40,9 +40,10 @@ inline constexpr const char* kOrderPrefix = "_order_";
 
 // A short ASCII identifier that resembles `name`, for use behind a view.
 [[nodiscard]] std::string plain_name(std::string_view name);
-// A name for the table behind a view. None is used twice: BigQuery loses track of a table that
-// takes a dropped one's name.
-[[nodiscard]] TableName fresh_table_name(const TableName& view);
+// A name in `dataset` for the table behind a view, and how all such names start. None is used
+// twice: BigQuery loses track of a table that takes a dropped one's name.
+[[nodiscard]] TableName fresh_table_name(const std::string& dataset, const TableName& view);
+[[nodiscard]] std::string table_prefix(const TableName& view);
 // Undoes TableName::text, for a name that is legal in BigQuery.
 [[nodiscard]] TableName split_name(std::string_view text);
 

@@ -5,6 +5,10 @@
 #include <algorithm>
 
 #include "base/each_of.h"
+#include "bigquery/ddl/manifest_edits.h"
+#include "bigquery/ddl/spare_fields.h"
+#include "bigquery/ddl/statements.h"
+#include "bigquery/ddl/union_change.h"
 #include "bigquery/history/history_rows.h"
 #include "bigquery/history/layout.h"
 #include "model/column_diff.h"
@@ -19,62 +23,17 @@ std::string description_of(const TableName& name) {
   return "Kept by walferry, together with the view " + view_name(name).text();
 }
 
-std::string create_table_sql(std::string_view project, const Generation& generation) {
-  const auto fields = each_of(generation.fields, [](const Field& field) {
-    return quote_name(field.name) + " " + type_name(field.type);
-  });
-  return fmt::format("CREATE TABLE {} (\n  {}\n) PARTITION BY DATE({}){}{}",
-                     quote_table(project, generation.table), fmt::join(fields, ",\n  "), kValidFrom,
-                     generation.clustering.empty() ? "" : " CLUSTER BY ",
-                     fmt::join(each_of(generation.clustering, quote_name), ", "));
-}
-
-// Makes a union's member read what the history with the manifest `own` shows.
-void follow(Member& member, const Manifest& own) {
-  const Member& stored = own.live.members.front();
-  const MemberHistory& details = stored.history.value();
-  member.history = {own.name, details.table, details.announcements};
-  member.view = view_name(own.name);
-  member.native_types = stored.native_types;
-  member.columns.clear();
-  for (const MemberColumn& column : stored.columns) {
-    if (is_hidden(column.id)) continue;
-    MemberColumn& shown =
-        member.columns.emplace_back(MemberColumn{column.id,
-                                                 column.name,
-                                                 column.source_type,
-                                                 column.number,
-                                                 {column.name, shown_type(column)}});
-    shown.mapping = {.exact = column.keeps_exact(), .was_text = column.mapping.was_text};
-    shown.labels = column.labels;
-    shown.hashed = column.hashed;
-  }
-  // The hidden columns come first.
-  const std::size_t hidden = stored.columns.size() - member.columns.size();
-  member.key.clear();
-  for (const std::size_t position : stored.key) {
-    if (position >= hidden) member.key.push_back(position - hidden);
-  }
-}
-
 }  // namespace
 
-std::vector<std::string> HistoryCatalog::plan(const TableSpec& spec) {
+std::vector<std::string> HistoryCatalog::plan(const TableSpec& spec, const TableName& fresh) {
   const std::string& project = rest_.project();
   const TableName view = view_name(spec.name);
   const Manifest before = catalog_.read(view);
   Manifest after = before;
-  std::ignore = admit_history(after, spec, fresh_table_name(view), announcements_.table().name());
+  std::ignore = admit_history(after, spec, fresh, announcements_.table().name());
   require_free_names(spec.name, after.kind);
-  std::vector<std::string> statements;
-  if (after == before) return statements;
-  if (before.empty()) statements.push_back(create_table_sql(project, after.live));
-  const std::size_t known = (before.empty() ? after : before).live.fields.size();
-  for (const Field& field : std::span(after.live.fields).subspan(known)) {
-    statements.push_back(fmt::format("ALTER TABLE {} ADD COLUMN {} {}",
-                                     quote_table(project, after.live.table), quote_name(field.name),
-                                     type_name(field.type)));
-  }
+  if (after == before) return {};
+  std::vector<std::string> statements = table_statements(project, before, after, after.live.table);
   std::vector<Companion> all = companions(project, after);
   all.insert(all.begin(), {view, false, history_query(project, after)});
   for (const Companion& each : all) {
@@ -87,7 +46,8 @@ std::vector<std::string> HistoryCatalog::plan(const TableSpec& spec) {
   return statements;
 }
 
-Manifest HistoryCatalog::create(const TableSpec& spec) {
+Manifest HistoryCatalog::create(const TableSpec& spec, const TableName& fresh,
+                                const std::optional<TableName>& model) {
   const TableName view = view_name(spec.name);
   require_free_names(spec.name, ViewKind::kHistory);
   announcements_.table().make();
@@ -97,11 +57,11 @@ Manifest HistoryCatalog::create(const TableSpec& spec) {
     if (!before.empty()) rest_.create_table(marks_table(table), define_marks(table));
   }
   Manifest stored = catalog_.change(view, [&](Manifest& manifest) {
-    std::ignore =
-        admit_history(manifest, spec, fresh_table_name(view), announcements_.table().name());
+    if (manifest.empty()) manifest.model = model;
+    std::ignore = admit_history(manifest, spec, fresh, announcements_.table().name());
   });
   install_companions(spec.name, stored.kind);
-  HistoryRows(rest_, appender_, stored).clear_retired_fields();
+  remove_retired_values(stored);
   return stored;
 }
 
@@ -120,10 +80,13 @@ std::optional<Manifest> HistoryCatalog::alter(const TableSpec& from, const Table
       view, [&](Manifest& manifest) { evolved = evolve(manifest, table, from, to); });
   if (!evolved) return std::nullopt;
   install_companions(to.name, stored.kind);
-  if (view_name(from.name) != view) drop_companions(from.name);
+  if (view_name(from.name) != view) {
+    pass_on_grants(from.name, to.name);
+    drop_companions(from.name);
+  }
   const auto is_dropped = [&](const Column& column) { return !with_id(to.columns, column.id); };
   if (std::ranges::any_of(from.columns, is_dropped)) {
-    HistoryRows(rest_, appender_, stored).clear_retired_fields();
+    remove_retired_values(stored);
   }
   return stored;
 }
@@ -144,24 +107,10 @@ void HistoryCatalog::join(const TableName& name, const std::string& hash_key,
   if (own.writer(table, member) == nullptr) fail_as_gone(member.name.text(), table);
   const TableName history = history_view(name);
   require_free_names(history, ViewKind::kHistoryUnion);
-  std::map<TableName, Manifest> others;
-  const auto edit = [&](Manifest& manifest) {
-    for (Member& other : manifest.live.members) {
-      const auto found = other.history ? others.find(other.history->table) : others.end();
-      if (found != others.end()) follow(other, found->second);
-    }
+  change_union(catalog_, view_name(history), [&](Manifest& manifest) {
     join_union(manifest, history, hash_key, record_source, member);
-    follow(*find_member(manifest.live.members, record_source), own);
-  };
-  try {
-    catalog_.change(view_name(history), edit);
-  } catch (const Error& error) {
-    if (error.fault() == Fault::kTransient) throw;
-    // BigQuery refuses a view that names a column which another member has lost. That member may be
-    // waiting for this one in the same way, as when one migration has changed them all.
-    others = members_of(history);
-    catalog_.change(view_name(history), edit);
-  }
+    follow_view(*find_member(manifest.live.members, record_source), own);
+  });
   install_companions(history, ViewKind::kHistoryUnion);
 }
 
@@ -169,24 +118,30 @@ void HistoryCatalog::leave(const TableName& name, const std::string& record_sour
   const TableName history = history_view(name);
   const TableName view = view_name(history);
   // Where no member has had a history, that name may be anyone's.
-  const std::optional<StoredTable> stored = rest_.find(view);
-  const std::optional<Manifest> found = stored ? read_manifest(view, stored->query) : std::nullopt;
+  const std::optional<Manifest> found = peek_manifest(rest_, view);
   if (!found || found->kind != ViewKind::kHistoryUnion) return;
   catalog_.change(view, [&](Manifest& manifest) { remove_member(manifest, record_source); });
   install_companions(history, found->kind);
 }
 
-std::map<TableName, Manifest> HistoryCatalog::members_of(const TableName& name) {
-  std::map<TableName, Manifest> found;
-  const Manifest whole = catalog_.read(view_name(name));
-  for (const Member& member : whole.live.members) {
-    if (!member.history) continue;
-    const TableName& table = member.history->table;
-    const std::optional<TableName> view = catalog_.view_of(table);
-    Manifest own = view ? catalog_.read(*view) : Manifest{};
-    if (own.find(table) != nullptr) found[table] = std::move(own);
+// The values go first: a dropped field's bytes stay for an unknown time, and its chains need them.
+void HistoryCatalog::remove_retired_values(const Manifest& manifest) {
+  if (manifest.live.members.front().retired.empty()) return;
+  rest_.access().require_full_sight(manifest.live.table, {});
+  HistoryRows(rest_, appender_, manifest).clear_retired_fields();
+  std::ignore = drop_spare_fields(rest_, catalog_, manifest);
+}
+
+void HistoryCatalog::pass_on_grants(const TableName& from, const TableName& to) {
+  if (rest_.find(view_name(from))) return;
+  const std::vector<Companion> old = companions_of(from, ViewKind::kHistory);
+  const std::vector<Companion> renamed = companions_of(to, ViewKind::kHistory);
+  for (std::size_t at = 0; at < old.size(); ++at) {
+    const std::optional<StoredTable> stored = old[at].function ? std::nullopt : find(old[at]);
+    if (stored && stored->description == description_of(from)) {
+      rest_.access().copy_grants(old[at].name, renamed[at].name);
+    }
   }
-  return found;
 }
 
 std::optional<StoredTable> HistoryCatalog::find(const Companion& companion) {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "bigquery/client/appender.h"
 #include "bigquery/ddl/catalog.h"
 #include "bigquery/history/announcements.h"
 #include "bigquery/history/views.h"
@@ -18,9 +18,11 @@ class HistoryCatalog {
   HistoryCatalog(Rest& rest, Appender& appender, Catalog& catalog, Announcements& announcements)
       : rest_(rest), appender_(appender), catalog_(catalog), announcements_(announcements) {}
 
-  // As in TableCatalog. The last two give the manifest that was stored.
-  [[nodiscard]] std::vector<std::string> plan(const TableSpec& spec);
-  [[nodiscard]] Manifest create(const TableSpec& spec);
+  // As in TableCatalog. `fresh` is the table of a history that has none, and `model` is as in
+  // Manifest. The last two give the manifest that was stored.
+  [[nodiscard]] std::vector<std::string> plan(const TableSpec& spec, const TableName& fresh);
+  [[nodiscard]] Manifest create(const TableSpec& spec, const TableName& fresh,
+                                const std::optional<TableName>& model);
   [[nodiscard]] std::optional<Manifest> alter(const TableSpec& from, const TableSpec& to,
                                               const TableName& table);
   // Whether all that is made from the manifest is there, and right.
@@ -34,8 +36,9 @@ class HistoryCatalog {
   void drop_companions(const TableName& name);
 
  private:
-  // The manifests that a union's members have now, by their tables.
-  [[nodiscard]] std::map<TableName, Manifest> members_of(const TableName& name);
+  void remove_retired_values(const Manifest& manifest);
+  // From the companions that a rename has left behind.
+  void pass_on_grants(const TableName& from, const TableName& to);
   [[nodiscard]] std::optional<StoredTable> find(const Companion& companion);
   // The first name among them that is someone else's.
   [[nodiscard]] std::optional<TableName> taken_name(const TableName& name, ViewKind kind);

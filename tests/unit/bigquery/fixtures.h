@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "base/error.h"
+#include "bigquery/ddl/floor_edits.h"
 #include "bigquery/ddl/manifest_edits.h"
+#include "bigquery/ddl/membership.h"
 #include "model/schema.h"
 
 namespace walferry::bigquery {

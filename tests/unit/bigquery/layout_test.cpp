@@ -1,6 +1,8 @@
 #include "bigquery/ddl/manifest_edits.h"
 
 #include "bigquery/ddl/names.h"
+#include "bigquery/ddl/partitioning.h"
+#include "bigquery/ddl/succession.h"
 #include "bigquery/member_rows.h"
 #include "fixtures.h"
 
@@ -84,7 +86,7 @@ TEST(ManifestEdits, ASwapCanBeRepeated) {
   ASSERT_EQ(admit(manifest, spec, second_table()), second_table());
   EXPECT_THAT(view_query("p", manifest), HasSubstr("FROM `p.shop.first`"));
   for (int attempt = 0; attempt < 2; ++attempt)
-    expose_table(manifest, second_table(), spec, {5, 0}, 0);
+    expose_table(manifest, second_table(), spec, {{5, 0}}, 0);
   EXPECT_THAT(view_query("p", manifest), HasSubstr("FROM `p.shop.second`"));
   EXPECT_THAT(manifest.discarded, ElementsAre(first_table()));
 }
@@ -100,7 +102,7 @@ TEST(ManifestEdits, ATableThatIsBeingLoadedIsAlteredUnseen) {
   ASSERT_TRUE(evolve(manifest, second_table(), spec, more));
   EXPECT_TRUE(is_evolved(manifest, second_table(), more));
   EXPECT_EQ(manifest.live, live);
-  expose_table(manifest, second_table(), more, {5, 0}, 0);
+  expose_table(manifest, second_table(), more, {{5, 0}}, 0);
   EXPECT_THAT(view_query("p", manifest), HasSubstr("IF(r.`_last_column` < 3, 7, r.`w`) AS `w`"));
   EXPECT_FALSE(evolve(manifest, first_table(), spec, spec));
 }
@@ -135,26 +137,98 @@ TEST(ManifestEdits, StalenessBeginsOneIntervalAfterASwap) {
   Manifest manifest = admitting({spec_with({column(2, "v", Kind::kInt32)})});
   TableSpec spec = spec_with({});
   spec.max_staleness_seconds = 900;
-  expose_table(manifest, admit(manifest, spec, second_table()), spec, {5, 0}, 1000);
+  expose_table(manifest, admit(manifest, spec, second_table()), spec, {{5, 0}}, 1000);
   allow_staleness(manifest, second_table(), spec, 1899);
   EXPECT_EQ(manifest.live.max_staleness, 0);
   allow_staleness(manifest, second_table(), spec, 1900);
   EXPECT_EQ(manifest.live.max_staleness, 900);
 }
 
-TEST(ManifestEdits, WithStalenessAFloorWaitsForTheRowsThatReplaceTheOld) {
+TEST(ManifestEdits, AFloorIsInTheViewUntilItsRowsAreGoneAndEndsStaleness) {
   TableSpec spec = spec_with({});
   spec.max_staleness_seconds = 900;
   Manifest manifest = admitting({spec});
-  const auto floor_after = [&](Version floor, std::int64_t now) {
-    expose_table(manifest, first_table(), spec, floor, now);
-    return manifest.live.members[0].floor;
+  const auto filters = [&] { return view_query("p", manifest).find("WHERE") != std::string::npos; };
+  expose_table(manifest, first_table(), spec, {{1, 0}, true}, 1000);
+  EXPECT_FALSE(filters());
+  EXPECT_EQ(manifest.live.max_staleness, 900);
+  expose_table(manifest, first_table(), spec, {{2, 0}}, 2000);
+  EXPECT_EQ(manifest.live.max_staleness, 0);
+  note_swept(manifest.live, "", {1, 0}, 2001);
+  EXPECT_TRUE(filters());
+  note_swept(manifest.live, "", {2, 0}, 2002);
+  EXPECT_FALSE(filters());
+  EXPECT_FALSE(is_staleness_due(manifest, first_table(), spec, 2901));
+  EXPECT_TRUE(is_staleness_due(manifest, first_table(), spec, 2902));
+}
+
+TEST(ManifestEdits, AMoveKeepsTheIdAndGoesOnOnlyAtTheSameFloor) {
+  const TableSpec spec = spec_with({});
+  Manifest manifest = admitting({spec});
+  expose_table(manifest, first_table(), spec, {{1, 0}}, 0);
+  begin_move(manifest, {"shop", "abandoned"});
+  expose_table(manifest, first_table(), spec, {{2, 0}}, 0);
+  begin_move(manifest, second_table());
+  begin_move(manifest, {"shop", "unused"});
+  expose_table(manifest, second_table(), spec, {}, 0);
+  EXPECT_EQ(manifest.find(first_table())->table, second_table());
+  EXPECT_THAT(manifest.discarded, ElementsAre(TableName{"shop", "abandoned"}, first_table()));
+}
+
+TEST(ManifestEdits, TheNameOfADroppedFieldIsNotUsedAgain) {
+  Manifest manifest = admitting({member_spec("jp", {})});
+  manifest.live.dropped = {"v"};
+  ASSERT_EQ(admit(manifest, member_spec("us", {column(2, "V", Kind::kText)}), {}), first_table());
+  EXPECT_THAT(view_query("p", manifest), HasSubstr("r.`V_2` AS `V`"));
+}
+
+TEST(Partitioning, IsWrittenAsInBigQuery) {
+  const auto read = [](const std::string& expression) {
+    TableSpec spec = spec_with({column(2, "at", Kind::kTimestampTz), column(3, "d", Kind::kDate)});
+    spec.partition_by = expression;
+    const Manifest manifest = admitting({spec});
+    return partitioning_sql(define_table(manifest.kind, manifest.live));
   };
-  EXPECT_EQ(floor_after({1, 0}, 1000), (Floor{{1, 0}}));
-  EXPECT_EQ(floor_after({2, 0}, 2000), (Floor{{2, 0}, {1, 0}, 2900}));
-  EXPECT_EQ(floor_after({3, 0}, 2100), (Floor{{3, 0}, {1, 0}, 3000}));
-  EXPECT_EQ(floor_after({2, 0}, 5000), (Floor{{3, 0}, {1, 0}, 3000}));
-  EXPECT_EQ(floor_after({4, 0}, 5000), (Floor{{4, 0}, {3, 0}, 5900}));
+  EXPECT_EQ(read("D"), "`d`");
+  EXPECT_EQ(read("date( `at` )"), "TIMESTAMP_TRUNC(`at`, DAY)");
+  EXPECT_EQ(read("DATE_TRUNC(d, month)"), "DATE_TRUNC(`d`, MONTH)");
+  EXPECT_EQ(read("RANGE_BUCKET(id, GENERATE_ARRAY(-5, 100, 10))"),
+            "RANGE_BUCKET(`id`, GENERATE_ARRAY(-5, 100, 10))");
+  for (const char* wrong : {"id", "?", "date(?)", "toYYYYMM(d)", "DATE_TRUNC(d, HOUR)", "other",
+                            "DATE_TRUNC(d, WEEK)", "RANGE_BUCKET(id, GENERATE_ARRAY(0, 9, 0))"}) {
+    EXPECT_THAT([&] { read(wrong); }, fails_with(Fault::kConfig, "partition_by")) << wrong;
+  }
+}
+
+// The forebears of the field `field` in a table that is loaded in place of another.
+std::vector<std::string> forebears(const std::vector<Column>& before,
+                                   const std::vector<Column>& after, const std::string& field) {
+  Manifest next = admitting({spec_with(after)});
+  next.live.table = second_table();
+  std::vector<std::string> names;
+  for (const Heir& heir : heirs_of(admitting({spec_with(before)}).live, next.live)) {
+    if (heir.field == field) names.push_back(heir.forebear);
+  }
+  return names;
+}
+
+TEST(Succession, FollowsAColumnThroughRenamesButNotThroughRenumbering) {
+  const auto text = [](ColumnId id, const char* name) { return column(id, name, Kind::kText); };
+  EXPECT_THAT(forebears({text(2, "a")}, {text(2, "b")}, "b"), ElementsAre("a"));
+  EXPECT_THAT(forebears({text(2, "a")}, {text(3, "a")}, "a"), ElementsAre("a"));
+  EXPECT_THAT(forebears({text(2, "a"), text(3, "b")}, {text(2, "b"), text(3, "a")}, "b"),
+              ElementsAre("a", "b"));
+  EXPECT_THAT(forebears({text(3, "a"), text(4, "b")}, {text(2, "a"), text(3, "b")}, "b"),
+              ElementsAre("b"));
+}
+
+TEST(Succession, AFilterFollowsItsFields) {
+  const std::vector<std::string> fields{"a", "date", "gone"};
+  const std::vector<Heir> heirs{{"b", "a"}, {"_exact", "a", true}, {"date", "date"}};
+  EXPECT_EQ(filter_for_heirs("A = 'a' AND DATE(`a`) = date -- gone", fields, heirs),
+            "`b` = 'a' AND DATE(`b`) = date -- gone");
+  EXPECT_EQ(filter_for_heirs("gone IS NULL", fields, heirs), std::nullopt);
+  EXPECT_EQ(filter_for_heirs("a IN (SELECT a FROM x.y)", fields, heirs), std::nullopt);
 }
 
 TEST(ManifestEdits, AColumnAddedAgainDoesNotShowItsOldValues) {
@@ -189,7 +263,7 @@ TEST(ManifestEdits, AMemberThatWidensAColumnKeepsShowingItsOldRows) {
   Manifest manifest =
       admitting({member_spec("jp", {column(2, "v", Kind::kInt32)}), member_spec("us", {}), wider});
   EXPECT_THAT(view_query("p", manifest), HasSubstr("COALESCE(r.`v_2`, CAST(r.`v` AS NUMERIC))"));
-  expose_table(manifest, first_table(), wider, {9, 0}, 0);
+  expose_table(manifest, first_table(), wider, {{9, 0}}, 0);
   EXPECT_THAT(view_query("p", manifest), HasSubstr("r.`v_2` AS `v`"));
 }
 
