@@ -164,8 +164,8 @@ void erase_progress(const SourceSetup& setup, StateStorage& destination) {
 }  // namespace
 
 std::unique_ptr<postgres::Connection> lock_source(const Config& config, const SourceSetup& setup) {
-  auto source = std::make_unique<postgres::Connection>(
-      postgres::Endpoint{setup.source.url, config.stream.timeout, {}});
+  auto source =
+      std::make_unique<postgres::Connection>(source_endpoint(setup, config.stream.timeout));
   postgres::require_no_other_owner(*source, setup.slot(), setup.owner());
   const auto deadline = Clock::now() + kLockPatience;
   while (!postgres::try_lock(*source, setup.slot())) {
@@ -186,7 +186,9 @@ std::unique_ptr<postgres::Connection> lock_idle_source(const Config& config,
 
 SourceRecord read_record(StateStorage& destination, const SourceSetup& setup) {
   StateWriter writer(destination);
-  return std::move(StateStore(writer, setup.slot(), setup.owner()).record());
+  SourceRecord record = std::move(StateStore(writer, setup.slot(), setup.owner()).record());
+  if (setup.streams()) record.expect_stream();
+  return record;
 }
 
 Selection read_selection(postgres::Connection& source, const SourceSetup& setup,

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "check/server_advice.h"
 #include "check/slots.h"
 #include "config/units.h"
 #include "observe/json.h"
@@ -142,6 +143,8 @@ struct ServerFacts {
   bool has_standbys = false;
   bool standby_feedback = false;
   std::string synchronized_standby_slots;
+  // Empty where there is none.
+  std::string idle_slot_timeout;
 };
 
 // Amazon RDS grants replication through a role. A physical sender has no database.
@@ -153,7 +156,8 @@ constexpr const char* kFacts = R"(
     EXISTS (SELECT FROM pg_stat_replication JOIN pg_stat_activity a USING (pid) WHERE a.datid IS NULL)
       OR EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'physical'),
     current_setting('hot_standby_feedback')::bool,
-    current_setting('synchronized_standby_slots', true)
+    current_setting('synchronized_standby_slots', true),
+    nullif(current_setting('idle_replication_slot_timeout', true), '0')
   FROM pg_roles WHERE rolname = current_user)";
 
 ServerFacts read_server_facts(postgres::Connection& source) {
@@ -162,7 +166,8 @@ ServerFacts read_server_facts(postgres::Connection& source) {
   return {row.text(0), source.server_version(),
           row.flag(1), static_cast<int>(row.integer(2)),
           row.flag(3), row.flag(4),
-          row.flag(5), row.text(6)};
+          row.flag(5), row.text(6),
+          row.text(7)};
 }
 
 // What the sources want from one server and do not have yet.
@@ -186,7 +191,7 @@ class ServerChecker {
     }
     if (!survey_.server || !setup.streams()) return;
     try {
-      postgres::Connection source({setup.source.url, timeout, {}});
+      postgres::Connection source(source_endpoint(setup, timeout));
       const ServerFacts facts = read_server_facts(source);
       const std::optional<postgres::Slot> slot = postgres::read_slot(source, setup.slot());
       Needs& all = needs[facts.identity];
@@ -208,10 +213,9 @@ class ServerChecker {
   // The preflight has tried the role and counted one slot, unless wal_level stopped it.
   void check_room(const ServerFacts& facts, Needs needs) {
     const postgres::ServerInfo& server = *survey_.server;
-    const bool tried = server.wal_level == "logical";
+    const bool tried = server.can_decode;
     if (!tried && !facts.may_replicate) {
-      add(Severity::kFatal, fmt::format("the role may not replicate; run ALTER ROLE {} REPLICATION",
-                                        postgres::quote_name(server.user)));
+      add(Severity::kFatal, "the role may not replicate; " + how_to_allow_replication(server));
     }
     if (needs.slots > server.free_slots && (!tried || server.free_slots > 0)) {
       add(Severity::kFatal,
@@ -229,19 +233,29 @@ class ServerChecker {
 
   void check_settings(const ServerFacts& facts) {
     const bool standby = survey_.server->standby;
+    const postgres::Provider provider = survey_.server->provider;
     if (facts.unlimited_wal) {
       add(Severity::kNotice,
           "max_slot_wal_keep_size is unlimited, so the slot can fill the server's disk while "
-          "walferry is down; with a size that the disk can spare, run ALTER SYSTEM SET "
-          "max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();");
+          "walferry is down; with a size that the disk can spare, " +
+              how_to_set(provider, "max_slot_wal_keep_size", "'50GB'", "51200 (megabytes)"));
+    }
+    if (!facts.idle_slot_timeout.empty()) {
+      add(Severity::kNotice,
+          fmt::format("idle_replication_slot_timeout is {}, so the server invalidates the slot if "
+                      "walferry is down or paused for longer, and every table must be loaded "
+                      "again; to turn that off, {}",
+                      facts.idle_slot_timeout,
+                      how_to_set(provider, "idle_replication_slot_timeout", "0")));
     }
     if (standby && facts.version >= 160000 && !facts.standby_feedback) {
       add(Severity::kNotice,
           "the source is a standby without hot_standby_feedback, so the primary's vacuum can "
-          "invalidate the slot; run ALTER SYSTEM SET hot_standby_feedback = on; SELECT "
-          "pg_reload_conf();");
+          "invalidate the slot; " +
+              how_to_set(provider, "hot_standby_feedback", "on"));
     }
-    if (!standby &&
+    // Neon's safekeepers look like a standby, and there is no failover to them.
+    if (!standby && provider != postgres::Provider::kNeon &&
         (facts.has_standbys || postgres::names_several_hosts(survey_.setup.source.url))) {
       check_failover(facts);
     }
@@ -257,9 +271,9 @@ class ServerChecker {
     if (facts.synchronized_standby_slots.empty()) {
       add(Severity::kNotice,
           "synchronized_standby_slots is empty, so the copy can get ahead of a standby and need a "
-          "reload after a failover; on the primary, run ALTER SYSTEM SET "
-          "synchronized_standby_slots = '<the standbys' physical slots>'; SELECT "
-          "pg_reload_conf();");
+          "reload after a failover; on the primary, " +
+              how_to_set(survey_.server->provider, "synchronized_standby_slots",
+                         "'<the standbys' physical slots>'"));
     }
     add(Severity::kNotice,
         "the slot survives a failover only to a standby that has sync_replication_slots = on, "

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/parallel.h"
+#include "check/server_advice.h"
 #include "check/type_notices.h"
 #include "plan/first_typing.h"
 #include "plan/history_plan.h"
@@ -37,12 +38,11 @@ void add_error(Survey& survey, const Error& error) {
 
 void check_streaming(Survey& survey, postgres::Connection& source) {
   const postgres::ServerInfo& server = *survey.server;
-  if (server.wal_level != "logical") {
+  if (!server.can_decode) {
     survey.failed = true;
     add(survey, fatal_if(!survey.has_run()),
-        fmt::format("wal_level is {}, and must be logical; run ALTER SYSTEM SET wal_level = "
-                    "logical and restart PostgreSQL",
-                    server.wal_level));
+        fmt::format("wal_level is {}, and must be logical; {}", server.wal_level,
+                    check::how_to_enable_decoding(server.provider)));
     return;
   }
   if (server.standby && source.server_version() < 160000) {
@@ -176,7 +176,7 @@ void survey_source(Survey& survey, std::chrono::milliseconds timeout,
         std::make_unique<postgres::Connection>(source_endpoint(setup, timeout));
     postgres::Connection& source = *survey.connections.queries;
     survey.server = postgres::read_server_info(source);
-    if (setup.streams() && survey.server->wal_level == "logical") {
+    if (setup.streams() && survey.server->can_decode) {
       replication = std::async(std::launch::async, [endpoint = source.endpoint()] {
         return std::make_unique<postgres::Connection>(endpoint,
                                                       postgres::Connection::Purpose::kReplication);

@@ -69,6 +69,8 @@ std::vector<SourceConfig> sources_to_remove(const Config& config,
   }
   if (progress_only) return {source};
   source.url = expand_url_variables(url);
+  // Its password is for another server.
+  source.password_command.clear();
   for_source(source.name, [&] { check_source_url(source.url); });
   return {source};
 }

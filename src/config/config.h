@@ -64,6 +64,7 @@ struct TableRule {
 struct SourceConfig {
   std::string name;
   std::string url;                   // Holds secrets.
+  std::string password_command;      // May hold secrets. Empty means none.
   std::vector<TablePattern> tables;  // Empty means every table, or all that `publication` has.
   std::vector<TablePattern> exclude_tables;
   std::string publication;  // Empty means that walferry keeps its own.
@@ -199,6 +200,8 @@ struct StreamConfig {
   // changes are given up, and the table is loaded again.
   std::uint64_t max_held_wal = 1024 * kMiB;
   std::optional<std::chrono::milliseconds> max_table_hold;
+  // How long after a source's last change the destination is left alone. Unset is "off".
+  std::optional<std::chrono::milliseconds> idle_after = std::chrono::seconds(15);
 
   bool operator==(const StreamConfig&) const = default;
 };

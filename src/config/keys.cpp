@@ -10,10 +10,12 @@
 namespace walferry::keys {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, Words>, 13> kHomes = {{
+constexpr auto kUrl = list("url");
+constexpr std::array<std::pair<std::string_view, Words>, 14> kHomes = {{
     {"at the top of the file, before any section", kTop},
     {"under [sources.NAME], or at the top of the file", kAnySource},
-    {"under [sources.NAME] or [destination]", kOneSource},
+    {"under [sources.NAME] or [destination]", kUrl},
+    {"under [sources.NAME]", kOneSource},
     {"under [destination]", kDestination},
     {"under [destination]", kClickHouse},
     {"under [destination]", kClickHouseServer},

@@ -22,7 +22,7 @@ constexpr auto kTop =
 constexpr auto kAnySource =
     list("tables", "exclude_tables", "publication", "database", "table_name", "mode", "on_gap",
          "truncate", "delete", "drop_partition", "history", "max_retained_wal", "table", "types");
-constexpr auto kOneSource = list("url");
+constexpr auto kOneSource = list("url", "password_command");
 constexpr auto kTable =
     list("name", "database", "key", "order_by", "partition_by", "columns", "hash_columns",
          "exclude_columns", "include_columns", "column_types", "column_names", "truncate", "delete",
@@ -42,7 +42,7 @@ constexpr auto kLoad = list("threads", "rows_per_range", "tables_at_once");
 constexpr auto kStream =
     list("buffer", "spool_memory", "spool_directory", "max_row_size", "checkpoint_interval",
          "catalog_interval", "timeout", "catch_up_window", "max_held_wal", "max_table_hold",
-         "recopy_share", "snapshot_share");
+         "recopy_share", "snapshot_share", "idle_after");
 constexpr auto kDogStatsd = list("url", "interval", "tags");
 
 // Refuses anything but a section with keys from these lists, and says what was probably meant.

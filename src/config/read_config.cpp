@@ -207,6 +207,9 @@ StreamConfig read_stream(const Node& section) {
   section.read("snapshot_share", config.snapshot_share, as_real, 0.001, 1);
   section.read("max_held_wal", config.max_held_wal, as_size, kMiB, 1024 * kGiB);
   section.read("max_table_hold", config.max_table_hold, as_duration, 1s, 24h);
+  if (const Node* n = section.find("idle_after")) {
+    config.idle_after = is_word(*n, "off") ? std::nullopt : std::optional(as_duration(*n, 1s, 24h));
+  }
   return config;
 }
 

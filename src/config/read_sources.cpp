@@ -153,6 +153,14 @@ SourceConfig read_source(const Node& section, DestinationKind kind, SourceConfig
   const Node* url = section.find("url");
   if (url == nullptr) section.refuse(R"(it has no url; add url = "postgres://user@host/database")");
   source.url = as_checked_url(*url, check_source_url);
+  if (const Node* n = section.find("password_command")) {
+    if (n->kind != Node::Kind::kText || trim(n->text).empty() ||
+        n->text.find('\0') != std::string::npos) {
+      n->refuse("it is one command in quotes, which /bin/sh runs");
+    }
+    // The shell fills in variables itself, and so takes no value for a part of the command.
+    source.password_command = n->text;
+  }
   read_shared_keys(section, kind, source);
   return source;
 }

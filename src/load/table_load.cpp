@@ -191,7 +191,7 @@ postgres::CopyRequest copy_request(const DesiredTable& desired, const Target& ta
   postgres::CopyRequest request{.table = desired.shape.oid,
                                 .spec = std::make_shared<TableSpec>(spec),
                                 .filtered_by = desired.filtered_by,
-                                .compressed = desired.compressed,
+                                .opaque = desired.opaque,
                                 .max_row_size = stream.max_row_size,
                                 .hashed = HashedColumns::of(spec, desired.secret)};
   for (std::size_t at = 0; at < spec.columns.size(); ++at) {

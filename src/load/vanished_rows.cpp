@@ -62,8 +62,7 @@ VanishedRows::VanishedRows(const TableRecord& record, const DesiredTable& desire
   if (lookup_.hashed.empty()) return;
   lookup_.hashed.secret = desired.secret;
   lookup_.plain_keys = std::make_shared<postgres::PlainKeys>(
-      each_of(record.shape.leaves, [](const auto& leaf) { return leaf.first; }),
-      desired.compressed);
+      each_of(record.shape.leaves, [](const auto& leaf) { return leaf.first; }), desired.opaque);
 }
 
 std::vector<bool> VanishedRows::pick(TableSource& source, const Region& region, bool exact,

@@ -124,6 +124,7 @@ Json write_source(const SourceStatus& source) {
           {"received", format_lsn(source.received)},
           {"stored", format_lsn(source.stored)},
           {"checkpoint", format_lsn(source.checkpoint)},
+          {"idle", source.idle},
           {"slot", source.slot ? write_slot(*source.slot) : Json()},
           {"tables", list_of(source.tables, write_table)},
           {"not_copied", list_of(source.not_copied, not_copied_json)}};
@@ -134,6 +135,7 @@ SourceStatus read_source(const Json& json) {
                       .state = named<SourceState>(json.at("state"), kSourceStates),
                       .error = optional_at<std::string>(json, "error").value_or(""),
                       .lag_seconds = optional_at<double>(json, "lag_seconds")};
+  source.idle = json.value("idle", false);
   for (const Json& order : json.value("queued", Json::array())) {
     source.queued.push_back(read_order(order));
   }

@@ -29,9 +29,11 @@ void require_fit_to_replace(const Survey& next, const SourceSetup& running,
   if (status.state == SourceState::kFailing || status.state == SourceState::kStopped) return;
   const std::string& name = running.source.name;
   const bool moves = next.setup.source.url != running.source.url;
+  const bool logs_in_anew =
+      moves || next.setup.source.password_command != running.source.password_command;
   // At the URL that works, a refusal may be for the very connections that are about to be closed.
-  if (next.failed ||
-      (moves && std::ranges::count(next.findings, Fault::kTransient, &Finding::fault) != 0)) {
+  if (next.failed || (logs_in_anew &&
+                      std::ranges::count(next.findings, Fault::kTransient, &Finding::fault) != 0)) {
     std::string message;
     for (const Finding& finding : next.findings) {
       if (finding.severity == Finding::Severity::kNotice) continue;
@@ -144,6 +146,11 @@ void Pipeline::watch_destination(const std::stop_token& stop) {
   const std::stop_callback wake(stop, [&] { bell.ring(); });
   for (bell.wait_for(std::chrono::seconds(1)); !stop.stop_requested();
        bell.wait_for(kPartsInterval)) {
+    const auto is_idle = [this](const auto& source) {
+      return source.second->monitor()->is_idle(services_.stream.idle_after);
+    };
+    // One that is known to be away is asked until it is back.
+    if (std::ranges::all_of(sources_.get(), is_idle) && services_.health.get().empty()) continue;
     try {
       ReplyWatch::Request request(services_.writer.replies());
       const std::map<std::string, std::size_t> parts = services_.destination.active_parts();

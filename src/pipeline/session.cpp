@@ -193,6 +193,7 @@ void Session::start() {
                    {});
   }
   if (setup.streams()) {
+    record.expect_stream();
     const Resumption resumption =
         resume(setup, *control_, holder_, *store_, services.destination, ties_.last_seen, [this] {
           if (ties_.stop.stop_requested()) ties_.abort.request_stop();
@@ -244,7 +245,7 @@ Clock::time_point Session::tick() {
   }
   if (streamer_) {
     streamer_->check();
-    streamer_->confirm(coordinator_->checkpointer().position());
+    streamer_->confirm(coordinator_->checkpointer().confirmable());
   }
   link_->pool.close_idle();
   return next;

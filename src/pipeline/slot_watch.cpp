@@ -6,6 +6,8 @@
 #include "postgres/catalog/publication.h"
 #include "postgres/catalog/server.h"
 #include "postgres/client/refused.h"
+#include "postgres/replication/idling.h"
+#include "state/idle_position.h"
 
 namespace walferry {
 namespace {
@@ -38,7 +40,7 @@ void SlotWatch::run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const auto began = Clock::now();
     try {
-      if (!connection) connection.emplace(postgres::Endpoint{setup_.source.url, timeout_, stop});
+      if (!connection) connection.emplace(source_endpoint(setup_, timeout_, stop));
       look(*connection);
       guard_commits(*connection);
       look_for_waiters(*connection);
@@ -55,6 +57,7 @@ void SlotWatch::run(const std::stop_token& stop) {
       if (connection && connection->broken() && !stop.stop_requested()) break_session_(last_answer);
       if (postgres::code_of(error) == postgres::sqlstate::kCannotConnectNow) break_session_(began);
       connection.reset();
+      shows_idle_ = false;
       if (!stop.stop_requested()) bell.wait_for(kInterval);
     }
   }
@@ -65,9 +68,15 @@ void SlotWatch::look(postgres::Connection& connection) {
   const std::optional<postgres::Slot> slot = postgres::read_slot(connection, setup_.slot());
   SlotStatus shown = status_of(slot);
   const auto now = Clock::now();
-  shown.seconds_until_lost = loss_estimator_.seconds_left(now, shown);
+  // An idle slot keeps up, though it stays short of the end. One more step may be on its way.
+  SlotStatus judged = shown;
+  if (is_idle(connection, shown) && shown.bytes_behind < 2 * kIdleStep) {
+    judged.retained_bytes -= std::min(judged.retained_bytes, 2 * kIdleStep);
+    judged.bytes_behind = 0;
+  }
+  shown.seconds_until_lost = loss_estimator_.seconds_left(now, judged);
   if (std::exchange(confirmed_, shown.confirmed) != shown.confirmed || !shown.active ||
-      shown.bytes_behind == 0) {
+      judged.bytes_behind == 0) {
     moved_at_ = now;
   }
   shown.stuck = now - moved_at_ > timeout_ + patience_;
@@ -90,14 +99,26 @@ void SlotWatch::look(postgres::Connection& connection) {
   }
 }
 
+bool SlotWatch::is_idle(postgres::Connection& connection, const SlotStatus& slot) {
+  const auto [state, idle] = monitor_.status.with(
+      [](const SourceStatus& status) { return std::pair(status.state, status.idle); });
+  if (std::exchange(shows_idle_, idle) != idle)
+    postgres::show_idle(connection, setup_.slot(), idle);
+  return idle || (state == SourceState::kStandby && slot.bytes_behind != 0 &&
+                  postgres::is_shown_idle(connection, setup_.slot()));
+}
+
 void SlotWatch::look_for_waiters(postgres::Connection& connection) {
   if (Clock::now() < waiters_from_) return;
   try {
     std::set<std::string> names = waiters_at_source(connection, setup_.slot());
+    monitor_.slot_is_awaited = names.erase(postgres::kSlotWaiterName) != 0;
     monitor_.waiters.with([&](Waiters& waiters) { waiters.at_source = std::move(names); });
   } catch (const postgres::Refused& refused) {
     if (connection.broken()) throw;
     log::debug("{}: cannot see who waits: {}", setup_.source.name, refused.what());
+    // Somebody may, then.
+    monitor_.slot_is_awaited = true;
     // Each try would leave an error in the server's log.
     waiters_from_ = Clock::now() + std::chrono::minutes(10);
   }

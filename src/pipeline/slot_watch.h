@@ -21,6 +21,8 @@ class SlotWatch {
  private:
   void run(const std::stop_token& stop);
   void look(postgres::Connection& connection);
+  // Whether the process that reads the slot is idle, be it this one or another.
+  [[nodiscard]] bool is_idle(postgres::Connection& connection, const SlotStatus& slot);
   void look_for_waiters(postgres::Connection& connection);
   void guard_commits(postgres::Connection& connection);
   // Takes until the next look at the slot is due, or `bell` is rung for a stop.
@@ -37,6 +39,8 @@ class SlotWatch {
   const std::function<void(Clock::time_point)> break_session_;
   SlotLossEstimator loss_estimator_{patience_};
   Lsn confirmed_ = 0;
+  // As the present connection has it.
+  bool shows_idle_ = false;
   // When the slot was last seen to move, or to have no need to.
   Clock::time_point moved_at_ = Clock::now();
   Clock::time_point waiters_from_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "observe/wait_json.h"
+#include "postgres/replication/idling.h"
 
 namespace walferry {
 namespace {
@@ -23,9 +24,10 @@ std::string answers_key(const std::string& slot) {
 std::set<std::string> waiters_at_source(postgres::Connection& source, const std::string& slot) {
   const postgres::Result found = source.query(
       fmt::format("SELECT application_name FROM pg_stat_activity WHERE datname = current_database()"
-                  " AND starts_with(application_name, {}) ORDER BY 1 LIMIT 64",
+                  " AND (starts_with(application_name, {}) OR application_name = $2)"
+                  " GROUP BY 1 ORDER BY application_name <> $2, 1 LIMIT 64",
                   kNamePrefixSql),
-      {slot});
+      {slot, postgres::kSlotWaiterName});
   std::set<std::string> names;
   for (const postgres::Row& row : found) names.insert(row.text(0));
   return names;
@@ -67,7 +69,7 @@ void WaitRelay::answer(StateStorage& destination, const std::string& slot,
 }
 
 RelayedWait::RelayedWait(const SourceSetup& setup, std::chrono::milliseconds timeout)
-    : slot_(setup.slot()), source_(postgres::Endpoint{setup.source.url, timeout, {}}) {
+    : slot_(setup.slot()), source_(source_endpoint(setup, timeout)) {
   std::random_device random;
   name_ = source_
               .query(fmt::format("SELECT set_config('application_name', {} || $2, false)",

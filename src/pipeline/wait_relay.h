@@ -19,7 +19,7 @@
 // with the waiter. It is answered in the destination's state table.
 namespace walferry {
 
-// The names of those who wait for the source of this slot.
+// The names of those who wait for the source of this slot, postgres::kSlotWaiterName included.
 [[nodiscard]] std::set<std::string> waiters_at_source(postgres::Connection& source,
                                                       const std::string& slot);
 

@@ -101,7 +101,7 @@ class ChildPlanner {
   // With the fix, where there is one. Empty if there is no obstacle.
   [[nodiscard]] std::string obstacle_to_streaming(const Leaf& leaf) const {
     const std::string name = postgres::quote_name(leaf.name);
-    if (leaf.compressed) return "it is compressed";
+    if (leaf.opaque) return "it is compressed, distributed or not a heap";
     if (leaf.unlogged && streams()) return "it is unlogged or foreign";
     if (index_of(leaf) == nullptr) {
       const auto quoted = each_of(key_, [](auto& column) { return postgres::quote_name(column); });
@@ -158,7 +158,6 @@ class ChildPlanner {
     LeafShape& shape = desired_.shape.leaves.at(leaf.oid);
     shape.polled = true;
     shape.own_columns = leaf.own_columns;
-    if (leaf.compressed) desired_.compressed.insert(leaf.oid);
   }
 
   const postgres::Catalog& catalog_;

@@ -116,7 +116,7 @@ class MethodChooser {
 
   [[nodiscard]] bool is_logged() const {
     return std::ranges::none_of(table_.leaves, [](const Leaf& leaf) {
-      return leaf.unlogged || leaf.compressed || leaf.generates_otherwise;
+      return leaf.unlogged || leaf.opaque || leaf.generates_otherwise;
     });
   }
 
@@ -149,11 +149,12 @@ class MethodChooser {
   }
 
   [[nodiscard]] std::vector<std::string> advice(bool by_leaf) const {
+    if (table_.entry.excepted) return {};
     const bool keyed = own_keys_ != 0 && !limits_.keyless;
     std::vector<std::string> statements;
     for (const Leaf& leaf : table_.leaves) {
       const postgres::TableEntry& entry = catalog_.entries.at(leaf.oid);
-      if (entry.has_no_log || leaf.compressed || (!keyed && leaf.has_virtual_column)) return {};
+      if (entry.has_no_log || leaf.opaque || (!keyed && leaf.has_virtual_column)) return {};
       const std::string alter = "ALTER TABLE " + postgres::quote_name(leaf.name);
       if (leaf.unlogged) statements.push_back(alter + " SET LOGGED");
       if (const std::string identity = identity_for(leaf, keyed); !identity.empty()) {

@@ -50,13 +50,17 @@ struct SourceSetup {
   bool operator==(const SourceSetup&) const = default;
 };
 
-// For connections whose names or rows go to the destination. BigQuery's strings must be UTF-8,
-// while ClickHouse's hold any bytes.
+// For every connection to a source. BigQuery's strings must be UTF-8, while ClickHouse's hold any
+// bytes.
 [[nodiscard]] inline postgres::Endpoint source_endpoint(const SourceSetup& setup,
                                                         std::chrono::milliseconds timeout,
                                                         std::stop_token abort = {}) {
-  return {setup.source.url, timeout, std::move(abort),
-          destination_kind(setup.destination.url) == DestinationKind::kBigQuery};
+  return {.url = setup.source.url,
+          .timeout = timeout,
+          .abort = std::move(abort),
+          .utf8_keys = destination_kind(setup.destination.url) == DestinationKind::kBigQuery,
+          .password_command = setup.source.password_command,
+          .uses_log = setup.streams()};
 }
 
 // Where a table that is a member of `unified` goes.

@@ -1,5 +1,7 @@
 #include "recovery/lineage.h"
 
+#include "state/idle_position.h"
+
 namespace walferry {
 
 Lsn replicated_up_to(const Checkpoint& checkpoint) {
@@ -53,6 +55,13 @@ void check_recovery(const Checkpoint& checkpoint, const postgres::Identity& serv
                   format_lsn(*end), format_lsn(checkpoint.read_horizon)));
 }
 
+void follow_idle_slot(Checkpoint& checkpoint, const postgres::Slot& slot) {
+  Position& position = checkpoint.position;
+  if (!has_idled(position.lsn, slot.confirmed)) return;
+  if (position.idle_from == 0) position.idle_from = position.lsn;
+  position.lsn = slot.confirmed;
+}
+
 void check_slot(const std::optional<Checkpoint>& checkpoint, const std::string& name,
                 const std::optional<postgres::Slot>& slot) {
   const auto missed = [&](const std::string& what) {
@@ -67,7 +76,8 @@ void check_slot(const std::optional<Checkpoint>& checkpoint, const std::string& 
   if (checkpoint->position.lsn == 0) return;
   if (!slot) throw missed("is gone");
   if (slot->invalidated) throw missed("was invalidated by the server");
-  if (slot->confirmed > checkpoint->position.lsn) {
+  if (slot->confirmed > checkpoint->position.lsn &&
+      !has_idled(checkpoint->position.lsn, slot->confirmed)) {
     throw missed(
         fmt::format("is at {}, past the stored position {}: it was made again, or read by "
                     "something else",

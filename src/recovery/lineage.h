@@ -41,6 +41,8 @@ void check_history(const Checkpoint& checkpoint, const postgres::Identity& serve
 // after a restart.
 void check_recovery(const Checkpoint& checkpoint, const postgres::Identity& server,
                     const std::function<std::optional<Lsn>()>& recovered_up_to);
+// Moves the checkpoint to where an idle walferry has left the slot, if one has.
+void follow_idle_slot(Checkpoint& checkpoint, const postgres::Slot& slot);
 void check_slot(const std::optional<Checkpoint>& checkpoint, const std::string& name,
                 const std::optional<postgres::Slot>& slot);
 
@@ -63,7 +65,8 @@ class ReplayCheck {
   // For each commit that changed a published table.
   void saw(const postgres::Commit& commit) {
     const Lsn last = checkpoint_.last_commit ? checkpoint_.last_commit->lsn : 0;
-    if (commit.lsn > last && commit.lsn < checkpoint_.lsn) forked(commit.lsn);
+    const Lsn known = checkpoint_.idle_from == 0 ? checkpoint_.lsn : checkpoint_.idle_from;
+    if (commit.lsn > last && commit.lsn < known) forked(commit.lsn);
     if (unproven_ && commit.lsn == unproven_->lsn) {
       if (commit.time > unproven_->latest_time) forked(commit.lsn);
       unproven_.reset();

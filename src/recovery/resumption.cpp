@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -69,6 +70,7 @@ class Resumer {
     std::optional<Checkpoint>& checkpoint = record_.checkpoint;
     const bool has_position = checkpoint && checkpoint->position.lsn != 0;
     if (has_position) {
+      if (slot_is_usable()) follow_idle_slot(*checkpoint, *slot_);
       note_a_restart(*checkpoint);
       wait_for_a_standby(*checkpoint);
       check_history(*checkpoint, server_,
@@ -231,7 +233,10 @@ class Resumer {
     checkpoint.publication_oid = found.oid;
     checkpoint.insert_publication = insert_publication();
     postgres::drop_slot(source_, name_);
-    checkpoint.position.lsn = create_slot(patience);
+    const Lsn position = create_slot(patience);
+    // The new slot's position may not have reached that log yet.
+    if (source_.log_is_remote()) std::ignore = postgres::durable_position(source_);
+    checkpoint.position.lsn = position;
     store_.write({encode_state(name_, checkpoint)});
     return checkpoint.position.lsn;
   }

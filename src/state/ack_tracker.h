@@ -18,6 +18,9 @@ struct Position {
   Lsn lsn = 0;
   // The last of them that changed a published table.
   std::optional<postgres::Commit> last_commit;
+  // Unless 0, that is known only below here. An idle slot has passed the rest, where commits may
+  // have changed tables that are published and not copied.
+  Lsn idle_from = 0;
 
   bool operator==(const Position&) const = default;
 };
@@ -37,6 +40,7 @@ class AckTracker {
     reading_at_.reset();
     newest_ = stored.last_commit;
     pending_.clear();
+    needed_below_ = 0;
   }
 
   void begin(const postgres::Commit& commit) {
@@ -50,11 +54,15 @@ class AckTracker {
     const std::lock_guard lock(mutex_);
     pending_.emplace_hint(pending_.end(), next_, Pending{received_, open_.value(), owner});
     newest_ = open_;
+    needed_below_ = open_->lsn + 1;
     return next_++;
   }
   void commit(Lsn end, bool changed_tables) {
     const std::lock_guard lock(mutex_);
-    if (changed_tables) received_.last_commit = newest_ = open_;
+    if (changed_tables) {
+      received_.last_commit = newest_ = open_;
+      received_.idle_from = 0;
+    }
     received_.lsn = std::max(received_.lsn, end);
     open_.reset();
   }
@@ -82,6 +90,11 @@ class AckTracker {
   [[nodiscard]] std::optional<postgres::Commit> newest_commit() const {
     const std::lock_guard lock(mutex_);
     return newest_;
+  }
+  // No commit from here on has had a pending ack.
+  [[nodiscard]] Lsn needed_below() const {
+    const std::lock_guard lock(mutex_);
+    return needed_below_;
   }
   [[nodiscard]] Position stored() const {
     const std::lock_guard lock(mutex_);
@@ -127,6 +140,7 @@ class AckTracker {
   std::optional<std::chrono::system_clock::time_point> reading_at_;
   std::map<PendingAck, Pending> pending_;
   PendingAck next_ = 0;
+  Lsn needed_below_ = 0;
 };
 
 }  // namespace walferry

@@ -199,6 +199,12 @@ struct TableRecord {
 
   [[nodiscard]] bool loads_whole() const { return load && load->whole; }
 
+  // It was last loaded with no stream, at a version that outranks every change in the log.
+  [[nodiscard]] bool is_versioned_by_clock() const {
+    const Version newest = std::max({floor, kept.loaded_at, load ? load->version : Version{}});
+    return newest >= Version::at(epoch, postgres::kClockPositions);
+  }
+
   // Some of its rows are only in another table than the one that it writes to.
   [[nodiscard]] bool is_staged() const {
     return std::ranges::any_of(kept.earlier, [&](auto& table) { return table.id != target_id; });
@@ -293,6 +299,13 @@ struct SourceRecord {
   ExclusionRecord exclusions;
   // Whose record this is, as in TableSpec; empty if it does not say.
   std::string owner;
+
+  // For a source that is streamed now, whatever its mode was before.
+  void expect_stream() {
+    for (auto& [key, table] : tables) {
+      if (table.is_versioned_by_clock()) table.go_stale();
+    }
+  }
 
   [[nodiscard]] std::optional<postgres::PublicationVersion> publication_version() const {
     return checkpoint ? checkpoint->publication_version : std::nullopt;

@@ -97,6 +97,7 @@ void checkpoint_fields(const auto& field, auto& checkpoint) {
   field("server", checkpoint.server);
   field("unproven", checkpoint.unproven);
   field("publication_version", checkpoint.publication_version);
+  field.if_set("idle_from", checkpoint.position.idle_from);
   field.if_set("mending", checkpoint.mending);
   field.if_set("insert_publication", checkpoint.insert_publication);
 }

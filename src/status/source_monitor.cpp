@@ -130,6 +130,7 @@ void SourceMonitor::end_session() {
   if (const std::shared_ptr<const AckTracker> positions = acks.exchange(nullptr)) {
     status.with([&](SourceStatus& shown) { shown.received = positions->received().lsn; });
   }
+  status.with([](SourceStatus& shown) { shown.idle = false; });
   silent_since = Clock::time_point::max();
   waiters.with([](Waiters& waiting) { waiting.looked_ticket = 0; });
   for (const auto& [key, monitor] : tables.get()) {

@@ -99,6 +99,10 @@ struct SourceMonitor {
   Guarded<Waiters> waiters;
   Bell bell;
 
+  // When it last had a change for the destination, or somebody waited for one.
+  std::atomic<Clock::time_point> active_at{Clock::now()};
+  // Somebody waits for the slot to reach the end of the log; see postgres::SlotWaiter.
+  std::atomic<bool> slot_is_awaited{false};
   // Since when the stream has waited for a word from the server.
   std::atomic<Clock::time_point> silent_since{Clock::time_point::max()};
   // Nothing may be confirmed while the server would take that for a standby's word.
@@ -117,6 +121,10 @@ struct SourceMonitor {
       shown.state = state;
       shown.error = error;
     });
+  }
+  // `limit` is StreamConfig::idle_after.
+  [[nodiscard]] bool is_idle(std::optional<std::chrono::milliseconds> limit) const {
+    return limit && Clock::now() - active_at.load() > *limit;
   }
   // From now on, the tables' lags grow.
   void end_session();

@@ -143,6 +143,8 @@ struct SourceStatus {
   bool mending = false;
   std::vector<NotCopied> not_copied;
   std::vector<Order> queued;
+  // Nothing has changed for a while, so the destination is left alone.
+  bool idle = false;
 };
 
 [[nodiscard]] inline double seconds_since(WallTime then) {

@@ -1,5 +1,6 @@
 #include "sync/checkpointer.h"
 
+#include "state/idle_position.h"
 #include "state/state_format.h"
 
 namespace walferry {
@@ -93,7 +94,30 @@ void Checkpointer::save_if_due(Tick& tick, bool continuous, const postgres::Cata
     checkpoint->read_horizon = link.read_horizon;
     checkpoint->mending = ties_.context.mending;
   }
-  start(std::move(checkpoint), !changed && !urgent && ties_.several_sources);
+  const bool routine = !changed && !urgent;
+  if (routine && streams && pass_idly(tick, *checkpoint, catalog)) {
+    return tick.wake_by(next_checkpoint_);
+  }
+  start(std::move(checkpoint), routine && ties_.several_sources);
+}
+
+bool Checkpointer::pass_idly(const Tick& tick, Checkpoint next, const postgres::Catalog* catalog) {
+  const SourceLink& link = *ties_.context.link;
+  const Checkpoint& stored = *ties_.store.record().checkpoint;
+  const Lsn reached = std::exchange(next.position, stored.position).lsn;
+  // The acks are asked after `reached` was, since a change may have come and gone within this tick.
+  if (!tick.idle_since || succeeded_ == 0 || next != stored || link.awaited_checkpoint != 0 ||
+      link.acks->needed_below() > position()) {
+    return false;
+  }
+  // The publication of inserts is of no use until the slot has passed its making.
+  if (catalog != nullptr && catalog->inserts.oid != stored.insert_publication) return false;
+  const Lsn before = confirmable();
+  idle_position_ = idle_position(position(), reached);
+  // Where the log comes to rest after a flood, the server frees it only for the last few bytes.
+  return confirmable() > before || link.monitor->status.with([&](const SourceStatus& status) {
+    return !status.slot || status.slot->retained_bytes <= tick.most_held_wal;
+  });
 }
 
 void Checkpointer::start(std::optional<Checkpoint> checkpoint, bool linger) {
@@ -108,6 +132,7 @@ void Checkpointer::start(std::optional<Checkpoint> checkpoint, bool linger) {
                                   checkpoint, linger]() -> std::optional<Error> {
                                    auto entries = encode(ties.context.setup.slot(), changes,
                                                          requests, checkpoint);
+                                   if (checkpoint) ties.source.secure(checkpoint->position.lsn);
                                    ties.source.require_lease();
                                    try {
                                      ReplyWatch::Request request(ties.context.writer.replies());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <future>
 #include <optional>
@@ -36,15 +37,20 @@ class Checkpointer {
 
   // Every commit below this is stored, and so is the position itself.
   [[nodiscard]] Lsn position() const;
+  // How far the slot may move: there or, while the source is idle, further. See idle_position.
+  [[nodiscard]] Lsn confirmable() const { return std::max(position(), idle_position_); }
   [[nodiscard]] const std::optional<Trouble>& trouble() const { return trouble_; }
 
  private:
+  // Returns whether the slot can do without `next` being stored.
+  [[nodiscard]] bool pass_idly(const Tick& tick, Checkpoint next, const postgres::Catalog* catalog);
   void start(std::optional<Checkpoint> checkpoint, bool linger);
 
   const Ties ties_;
   // It gives the destination's error, and throws the source's.
   std::future<std::optional<Error>> running_;
   std::optional<Checkpoint> saving_;
+  Lsn idle_position_ = 0;
   std::uint64_t begun_ = 0;
   std::uint64_t succeeded_ = 0;
   std::optional<std::uint64_t> last_;

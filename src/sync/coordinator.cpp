@@ -13,6 +13,12 @@ constexpr std::chrono::microseconds kSpacingPerTable{150};
 // A look that is later than this counts as lag, since DDL goes unseen meanwhile.
 constexpr std::chrono::seconds kLateLook{5};
 
+// These also come when no table has changed.
+bool is_routine(const Job& job) {
+  return is_one_of<action::Open, action::Inspect, action::JoinViews, action::SumRows, action::Purge,
+                   action::Announce, action::Expire>(job.action);
+}
+
 }  // namespace
 
 Coordinator::Coordinator(Ties ties)
@@ -24,6 +30,7 @@ Coordinator::Coordinator(Ties ties)
   context_.link->acks->reset(checkpoint.position);
   context_.link->read_horizon = checkpoint.read_horizon;
   context_.mending = checkpoint.mending;
+  context_.link->monitor->active_at = Clock::now();
 }
 
 Clock::time_point Coordinator::tick(bool continuous) {
@@ -38,15 +45,21 @@ Clock::time_point Coordinator::tick(bool continuous) {
     // A wait that follows a resync waits for that too.
     if (take_requests(tick) && continuous && wait_goal_) tick.wait_goal = &*wait_goal_;
     retry_edits(tick);
+    note_idleness(tick);
     step_tables(tick, continuous);
+    if (tick.copying != 0 || !std::ranges::all_of(tick.jobs, is_routine)) {
+      context_.link->monitor->active_at = tick.now;
+    }
     reconcile_due_ = reconcile_due_ || tick.select_again;
     start_jobs(std::move(tick.jobs), ties_.tools, ties_.source, context_.link->monitor);
     context_.mending =
         context_.mending && !std::ranges::all_of(tables_.all(), &TableSync::complete);
     checkpointer_.save_if_due(tick, continuous, catalog_.get());
   }
-  context_.link->monitor->status.with(
-      [this](SourceStatus& status) { status.mending = context_.mending; });
+  context_.link->monitor->status.with([&](SourceStatus& status) {
+    status.mending = context_.mending;
+    status.idle = tick.idle_since.has_value();
+  });
   observe_if_due(tick);
   return tick.next;
 }
@@ -70,6 +83,15 @@ void Coordinator::follow_waiters(Tick& tick) {
   wait_goal_->catalog = seen->catalog;
   // Another ticket may have been taken meanwhile.
   tick.wake_soon();
+}
+
+void Coordinator::note_idleness(Tick& tick) {
+  SourceMonitor& monitor = *context_.link->monitor;
+  if (context_.once || context_.awaited || monitor.slot_is_awaited ||
+      context_.link->acks->needed_below() > tick.checkpoint) {
+    monitor.active_at = tick.now;
+  }
+  if (monitor.is_idle(context_.stream.idle_after)) tick.idle_since = monitor.active_at.load();
 }
 
 void Coordinator::step_tables(Tick& tick, bool continuous) {

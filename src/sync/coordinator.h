@@ -62,6 +62,7 @@ class Coordinator {
   // Returns whether none is left to carry out.
   [[nodiscard]] bool take_requests(Tick& tick);
   void follow_waiters(Tick& tick);
+  void note_idleness(Tick& tick);
   void step_tables(Tick& tick, bool continuous);
   void retry_edits(Tick& tick);
   void observe_if_due(Tick& tick);

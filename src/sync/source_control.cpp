@@ -120,7 +120,7 @@ class PostgresSource final : public SourceControl {
       const bool above_all = (inquiry.questions & kNewPosition) != 0;
       const bool timed = (inquiry.questions & kTime) != 0;
       if (timed) seen.before_position = postgres::present_moment(source);
-      seen.position = postgres::durable_position(source, above_all ? postgres::log_end(source) : 0);
+      seen.position = position(source, above_all);
       if (timed) seen.after_position = postgres::present_moment(source);
     });
     return seen;
@@ -142,6 +142,14 @@ class PostgresSource final : public SourceControl {
         fail(Fault::kTransient, "lost the connection that makes this the active process");
       }
       lease_seen_ = began;
+    });
+  }
+
+  void secure(Lsn position) override {
+    control([&](Connection& source) {
+      if (source.log_is_remote() && position > secured_) {
+        secured_ = postgres::durable_position(source);
+      }
     });
   }
 
@@ -201,10 +209,25 @@ class PostgresSource final : public SourceControl {
   }
 
  private:
+  [[nodiscard]] Lsn position(Connection& source, bool above_all) {
+    if (access_.setup.streams()) {
+      return postgres::durable_position(source, above_all ? postgres::log_end(source) : 0);
+    }
+    // With no stream, a position only ranks loads. One that stands still spares each new table's
+    // view a second floor.
+    if (above_all || last_position_ == 0) {
+      last_position_ = postgres::durable_position(source, last_position_);
+    }
+    return last_position_;
+  }
+
   const SourceAccess access_;
   Guarded<std::unique_ptr<Connection>> control_;
-  // When the last check that passed began. Under the control connection's lock.
+  // These are under the control connection's lock. The first is when the last check that passed
+  // began.
   Clock::time_point lease_seen_;
+  Lsn last_position_ = 0;
+  Lsn secured_ = 0;
 };
 
 }  // namespace

@@ -73,6 +73,9 @@ class SourceControl : public TableSource {
                                                       bool patient) = 0;
   // Throws if another process may be the active one by now.
   virtual void require_lease() = 0;
+  // Returns once no crash can take back the log below a position that the stream has reached. That
+  // is at once, except where the stream runs ahead of a log that is kept elsewhere.
+  virtual void secure(Lsn /*position*/) {}
 };
 
 struct SourceAccess {

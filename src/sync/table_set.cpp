@@ -198,19 +198,26 @@ void TableSet::pass_on_histories() {
   });
 }
 
-void TableSet::step(Tick& tick) {
-  if (tick.now - last_recheck_ > kRecheckInterval && !tables_.empty()) {
-    last_recheck_ = tick.now;
-    for (std::size_t count = 0; count < std::min(kRechecksAtOnce, tables_.size()); ++count) {
-      const auto next = static_cast<std::ptrdiff_t>(++rechecks_ % tables_.size());
-      TableSync& table = *std::next(tables_.begin(), next)->second;
-      // One that is busy with DDL would ask later, by itself, about what that DDL has just seen.
-      if (table.phase() >= TableSync::Phase::kLoading) table.recheck();
-    }
-    for (TableSync& table : all()) {
-      if (table.is_retired()) table.recheck();
-    }
+void TableSet::recheck_in_turn(const Tick& tick) {
+  if (tick.now - last_recheck_ <= kRecheckInterval || tables_.empty()) return;
+  last_recheck_ = tick.now;
+  // In BigQuery a look is free, and is how a quiet table gets its `max_staleness` after a load.
+  const auto may_look = [&](const TableSync& table) {
+    return !tick.idle_since || table.record().spec.max_staleness_seconds != 0;
+  };
+  for (std::size_t count = 0; count < std::min(kRechecksAtOnce, tables_.size()); ++count) {
+    const auto next = static_cast<std::ptrdiff_t>(++rechecks_ % tables_.size());
+    TableSync& table = *std::next(tables_.begin(), next)->second;
+    // One that is busy with DDL would ask later, by itself, about what that DDL has just seen.
+    if (table.phase() >= TableSync::Phase::kLoading && may_look(table)) table.recheck();
   }
+  for (TableSync& table : all()) {
+    if (table.is_retired() && !tick.idle_since) table.recheck();
+  }
+}
+
+void TableSet::step(Tick& tick) {
+  recheck_in_turn(tick);
   // Making one takes several observations, and those come further apart the more tables there are.
   tick.made_ahead = 16 + (tables_.size() / 20);
   for (const TableSync& table : all()) table.count(tick);

@@ -47,6 +47,7 @@ class TableSet {
   void follow_renames(const Selection& selection);
   void retire_unwanted(const Selection& selection, const postgres::Catalog& catalog);
   void pass_on_histories();
+  void recheck_in_turn(const Tick& tick);
   void show(const Selection& selection);
   void tell_once(log::Level level, const std::string& message);
 

@@ -121,6 +121,9 @@ struct Tick {
   // Looks come as often as they should.
   bool looks_are_fresh = false;
   AckTracker::Backlog backlog;
+  // Set while the source is idle, to when it was last active. Nothing routine may then go to the
+  // destination, which may be billed for as long as it gets requests.
+  std::optional<Clock::time_point> idle_since;
 
   // What each table has added of itself before any of them moves; see TableSync::count.
   std::size_t copying = 0;

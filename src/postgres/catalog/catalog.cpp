@@ -20,7 +20,8 @@ constexpr const char* kPublication = R"(
     to_jsonb(p) - 'pubowner', pubinsert
   FROM pg_publication p WHERE pubname = $1)";
 
-// The gaps are for what PostgreSQL 15 added: publishing by schema, row filters and column lists.
+// The first gap is for what PostgreSQL 15 added: publishing by schema, row filters and column
+// lists. The second is for Citus's tables. Percona's tde_heap is a heap under another name.
 constexpr const char* kEntries = R"(
   SELECT c.oid, n.nspname, c.relname,
     (SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition),
@@ -28,7 +29,10 @@ constexpr const char* kEntries = R"(
     c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'),
     pg_has_role(c.relowner, 'USAGE'), r.oid, {},
     c.relkind, c.relispopulated,
-    (SELECT oid FROM pg_publication_rel WHERE prrelid = c.oid AND prpubid = $2)
+    (SELECT oid FROM pg_publication_rel WHERE prrelid = c.oid AND prpubid = $2),
+    to_jsonb(r)->>'prexcept' = 'true',
+    {} OR c.relam IN (SELECT oid FROM pg_am
+      WHERE amhandler::text <> 'heap_tableam_handler' AND amname <> 'tde_heap')
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   LEFT JOIN pg_publication_rel r ON r.prrelid = c.oid AND r.prpubid = $1
   WHERE (c.relkind IN ('r', 'p', 'm')
@@ -163,10 +167,13 @@ class CatalogReader {
         "SELECT pg_is_in_recovery(), has_database_privilege(current_database(), 'CREATE')");
     catalog_.standby = server.front().flag(0);
     catalog_.may_create_publication = server.front().flag(1);
+    catalog_.has_citus = connection_.query(kHasCitus).front().flag(0);
+    catalog_.provider = read_provider(connection_);
     read_publication(publications.all_changes, known);
     catalog_.inserts = find_publication(connection_, publications.inserts);
     read_entries();
     read_children();
+    except_partitions();
     read_column_names();
     const std::set<Oid> chosen = choose(catalog_);
     for (const Oid oid : chosen) {
@@ -207,17 +214,23 @@ class CatalogReader {
 
   void read_entries() {
     const std::string sql = fmt::format(
-        kEntries, catalog_.server_version >= 150000 ? kEntriesSince15 : "NULL, false, NULL");
+        kEntries, catalog_.server_version >= 150000 ? kEntriesSince15 : "NULL, false, NULL",
+        catalog_.has_citus ? "c.oid IN (SELECT logicalrelid::oid FROM pg_dist_partition)"
+                           : "false");
     for (const Row& row : connection_.query(sql, {std::to_string(catalog_.publication.oid),
                                                   std::to_string(catalog_.inserts.oid)})) {
-      const bool listed = row.cell(8).has_value();
-      const bool wholesale = all_tables_ || row.cell(9).has_value();
+      const bool excepted = row.flag(15);
+      const bool listed = row.cell(8) && !excepted;
+      const bool wholesale = (all_tables_ || row.cell(9)) && !excepted;
       const TableName name{row.text(1), row.text(2)};
       TableEntry entry{row.oid(0),  name,        row.oid(3), row.flag(4),        row.flag(5),
                        row.flag(6), row.flag(7), listed,     listed || wholesale};
       entry.is_view = row.letter(12) == 'm';
       entry.unpopulated = !row.flag(13);
-      entry.has_no_log = entry.is_view || row.letter(12) == 'f';
+      entry.excepted = excepted;
+      entry.opaque = row.flag(16);
+      entry.unlogged = entry.unlogged || entry.opaque;
+      entry.has_no_log = entry.is_view || row.letter(12) == 'f' || entry.opaque;
       if (row.cell(14)) entry.insert_membership = catalog_.inserts.version.row + "+" + row.text(14);
       catalog_.entries[entry.oid] = entry;
       if (entry.parent != 0) partitions_[entry.parent].push_back(entry.oid);
@@ -225,6 +238,16 @@ class CatalogReader {
       memberships_[entry.oid] = {
           fmt::format("{}/{}/{}", catalog_.publication.version.stamp, row.text(8), row.text(9)),
           row.flag(10) && !wholesale, row.text(11)};
+    }
+  }
+
+  // EXCEPT lists a partitioned table's root alone, and each inheritance child that it takes in.
+  void except_partitions() {
+    for (auto& [oid, entry] : catalog_.entries) {
+      for (Oid above = entry.parent; above != 0; above = catalog_.entries.at(above).parent) {
+        entry.excepted = entry.excepted || catalog_.entries.at(above).excepted;
+      }
+      entry.covered = entry.covered && !entry.excepted;
     }
   }
 
@@ -423,7 +446,7 @@ class CatalogReader {
     leaf.indexes = facts.indexes;
     leaf.has_virtual_column = std::ranges::any_of(table.columns, &SourceColumn::virtual_generated);
     leaf.readable = facts.readable;
-    leaf.compressed = compressed_.contains(leaf.name);
+    leaf.opaque = entry.opaque || compressed_.contains(leaf.name);
     leaf.membership = memberships_.at(oid).stamp;
     leaf.has_row_filter = memberships_.at(oid).row_filter;
     table.leaves.push_back(std::move(leaf));

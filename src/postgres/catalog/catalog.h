@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "model/schema.h"
+#include "postgres/catalog/provider.h"
 #include "postgres/client/connection.h"
 
 // What the source's catalogs say of its tables. Reading them takes no lock on any table, so a
@@ -57,8 +58,13 @@ struct TableEntry {
   // A materialized view; and whether REFRESH has yet to fill it.
   bool is_view = false;
   bool unpopulated = false;
-  // A materialized view or a foreign table, which cannot be made to log its changes.
+  // It cannot be made to log its changes: a materialized view, a foreign table, or `opaque`.
   bool has_no_log = false;
+  // An extension keeps its rows in a way of its own, as Citus and most access methods do. Neither
+  // the stream, nor the write counts, nor ctids can be relied on to show them.
+  bool opaque = false;
+  // The publication has all tables, except this one or a table that it is a partition of.
+  bool excepted = false;
   // As SourceTable::membership, for the publication of inserts. Empty if that does not list it.
   std::string insert_membership;
 
@@ -139,8 +145,8 @@ struct Leaf {
   bool has_virtual_column = false;
   // Whether the role may select all of it by its own name.
   bool readable = true;
-  // TimescaleDB keeps its rows in another table.
-  bool compressed = false;
+  // As in TableEntry; or a chunk that TimescaleDB has compressed.
+  bool opaque = false;
   // As in SourceTable.
   std::string membership;
   bool has_row_filter = false;
@@ -177,6 +183,8 @@ struct Catalog {
   bool has_twins = false;
   bool standby = false;
   bool may_create_publication = false;
+  Provider provider = Provider::kNone;
+  bool has_citus = false;
   Publication publication;
   // The one that walferry keeps for tables with no replica identity.
   Publication inserts;
@@ -189,6 +197,8 @@ struct Catalog {
   // Every change that this catalog shows was committed below here.
   Lsn position = 0;
 };
+
+constexpr const char* kHasCitus = "SELECT to_regclass('pg_dist_partition') IS NOT NULL";
 
 struct PublicationNames {
   std::string all_changes;

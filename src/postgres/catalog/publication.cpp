@@ -81,7 +81,8 @@ constexpr const char* kIsIdentity = R"(
 constexpr const char* kWithoutIdentity = R"(
   WITH RECURSIVE tree(root, member) AS (
     SELECT prrelid, prrelid FROM pg_publication_rel WHERE prpubid = (
-      SELECT oid FROM pg_publication WHERE pubname = $1 AND (pubupdate OR pubdelete))
+      SELECT oid FROM pg_publication
+      WHERE pubname = $1 AND (pubupdate OR pubdelete) AND NOT puballtables)
     UNION ALL
     SELECT root, c.oid FROM tree JOIN pg_inherits ON inhparent = member
     JOIN pg_class c ON c.oid = inhrelid AND c.relispartition)
@@ -97,7 +98,9 @@ constexpr const char* kHazards = R"(
   WITH RECURSIVE p AS (
     SELECT oid, puballtables, pubviaroot, to_jsonb(p)->>'pubgencols' AS generated
     FROM pg_publication p WHERE pubname = $1 AND (pubupdate OR pubdelete)),
-  listed AS (SELECT prrelid, {entry} FROM pg_publication_rel JOIN p ON p.oid = prpubid),
+  listed AS (
+    SELECT prrelid, to_jsonb(r)->>'prexcept' = 'true' AS excepted, {entry}
+    FROM pg_publication_rel r JOIN p ON p.oid = prpubid),
   tree(root, member, depth) AS (
     SELECT c.oid, c.oid, 0 FROM p, pg_class c
     WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND c.oid >= 16384
@@ -107,6 +110,7 @@ constexpr const char* kHazards = R"(
     JOIN pg_class c ON c.oid = inhrelid AND c.relispartition),
   leaves AS (
     SELECT DISTINCT ON (member) root, member, generated FROM tree, p
+    WHERE member NOT IN (SELECT member FROM tree JOIN listed ON prrelid = root WHERE excepted)
     ORDER BY member, CASE WHEN pubviaroot THEN -depth ELSE depth END)
   SELECT n.nspname, c.relname, c.relreplident = 'f', root <> member,
     bool_or(in_identity), bool_or(columns IS NOT NULL),

@@ -17,6 +17,14 @@ namespace {
 constexpr int kLockClass = 0x57414C46;
 constexpr int kLockBits = 28;
 
+constexpr const char* kLogEnd =
+    "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
+    "ELSE pg_current_wal_insert_lsn() END";
+// A standby lists no running transactions, so there the oldest has to tell.
+constexpr const char* kTransactionsEnded = R"((
+  SELECT '0/0'::pg_lsn + (pg_snapshot_xmax(now)::text::int8 + pg_snapshot_xmin(now)::text::int8
+    - (SELECT count(*) FROM pg_snapshot_xip(now)))::numeric FROM pg_current_snapshot() now))";
+
 Lsn log_flushed(Connection& connection) {
   return connection.query(fmt::format("SELECT {}", kLogFlushed)).front().lsn(0);
 }
@@ -54,12 +62,16 @@ ServerInfo read_server_info(Connection& connection) {
       "SELECT current_user, current_database(), current_setting('wal_level'), pg_is_in_recovery(),"
       "  has_database_privilege(current_database(), 'CREATE'),"
       "  current_setting('max_replication_slots')::int"
-      "    - (SELECT count(*) FROM pg_replication_slots), slot_name, active "
+      "    - (SELECT count(*) FROM pg_replication_slots), slot_name, active,"
+      "  current_setting('effective_wal_level', true) "
       "FROM (SELECT) one LEFT JOIN pg_replication_slots"
       "  ON database = current_database() AND starts_with(slot_name, 'walferry_')");
   const Row& row = result.front();
   ServerInfo info{row.text(0), row.text(1), row.text(2),
                   row.flag(3), row.flag(4), static_cast<int>(row.integer(5))};
+  const bool level_can_rise = row.cell(8) && info.wal_level == "replica" && !info.standby;
+  info.can_decode = info.wal_level == "logical" || row.text(8) == "logical" || level_can_rise;
+  info.provider = read_provider(connection);
   for (const Row& slot : result) {
     if (slot.cell(6)) info.slots.emplace(slot.text(6), slot.flag(7));
   }
@@ -95,13 +107,27 @@ Moment present_moment(Connection& connection) {
       .integer(0);
 }
 
+const char* log_end_sql(const Connection& connection) {
+  return connection.endpoint().uses_log ? kLogEnd : kTransactionsEnded;
+}
+
+const char* log_durable_sql(const Connection& connection) {
+  if (!connection.endpoint().uses_log) return kTransactionsEnded;
+  return connection.log_is_remote()
+             ? "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE '0/0' END"
+             : kLogFlushed;
+}
+
 Lsn log_end(Connection& connection) {
-  return connection.query(fmt::format("SELECT {}", kLogEnd)).front().lsn(0);
+  return connection.query(fmt::format("SELECT {}", log_end_sql(connection))).front().lsn(0);
 }
 
 Lsn durable_position(Connection& connection, Lsn above) {
-  const Result result =
-      connection.query(fmt::format("SELECT {}, {}, pg_is_in_recovery()", kLogEnd, kLogFlushed));
+  if (!connection.endpoint().uses_log) {
+    return std::max(above + 1, kClockPositions + static_cast<Lsn>(present_moment(connection)));
+  }
+  const Result result = connection.query(
+      fmt::format("SELECT {}, {}, pg_is_in_recovery()", kLogEnd, log_durable_sql(connection)));
   const Row& row = result.front();
   const Lsn flushed = row.lsn(1);
   if (row.flag(2) || (flushed == row.lsn(0) && flushed > above)) return flushed;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/history.h"
+#include "postgres/catalog/provider.h"
 #include "postgres/client/connection.h"
 
 // Questions about a server as a whole.
@@ -19,6 +20,9 @@ struct ServerInfo {
   bool standby = false;
   bool may_create_publication = false;
   int free_slots = 0;
+  // Whether a logical slot can be made. From PostgreSQL 19 that raises the level by itself.
+  bool can_decode = false;
+  Provider provider = Provider::kNone;
   // Any walferry's slots in this database, and whether each is being read.
   std::map<std::string, bool> slots;
 };
@@ -31,21 +35,23 @@ struct ServerInfo {
 [[nodiscard]] std::vector<Oid> relations_with_column(Connection& connection,
                                                      const std::string& name);
 
-// SQL for the end of the log, flushed or not; on a standby, for what it has replayed.
-constexpr const char* kLogEnd =
-    "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
-    "ELSE pg_current_wal_insert_lsn() END";
 // SQL for how far the log is on disk, and can be decoded.
 constexpr const char* kLogFlushed =
     "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() "
     "ELSE pg_current_wal_flush_lsn() END";
+
+// SQL for the end of the log, flushed or not; on a standby, for what it has replayed. Where the
+// endpoint uses no log, it is a number that rises whenever a transaction ends.
+[[nodiscard]] const char* log_end_sql(const Connection& connection);
+// SQL for how much of that is known to outlast a crash.
+[[nodiscard]] const char* log_durable_sql(const Connection& connection);
 
 [[nodiscard]] Lsn log_end(Connection& connection);
 // By the clock that stamps its commits.
 [[nodiscard]] Moment present_moment(Connection& connection);
 // A position past every commit so far, and never past the flushed log, so no crash can take it
 // back. On a primary it is also above `above`, an earlier `log_end`. Where the log must move or be
-// flushed for that, commits an empty logical message.
+// flushed for that, commits an empty logical message. With no log, see kClockPositions.
 [[nodiscard]] Lsn durable_position(Connection& connection, Lsn above = 0);
 // Sees to it that no crash erases a commit below `position`. An asynchronous commit is visible
 // before it is on disk, so rows that were read must wait for this before they are stored. Returns

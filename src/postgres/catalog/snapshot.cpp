@@ -10,7 +10,7 @@ Snapshot read_snapshot(Connection& connection) {
   const Result result = connection.query(
       fmt::format("SELECT {}, pg_snapshot_xmax(s), running FROM pg_current_snapshot() s "
                   "LEFT JOIN LATERAL pg_snapshot_xip(s) running ON true",
-                  kLogEnd));
+                  log_end_sql(connection)));
   Snapshot snapshot{result.front().lsn(0), static_cast<Xid>(result.front().integer(1))};
   for (const Row& row : result) {
     if (row.cell(2)) snapshot.running.push_back(static_cast<Xid>(row.integer(2)));

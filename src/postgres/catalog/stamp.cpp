@@ -23,6 +23,10 @@ std::string catalog_stamp(Connection& connection, const Catalog& catalog) {
       "pg_publication",
       "pg_publication_rel"};
   if (catalog.server_version >= 150000) parts.emplace_back("pg_publication_namespace");
+  // Citus may have been dropped since, which the first part shows.
+  if (catalog.has_citus && connection.query(kHasCitus).front().flag(0)) {
+    parts.emplace_back("pg_dist_partition");
+  }
   std::string sql =
       "SELECT concat_ws(' ', (SELECT rolbypassrls OR rolsuper FROM pg_roles WHERE rolname = "
       "current_user), pg_is_in_recovery(), (" +

@@ -35,6 +35,12 @@ constexpr std::array kPinnedSettings = {
     "default_transaction_isolation = 'read committed'", "idle_session_timeout = 0",
     "exit_on_error = off", "client_min_messages = notice"};
 
+// Neon's disk does not outlast a crash. What does is with its safekeepers, which PostgreSQL knows
+// as a synchronous standby of this name. Anywhere else a standby that is away must not hold us up.
+constexpr const char* kAwaitRemoteLog =
+    "CASE current_setting('synchronous_standby_names') WHEN 'walproposer' "
+    "THEN set_config('synchronous_commit', 'on', false) = 'on' END";
+
 bool ready(int socket, short events, std::chrono::milliseconds limit, int wakeup = -1) {
   std::array<pollfd, 2> watched = {{{socket, events, 0}, {wakeup, POLLIN, 0}}};
   return poll(watched.data(), watched.size(), static_cast<int>(limit.count())) > 0 &&
@@ -93,7 +99,7 @@ Result::Result(pg_result* result, const Charset* charset) : result_(result, PQcl
 
 Connection::Connection(Endpoint endpoint, Purpose purpose)
     : endpoint_(std::move(endpoint)),
-      connection_(log_in(endpoint_.url, purpose == Purpose::kReplication, "")),
+      connection_(log_in(endpoint_, purpose == Purpose::kReplication, "")),
       copy_data_(nullptr, PQfreemem) {
   if (server_version() < 140000) {
     fail(Fault::kConfig, "the server is PostgreSQL {}; walferry needs 14 or later",
@@ -106,7 +112,7 @@ Connection::Connection(Endpoint endpoint, Purpose purpose)
   } catch (const Error&) {
     // A timeout of the role's can strike before the statement that turns it off.
     if (endpoint_.abort.stop_requested() || Clock::now() > deadline) throw;
-    connection_ = log_in(endpoint_.url, purpose == Purpose::kReplication, options);
+    connection_ = log_in(endpoint_, purpose == Purpose::kReplication, options);
     broken_ = false;
     set_up(purpose);
   }
@@ -135,10 +141,11 @@ void Connection::set_up(Purpose purpose) {
   const Result locale = query(fmt::format(
       "{0}SET statement_timeout = {1}; SET idle_in_transaction_session_timeout = {1};"
       "SET tcp_user_timeout = {1}; SET lock_timeout = {2}; SET client_encoding = {3}; SET {4};"
-      "SET lc_monetary = 'C'; {5}",
+      "SET lc_monetary = 'C'; SELECT ({5}), {6}",
       server_version() >= 170000 ? "SET transaction_timeout = 0; " : "", limit,
       purpose == Purpose::kQueries ? 1000 : 0, quote_literal(encoding),
-      fmt::join(kPinnedSettings, "; SET "), kMoneyLocale));
+      fmt::join(kPinnedSettings, "; SET "), kMoneyLocale, kAwaitRemoteLog));
+  log_is_remote_ = locale.front().flag(1);
   money_ = choose_money_format(*this, locale.front().text(0));
   if (encoding == "SQL_ASCII") {
     charset_ = endpoint_.utf8_keys ? &Charset::any_bytes() : nullptr;

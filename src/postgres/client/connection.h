@@ -15,6 +15,7 @@
 #include "model/version.h"
 #include "postgres/client/charset.h"
 #include "postgres/client/copy_rows.h"
+#include "postgres/client/endpoint.h"
 #include "postgres/client/login.h"
 #include "postgres/client/refused.h"
 
@@ -25,15 +26,10 @@ namespace walferry::postgres {
 using Oid = std::uint32_t;
 using Xid = std::uint32_t;
 
-struct Endpoint {
-  std::string url;  // Holds secrets.
-  // How long the server may stay silent, and a statement may run.
-  std::chrono::milliseconds timeout{60'000};
-  // Ends every wait with a kTransient error.
-  std::stop_token abort;
-  // Whether a SQL_ASCII database's keys and names must become valid UTF-8.
-  bool utf8_keys = false;
-};
+// Without the log, a position is the server's time in microseconds on top of this. No log gets that
+// far, so such a position is known for what it is, and a load at one outranks all that was
+// streamed.
+constexpr Lsn kClockPositions = Lsn{1} << 55;
 
 // A value of `money` is a count of the currency's smallest unit. Only the reader's lc_monetary says
 // how many of its digits come after the point: 1000 is $10.00, or 1000 yen.
@@ -140,6 +136,9 @@ class Connection {
   // Null if the database's text needs no decoding.
   [[nodiscard]] const Charset* charset() const { return charset_; }
   [[nodiscard]] const MoneyFormat& money() const { return money_; }
+  // As on Neon: a crash can erase log that is flushed, up to the last synchronous commit. This
+  // connection's commits are then synchronous.
+  [[nodiscard]] bool log_is_remote() const { return log_is_remote_; }
   [[nodiscard]] bool broken() const { return broken_; }
   [[nodiscard]] bool in_transaction() const;
   // As in 150018.
@@ -165,6 +164,7 @@ class Connection {
   const Charset* charset_ = nullptr;
   MoneyFormat money_;
   std::unique_ptr<char, void (*)(void*)> copy_data_;
+  bool log_is_remote_ = false;
   bool copy_is_binary_ = false;
   bool broken_ = false;
 };

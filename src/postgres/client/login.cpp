@@ -4,7 +4,10 @@
 
 #include <array>
 #include <string_view>
+#include <utility>
 
+#include "base/each_of.h"
+#include "base/program.h"
 #include "postgres/client/refused.h"
 
 namespace walferry::postgres {
@@ -21,8 +24,10 @@ struct Cause {
 };
 
 constexpr const char* kPassword =
-    "check the user and password in the source's URL, PGPASSWORD or ~/.pgpass";
-constexpr const char* kReplication = "run ALTER ROLE ... REPLICATION for this role";
+    "check the user and password in the source's URL, password_command, PGPASSWORD or ~/.pgpass";
+constexpr const char* kReplication =
+    "run ALTER ROLE ... REPLICATION for this role or, on Amazon RDS and Aurora, GRANT "
+    "rds_replication TO it";
 constexpr const char* kMissing = "check the database and user in the source's URL";
 
 // A message's words tell more than its SQLSTATE does, so they come first. The code is for a server
@@ -55,19 +60,52 @@ std::string value_in(const Options& options, std::string_view keyword) {
   return "";
 }
 
-Handle connect(const std::string& url, bool replication, const std::string& options) {
-  // What comes before dbname is a default that the URL may override.
-  const std::array<const char*, 9> keys = {
-      "fallback_application_name", "connect_timeout", "keepalives_idle",
-      "target_session_attrs",      "dbname",          "replication",
-      "client_encoding",           "options",         nullptr};
-  // SQL_ASCII means no conversion, which every database can do.
-  const std::array<const char*, 9> values = {
-      "walferry",  "10",
-      "30",        names_several_hosts(url) ? "primary" : nullptr,
-      url.c_str(), replication ? "database" : "false",
-      "SQL_ASCII", options.empty() ? nullptr : options.c_str(),
-      nullptr};
+// Empty if there is no command. Neither the command nor anything that it prints goes into an error.
+std::string fetch_password(const Endpoint& endpoint) {
+  constexpr int kShellCannotRun = 126;
+  constexpr int kShellCannotFind = 127;
+  if (endpoint.password_command.empty()) return "";
+  ProgramResult result = run_program({"/bin/sh", "-c", endpoint.password_command}, {},
+                                     endpoint.timeout, endpoint.abort);
+  if (result.status == kShellCannotRun || result.status == kShellCannotFind) {
+    fail(Fault::kConfig,
+         "password_command {}, as for a program that is missing or may not be run; give its full "
+         "path, and check its permissions",
+         result.failure);
+  }
+  if (!result.failure.empty()) {
+    fail(Fault::kTransient,
+         "password_command {}; its output is never shown, so run it by hand as walferry's user",
+         result.failure);
+  }
+  std::string password = std::move(result.output);
+  password.erase(password.find_last_not_of("\r\n") + 1);
+  if (password.empty() ||
+      password.find_first_of(std::string_view("\n\0", 2)) != std::string::npos) {
+    fail(Fault::kConfig, "password_command printed {}; have it print the password and nothing else",
+         password.empty() ? "nothing" : "more than one line of text");
+  }
+  return password;
+}
+
+Handle connect(const Endpoint& endpoint, bool replication, const std::string& options) {
+  const std::string password = fetch_password(endpoint);
+  // What comes before dbname is a default that the URL may override. An empty value is left out.
+  const std::array<std::pair<const char*, const char*>, 10> settings = {{
+      {"fallback_application_name", "walferry"},
+      {"connect_timeout", "10"},
+      {"keepalives_idle", "30"},
+      {"target_session_attrs", names_several_hosts(endpoint.url) ? "primary" : ""},
+      {"dbname", endpoint.url.c_str()},
+      {"password", password.c_str()},
+      {"replication", replication ? "database" : "false"},
+      // SQL_ASCII means no conversion, which every database can do.
+      {"client_encoding", "SQL_ASCII"},
+      {"options", options.c_str()},
+      {nullptr, nullptr},
+  }};
+  const auto keys = each_of(settings, [](const auto& setting) { return setting.first; });
+  const auto values = each_of(settings, [](const auto& setting) { return setting.second; });
   return {PQconnectdbParams(keys.data(), values.data(), 1), PQfinish};
 }
 
@@ -85,8 +123,8 @@ std::string code_of_another_try(PGconn* connection) {
 
 }  // namespace
 
-Handle log_in(const std::string& url, bool replication, const std::string& options) {
-  Handle connection = connect(url, replication, options);
+Handle log_in(const Endpoint& endpoint, bool replication, const std::string& options) {
+  Handle connection = connect(endpoint, replication, options);
   if (PQstatus(connection.get()) == CONNECTION_OK) return connection;
 
   const std::string said = PQerrorMessage(connection.get());
@@ -98,7 +136,7 @@ Handle log_in(const std::string& url, bool replication, const std::string& optio
       said.find(kServerSays) == std::string::npos ? "" : code_of_another_try(connection.get());
   if (PQstatus(connection.get()) == CONNECTION_OK) return connection;
   if (code == sqlstate::kTransactionTimeout && options.empty()) {
-    return log_in(url, replication, options_without_timeouts(connection.get()));
+    return log_in(endpoint, replication, options_without_timeouts(connection.get()));
   }
   for (const auto& [known, fix] : kByCode) {
     if (code == known) fail(Fault::kConfig, "{}; {}", message, fix);

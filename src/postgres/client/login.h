@@ -3,6 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "postgres/client/endpoint.h"
+
 struct pg_conn;
 
 // Opening a libpq connection, and saying why that failed.
@@ -11,7 +13,7 @@ namespace walferry::postgres {
 using Handle = std::unique_ptr<pg_conn, void (*)(pg_conn*)>;
 
 // `options`, unless empty, replaces the URL's. Throws kConfig with the fix, or kTransient.
-[[nodiscard]] Handle log_in(const std::string& url, bool replication, const std::string& options);
+[[nodiscard]] Handle log_in(const Endpoint& endpoint, bool replication, const std::string& options);
 
 // The connection's `options`, and more that turn off the role's and the database's timeouts from
 // the start. A pooler may refuse those, so they are only for a session that was cut short.

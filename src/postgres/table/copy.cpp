@@ -311,7 +311,7 @@ std::optional<Extent> measure(Connection& connection, const CopyRequest& request
   std::optional<Extent> extent = measure_pages(connection, leaf, rows_per_range);
   if (!access || !extent) return std::nullopt;
   // An extension may keep a leaf's rows elsewhere, and then they have no ctid.
-  if (!access->has_pages || request.compressed.contains(leaf) ||
+  if (!access->has_pages || request.opaque.contains(leaf) ||
       request.with_equal_keys.contains(leaf)) {
     hash_ranges(*extent);
   }
@@ -396,7 +396,7 @@ std::optional<Checksum> copy_range(Connection& connection, const CopyRequest& re
   if (!has_rows) return reader.checksum();
 
   const Lsn end = read->log_end;
-  const Lsn durable = read->log_flushed >= end ? end : make_durable(connection, end);
+  const Lsn durable = read->log_durable >= end ? end : make_durable(connection, end);
   overflow->replay([&](std::uint64_t, std::string_view line) {
     while (!add({&line, 1})) sink.store(durable);
   });

@@ -54,8 +54,8 @@ struct CopyRequest {
   std::set<Oid> with_equal_keys;
   // The leaves whose rows go into the checksum.
   std::set<Oid> summed;
-  // The leaves that are compressed chunks of a hypertable.
-  std::set<Oid> compressed;
+  // See Leaf.
+  std::set<Oid> opaque;
   // An exported snapshot to read from, or empty.
   std::string snapshot;
   Version version;

@@ -38,7 +38,7 @@ void PlainKeys::search_leaf(Connection& source, const LookupRequest& request, Oi
   CopyRequest copy{.table = request.source.table,
                    .spec = std::make_shared<TableSpec>(),
                    .filtered_by = request.source.filtered_by,
-                   .compressed = compressed_,
+                   .opaque = opaque_,
                    .max_row_size = std::numeric_limits<std::size_t>::max()};
   for (const ColumnId id : request.key) {
     if (!request.hashed.contains(id)) continue;

@@ -20,8 +20,8 @@ namespace walferry::postgres {
 class PlainKeys {
  public:
   // As in CopyRequest, for all of the table's leaves.
-  PlainKeys(std::vector<Oid> leaves, std::set<Oid> compressed)
-      : leaves_(std::move(leaves)), compressed_(std::move(compressed)) {}
+  PlainKeys(std::vector<Oid> leaves, std::set<Oid> opaque)
+      : leaves_(std::move(leaves)), opaque_(std::move(opaque)) {}
 
   // Reads the request's leaf, or all of them, until every hash in `keys` is known.
   void search(Pool& pool, const LookupRequest& request, const RowBatch& keys);
@@ -35,7 +35,7 @@ class PlainKeys {
   void search_leaf(Connection& source, const LookupRequest& request, Oid leaf, Hashes& wanted);
 
   std::vector<Oid> leaves_;
-  std::set<Oid> compressed_;
+  std::set<Oid> opaque_;
   std::map<std::string, std::string, std::less<>> by_hash_;
   std::size_t bytes_ = 0;
 };

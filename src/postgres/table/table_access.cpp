@@ -153,10 +153,10 @@ bool TableAccess::is_current(Connection& connection) const {
 }
 
 TableAccess::AfterRead TableAccess::after_read(Connection& connection) const {
-  const Result result =
-      connection.query(fmt::format("SELECT ({}), pg_relation_filenode($2::oid), {}, {}",
-                                   kNamesStamp, kLogEnd, kLogFlushed),
-                       table_and_leaf(source_));
+  const Result result = connection.query(
+      fmt::format("SELECT ({}), pg_relation_filenode($2::oid), {}, {}", kNamesStamp,
+                  log_end_sql(connection), log_durable_sql(connection)),
+      table_and_leaf(source_));
   const Row& row = result.front();
   return {row.text(0) == stamp_, row.oid(1), row.lsn(2), row.lsn(3)};
 }

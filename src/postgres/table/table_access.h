@@ -61,7 +61,7 @@ class TableAccess {
     bool current = false;
     Oid file = 0;
     Lsn log_end = 0;
-    Lsn log_flushed = 0;
+    Lsn log_durable = 0;
   };
 
   // None if the table or the leaf is gone, or the leaf is no longer a partition of the table.

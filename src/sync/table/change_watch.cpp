@@ -22,7 +22,7 @@ constexpr int kCopiesInBurst = 10;
 
 // Changes when a leaf that is watched has been written to. Empty if the counts cannot tell.
 std::string counts_of(const postgres::WriteCounts& counts, const DesiredTable& desired) {
-  if (!counts.kept || !desired.compressed.empty()) return {};
+  if (!counts.kept || !desired.opaque.empty()) return {};
   std::uint64_t sum = 0;
   for (const auto& [oid, leaf] : desired.shape.leaves) {
     if (!desired.shape.watches(leaf)) continue;

@@ -75,11 +75,11 @@ std::optional<action::SealVersions> HistorySealer::next_seal(const SnapshotGoal&
   return next;
 }
 
-bool HistorySealer::pass(const SnapshotGoal& goal) {
+bool HistorySealer::pass(const SnapshotGoal& goal, bool idle) {
   history_.sealed = position_of(goal);
   history_.sealed_at = std::max(history_.sealed_at, goal.time);
   // A quiet table is not worth a write in each round. After a crash, a gap begins that much early.
-  if (history_.sealed_at - stored_time_ < micros(std::chrono::minutes(1))) return false;
+  if (idle || history_.sealed_at - stored_time_ < micros(std::chrono::minutes(1))) return false;
   stored_time_ = history_.sealed_at;
   return true;
 }
@@ -101,7 +101,7 @@ bool HistorySealer::sealed(const action::SealVersions& seal, const Outcome& outc
   std::erase_if(history_.endings, [&](const Ending& one) { return one.version.commit < below; });
   std::erase_if(history_.baselines, [&](const Baseline& one) { return one.load < below; });
   last_seal_ = history_.sealed = below;
-  stored_time_ = history_.sealed_at = std::max(history_.sealed_at, seal.time);
+  changed_at_ = stored_time_ = history_.sealed_at = std::max(history_.sealed_at, seal.time);
   return true;
 }
 

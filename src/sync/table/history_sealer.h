@@ -36,7 +36,7 @@ class HistorySealer {
   [[nodiscard]] std::optional<action::SealVersions> next_seal(const SnapshotGoal& goal,
                                                               const TableChannel& channel,
                                                               const TargetPtr& target) const;
-  bool pass(const SnapshotGoal& goal);
+  bool pass(const SnapshotGoal& goal, bool idle);
   bool sealed(const action::SealVersions& seal, const Outcome& outcome);
   // Whether `pass` has moved on since the record was last to be stored.
   [[nodiscard]] bool has_passed() const { return stored_time_ != history_.sealed_at; }
@@ -45,6 +45,8 @@ class HistorySealer {
 
   // Gives up the oldest moments, a tenth of `retention` at a time.
   bool age(Retention retention);
+  // Whether it may keep a version that has ended, so that there is something left to give up.
+  [[nodiscard]] bool has_past() const { return history_.kept_from <= changed_at_; }
   // Once that has been announced.
   [[nodiscard]] std::optional<action::Expire> take_expiry(const TargetPtr& target);
 
@@ -76,6 +78,8 @@ class HistorySealer {
   // may have left rows of which the channel knows nothing.
   std::optional<std::uint64_t> last_seal_;
   Moment stored_time_ = history_.sealed_at;
+  // No version has ended after this.
+  Moment changed_at_ = history_.sealed_at;
   bool announced_ = false;
   bool aged_ = false;
   std::optional<action::Expire> expiry_;

@@ -30,12 +30,18 @@ class TableGc {
   // Nothing below `horizon` can be sent again.
   void purge(Tick& tick, const TargetPtr& target, Version horizon, std::chrono::seconds age) {
     try {
-      if (is_ready(purge_)) purge_.get();
+      if (is_ready(purge_)) {
+        purge_.get();
+        purged_at_ = purging_at_;
+      }
     } catch (const Error& error) {
       log::warn("cannot purge the delete markers of {}: {}", target->spec().name.text(),
                 error.what());
     }
     if (purge_.valid() || tick.now < next_purge_) return;
+    // By then the last marker was old enough, whichever way its time was rounded.
+    if (tick.idle_since && purged_at_ > *tick.idle_since + age + std::chrono::seconds(1)) return;
+    purging_at_ = tick.now;
     next_purge_ =
         tick.now + std::clamp(age / 2, std::chrono::seconds(1), std::chrono::seconds(3600));
     purge_ = tick.start(action::Purge{target, horizon, age});
@@ -92,6 +98,9 @@ class TableGc {
   bool sweep_outdated_ = false;
   std::future<Outcome> purge_;
   Clock::time_point next_purge_;
+  // When the last purge began, and the last that has succeeded.
+  Clock::time_point purging_at_;
+  Clock::time_point purged_at_;
   std::future<Outcome> cancelling_;
   Lsn cancelling_below_ = 0;
   Lsn cancelled_below_ = 0;

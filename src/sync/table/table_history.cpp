@@ -29,12 +29,13 @@ void TableSync::keep_history(Tick& tick) {
     plan(std::move(*seal), true);
     return;
   }
-  const bool passed = sealer_.pass(goal);
-  if ((desired_ && sealer_.age(desired_->retention)) || passed) ++revision_;
+  const bool passed = sealer_.pass(goal, tick.idle_since.has_value());
+  const bool ages = desired_ && (!tick.idle_since || sealer_.has_past());
+  if ((ages && sealer_.age(desired_->retention)) || passed) ++revision_;
   if (!sealer_.has_reached(*tick.goal)) tick.wake_soon();
 }
 
-// Otherwise a gap that the next session finds would begin up to a minute early.
+// Otherwise a gap that the next session finds would begin early.
 void TableSync::wind_down() {
   if (sealer_.has_passed()) ++revision_;
 }
@@ -68,8 +69,7 @@ TableSync::Standing TableSync::standing(Tick& tick) const {
   const auto stand = [&](Progress progress, std::string reason = {}) {
     // What readers are told must outlast a crash.
     if (progress == Progress::kSealed && !is_saved(tick, revision_)) progress = Progress::kSealing;
-    const bool followed =
-        desired_ && (progress != Progress::kLeftOut || !fails() || unannounced_);
+    const bool followed = desired_ && (progress != Progress::kLeftOut || !fails() || unannounced_);
     return Standing{progress, std::move(reason), sealer_.entry(followed), record_.history.sealed};
   };
   if (!desired_) return stand(Progress::kLeftOut, obstacle_);

@@ -109,7 +109,9 @@ void TableSync::choose_wait_goal(const Tick& tick) {
   } else if (!wait_goal_ && tick.wait_goal->ticket >= awaited) {
     wait_goal_ = *tick.wait_goal;
     goal_stored_at_.reset();
+    if (unwatched_) recheck();
   }
+  unwatched_ = unwatched_ || tick.idle_since;
   goal_lacks_ = nullptr;
   const bool presses = wait_goal_ && !goal_stored_at_;
   watch_.demand(presses ? std::optional(wait_goal_->asked) : std::nullopt);
@@ -126,7 +128,9 @@ const char* TableSync::what_the_goal_lacks(Tick& tick) {
   const bool stored = is_quiet || (channel_ && channel_->has_stored(tick, wait_goal_->position));
   if (const char* lack = what_readers_lack()) return lack;
   if (!stored) return "its changes are not all stored yet";
-  if (inspection_due_ || desired_->views != joined_) return "its views are being checked";
+  if (unwatched_ || inspection_due_ || desired_->views != joined_) {
+    return "its views are being checked";
+  }
   if (watches() && !watch_.meets_demand()) return "its rows are being compared with the source's";
   if (has_history() && sealer_.shown_at() < wait_goal_->asked) {
     return "its _snapshot has yet to move on";

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "recovery/lineage.h"
+#include "state/idle_position.h"
 
 namespace walferry {
 namespace {
@@ -46,6 +47,39 @@ TEST(ReplayCheck, ExpectsTheNewestStoredCommit) {
 
 Checkpoint on_timeline_one() {
   return {"7", 1, kCheckpoint, 520};
+}
+
+postgres::Slot slot_at(Lsn confirmed) {
+  return {.usable_here = true, .confirmed = confirmed};
+}
+
+TEST(IdleSlot, StaysWithinAStepOfTheStreamAndNeverPassesIt) {
+  for (Lsn reached = 0; reached < 4 * kIdleStep; reached += 8) {
+    const Lsn position = idle_position(500, reached);
+    ASSERT_TRUE(position == 500 || (position < reached && has_idled(500, position)));
+    ASSERT_GT(position + kIdleStep, reached);
+    // Any record starts at such a position.
+    ASSERT_FALSE(has_idled(500, reached));
+  }
+}
+
+TEST(IdleSlot, ContinuesOnlyFromItsOwnCheckpoint) {
+  const postgres::Slot slot = slot_at(idle_position(500, Lsn{1} << 40));
+  // A later release must find the slots that this one has left.
+  EXPECT_EQ(slot.confirmed % kIdleStep, 4455U);
+  EXPECT_NO_THROW(check_slot(on_timeline_one(), "s", slot));
+  // As after the destination is restored from a backup, also to whole segments earlier.
+  for (const Lsn other : {Lsn{492}, Lsn{508}, Lsn{500} + (1 << 24)}) {
+    EXPECT_THROW(check_slot(Checkpoint{.position = {other}}, "s", slot), Gap);
+  }
+}
+
+TEST(IdleSlot, MayReplayCommitsThatItHasPassed) {
+  Checkpoint checkpoint = on_timeline_one();
+  follow_idle_slot(checkpoint, slot_at(idle_position(500, 4 * kIdleStep)));
+  EXPECT_GT(checkpoint.position.lsn, 3 * kIdleStep);
+  EXPECT_NO_THROW(ReplayCheck(checkpoint.position, 410, std::nullopt).saw({600, 6, 66}));
+  EXPECT_THROW(ReplayCheck(checkpoint.position, 410, std::nullopt).saw({450, 5, 55}), Gap);
 }
 
 HistoryQuestions answers(std::optional<Lsn> fork, Lsn newest_stored) {
