@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from bench.figures import Results
 from bench.rig import Rig
-from bench.scenarios import (backlog, bigquery_backlog, bigquery_lag, fresh_query, idle, keyless,
-                             lag, lag_busy, lag_fresh, lag_intervals, lag_quiet, lag_rates,
-                             large_rows, large_table, load, many_sources, many_tables, new_tables,
-                             pgbench_backlog, reconnect, restart, snapshot, transaction,
+from bench.scenarios import (backlog, bigquery_backlog, bigquery_lag, bigquery_load, fresh_query,
+                             idle, keyless, lag, lag_busy, lag_fresh, lag_intervals, lag_quiet,
+                             lag_rates, large_rows, large_table, load, many_sources, many_tables,
+                             new_tables, pgbench_backlog, reconnect, restart, snapshot, transaction,
                              unified_query, updates, verify)
 
 SCENARIOS: dict[str, Callable[[Rig], Results]] = {
@@ -41,6 +41,7 @@ SCENARIOS: dict[str, Callable[[Rig], Results]] = {
     "unified-query": unified_query.run,
     "many-sources": many_sources.run,
     "bigquery-lag": bigquery_lag.run,
+    "bigquery-load": bigquery_load.run,
     "bigquery-backlog": bigquery_backlog.run,
     "verify": verify.run,
 }

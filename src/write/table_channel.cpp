@@ -21,11 +21,11 @@ bool TableChannel::failed(const Error& error) {
   if (cancelled) return false;
   monitor.get()->with([&](TableStatus& status) {
     ++status.retries;
-    status.write_error = error.what();
+    status.write_error = error.is_premature() ? "" : error.what();
   });
-  const bool news = !trouble_ || trouble_->fault != error.fault();
-  trouble_ = Trouble{error.fault(), error.what(), news ? Clock::now() : trouble_->since,
-                     Clock::now(), error.is_final()};
+  const bool news = !trouble_ || !trouble_->is_like(error);
+  trouble_ = Trouble{error.fault(), error.what(),     news ? Clock::now() : trouble_->since,
+                     Clock::now(),  error.is_final(), error.is_premature()};
   return news;
 }
 

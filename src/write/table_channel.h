@@ -19,6 +19,7 @@
 #include "status/source_monitor.h"
 #include "write/insert_sum.h"
 #include "write/overlay_share.h"
+#include "write/trouble.h"
 
 namespace walferry {
 
@@ -49,15 +50,6 @@ struct SourceLink {
   std::atomic<bool> hurry{false};
   // Unless 0, reading goes on only once a checkpoint has this position.
   std::atomic<Lsn> awaited_checkpoint{0};
-};
-
-struct Trouble {
-  Fault fault = Fault::kTransient;
-  std::string message;
-  Clock::time_point since;
-  Clock::time_point latest;
-  // See Error::is_final.
-  bool is_final = false;
 };
 
 // The way from one source table into one physical table. Cancelling it drops all that waits in it.

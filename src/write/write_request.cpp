@@ -85,7 +85,8 @@ class WriteRequest {
  private:
   void deliver(const TableChannel::Pass& pass, const RowBatch& rows) {
     if (rows.empty()) return;
-    deliveries_.push_back({.target = &pass.target(), .rows = &rows, .times = times_.back()});
+    deliveries_.push_back(
+        {.target = &pass.target(), .rows = &rows, .times = times_.back(), .live = true});
     channels_.push_back(&pass.channel());
   }
 
@@ -114,7 +115,7 @@ void write_rows(Destination& destination, std::span<Delivery> deliveries,
     destination.write(deliveries);
     health.exchange("");
   } catch (const Error& error) {
-    health.exchange(error.fault() == Fault::kRejected ? "" : error.what());
+    health.exchange(concerns_one_table(error) ? "" : error.what());
     throw;
   }
 }

@@ -20,6 +20,11 @@ struct ChannelBatch {
 // The destination's last error, or empty while it answers.
 using DestinationHealth = Guarded<std::string>;
 
+// Whether the destination has answered, and the error says nothing of its other tables.
+[[nodiscard]] inline bool concerns_one_table(const Error& error) {
+  return error.fault() == Fault::kRejected || error.is_premature();
+}
+
 // Writes, and keeps `health` up to date.
 void write_rows(Destination& destination, std::span<Delivery> deliveries,
                 DestinationHealth& health);

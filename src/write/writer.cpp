@@ -392,7 +392,7 @@ void Writer::write_to_overlay(Job& job) {
 
 void Writer::put_back(Job& job, const Error& error) {
   const auto now = Clock::now();
-  const bool rejected = error.fault() == Fault::kRejected;
+  const bool rejected = concerns_one_table(error);
   // Which member's row was refused shows once each is tried alone.
   const bool blame_unknown = rejected && job.parts.size() > 1;
   const bool apart = rejected || job.lane.lone != nullptr;
@@ -405,7 +405,7 @@ void Writer::put_back(Job& job, const Error& error) {
   for (ChannelBatch& part : job.parts) {
     TableChannel& channel = part.pass->channel();
     if (!blame_unknown && channel.failed(error)) {
-      log::error("{}: {}; trying again", channel.label(), error.what());
+      log_retry(channel.label(), error, error.what());
       channel.link->monitor->bell.ring();
     }
     for (Chunk& chunk : std::views::reverse(part.chunks)) {
@@ -424,8 +424,8 @@ void Writer::record(const Job& job, std::size_t rows_pushed, Clock::duration too
     TableChannel& channel = part.pass->channel();
     // Rows that were waiting elsewhere when a write was refused prove nothing about that one.
     const std::optional<Trouble> trouble = channel.trouble();
-    const bool retried =
-        trouble && (trouble->fault != Fault::kRejected || job.lane.lone != nullptr);
+    const bool refused = trouble && (trouble->fault == Fault::kRejected || trouble->premature);
+    const bool retried = trouble && (!refused || job.lane.lone != nullptr);
     if (retried && channel.succeeded()) log::info("{}: writing again", channel.label());
     channel.last_stored = Clock::now() - took;
     channel.monitor.get()->with([](TableStatus& status) { ++status.batches; });

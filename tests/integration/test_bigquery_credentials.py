@@ -113,9 +113,10 @@ def test_a_token_serves_on_while_it_cannot_be_renewed(ferry, source, stand_in):
 @pytest.mark.parametrize("log_in, changes, words", [
     (service_account, {"private_key": "hunter2"}, ["key.json", "private_key"]),
     (service_account, {"client_email": ""}, ["key.json", "client_email"]),
-    (service_account, {"client_email": "other@stand-in.invalid"}, ["key.json", "invalid_grant"]),
-    (service_account, {"type": "external_account"}, ["key.json", "neither"]),
-    (user, {"refresh_token": "hunter2"}, ["invalid_grant", "gcloud auth"]),
+    (service_account, {"client_email": "other@stand-in.invalid"},
+     ["key.json", "invalid_grant", "Invalid JWT"]),
+    (service_account, {"type": "gdch_service_account"}, ["key.json", "does not support"]),
+    (user, {"refresh_token": "hunter2"}, ["invalid_grant", "expired or revoked", "gcloud auth"]),
 ], ids=["bad key", "no email", "unknown account", "other kind", "revoked login"])
 def test_bad_credentials_get_one_message_with_no_secret(ferry, stand_in, log_in, changes, words):
     log_in(ferry, stand_in, **changes)
@@ -140,6 +141,19 @@ def test_no_credentials_at_all(ferry):
 def test_a_missing_role_is_named(ferry, stand_in):
     stand_in.inject("rest", "fail", match="/queries", status=403, reason="accessDenied")
     assert_refused(ferry, "roles/bigquery.jobUser")
+
+
+def test_the_default_scopes_of_a_vm_are_named_and_no_role(ferry, stand_in):
+    stand_in.configure(metadata_scopes="https://www.googleapis.com/auth/devstorage.read_only")
+    assert "roles/" not in assert_refused(ferry, "default scopes", "--scopes=cloud-platform")
+
+
+def test_so_they_are_when_only_a_write_shows_it(ferry, stand_in):
+    stand_in.inject("append", "drop", code="PERMISSION_DENIED", times=ALWAYS,
+                    message="Request had insufficient authentication scopes.")
+    process = ferry.start()
+    process.wait_for_log("default scopes")
+    assert "roles/" not in process.log
 
 
 def test_rows_travel_over_tls_and_only_to_a_server_that_is_trusted(ferry, source, cleanup):

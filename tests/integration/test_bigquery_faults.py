@@ -206,7 +206,8 @@ def test_lost_replies_leave_no_table_behind(ferry, source, stand_in):
     stand_in.inject("rest", "store_and_fail", match="PATCH")
     source.run("ALTER TABLE t ALTER v TYPE text USING 'n' || id")
     ferry.wait_until_equal("t")
-    wait_for(lambda: len(stand_in.rest.tables(f"{source.name}_walferry", "TABLE")) == 1, "one table")
+    wait_for(lambda: len(stand_in.rest.tables(f"{source.name}_walferry", "TABLE")) == 1,
+             "one table")
     assert stand_in.counters()["faults"] == 4
 
 

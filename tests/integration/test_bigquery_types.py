@@ -363,3 +363,35 @@ def test_a_rule_for_a_type_chooses_its_columns_type(ferry, source, destination):
     ferry.once()
     assert destination.rest.query(f"SELECT * FROM {ferry.table('t')}") == [
         (1, Decimal("2e-9"), 2, "1 day", '{"a":"0.0000000015"}')]
+
+
+def test_a_bytea_key_is_bytes_and_joins_with_other_bytes(ferry, source, stand_in, destination):
+    source.run("CREATE TABLE t (id bytea PRIMARY KEY, parent bytea, v int)",
+               r"INSERT INTO t VALUES ('', NULL, 1), ('\x00ff', '', 2), ('\x01', '\x00ff', 3)")
+    ferry.configure_table("t", history="1d")
+    union = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(union): {"table": "t", "kind": "view"}}
+    ferry.follow()
+    source.run(r"DELETE FROM t WHERE id = '\x01'", r"UPDATE t SET id = '\xfe' WHERE v = 2")
+    ferry.wait_until_equal("t")
+    ferry.wait_until_snapshot("t")
+    ferry.wait_until_unified(union, {"src": "TABLE t"})
+    view = ferry.table("t")
+    assert destination.column_types(view)["id"] == destination.column_types(union)["id"] == "BYTES"
+    assert "clustering" not in stand_in.rest.table(*destination.table_behind(view))
+    assert stand_in.rest.query(f"SELECT v FROM {view} WHERE id IN (SELECT parent FROM {view})") == [
+        (1,)]
+    ferry.command("verify")
+
+
+def test_a_bytea_key_that_is_text_stays_so_through_a_reload(ferry, source, destination):
+    source.run("CREATE TABLE t (id bytea PRIMARY KEY, v int)", r"INSERT INTO t VALUES ('\x01', 1)")
+    ferry.configure_table("t", column_types={"id": "STRING"})
+    union = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(union): {"table": "t", "kind": "view", "hash_key": "h"}}
+    ferry.once()
+    ferry.configure_table("t", column_types={})
+    source.run("ALTER TABLE t ALTER v TYPE text")
+    assert "loading" in ferry.once()
+    assert ferry.rows("t") == [(r"\x01", "1")]
+    assert [row[:3] for row in destination.read(union).rows] == [("src", r"\x01", "1")]

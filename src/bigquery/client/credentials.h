@@ -2,7 +2,9 @@
 
 #include <chrono>
 #include <mutex>
+#include <string_view>
 
+#include "base/guarded.h"
 #include "base/timing.h"
 #include "bigquery/client/storage_client.h"
 #include "config/config.h"
@@ -15,7 +17,15 @@ namespace walferry::bigquery {
 constexpr Backoff kCallBackoff(std::chrono::seconds(3), std::chrono::milliseconds(50));
 constexpr std::chrono::milliseconds kBriefPatience{1'000};
 
-// Finds Google credentials as Google's libraries do, and keeps an access token fresh. Thread-safe.
+// Whether a refusal's body or message blames the token's scopes, and so not the caller's roles.
+[[nodiscard]] bool lacks_scope(std::string_view refusal);
+constexpr std::string_view kScopeAdvice =
+    "the token lacks the access scope for this, which no role makes up for. A Compute Engine VM's "
+    "default scopes leave BigQuery out, as do a GKE node's: stop the VM and run `gcloud compute "
+    "instances set-service-account VM --scopes=cloud-platform`, or use workload identity or "
+    "credentials_file. A user's login needs the cloud-platform scope too";
+
+// Keeps an access token fresh. Thread-safe.
 class Credentials {
  public:
   Credentials(BigQueryConfig config, HttpClient& http) : config_(std::move(config)), http_(http) {}
@@ -24,22 +34,25 @@ class Credentials {
   [[nodiscard]] Identity identity();
   // Makes the next identity a new one, unless `refused` has been replaced already.
   void discard(const Identity& refused) {
-    const std::lock_guard lock(mutex_);
-    if (identity_ == refused) refresh_at_ = expires_at_ = {};
+    held_.with([&](Held& held) {
+      if (held.identity == refused) held.refresh_at = held.expires_at = {};
+    });
   }
 
  private:
   using Clock = std::chrono::system_clock;  // It goes on while the machine sleeps.
 
-  void refresh();
+  struct Held {
+    Identity identity;
+    Clock::time_point refresh_at;
+    Clock::time_point expires_at;
+  };
 
   const BigQueryConfig config_;
   HttpClient& http_;
 
-  std::mutex mutex_;
-  Identity identity_;
-  Clock::time_point refresh_at_;
-  Clock::time_point expires_at_;
+  std::mutex refreshing_;
+  Guarded<Held> held_;
 };
 
 }  // namespace walferry::bigquery

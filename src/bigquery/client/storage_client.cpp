@@ -12,7 +12,6 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
-#include <map>
 #include <mutex>
 #include <thread>
 
@@ -21,6 +20,7 @@
 #endif
 
 #include "base/timing.h"
+#include "bigquery/client/call_pool.h"
 
 namespace walferry::bigquery {
 namespace {
@@ -35,10 +35,10 @@ using Reply = std::shared_ptr<std::optional<AppendOutcome>>;
 using Completion = std::function<void(bool)>;
 
 constexpr const char* kAppendRows = "/google.cloud.bigquery.storage.v1.BigQueryWrite/AppendRows";
-// The service ends a call after ten idle minutes, and counts it against a quota until then.
-constexpr auto kIdleLimit = std::chrono::minutes(5);
 // Google's servers take 100 calls on a connection, and make further ones wait.
 constexpr long kCallsPerConnection = 64;
+// Spare calls fill their connections, so they have their own, and few share one.
+constexpr long kSpareCallsPerConnection = 4;
 
 FieldDescriptorProto::Type proto_type(Scalar scalar) {
   switch (scalar) {
@@ -84,20 +84,26 @@ AppendStatus classify(const google::rpc::Status& status) {
     case GRPC_STATUS_UNAUTHENTICATED: return AppendStatus::kUnauthenticated;
     case GRPC_STATUS_PERMISSION_DENIED: return AppendStatus::kDenied;
     case GRPC_STATUS_NOT_FOUND: return AppendStatus::kNotFound;
-    default:
-      return speaks_of_unknown_columns(status.message()) ? AppendStatus::kUnknownColumns
-                                                         : AppendStatus::kRefused;
+    default: break;
   }
+  if (speaks_of_unknown_columns(status.message())) return AppendStatus::kUnknownColumns;
+  // Google's Go client retries this. One with a cause, such as an encryption key, stays.
+  const bool may_pass = status.code() == GRPC_STATUS_FAILED_PRECONDITION &&
+                        detail == api::StorageError::STORAGE_ERROR_CODE_UNSPECIFIED;
+  return may_pass ? AppendStatus::kUnavailable : AppendStatus::kRefused;
 }
 
 api::ProtoSchema describe_fields(const std::vector<Field>& fields) {
   api::ProtoSchema schema;
   google::protobuf::DescriptorProto& row = *schema.mutable_proto_descriptor();
   row.set_name("Row");
+  int number = 0;
   for (const Field& field : fields) {
+    ++number;
+    if (field.name.empty()) continue;
     FieldDescriptorProto& described = *row.add_field();
     described.set_name(field.name);
-    described.set_number(row.field_size());
+    described.set_number(number);
     described.set_type(proto_type(field.type.scalar));
     described.set_label(field.type.repeated ? FieldDescriptorProto::LABEL_REPEATED
                                             : FieldDescriptorProto::LABEL_OPTIONAL);
@@ -158,7 +164,8 @@ class Call : public std::enable_shared_from_this<Call> {
     stream_->StartCall(then(&Call::started));
   }
 
-  Reply send(const EncodedRows& rows) {
+  // `bytes` have been added to the backlog for these rows.
+  Reply send(const EncodedRows& rows, std::size_t bytes) {
     api::AppendRowsRequest request;
     api::ProtoRows& payload = *request.mutable_proto_rows()->mutable_rows();
     payload.mutable_serialized_rows()->Add(rows.begin(), rows.end());
@@ -170,7 +177,7 @@ class Call : public std::enable_shared_from_this<Call> {
       request.set_write_stream(stream_name_);
       *request.mutable_proto_rows()->mutable_writer_schema() = *std::exchange(schema_, {});
     }
-    unanswered_.push_back(reply);
+    unanswered_.emplace_back(reply, bytes);
     unsent_.push_back(std::move(request));
     write_next();
     return reply;
@@ -194,11 +201,9 @@ class Call : public std::enable_shared_from_this<Call> {
 
   [[nodiscard]] const std::shared_ptr<Stub>& stub() const { return stub_; }
   [[nodiscard]] bool timed_out() const { return timed_out_; }
+  [[nodiscard]] bool has_ended() const { return ended_; }
 
-  [[nodiscard]] bool has_ended() {
-    const std::lock_guard lock(mutex_);
-    return ending_.has_value();
-  }
+  std::atomic<std::size_t> backlog{0};
 
  private:
   // The steps below run on the queue's thread, under the mutex.
@@ -237,7 +242,8 @@ class Call : public std::enable_shared_from_this<Call> {
 
   void received(bool ok) {
     if (ok && !unanswered_.empty()) {
-      *unanswered_.front() = outcome_of(response_);
+      *unanswered_.front().first = outcome_of(response_);
+      backlog -= unanswered_.front().second;
       unanswered_.pop_front();
       progress_ = Clock::now();
       answered_.notify_all();
@@ -252,7 +258,8 @@ class Call : public std::enable_shared_from_this<Call> {
 
   void end(const AppendOutcome& outcome) {
     ending_ = outcome;
-    for (const Reply& reply : unanswered_) *reply = outcome;
+    ended_ = true;
+    for (const auto& [reply, bytes] : unanswered_) *reply = outcome;
     unanswered_.clear();
     unsent_.clear();
     answered_.notify_all();
@@ -262,6 +269,7 @@ class Call : public std::enable_shared_from_this<Call> {
   const std::string stream_name_;
   grpc::ClientContext context_;
   std::atomic<bool> timed_out_{false};
+  std::atomic<bool> ended_{false};
 
   std::mutex mutex_;
   std::condition_variable answered_;
@@ -270,7 +278,7 @@ class Call : public std::enable_shared_from_this<Call> {
   std::unique_ptr<grpc::ClientAsyncReaderWriter<api::AppendRowsRequest, api::AppendRowsResponse>>
       stream_;
   std::deque<api::AppendRowsRequest> unsent_;
-  std::deque<Reply> unanswered_;
+  std::deque<std::pair<Reply, std::size_t>> unanswered_;  // With their bytes.
   api::AppendRowsResponse response_;
   grpc::Status status_;
   bool writable_ = false;
@@ -285,7 +293,7 @@ class Calls final : public StorageClient {
       : endpoint_(std::move(endpoint)), timeout_(timeout), thread_([this] { complete(); }) {}
 
   ~Calls() override {
-    open_.clear();
+    pool_.clear();
     {
       std::unique_lock lock(running_mutex_);
       none_running_.wait(lock, [this] { return running_ == 0; });
@@ -305,31 +313,32 @@ class Calls final : public StorageClient {
     return state == GRPC_CHANNEL_READY;
   }
 
-  std::vector<AppendOutcome> append(const std::string& stream, const std::vector<Field>& fields,
-                                    const Identity& identity,
+  std::vector<AppendOutcome> append(const AppendRoute& route,
                                     std::span<const EncodedRows* const> requests) override {
-    const std::shared_ptr<Call> call = lease(stream, fields, identity);
-    std::vector<Reply> replies;
-    replies.reserve(requests.size());
-    for (const EncodedRows* rows : requests) replies.push_back(call->send(*rows));
+    std::vector<std::pair<std::shared_ptr<Call>, Reply>> sent;
+    sent.reserve(requests.size());
+    for (const EncodedRows* rows : requests) {
+      std::size_t bytes = 0;
+      for (const std::string& row : *rows) bytes += row.size();
+      const std::shared_ptr<Call> call = lease(route, bytes);
+      sent.emplace_back(call, call->send(*rows, bytes));
+    }
     std::vector<AppendOutcome> outcomes;
-    outcomes.reserve(replies.size());
-    for (const Reply& reply : replies) {
+    outcomes.reserve(sent.size());
+    for (const auto& [call, reply] : sent) {
       outcomes.push_back(call->await(reply, timeout_));
       // Only a new call learns of a new schema, and it may reach a healthier server.
-      if (outcomes.back().status != AppendStatus::kStored) retire(call);
+      if (outcomes.back().status != AppendStatus::kStored) retire(*call);
+    }
+    if (std::ranges::count(outcomes, AppendStatus::kOverQuota, &AppendOutcome::status) != 0) {
+      const std::lock_guard lock(mutex_);
+      pool_.back_off(Clock::now());
     }
     return outcomes;
   }
 
  private:
-  struct Open {
-    // The call is cancelled when the last copy of this pointer goes.
-    std::shared_ptr<Call> lease;
-    std::vector<Field> fields;
-    Identity identity;
-    Clock::time_point used;
-  };
+  using Stubs = std::vector<std::shared_ptr<Stub>>;
 
   void complete() {
     void* tag = nullptr;
@@ -353,44 +362,33 @@ class Calls final : public StorageClient {
                                      arguments);
   }
 
-  std::shared_ptr<Call> lease(const std::string& stream, const std::vector<Field>& fields,
-                              const Identity& identity) {
+  // The call is cancelled when the last copy of this pointer goes.
+  std::shared_ptr<Call> lease(const AppendRoute& route, std::size_t bytes) {
     const std::lock_guard lock(mutex_);
-    const Clock::time_point now = Clock::now();
-    std::erase_if(open_, [&](const auto& entry) { return now - entry.second.used > kIdleLimit; });
-    for (auto [entry, last] = open_.equal_range(stream); entry != last; ++entry) {
-      Open& open = entry->second;
-      if (open.fields != fields) continue;
-      if (open.identity != identity || open.lease->has_ended()) {
-        open_.erase(entry);
-        break;
-      }
-      open.used = now;
-      return open.lease;
-    }
-    return open_.emplace(stream, Open{start(stream, fields, identity), fields, identity, now})
-        ->second.lease;
+    return pool_.choose(route, bytes, Clock::now(),
+                        [&](bool spare) { return start(route, spare); });
   }
 
-  std::shared_ptr<Call> start(const std::string& stream, const std::vector<Field>& fields,
-                              const Identity& identity) {
-    auto stub = std::ranges::find_if(
-        stubs_, [](const auto& each) { return each.use_count() <= kCallsPerConnection; });
-    if (stub == stubs_.end()) stub = stubs_.insert(stub, std::make_shared<Stub>(connect()));
-    const auto call = std::make_shared<Call>(*stub, stream, describe_fields(fields));
+  std::shared_ptr<Call> start(const AppendRoute& route, bool spare) {
+    Stubs& stubs = spare ? spare_stubs_ : stubs_;
+    const long most = spare ? kSpareCallsPerConnection : kCallsPerConnection;
+    auto stub =
+        std::ranges::find_if(stubs, [&](const auto& each) { return each.use_count() <= most; });
+    if (stub == stubs.end()) stub = stubs.insert(stub, std::make_shared<Stub>(connect()));
+    const auto call = std::make_shared<Call>(*stub, route.stream, describe_fields(route.fields));
     count_running(1);
-    call->start(identity, queue_, [this] { count_running(-1); });
+    call->start(route.identity, queue_, [this] { count_running(-1); });
     return {call.get(), [call](Call*) { call->cancel(); }};
   }
 
-  void retire(const std::shared_ptr<Call>& call) {
+  void retire(const Call& call) {
     const std::lock_guard lock(mutex_);
-    std::erase_if(open_, [&](const auto& entry) { return entry.second.lease == call; });
-    if (!call->timed_out()) return;
+    pool_.retire([&](const Call& other) { return &other == &call; });
+    if (!call.timed_out()) return;
     // The connection may have gone silent, which its keepalive is slow to find.
-    std::erase(stubs_, call->stub());
-    std::erase_if(open_,
-                  [&](const auto& entry) { return entry.second.lease->stub() == call->stub(); });
+    std::erase(stubs_, call.stub());
+    std::erase(spare_stubs_, call.stub());
+    pool_.retire([&](const Call& other) { return other.stub() == call.stub(); });
   }
 
   void count_running(int change) {
@@ -404,8 +402,9 @@ class Calls final : public StorageClient {
   grpc::CompletionQueue queue_;
 
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Stub>> stubs_;
-  std::multimap<std::string, Open> open_;
+  Stubs stubs_;
+  Stubs spare_stubs_;
+  CallPool<Call> pool_;
 
   // The queue may only be shut down once no call will start another operation.
   std::mutex running_mutex_;

@@ -18,14 +18,15 @@ using EncodedRows = std::vector<std::string>;
 
 // What became of one request.
 struct AppendOutcome {
+  // From the mildest to the gravest.
   enum class Status : std::uint8_t {
     kStored,
     kUnavailable,  // It may or may not be stored.
     kOverQuota,
     kUnauthenticated,
-    kDenied,
-    kNotFound,
     kUnknownColumns,  // The write path has yet to learn of a schema change.
+    kNotFound,
+    kDenied,
     kRefused,
   };
 
@@ -43,7 +44,21 @@ struct Identity {
   bool operator==(const Identity&) const = default;
 };
 
-// AppendRows over gRPC, with one long call for each table and set of fields. Thread-safe.
+// How many calls a table may have beside the one for its live changes. At Google's 10 MB/s each,
+// that is half of what a project may write in a region.
+constexpr std::size_t kSpareCallsPerTable = 16;
+
+// Which calls can take a request.
+struct AppendRoute {
+  std::string stream;
+  // Their numbers are their positions, counted from 1. One with no name is not described.
+  std::vector<Field> fields;
+  Identity identity;
+  // The rows are a load's or a clean-up's, and stay off the call that live changes take.
+  bool bulk = false;
+};
+
+// AppendRows over gRPC, on long calls that a CallPool chooses. Thread-safe.
 // An interface, as Google's generated header is slow to compile.
 class StorageClient {
  public:
@@ -53,10 +68,10 @@ class StorageClient {
   [[nodiscard]] virtual bool reachable() = 0;
 
   // Sends all the requests without waiting for replies, to them or to other threads' requests on
-  // the same call. Then waits, and returns an outcome for each.
+  // the same calls. Then waits, and returns an outcome for each. They are stored in no certain
+  // order.
   [[nodiscard]] virtual std::vector<AppendOutcome> append(
-      const std::string& stream, const std::vector<Field>& fields, const Identity& identity,
-      std::span<const EncodedRows* const> requests) = 0;
+      const AppendRoute& route, std::span<const EncodedRows* const> requests) = 0;
 };
 
 // `endpoint` is host[:port], which uses TLS unless it starts with http://. A call is given up

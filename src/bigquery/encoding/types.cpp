@@ -133,13 +133,15 @@ Storage default_storage(const TableSpec& spec, const Type& source, bool key) {
   Storage storage{{spec.native_types ? native_scalar(source) : first, source.array}};
   const Mapping shape = shape_mapping(source);
   if (is_single_vector(source)) storage.type = kVectorType;
+  const bool bytes_key = key && first == Scalar::kBytes;
   if (key && (!is_key_type(storage.type) || shape.srid != 0)) return {};
+  if (bytes_key && !spec.native_types) return {};
 
   const bool converted = storage.type.scalar != Scalar::kString || source.form == Form::kPadded;
   storage.mapping = converted ? Mapping{source.form} : shape;
   const bool plain_string = storage.type == FieldType{} && shape.srid == 0;
   storage.mapping.was_text =
-      spec.native_types && !plain_string && (first == Scalar::kString || source.array);
+      spec.native_types && !plain_string && (first == Scalar::kString || source.array || bytes_key);
   return storage;
 }
 
@@ -179,9 +181,14 @@ std::optional<FieldType> parse_type(std::string_view name) {
 }
 
 bool is_key_type(FieldType type) {
-  constexpr std::array kOthers{Scalar::kFloat64, Scalar::kBytes,    Scalar::kTime,
-                               Scalar::kJson,    Scalar::kInterval, Scalar::kGeography};
+  constexpr std::array kOthers{Scalar::kFloat64, Scalar::kTime, Scalar::kJson, Scalar::kInterval,
+                               Scalar::kGeography};
   return !type.repeated && std::ranges::count(kOthers, type.scalar) == 0;
+}
+
+// GEOGRAPHY would do too, but no table has it.
+bool is_clustering_type(FieldType type) {
+  return is_key_type(type) && type.scalar != Scalar::kBytes;
 }
 
 bool is_exact_number(Kind kind) {

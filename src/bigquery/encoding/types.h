@@ -51,8 +51,9 @@ struct Field {
 // Takes any case, and the older names that REST replies use.
 [[nodiscard]] std::optional<FieldType> parse_type(std::string_view name);
 
-// Whether a primary key or a clustering can use it.
+// Whether a primary key can use it; and whether a clustering can.
 [[nodiscard]] bool is_key_type(FieldType type);
+[[nodiscard]] bool is_clustering_type(FieldType type);
 // An integer, a numeric or money.
 [[nodiscard]] bool is_exact_number(Kind kind);
 [[nodiscard]] bool is_key(const TableSpec& spec, std::size_t position);
