@@ -10,6 +10,7 @@ from tests.bigquery.helpers import ROWS, has_confirmed
 from tests.drills.probes import create_flood_table, loads, wait_until_flowing, wait_until_ready
 from tests.integration.helpers import INSERT_INTO, MIB, scaled, wait_until_received
 from tests.support.clickhouse import quote
+from tests.support.release import clickhouse_has
 from tests.support.system import wait_for
 
 BUFFER_MIB = 4
@@ -83,7 +84,8 @@ def acknowledgements_lost(ferry, wire):
 
 
 OUTAGES = {
-    "clickhouse": [killed, frozen, too_many_parts, out_of_disk, replies_lost],
+    "clickhouse": [killed, frozen, too_many_parts, replies_lost,
+                   *([out_of_disk] if clickhouse_has("25.8") else [])],
     "fresh": [killed, frozen, too_many_parts],
     "stand_in": [unreachable, frozen, out_of_quota, acknowledgements_lost],
 }

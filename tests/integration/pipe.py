@@ -5,6 +5,8 @@ import time
 from psycopg.conninfo import make_conninfo
 from psycopg.pq import PGconn
 
+from tests.support.release import TIME64
+
 SYNCED, DELETED, VERSION = "_peerdb_synced_at", "_peerdb_is_deleted", "_peerdb_version"
 
 # For each column: its type at the source and in the copy, and then a value in each one's SQL.
@@ -42,6 +44,8 @@ COLUMNS = {
     "token": ("uuid", "UUID", *["'12345678-1234-1234-1234-123456789012'"] * 2),
     "maybe": ("int", "Nullable(Int32)", "5", "5"),
 }
+if not TIME64:
+    del COLUMNS["clock"], COLUMNS["zoned"]
 AT_SOURCE = ", ".join(f"{name} {column[0]}" for name, column in COLUMNS.items())
 IN_COPY = ", ".join(f"{name} {column[1]}" for name, column in COLUMNS.items())
 NAMES = ", ".join(COLUMNS)

@@ -4,11 +4,13 @@ import pytest
 
 from tests.integration.helpers import COPY, scaled
 from tests.integration.samples import USER_TYPES, samples_for, sql_value
+from tests.support.release import TIME64
 
 BINARY = "(FORMAT binary)"
 PLAIN = ("boolean", "smallint", "integer", "bigint", "real", "double", "numeric", "text",
          "character", "name", "uuid", "date", "time", "json", "mood", "quantity", "small_", "price")
-NOT_PLAIN = ("time with time zone", "jsonpath", "daterange")
+NOT_PLAIN = ("time with time zone", "jsonpath", "daterange",
+             *([] if TIME64 else ["time without time zone"]))
 AT_THE_ENDS = {
     "date": ["infinity", "-infinity", "4714-11-24 BC", "5874897-12-31", "2300-01-01"],
     "timestamp": ["infinity", "-infinity", "4714-11-24 BC", "294247-01-10 04:00:54.775806",
@@ -23,7 +25,7 @@ RANDOM = {
     **{f"numeric({whole + scale}, {scale})": f"(random() - 0.5) * 10 ^ ({whole} - g % 24)"
        for whole, scale in [(9, 0), (5, 1), (10, 2), (0, 3), (14, 4), (13, 5), (20, 9), (1, 30)]},
     "date": "date '2000-01-01' + ((random() - 0.5) * 400000)::int",
-    "time": "time '00:00' + random() * interval '1 day'",
+    **({"time": "time '00:00' + random() * interval '1 day'"} if TIME64 else {}),
     "timestamptz": "timestamptz '2000-01-01Z' + (random() - 0.3) * interval '1 day' * 6e6",
     "uuid": "md5(g::text)::uuid",
 }
@@ -95,6 +97,7 @@ def test_a_key_past_what_a_number_counts_is_named_in_full(ferry, source):
 
 
 @pytest.mark.parametrize("rows_per_range, level", [(20_000, 0), (100_000, 1)])
+@pytest.mark.clickhouse_at_least("25.8")
 def test_only_a_load_of_many_parts_leaves_them_to_be_merged(
         ferry, source, clickhouse, rows_per_range, level):
     source.run("CREATE TABLE t (id int PRIMARY KEY, v int)",

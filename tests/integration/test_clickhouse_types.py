@@ -5,6 +5,7 @@ import pytest
 from tests.integration.helpers import assert_refused, assert_said
 from tests.support.destination import TableName
 from tests.support.ferry import Ferry
+from tests.support.release import WIDE_YEARS, clickhouse_has
 
 # The source's type and value, the override, and what ClickHouse then shows.
 OVERRIDES = [
@@ -22,7 +23,8 @@ OVERRIDES = [
      "0e7c1a52-9f3b-4d6e-8a10-2b3c4d5e6f70"),
     ("text", "'many'", "Int32", None),
     ("date", "'1969-12-31'", "Date", "1970-01-01"),
-    ("date", "'9999-12-31'", "DateTime64(0)", "9999-12-31 00:00:00"),
+    ("date", "'9999-12-31'", "DateTime64(0)",
+     "9999-12-31 00:00:00" if WIDE_YEARS else "2299-12-31 23:59:59"),
     ("timestamptz", "'2030-05-06 07:08:09.123456+00'", "DateTime64(3)", "2030-05-06 07:08:09.123"),
     ("timestamptz", "'2030-05-06 07:08:09.5+00'", "DateTime64(9, 'Asia/Tokyo')",
      "2030-05-06 16:08:09.500000000"),
@@ -32,7 +34,7 @@ OVERRIDES = [
     ("text[]", r"""'{"a,\"b",NULL}'""", "Array(LowCardinality(Nullable(String)))",
      "['a,\"b',NULL]"),
 ]
-ALTERED = {1, 4, 5, 11, 12, 14, 18}
+ALTERED = {1, 4, 5, 11, 12, 14, 18} | (set() if WIDE_YEARS else {13})
 
 
 def test_overrides_convert_by_one_rule_in_load_and_stream(ferry, source, clickhouse):
@@ -121,9 +123,18 @@ def test_column_names_that_look_like_clickhouses_own(ferry, source):
                "INSERT INTO t VALUES (1, NULL, 2, 3, 4, 5, 'x', 'y'), (2, 'z', 6, 7, 8, 9, '', '')")
     view = TableName(f"{ferry.name}_all", "t")
     ferry.config["unified"] = {str(view): {"table": "t", "kind": "view"}}
+    if not clickhouse_has("26.3"):
+        assert_refused(ferry, '"a.null"', "column_names")
+        source.run('ALTER TABLE t DROP "a.null"')
     ferry.once()
     ferry.wait_until_equal("t")
     ferry.wait_until_unified(view, {"src": "TABLE t"})
+
+
+def test_a_column_that_is_named_like_a_maps_keys_is_refused(ferry, source):
+    source.run("CREATE EXTENSION hstore",
+               'CREATE TABLE t (id int PRIMARY KEY, h hstore, "h.keys" int)')
+    assert_refused(ferry, '"h.keys"', "column_names")
 
 
 def test_the_servers_time_zone_changes_nothing(postgres, new_clickhouse, folder, cleanup):
@@ -138,6 +149,7 @@ def test_the_servers_time_zone_changes_nothing(postgres, new_clickhouse, folder,
     source.run("ALTER TABLE t ADD day date DEFAULT '2030-05-06', "
                "ADD since timestamptz DEFAULT '2030-05-06 23:00+00'")
     ferry.once()
+    day = "2030-05-06 00:00:00" if WIDE_YEARS else "2030-05-06"
     assert clickhouse.rows(
         f"SELECT toString(at), toString(day), toString(since) FROM {source.name}.t_current") == [
-        ("2030-05-06 23:00:00.000000", "2030-05-06 00:00:00", "2030-05-06 23:00:00.000000")]
+        ("2030-05-06 23:00:00.000000", day, "2030-05-06 23:00:00.000000")]

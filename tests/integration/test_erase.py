@@ -9,12 +9,14 @@ from tests.integration.grants import SYSTEM_GRANTS, TABLE_GRANTS, log_in_with
 from tests.integration.helpers import COPY, assert_said, writing
 from tests.support.clickhouse import ClickHouse, cluster_xml, quote
 from tests.support.destination import TableName
+from tests.support.release import clickhouse_has
 from tests.support.system import free_port, wait_for
 
 # Values are then in the files as they are, so that a search finds them. Replaced parts last as long
 # as on a real server, where the local one removes them at its next look.
 PLAIN = ("<merge_tree><default_compression_codec>NONE</default_compression_codec>"
-         "<old_parts_lifetime>480</old_parts_lifetime></merge_tree>")
+         "<old_parts_lifetime>480</old_parts_lifetime></merge_tree>" if clickhouse_has("25.8")
+         else "<compression><case><method>none</method></case></compression>")
 
 
 @pytest.fixture(scope="module")

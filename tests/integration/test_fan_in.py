@@ -258,7 +258,7 @@ def test_readers_keep_a_retyped_columns_values_until_the_reload(
 
 
 @pytest.mark.parametrize("columns, words", [
-    ("id int PRIMARY KEY, amount date", ["amount", "DateTime64(0", "Decimal(12, 2)"]),
+    ("id int PRIMARY KEY, amount date", ["amount", "is Date", "Decimal(12, 2)"]),
     ("id uuid PRIMARY KEY", ["id", "UUID", "Int64"]),
     ("id int, shop int, PRIMARY KEY (shop, id)", ["key", "shop"]),
 ], ids=["type", "key type", "key"])
@@ -458,7 +458,7 @@ def test_a_tenants_new_default_reads_few_rows_of_the_others(ferry, source, click
     def rows_read():
         return clickhouse.value("SELECT value FROM system.events WHERE event = 'SelectedRows'")
 
-    tenants, rows = range(12), 1000
+    tenants, rows = range(12), 4000
     add_tenants(source, tenants)
     source.run(*(f"INSERT INTO t{n}.orders SELECT generate_series(3, {rows})" for n in tenants))
     unified = unify(ferry, table="t*.orders", keep_source_tables=False)
@@ -535,3 +535,16 @@ def test_filling_in_a_default_again_or_late_spares_newer_rows(ferry, source, cli
     filling.release()
     wait_for(lambda: clickhouse_proxy.lost_replies, "the statement to arrive")
     wait_until_tenants_equal(ferry, source, unified, range(2))
+
+
+def test_a_union_view_can_be_filtered_by_columns_that_it_widens(ferry, clickhouse):
+    for name, columns in [("jp", "id int PRIMARY KEY, n int NOT NULL, d date"),
+                          ("us", "id int PRIMARY KEY, n bigint, d date")]:
+        ferry.add_source(name).run(f"CREATE TABLE t ({columns})",
+                                   "INSERT INTO t VALUES (1, 10, 'infinity'), (2, 20, NULL)")
+    view = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(view): {"table": "t", "kind": "view"}}
+    ferry.once()
+    for condition in ("id = 1", "n = 10"):
+        assert clickhouse.rows(f"SELECT record_source, _exact FROM {view} WHERE {condition} "
+                               "ORDER BY 1") == [(name, {"d": "infinity"}) for name in ("jp", "us")]

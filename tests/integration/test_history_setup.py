@@ -97,6 +97,7 @@ def test_a_new_layout_keeps_the_versions_and_the_users_index(ferry, source, clic
         assert expected in definition
 
 
+@pytest.mark.clickhouse_at_least("25.8")
 def test_a_rollup_stays_right_under_updates_and_deletes(ferry, source, clickhouse):
     source.run("CREATE TABLE t (id int PRIMARY KEY, city text NOT NULL, amount int NOT NULL)",
                "INSERT INTO t SELECT g, 'city ' || g % 3, g FROM generate_series(1, 30) g")

@@ -186,6 +186,7 @@ def test_a_range_of_several_megabytes_keeps_its_arrays_and_nulls(ferry, source):
     assert ferry.rows("t") == source.rows("TABLE t ORDER BY id")
 
 
+@pytest.mark.clickhouse_at_least("26.3")
 def test_the_parts_of_a_large_load_have_few_files_to_sync(ferry, source, clickhouse):
     ferry.config["load"] = {"rows_per_range": 12_000}
     source.run("CREATE TABLE t (id int PRIMARY KEY, pad text)",

@@ -9,6 +9,7 @@ from tests.integration import questions
 from tests.integration.helpers import LOCK, assert_refused, assert_said
 from tests.support.destination import TableName
 from tests.support.postgres import literal
+from tests.support.release import WIDE_YEARS, clickhouse_has
 
 with_and_without_fresh = pytest.mark.parametrize("destination", ["clickhouse", "fresh"],
                                                  indirect=True)
@@ -48,9 +49,13 @@ def test_both_sides_give_the_same_answers(ferry, source, clickhouse):
                "UPDATE orders SET total = total * 2, tags = NULL WHERE id % 13 = 0")
     ferry.wait_until_equal("orders")
     view = f"{source.name}.orders_current"
-    assert {name: questions.comparable(clickhouse.rows(question.format(orders=view)))
-            for name, question in (questions.QUESTIONS | IN_CLICKHOUSE).items()
-            } == questions.source_answers(source)
+    answers = {name: questions.comparable(clickhouse.rows(question.format(orders=view)))
+               for name, question in (questions.QUESTIONS | IN_CLICKHOUSE).items()}
+    wanted = questions.source_answers(source)
+    if not WIDE_YEARS:
+        wanted["span"] = [(datetime(1900, 1, 1), datetime(2299, 12, 31))]
+        wanted["years"][0] = (1900, wanted["years"][0][1])
+    assert answers == wanted
     ferry.command("verify")
 
 
@@ -72,6 +77,7 @@ def test_a_char_has_no_padding(ferry, source, ask):
         (1, {"free": "a  "}), (2, {})]
 
 
+@pytest.mark.clickhouse_at_least("26.7")
 def test_far_dates_are_those_dates_in_a_key_too(ferry, source, ask):
     source.run("CREATE TABLE t (day date PRIMARY KEY, same date)",
                "INSERT INTO t VALUES ('9999-12-31', '9999-12-31'), ('2299-12-31', '2299-12-31')")
@@ -221,9 +227,9 @@ def test_postgis_values_are_read_by_the_geometry_functions(ferry, source, ask, k
     assert ask("SELECT g FROM {t} WHERE empty(_exact) ORDER BY id") == [(each,) for each in plain]
     assert ask("SELECT _exact['g'] FROM {t} WHERE notEmpty(_exact) ORDER BY id") == source.rows(
         f"SELECT g::text FROM t WHERE id >= {len(plain)} ORDER BY id")
-    assert ask("SELECT readWKTPoint(p).1 FROM {t} WHERE id = 1") == [(1.1,)]
-    assert ask("SELECT polygonAreaCartesian(readWKTMultiPolygon(g)) != 0 FROM {t} WHERE id = 3"
-               ) == [(1,)]
+    assert ask("SELECT readWKTPoint(assumeNotNull(p)).1 FROM {t} WHERE id = 1") == [(1.1,)]
+    assert ask("SELECT polygonAreaCartesian(readWKTMultiPolygon(assumeNotNull(g))) != 0 "
+               "FROM {t} WHERE id = 3") == [(1,)]
 
 
 def test_a_rule_for_a_type_yields_to_column_types(ferry, source, clickhouse):
@@ -252,7 +258,17 @@ def test_a_rule_that_cannot_work_is_refused(ferry, source):
     assert_refused(ferry, "[types]", '"n"', "UUID", "cannot hold")
 
 
+def test_the_json_type_is_refused_where_the_server_lacks_it(ferry, source):
+    source.run("CREATE TABLE t (id int PRIMARY KEY, j jsonb)")
+    ferry.config["types"] = {"jsonb": "JSON"}
+    if clickhouse_has("25.3"):
+        ferry.command("check")
+    else:
+        assert_refused(ferry, '"j"', "JSON", "25.3")
+
+
 @with_and_without_fresh
+@pytest.mark.clickhouse_at_least("25.8")
 def test_json_and_map_can_be_chosen(ferry, source, ask):
     documents = ['{"a": 1, "b": {"c": "x"}}', '{"a": "2"}', '{"a.b": 1, "a": {"b": null}}', "[1]",
                  '{"a": 123456789012345678901234567890}', None]

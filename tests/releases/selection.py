@@ -1,6 +1,6 @@
 """Chooses the tests that say something about the release of ClickHouse that is being tried."""
 
-from tests.support.release import RELEASE, Form
+from tests.support.release import RELEASE, Form, clickhouse_has
 
 # These are about the engine that walferry embeds, or start their servers themselves.
 OWN_ENGINE = {"test_embedded.py", "test_bench.py", "test_demo.py", "test_package.py"}
@@ -17,6 +17,8 @@ def _applies(item):
         return form is Form.WHOLE_SERVER
     if not RELEASE:
         return True
+    if not all(clickhouse_has(*mark.args) for mark in item.iter_markers("clickhouse_at_least")):
+        return False
     if form is Form.LIBRARY and item.get_closest_marker("listeners"):
         return False
     return (item.path.name not in OWN_ENGINE and "bigquery" not in item.nodeid

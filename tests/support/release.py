@@ -19,6 +19,7 @@ class Form(Enum):
     LIBRARY = "library"
 
 
+_EMBEDDED = "26.7"
 FORMS = {"24.8": Form.WHOLE_SERVER, "25.8": Form.WHOLE_SERVER, "26.3": Form.LIBRARY,
          "26.11": Form.LISTENERS}
 
@@ -48,3 +49,17 @@ class Release:
 
 
 RELEASE = Release(name) if (name := os.environ.get("WALFERRY_TEST_CLICKHOUSE")) else None
+
+
+def clickhouse_has(release: str) -> bool:
+    """Whether the tests' ClickHouse is that release or a later one."""
+    return _number(RELEASE.name if RELEASE else _EMBEDDED) >= _number(release)
+
+
+def _number(release: str) -> list[int]:
+    return [int(part) for part in release.split(".")]
+
+
+# What tests depend on. Each names the first of these releases that has it.
+WIDE_YEARS = clickhouse_has("26.7")
+TIME64 = clickhouse_has("26.3")

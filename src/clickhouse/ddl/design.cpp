@@ -77,7 +77,17 @@ StoredType column_type(const TableSpec& spec, std::size_t position, const Featur
   return type;
 }
 
-void check_names(const TableSpec& spec, const StoredColumns& columns) {
+bool passes_for_subcolumn(std::string_view name, const StoredColumns& columns,
+                          const Features& features) {
+  const std::size_t dot = name.rfind('.');
+  const StoredColumn* whole = dot == name.npos ? nullptr : find_column(columns, name.substr(0, dot));
+  if (whole == nullptr) return false;
+  const std::string_view part = name.substr(dot + 1);
+  if (part == "keys" || part == "values") return whole->type.starts_with("Map");
+  return (part == "null" || part == "size0") && !features.subcolumn_names;
+}
+
+void check_names(const TableSpec& spec, const StoredColumns& columns, const Features& features) {
   std::set<std::string_view> taken(kServerColumns.begin(), kServerColumns.end());
   std::set<std::string_view> nests;
   for (const StoredColumn& column : columns) {
@@ -88,6 +98,9 @@ void check_names(const TableSpec& spec, const StoredColumns& columns) {
            spec.name.text(), column.name, why, column.name);
     };
     if (!taken.insert(column.name).second) refuse("is taken by walferry or by ClickHouse");
+    if (passes_for_subcolumn(column.name, columns, features)) {
+      refuse("is what this release of ClickHouse calls a part of another column");
+    }
     const std::size_t dot = column.name.find('.');
     if (column.type.starts_with("Array") && dot != std::string::npos &&
         !nests.insert(std::string_view(column.name).substr(0, dot)).second) {
@@ -224,7 +237,7 @@ Design design_table(const TableSpec& spec, const Features& features, const Store
                           hash_key_column(spec, design));
   }
   add_trailing_columns(spec, present, design.columns);
-  check_names(spec, design.columns);
+  check_names(spec, design.columns, features);
 
   design.layout = "key (" + key + ")";
   if (design.order != key_names(spec))

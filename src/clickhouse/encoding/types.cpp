@@ -221,7 +221,7 @@ bool can_merge_keys(const Type& source, const StoredType& stored) {
           (source.kind != Kind::kFloat64 || stored.bits != 64));
 }
 
-StoredType parse_override(const TableSpec& spec, std::size_t position) {
+StoredType parse_override(const TableSpec& spec, std::size_t position, const Features& features) {
   const Column& column = spec.columns[position];
   const auto refuse = [&](std::string_view why) {
     return Error(
@@ -235,6 +235,9 @@ StoredType parse_override(const TableSpec& spec, std::size_t position) {
         "which walferry does not write; use String, LowCardinality(String), Bool, Int8 to UInt64, "
         "Float32, Float64, Decimal(P, S), UUID, Date, Date32, DateTime64(P), Time64(6), an "
         "Array or a Map(String, ...) of one of them, or JSON");
+  }
+  if (stored->family == Family::kJson && !features.json_type) {
+    throw refuse("which ClickHouse has from 25.3; upgrade it, or remove the override");
   }
   if (!convertible(column.type, *stored)) {
     throw refuse(spec.native_types
@@ -304,7 +307,7 @@ std::optional<StoredType> parse_type(std::string_view text) {
 StoredType choose_type(const TableSpec& spec, std::size_t position, const Features& features) {
   const Column& column = spec.columns[position];
   StoredType type = column.type_override.empty() ? default_type(spec, position, features)
-                                                 : parse_override(spec, position);
+                                                 : parse_override(spec, position, features);
   if (!type.array && column.nullable) type.nullable = true;
   return type;
 }

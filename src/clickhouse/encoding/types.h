@@ -17,6 +17,11 @@ struct Features {
   bool wide_timestamps = true;  // DateTime64 holds the years 1 to 9999, not just 1900 to 2299.
   bool time_type = true;        // There is Time64.
   bool wide_dates = true;       // With native types, dates are DateTime64 and not Date32.
+  // A column can be called "a.null" or "a.size0" beside "a", whose subcolumns have those names.
+  bool subcolumn_names = true;
+  bool json_type = true;  // There is JSON, and it can be Nullable.
+  // A query can filter by a column that one view has from another in a different type.
+  bool filters_converted = true;
   // A unified table that was made without native types has padded char(n) values in its key. It is
   // retyped in place, where trimmed ones would be other keys.
   bool padded_keys = false;
