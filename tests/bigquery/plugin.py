@@ -3,10 +3,12 @@
 import inspect
 import os
 import re
+from contextlib import contextmanager
 from dataclasses import asdict
 
 import pytest
 
+from tests.bigquery.analysis import assert_sound, sent_by_walferry
 from tests.bigquery.client import StandIn
 from tests.bigquery.destination import RealProject, StandInDestination
 from tests.bigquery.standin.control import Settings
@@ -31,9 +33,14 @@ def pytest_report_header():
     return f"BigQuery: {f'the project {REAL_PROJECT}' if REAL_PROJECT else 'the stand-in'}"
 
 
+@contextmanager
 def _start_stand_in():
-    """The service's waits are shorter on it."""
-    return StandIn(rate_window=0.5, recreate_delay=0.5)
+    """The service's waits are shorter on it. A full run has ZetaSQL check all that it was sent."""
+    checks_sql = any(map(os.environ.get, ["WALFERRY_TEST_FULL", "WALFERRY_TEST_ALL_SQL"]))
+    with StandIn(rate_window=0.5, recreate_delay=0.5, records_sql=checks_sql) as made:
+        yield made
+        if checks_sql:
+            assert_sound(sent_by_walferry(made))
 
 
 @pytest.fixture

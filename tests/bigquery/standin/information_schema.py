@@ -1,5 +1,7 @@
 """The views of a dataset's INFORMATION_SCHEMA, with the columns that the stand-in knows."""
 
+import re
+
 from .errors import not_found
 
 _NAME = [("table_catalog", "STRING"), ("table_schema", "STRING"), ("table_name", "STRING")]
@@ -22,6 +24,12 @@ _VIEWS = {
     "TABLE_OPTIONS": (_options, [("option_name", "STRING"), ("option_type", "STRING"),
                                  ("option_value", "STRING")]),
 }
+
+
+def named_in(text):
+    found = set(re.findall(r"`([^`]+)`\.INFORMATION_SCHEMA\.(\w+)", text))
+    return [{"name": [dataset, "INFORMATION_SCHEMA", view], "columns": _NAME + _VIEWS[view][1]}
+            for dataset, view in found if view in _VIEWS]
 
 
 def read(store, member, dataset, view):

@@ -72,13 +72,15 @@ class Session:
         self._depth = 0
 
     def record(self, kind, text, columns, arguments=()):
-        if self.store.control.settings.records_sql:
-            self.store.control.logs["sql"].append({
-                "kind": kind, "sql": text, "member": self.member, "arguments": arguments,
-                "columns": [column[:2] for column in columns],
-                "catalog": self.store.named_in(text) + [
-                    {"path": table.path[1:], "columns": [column[:2] for column in table.columns]}
-                    for table in (self.workspace.tables.values() if self.workspace else ())]})
+        """With the relations that it may name. A name is a list of identifiers."""
+        if not self.store.control.settings.records_sql:
+            return
+        temporary = [{"name": table.path[1:], "columns": [column[:2] for column in table.columns]}
+                     for table in (self.workspace.tables.values() if self.workspace else ())]
+        self.store.control.logs["sql"].append({
+            "kind": kind, "sql": text, "member": self.member, "arguments": arguments,
+            "columns": [column[:2] for column in columns],
+            "catalog": self.store.named_in(text) + temporary + information_schema.named_in(text)})
 
     def scope_of(self, table, alias=None):
         return Scope(_fields(_stored_fields(table), alias), self)

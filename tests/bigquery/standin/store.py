@@ -55,7 +55,7 @@ class Store:
     def named_in(self, text):
         """The columns of every table, view and routine whose name a statement may hold."""
         def described(path, columns, **more):
-            return {"path": path, "columns": [column[:2] for column in columns], **more}
+            return {"name": [".".join(path)], "columns": [column[:2] for column in columns], **more}
         return [*(described(path, table.columns)
                   for path, table in self._tables.items() if path[2] in text),
                 *(described(path, routine.columns, arguments=routine.resource.get("arguments", []))
