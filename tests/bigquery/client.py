@@ -131,7 +131,8 @@ class StandIn:
         origin: Any = source or "user"
         if kind == "external-account":
             self._write_subject_token(rotate=False)
-            as_json = {"format": {"type": "json", "subject_token_field_name": "access_token"}}
+            as_json: dict[str, Any] = {
+                "format": {"type": "json", "subject_token_field_name": "access_token"}}
             origin = {"file": {"file": f"{self._home.name}/subject"},
                       "json-file": {"file": f"{self._home.name}/subject.json", **as_json},
                       "url": {"url": f"{self.rest_endpoint}/subject-token",
