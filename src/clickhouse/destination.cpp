@@ -10,6 +10,7 @@
 #include "base/guarded.h"
 #include "clickhouse/client/access.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/census.h"
 #include "clickhouse/ddl/own_tables.h"
 #include "clickhouse/encoding/digest.h"
 #include "clickhouse/encoding/native.h"
@@ -18,6 +19,8 @@
 #include "clickhouse/history/tables.h"
 #include "clickhouse/history/views.h"
 #include "clickhouse/pipe/takeover.h"
+#include "clickhouse/placement_check.h"
+#include "clickhouse/room.h"
 #include "clickhouse/state_table.h"
 #include "clickhouse/table_gc.h"
 #include "clickhouse/table_reader.h"
@@ -46,14 +49,17 @@ class ClickHouse final : public Destination {
   void write_state(std::span<const StateEntry> entries) override { state_.write(entries); }
 
   TablePlan plan(const TableSpec& spec, std::span<const TableSpec> peers) override {
-    const std::pair needs(spec.name.space, spec.history != 0);
-    if (!accessible_.get().contains(needs)) {
-      check_access(cluster_, config_, needs.first, needs.second);
+    std::vector<std::string> notices;
+    const std::tuple needs(spec.name.space, spec.history != 0, spec.record_source.has_value());
+    if (!accessible_.with([&](const auto& checked) { return checked.contains(needs); })) {
+      check_access(cluster_, config_, spec);
+      notices = placement_check_.run(spec.name.space);
       accessible_.with([&](auto& checked) { checked.insert(needs); });
     }
     if (spec.history != 0) return histories_.plan(spec);
     TablePlan plan = spec.record_source ? unified_.plan(spec, peers)
                                         : own_tables::plan(cluster_, surveys_, spec);
+    std::ranges::move(notices, std::back_inserter(plan.notices));
     if (cluster_.entry().facts().forbids_fsync && !told_of_fsync_.exchange(true)) {
       plan.notices.emplace_back(
           "for this and every table, ClickHouse does not let the user set fsync_after_insert and "
@@ -62,31 +68,42 @@ class ClickHouse final : public Destination {
     }
     return plan;
   }
+  void require_room(std::span<const Demand> demands) override {
+    std::set<std::string> databases;
+    for (const Demand& demand : demands) {
+      for (const TableName& view : demand.views) databases.insert(view.space);
+    }
+    // No plan is asked for a union view.
+    for (const std::string& database : databases) std::ignore = placement_check_.run(database);
+    clickhouse::require_room(cluster_, config_.state_database, demands);
+  }
   std::vector<std::string> gains(const TableSpec& spec) override {
     return columns_that_gain(spec, cluster_.features());
   }
   Created create(const TableSpec& spec, Version floor) override {
+    cluster_.refresh();
     if (spec.history != 0) return histories_.create(spec);
     if (spec.record_source) return {.target = unified_.create(spec)};
     return own_tables::create(cluster_, surveys_, spec, floor);
   }
+  // A table that is found gone is reloaded, or its record forgotten. So one look does not decide
+  // that, and a look at a replica that is behind decides nothing.
   std::vector<Opened> open(std::span<const TableRef> tables) override {
-    // The members of each unified table are opened together, and so are all the histories, and all
-    // the other tables.
-    std::map<std::tuple<bool, TableName, std::string>, std::vector<std::size_t>> groups;
+    std::vector<Opened> opened = look_at(tables);
+    std::vector<std::size_t> doubtful;
     for (std::size_t at = 0; at < tables.size(); ++at) {
-      const auto& [spec, id, floor] = tables[at];
-      const bool unified = spec.record_source.has_value();
-      groups[{spec.history != 0, unified ? spec.name : TableName(), unified ? id : ""}].push_back(
-          at);
+      const TableRef& table = tables[at];
+      if (opened[at].error || !is_doubtful(table, opened[at])) continue;
+      if (std::optional<Error> lag = find_lag(cluster_, table.spec.name, table.id)) {
+        opened[at] = {.error = std::move(lag)};
+      } else {
+        doubtful.push_back(at);
+      }
     }
-    std::vector<Opened> opened(tables.size());
-    for (const auto& [key, places] : groups) {
-      std::vector<Opened> results =
-          open_group(each_of(places, [&](std::size_t at) { return tables[at]; }));
-      for (std::size_t at = 0; at < places.size(); ++at)
-        opened[places[at]] = std::move(results[at]);
-    }
+    std::vector<Opened> again =
+        look_at(each_of(doubtful, [&](std::size_t at) { return tables[at]; }));
+    for (std::size_t at = 0; at < doubtful.size(); ++at)
+      opened[doubtful[at]] = std::move(again[at]);
     return opened;
   }
   TargetPtr alter(const TableSpec& from, const TableSpec& to, const std::string& id,
@@ -112,15 +129,22 @@ class ClickHouse final : public Destination {
 
     // Another member may have widened a unified table's column. Elsewhere a type that differs is
     // someone's change to our table, and converting to it could lose values unnoticed.
-    insert(cluster_.insert_target(target.table(), shard_expression(key_names(spec))), deliveries,
-           spec.record_source.has_value());
+    guard_.run(target.table(), target.id(), [&] {
+      cluster_.insert(spec.name.space, [&](Settings settings) {
+        insert(cluster_.insert_target(target.table(), shard_expression(key_names(spec))),
+               deliveries, spec.record_source.has_value(), std::move(settings));
+      });
+    });
   }
 
   void write_overlay(std::span<Delivery> deliveries) override {
     if (deliveries.empty()) return;
     const TableTarget& target = TableTarget::of(*deliveries.front().target);
     // An overlay's columns may be wider than its table's.
-    if (target.overlaid()) insert(identifier(overlay_name(target.table())), deliveries, true);
+    if (!target.overlaid()) return;
+    cluster_.insert(target.table().space, [&](Settings settings) {
+      insert(identifier(overlay_name(target.table())), deliveries, true, std::move(settings));
+    });
   }
   void trim(const Target& target, Version from, Version below) override {
     if (!TableTarget::of(target).overlaid()) return;
@@ -161,6 +185,7 @@ class ClickHouse final : public Destination {
     return !std::ranges::all_of(members, &Member::native_types);
   }
   void evict(const TableName& unified, const std::string& record_source) override {
+    await_replicas(cluster_, unified, {});
     const Objects objects = look_up(*cluster_.nodes().front().server, {cluster_.storage(unified)});
     const Object* table = objects.find(cluster_.storage(unified));
     if (table != nullptr && table->marker.role == Role::kUnified) {
@@ -227,6 +252,33 @@ class ClickHouse final : public Destination {
   }
 
  private:
+  bool is_doubtful(const TableRef& table, const Opened& opened) {
+    if (!opened.target) return true;
+    return cluster_.placement(table.spec.name.space).can_lag() &&
+           (!opened.intact ||
+            TableTarget::of(*opened.target).table() != cluster_.storage(table.spec.name));
+  }
+
+  std::vector<Opened> look_at(std::span<const TableRef> tables) {
+    // The members of each unified table are opened together, and so are all the histories, and all
+    // the other tables.
+    std::map<std::tuple<bool, TableName, std::string>, std::vector<std::size_t>> groups;
+    for (std::size_t at = 0; at < tables.size(); ++at) {
+      const auto& [spec, id, floor] = tables[at];
+      const bool unified = spec.record_source.has_value();
+      groups[{spec.history != 0, unified ? spec.name : TableName(), unified ? id : ""}].push_back(
+          at);
+    }
+    std::vector<Opened> opened(tables.size());
+    for (const auto& [key, places] : groups) {
+      std::vector<Opened> results =
+          open_group(each_of(places, [&](std::size_t at) { return tables[at]; }));
+      for (std::size_t at = 0; at < places.size(); ++at)
+        opened[places[at]] = std::move(results[at]);
+    }
+    return opened;
+  }
+
   std::vector<Opened> open_group(std::span<const TableRef> group) {
     if (group.front().spec.history != 0) return histories_.open(group);
     if (!group.front().spec.record_source) return own_tables::open(cluster_, group);
@@ -238,12 +290,12 @@ class ClickHouse final : public Destination {
     }
   }
 
-  void insert(const std::string& into, std::span<Delivery> deliveries, bool may_convert) {
+  void insert(const std::string& into, std::span<Delivery> deliveries, bool may_convert,
+              Settings settings) {
     std::vector<std::vector<Alteration>> alterations;
     const auto body = native_body(fmt::format("INSERT INTO {} ({}) FORMAT Native", into,
                                               identifiers(inserted_columns(deliveries))),
                                   deliveries, alterations);
-    Settings settings = cluster_.insert_settings();
     settings.emplace_back("input_format_native_allow_types_conversion", may_convert ? "1" : "0");
     // JSON takes {"a.b": 1} and {"a": {"b": 2}} for one path, and would refuse a value with both.
     settings.emplace_back("type_json_skip_duplicated_paths", "1");
@@ -261,8 +313,10 @@ class ClickHouse final : public Destination {
   DestinationConfig config_;
   Cluster cluster_{config_};
   own_tables::Surveys surveys_;
-  // Each database that has been checked, and whether that was for a history.
-  Guarded<std::set<std::pair<std::string, bool>>> accessible_;
+  // Each database that has been checked, and whether for a history and for a unified table.
+  Guarded<std::set<std::tuple<std::string, bool, bool>>> accessible_;
+  PlacementCheck placement_check_{cluster_, config_};
+  InsertGuard guard_{cluster_};
   std::atomic<bool> told_of_fsync_{false};
   StateTable state_{cluster_, {config_.state_database, "state"}};
   StateTable announcements_{cluster_, {config_.state_database, "snapshots"}};

@@ -79,10 +79,12 @@ class Eraser {
   }
 
  private:
+  // A replica that is down still has the rows on its disk, so this fails until it is back.
   [[nodiscard]] std::vector<Row> select(const std::string& what, const std::string& condition,
                                         Masked masked) const {
     return cluster_.entry().select(
-        fmt::format("SELECT {} FROM {} WHERE {}", what, cluster_.across_servers(table_), condition),
+        fmt::format("SELECT {} FROM {} WHERE {}", what,
+                    cluster_.across_servers(table_.space, table_), condition),
         {{"apply_deleted_mask", masked == Masked::kSeen ? "0" : "1"},
          {"empty_result_for_aggregation_by_empty_set", "0"}});
   }
@@ -144,6 +146,7 @@ class Eraser {
 
 std::uint64_t erase_in(Cluster& cluster, const TableTarget& target, const Erasure& erasure) {
   const std::optional<std::string> key = key_condition(target, *erasure.key);
+  cluster.catch_up(target.table());
   const std::uint64_t found = key ? Eraser(cluster, target, erasure).erase_key(*key) : 0;
   // A merge also leaves what it has replaced, so this is due even if no row was found.
   await_replaced_parts(cluster, target.table());

@@ -21,7 +21,7 @@ using namespace std::chrono_literals;
 // Gives whether the server took the statement. Each of these only saves time.
 bool try_to_hurry(const Node& node, const std::string& statement) {
   try {
-    node.server->execute(statement, {{"max_table_size_to_drop", "0"}});
+    node.execute(statement, {{"max_table_size_to_drop", "0"}});
     return true;
   } catch (const ServerError& error) {
     log::info("this may take some minutes, since {}", error.what());
@@ -51,9 +51,9 @@ class ShortPartLifetime {
   ShortPartLifetime& operator=(const ShortPartLifetime&) = delete;
 
   ~ShortPartLifetime() {
-    for (const auto& [server, statement] : endings_) {
+    for (const auto& [node, statement] : endings_) {
       try {
-        server->execute(statement);
+        node->execute(statement);
       } catch (const std::exception& error) {
         log::warn("{}; run {}", error.what(), statement);
       }
@@ -70,14 +70,14 @@ class ShortPartLifetime {
       return alter_statement(node, table_, {command});
     };
     if (!try_to_hurry(node, change("MODIFY SETTING old_parts_lifetime = 1"))) return false;
-    endings_[node.server] = change(own.empty() ? "RESET SETTING old_parts_lifetime"
-                                               : "MODIFY SETTING old_parts_lifetime = " + own);
+    endings_[&node] = change(own.empty() ? "RESET SETTING old_parts_lifetime"
+                                         : "MODIFY SETTING old_parts_lifetime = " + own);
     return true;
   }
 
  private:
   const TableName& table_;
-  std::map<Server*, std::string> endings_;
+  std::map<const Node*, std::string> endings_;
 };
 
 }  // namespace
@@ -89,10 +89,7 @@ void await_replaced_parts(Cluster& cluster, const TableName& table) {
       "_state IN ('Outdated', 'Deleting')",
       literal(table.space), literal(table.table));
   // Each server runs the whole query, as a virtual column cannot be read from another.
-  if (cluster.sharded()) {
-    query = fmt::format("SELECT * FROM clusterAllReplicas({}, view({}))", literal(cluster.name()),
-                        query);
-  }
+  query = cluster.on_each_server(table.space, query);
   const auto list = [&] { return cluster.entry().select(query); };
   ShortPartLifetime lifetime(table);
   bool may_shorten = true;
@@ -124,15 +121,16 @@ void await_dropped_tables(Cluster& cluster, const TableName& table) {
         const std::string name = identifier(TableName{table.space, row.at(0)});
         if (try_to_hurry(node, fmt::format("UNDROP TABLE {} UUID {}{}", name, literal(row.at(1)),
                                            node.on_cluster))) {
-          node.server->execute(fmt::format("DROP TABLE IF EXISTS {}{} SYNC", name, node.on_cluster),
-                               {{"max_table_size_to_drop", "0"}});
+          node.execute(fmt::format("DROP TABLE IF EXISTS {}{} SYNC", name, node.on_cluster),
+                       {{"max_table_size_to_drop", "0"}});
         }
       }
     }
   };
   try {
-    await_all([&] { return cluster.entry().select(query(cluster.across_servers(dropped))); },
-              drop_again);
+    await_all(
+        [&] { return cluster.entry().select(query(cluster.across_servers(table.space, dropped))); },
+        drop_again);
   } catch (const ServerError& error) {
     if (error.code() != kAccessDenied) throw;
     log::warn(

@@ -14,11 +14,13 @@ namespace walferry::clickhouse {
 void begin_mutation(Cluster& cluster, const TableName& table, std::string_view verb,
                     const std::string& rest) {
   for (const Node& node : cluster.nodes()) {
-    node.server->execute(fmt::format("{} {}{} {}", verb, identifier(table), node.on_cluster, rest),
-                         {{"mutations_sync", "0"},
-                          {"lightweight_deletes_sync", "0"},
-                          {"allow_nondeterministic_mutations", "1"}});
+    node.execute(fmt::format("{} {}{} {}", verb, identifier(table), node.on_cluster, rest),
+                 {{"mutations_sync", "0"},
+                  {"lightweight_deletes_sync", "0"},
+                  {"allow_nondeterministic_mutations", "1"}});
   }
+  // A replica lists the mutation only once it has heard of it.
+  cluster.catch_up(table);
 }
 
 bool Mutations::ended_or_fail() const {
@@ -31,9 +33,11 @@ Mutations await_mutations(Cluster& cluster, const TableName& table, Clock::durat
   const std::string query = fmt::format(
       "SELECT mutation_id, latest_fail_reason FROM {} WHERE database = {} AND table = {} AND NOT "
       "is_done",
-      cluster.across_servers({"system", "mutations"}), literal(table.space), literal(table.table));
+      cluster.across_servers(table.space, {"system", "mutations"}), literal(table.space),
+      literal(table.table));
+  const Settings settings = cluster.sparing(table.space);
   const auto began = Clock::now();
-  const std::vector<Row> first = cluster.entry().select(query);
+  const std::vector<Row> first = cluster.entry().select(query, settings);
   for (std::vector<Row> left = first; !left.empty();) {
     const Clock::duration waited = Clock::now() - began;
     const auto failing = std::ranges::find_if(left, [](auto& row) { return !row.at(1).empty(); });
@@ -45,7 +49,7 @@ Mutations await_mutations(Cluster& cluster, const TableName& table, Clock::durat
     }
     if (waited >= patience) return {.ended = false};
     std::this_thread::sleep_for(std::clamp<Clock::duration>(waited / 4, 15ms, 1s));
-    left = cluster.entry().select(query);
+    left = cluster.entry().select(query, settings);
     std::erase_if(left, [&](const Row& row) {
       return std::ranges::none_of(first, [&](const Row& old) { return old.at(0) == row.at(0); });
     });

@@ -21,8 +21,9 @@ struct Mutations {
   [[nodiscard]] bool ended_or_fail() const;
 };
 
-// Waits for the table's mutations that are under way now, on all servers. Others add more all the
-// time, and those do not count. One that is failing is waited for only a few seconds.
+// Waits for the table's mutations that are under way now, on all servers but replicas that are
+// down. Others add more all the time, and those do not count. One that is failing is waited for
+// only a few seconds.
 [[nodiscard]] Mutations await_mutations(Cluster& cluster, const TableName& table,
                                         Clock::duration patience = std::chrono::seconds(5));
 

@@ -2,6 +2,7 @@
 
 #include "base/each_of.h"
 #include "clickhouse/client/errors.h"
+#include "clickhouse/ddl/census.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/encoding/binary.h"
 #include "model/values.h"
@@ -40,18 +41,19 @@ std::vector<StateEntry> StateTable::read_where(const std::string& condition) con
 }
 
 bool StateTable::on_some_server() const {
-  return cluster_->sharded() &&
-         cluster_->entry().finds(fmt::format("SELECT '' FROM {} WHERE database = {} AND name = {}",
-                                             cluster_->across_servers({"system", "tables"}),
-                                             literal(name_.space), literal(name_.table)));
+  return !cluster_->placement(name_.space).cluster.empty() &&
+         !take_census(*cluster_, name_).sightings.empty();
 }
 
 std::vector<StateEntry> StateTable::select(const std::string& condition) const {
-  const std::vector<Row> rows = cluster_->entry().select(
-      fmt::format("SELECT key, argMax(value, revision), toString(max(revision)) FROM {} "
-                  "WHERE {} GROUP BY key ORDER BY key",
-                  cluster_->across_shards(name_), condition),
-      {{"select_sequential_consistency", "1"}});
+  std::vector<Row> rows;
+  cluster_->read_pooled(name_, [&](const std::string& table, Settings settings) {
+    rows = cluster_->entry().select(
+        fmt::format("SELECT key, argMax(value, revision), toString(max(revision)) FROM {} "
+                    "WHERE {} GROUP BY key ORDER BY key",
+                    table, condition),
+        std::move(settings));
+  });
   return each_of(rows, [](const Row& row) {
     return StateEntry{row.at(0), row.at(1),
                       values::parse_number<std::uint64_t>(row.at(2)).value_or(0)};
@@ -69,12 +71,11 @@ void StateTable::write(std::span<const StateEntry> entries) {
     put_string(text, entry.value);
     put_raw(text, entry.revision);
   }
-  Settings settings = cluster_->insert_settings();
-  // Only then does a replica that lacks the newest write refuse to answer.
-  if (cluster_->replicated()) settings.emplace_back("insert_quorum_parallel", "0");
-  TextBody body(text);
   try {
-    cluster_->entry().insert(body, std::move(settings));
+    cluster_->insert(name_.space, [&](Settings settings) {
+      TextBody body(text);
+      cluster_->entry().insert(body, std::move(settings));
+    });
   } catch (const ServerError& error) {
     if (error.missing()) created_ = false;
     throw;
@@ -86,14 +87,26 @@ void StateTable::create() const {
   settings.insert(settings.end(), settings_.begin(), settings_.end());
   for (const Node& node : cluster_->nodes()) {
     if (check_present(*node.server, name_) && node.on_cluster.empty()) continue;
+    cluster_->refresh();
+    const Census census = cluster_->sharded() ? take_census(*cluster_, name_) : Census{};
+    if (!census.reached.empty() && census.sightings.size() == census.reached.size()) continue;
+    // Another cluster may share the Keeper, and a table that was dropped keeps its path for some
+    // minutes. So the path is a new one, unless there are replicas to join.
+    Marker marker{.role = Role::kState};
+    if (!census.sightings.empty()) {
+      marker.id = census.sightings.front().marker.id;
+    } else if (cluster_->placement(name_.space).replication == Replication::kTables) {
+      marker.id = random_id();
+    }
+    const std::string path = marker.id.empty() ? fingerprint(identifier(name_)) : marker.id;
+    const std::string engine = cluster_->engine(name_.space, path, "revision");
     run(node, database_statements(node, name_.space));
     run(node, {fmt::format(
                   "CREATE TABLE IF NOT EXISTS {}{} (key String, value String, revision UInt64, "
                   "written_at DateTime('UTC') DEFAULT now()) ENGINE = {} ORDER BY key {}COMMENT {}",
-                  identifier(name_), node.on_cluster,
-                  cluster_->engine(fingerprint(identifier(name_)), "revision"),
+                  identifier(name_), node.on_cluster, engine,
                   settings.empty() ? "" : "SETTINGS " + join(settings) + " ",
-                  literal(format_marker({.role = Role::kState})))});
+                  literal(format_marker(marker)))});
   }
 }
 

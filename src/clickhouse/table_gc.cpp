@@ -17,7 +17,7 @@ namespace {
 bool any_row(Cluster& cluster, const TableName& table, const std::string& condition) {
   return cluster.entry().finds(
       fmt::format("SELECT '' FROM {} WHERE {} LIMIT 1 SETTINGS distributed_group_by_no_merge = 1",
-                  cluster.across_servers(table), condition));
+                  cluster.all_rows(table), condition));
 }
 
 // Gives whether the statement, and every mutation before it, finished in the time allowed.
@@ -48,8 +48,7 @@ Version newest_in(Cluster& cluster, const TableName& table, const TableSpec& spe
       "SELECT toString(toUInt64(bitShiftRight(max({0}), 64))), "
       "toString(toUInt64(max({0}))) FROM {1} WHERE {2}",
       kVersion, cluster.across_shards(table), own_rows(spec));
-  const Settings settings = {{"empty_result_for_aggregation_by_empty_set", "0"},
-                             {"select_sequential_consistency", "1"}};
+  const Settings settings = {{"empty_result_for_aggregation_by_empty_set", "0"}};
   const Row halves = cluster.entry().select(query, settings).at(0);
   return {number_in(halves.at(0)), number_in(halves.at(1))};
 }
@@ -70,12 +69,14 @@ std::string identity_of(const TableTarget& target, const std::vector<std::string
 }
 
 bool delete_rows(Cluster& cluster, const TableName& table, const std::string& condition) {
+  cluster.await_rows(table);
   return !any_row(cluster, table, condition) ||
          mutate(cluster, table, "ALTER TABLE", "DELETE WHERE " + condition);
 }
 
 void update_rows(Cluster& cluster, const TableName& table, const std::string& assignment,
                  const std::string& condition) {
+  cluster.await_rows(table);
   // An update that is under way may yet bring rows to meet the condition.
   if (!is_mutating(cluster, table) && !any_row(cluster, table, condition)) return;
   mutate(cluster, table, "ALTER TABLE", fmt::format("UPDATE {} WHERE {}", assignment, condition));
@@ -84,10 +85,11 @@ void update_rows(Cluster& cluster, const TableName& table, const std::string& as
 // A newer row has a higher version unless it is from another server, and then it has a later time.
 std::optional<std::string> rows_so_far(Cluster& cluster, const TableName& table,
                                        const std::string& condition) {
+  cluster.await_rows(table);
   const std::vector<Row> newest = cluster.entry().select(
       fmt::format("SELECT toString(max({})), toString(toUnixTimestamp64Micro(max({}))) FROM {} "
                   "WHERE {} HAVING count() > 0",
-                  kVersion, kSyncedAt, cluster.across_servers(table), condition));
+                  kVersion, kSyncedAt, cluster.all_rows(table), condition));
   if (newest.empty()) return std::nullopt;
   return fmt::format("{} AND {} <= toUInt128({}) AND toUnixTimestamp64Micro({}) <= toInt64({})",
                      condition, kVersion, literal(newest[0].at(0)), kSyncedAt,
@@ -106,6 +108,7 @@ void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::ch
       kIsDeleted, kVersion, literal(horizon), kSyncedAt,
       static_cast<std::int64_t>(number_in(now)) - std::chrono::microseconds(age).count());
   if (!any_row(cluster, table, markers)) return;
+  cluster.await_rows(table);
   // A marker may also hide a row that an earlier process left in the overlay.
   if (target.spec().fresh || (target.spec().record_source && !cluster.sharded())) {
     delete_from_overlay(cluster.entry(), table, rows_below(target.spec(), horizon));
@@ -113,7 +116,7 @@ void purge(Cluster& cluster, const TableTarget& target, Version horizon, std::ch
 
   const std::string any_hidden =
       fmt::format("SELECT '' FROM (SELECT count() AS found FROM ({})) WHERE found > 0",
-                  hidden_rows(target, cluster.across_servers(table), markers));
+                  hidden_rows(target, cluster.all_rows(table), markers));
   if (cluster.entry().finds(any_hidden)) {
     const std::string condition =
         fmt::format("WHERE {} = 0 AND ({}, {}) IN ({})", kIsDeleted,
@@ -130,6 +133,7 @@ Version newest_version(Cluster& cluster, const TableTarget& target) {
   const TableName overlay = overlay_name(target.spec().name);
   const bool overlaid = !cluster.sharded() && !look_up(cluster.entry(), {overlay}).all.empty();
   const Version shown = overlaid ? newest_in(cluster, overlay, target.spec()) : Version{};
+  cluster.await_rows(target.table());
   return std::max(shown, newest_in(cluster, target.table(), target.spec()));
 }
 

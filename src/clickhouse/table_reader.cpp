@@ -9,6 +9,7 @@
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/design.h"
 #include "clickhouse/ddl/exact_column.h"
+#include "clickhouse/ddl/final_settings.h"
 #include "clickhouse/encoding/binary.h"
 #include "clickhouse/encoding/collection.h"
 #include "clickhouse/encoding/digest.h"
@@ -120,13 +121,8 @@ RowBatch decode_row(const TableTarget& target, std::string_view row, bool keys_o
   return decoded;
 }
 
-[[noreturn]] void fail_within_rows(const Cluster& cluster, const Target& target) {
-  fail(Fault::kTransient, "ClickHouse at {} stopped within the rows of {}",
-       cluster.entry().address(), target.spec().name.text());
-}
-
 void read_rows(Cluster& cluster, const TableTarget& target, const std::string& query,
-               bool keys_only, const BatchVisitor& visit) {
+               bool keys_only, const BatchVisitor& visit, Settings settings = {}) {
   std::string pending;
   const auto take = [&](std::string_view piece) {
     pending += piece;
@@ -137,9 +133,9 @@ void read_rows(Cluster& cluster, const TableTarget& target, const std::string& q
     }
     pending.erase(0, pending.size() - rest.size());
   };
-  cluster.entry().stream(
-      query, take, {{"select_sequential_consistency", "1"}, {"max_query_size", kLongestStatement}});
-  if (!pending.empty()) fail_within_rows(cluster, target);
+  settings.emplace_back("max_query_size", kLongestStatement);
+  const std::string end = cluster.entry().stream(query, take, std::move(settings));
+  if (!pending.empty()) cluster.entry().fail_incomplete(end);
 }
 
 // For FROM: the latest version of at least those keys that are `within`.
@@ -184,12 +180,17 @@ void scan(Cluster& cluster, const TableTarget& target, const RowBatch* only,
   const Settings settings = {{"max_block_size", "16384"},
                              {"max_query_size", kLongestStatement},
                              {"output_format_native_encode_types_in_binary_format", "0"}};
-  const auto stream = [&](const Sink& sink) { cluster.entry().stream(query, sink, settings); };
-  if (!digest_blocks(target, visit, stream)) fail_within_rows(cluster, target);
+  cluster.await_rows(target.table());
+  std::string end;
+  const auto stream = [&](const Sink& sink) {
+    end = cluster.entry().stream(query, sink, settings);
+  };
+  if (!digest_blocks(target, visit, stream)) cluster.entry().fail_incomplete(end);
 }
 
 std::uint64_t count_exact(Cluster& cluster, const TableTarget& target) {
   if (!target.keeps_exact()) return 0;
+  cluster.await_rows(target.table());
   const std::vector<Row> sums = cluster.entry().select(
       fmt::format("SELECT toString(sum(length({}))) FROM {} WHERE {}", kExactColumn,
                   identifier(current_view(target.spec().name)), own_rows(target.spec())));
@@ -198,16 +199,17 @@ std::uint64_t count_exact(Cluster& cluster, const TableTarget& target) {
 
 void read_latest(Cluster& cluster, const TableTarget& target, const RowBatch& keys, Version below,
                  const BatchVisitor& visit) {
-  const std::string table = cluster.across_shards(target.table());
   std::string filter = rows_with_keys(target, &keys);
   if (target.spec().history != 0) filter += " AND " + rows_below(target.spec(), below);
-  // The versions are chosen first, so that only one large value is read for each key.
-  const std::string query = fmt::format(
-      "SELECT {1} FROM {2} WHERE {3} AND {4} = 0 AND ({5}, {0}) "
-      "GLOBAL IN (SELECT {5}, max({0}) FROM {2} WHERE {3} GROUP BY {5}) FORMAT RowBinary",
-      kVersion, row_expression(target, false), table, filter, kIsDeleted,
-      identifiers(key_names(target.spec())));
-  read_rows(cluster, target, query, false, visit);
+  cluster.read_pooled(target.table(), [&](const std::string& table, Settings settings) {
+    // The versions are chosen first, so that only one large value is read for each key.
+    const std::string query = fmt::format(
+        "SELECT {1} FROM {2} WHERE {3} AND {4} = 0 AND ({5}, {0}) "
+        "GLOBAL IN (SELECT {5}, max({0}) FROM {2} WHERE {3} GROUP BY {5}) FORMAT RowBinary",
+        kVersion, row_expression(target, false), table, filter, kIsDeleted,
+        identifiers(key_names(target.spec())));
+    read_rows(cluster, target, query, false, visit, std::move(settings));
+  });
 }
 
 void read_all(Cluster& cluster, const TableTarget& target, Version floor,
@@ -215,7 +217,8 @@ void read_all(Cluster& cluster, const TableTarget& target, Version floor,
   const std::string query = fmt::format(
       "SELECT {} FROM {} FINAL WHERE {} AND {} = 0 AND {} >= {} SETTINGS {} FORMAT RowBinary",
       row_expression(target, false), cluster.across_shards(target.table()), own_rows(target.spec()),
-      kIsDeleted, kVersion, literal(floor), cluster.final_settings());
+      kIsDeleted, kVersion, literal(floor), final_settings(cluster));
+  cluster.await_rows(target.table());
   read_rows(cluster, target, query, false, visit);
 }
 
@@ -254,7 +257,8 @@ void read_keys(Cluster& cluster, const TableTarget& target, std::span<const KeyB
       "SELECT {0} FROM {1} WHERE {2} AND {3} = 0 AND {4} >= {5} AND {4} < {6} "
       "SETTINGS {7}, max_bytes_before_external_group_by = 268435456 FORMAT RowBinary",
       row_expression(target, true), latest_keys(cluster, target, within), within, kIsDeleted,
-      kVersion, literal(floor), literal(below), cluster.final_settings());
+      kVersion, literal(floor), literal(below), final_settings(cluster));
+  cluster.await_rows(target.table());
   read_rows(cluster, target, query, true, visit);
 }
 

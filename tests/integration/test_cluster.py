@@ -159,8 +159,7 @@ class DdlQueue(HttpProxy):
 
     def _play(self, request):
         status, body = 200, b""
-        # A statement comes as one chunk, between its length and the empty one that ends it.
-        statement = request.body.partition(b"\r\n")[2].removesuffix(b"\r\n0\r\n\r\n").decode()
+        statement = request.content.decode()
         try:
             with self._turn:
                 self._carry_out(statement.replace(self.CLAUSE, ""))

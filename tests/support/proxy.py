@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
 from typing import BinaryIO, Self
 from urllib.parse import unquote_to_bytes
 
@@ -169,7 +170,7 @@ class TcpProxy:
 
 
 @dataclass(frozen=True)
-class _Request:
+class Request:
     head: bytes
     body: bytes
 
@@ -177,8 +178,18 @@ class _Request:
     def text(self) -> bytes:
         return unquote_to_bytes(self.head.replace(b"+", b" ")) + self.body
 
+    @property
+    def content(self) -> bytes:
+        """The body, without the lengths of its chunks."""
+        if b"chunked" not in self.head:
+            return self.body
+        stream, pieces = BytesIO(self.body), []
+        while size := int(stream.readline(), 16):
+            pieces.append(stream.read(size + 2)[:-2])
+        return b"".join(pieces)
 
-def _read_request(stream: BinaryIO, client: socket.socket) -> _Request | None:
+
+def read_request(stream: BinaryIO, client: socket.socket) -> Request | None:
     """None once the client has hung up."""
     head, fields = b"", {}
     while (line := stream.readline()) != b"\r\n":
@@ -193,13 +204,13 @@ def _read_request(stream: BinaryIO, client: socket.socket) -> _Request | None:
     if fields.get(b"transfer-encoding") != b"chunked":
         size = int(fields.get(b"content-length", 0))
         body = stream.read(size)
-        return _Request(head, body) if len(body) == size else None
+        return Request(head, body) if len(body) == size else None
     chunks = []
     while line := stream.readline():
         size = int(line, 16)
         chunks += [line, stream.read(size + 2)]
         if size == 0:
-            return _Request(head, b"".join(chunks))
+            return Request(head, b"".join(chunks))
     return None
 
 
@@ -210,7 +221,7 @@ class HttpProxy(TcpProxy):
     """
 
     def __init__(self, target_port: int) -> None:
-        self._faults: list[tuple[Trap, Callable[[_Request], bytes]]] = []
+        self._faults: list[tuple[Trap, Callable[[Request], bytes]]] = []
         self._preludes: list[tuple[Trap, Callable[[], object]]] = []
         # Requests that the server has answered without the client being told.
         self.lost_replies = 0
@@ -240,7 +251,7 @@ class HttpProxy(TcpProxy):
         self._preludes.append((trap := Trap(needle, skip, times), action))
         return trap
 
-    def _deliver_unanswered(self, request: _Request) -> bytes:
+    def _deliver_unanswered(self, request: Request) -> bytes:
         if not self._closed.is_set():
             with socket.create_connection((LOOPBACK, self.target_port), PATIENCE) as server:
                 server.sendall(request.head + b"\r\n" + request.body)
@@ -250,7 +261,7 @@ class HttpProxy(TcpProxy):
 
     def _pass_requests(self, client: socket.socket, server: socket.socket) -> None:
         with client.makefile("rb") as stream:
-            while request := _read_request(stream, client):
+            while request := read_request(stream, client):
                 text = request.text
                 if self._wait_for_traps(text):
                     self._deliver_unanswered(request)

@@ -1,5 +1,6 @@
 #include "clickhouse/client/access.h"
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -51,10 +52,75 @@ std::vector<Need> lacking(Server& server, std::vector<Need> needs) {
   return needs;
 }
 
+// What it takes to reach the other servers, and to keep the database's tables on all of them.
+void add_needs_of_place(const Cluster& cluster, const Placement& placement, Need& in_database,
+                        std::vector<Need>& others) {
+  const auto add = [&](const char* privilege, const char* on) {
+    Need need{{privilege}, on};
+    if (std::ranges::count(others, need.text(), &Need::text) == 0)
+      others.push_back(std::move(need));
+  };
+  const bool cloud = placement.replication == Replication::kCloud;
+  add("TABLE ENGINE",
+      placement.replicated() && !cloud ? "ReplicatedReplacingMergeTree" : "ReplacingMergeTree");
+  if (placement.replicated()) in_database.privileges.emplace_back("SYSTEM SYNC REPLICA");
+  if (cluster.sharded()) add("TABLE ENGINE", "Distributed");
+  if (cloud) {
+    add("SELECT", "system.server_settings");
+    add("SELECT", "system.metrics");
+  }
+  if (placement.cluster.empty()) return;
+  add("REMOTE", "*.*");
+  if (cluster.nodes().size() == 1) add("CLUSTER", "*.*");
+}
+
+std::vector<Need> needs_of(Cluster& cluster, const DestinationConfig& config,
+                           const TableSpec& spec) {
+  const std::string& database = spec.name.space;
+  const bool history = spec.history != 0;
+  // The later ones claim a table, widen a unified one, and carry the user's additions over a swap.
+  Need data = need_in(database, {"SELECT", "INSERT", "ALTER COLUMN", "ALTER DELETE",
+                                 "ALTER SETTINGS", "ALTER MODIFY COMMENT", "ALTER ADD CONSTRAINT",
+                                 "ALTER ADD INDEX", "ALTER ADD PROJECTION", "ALTER TTL",
+                                 "CREATE TABLE", "CREATE VIEW", "DROP TABLE", "DROP VIEW"});
+  Need state = need_in(config.state_database, {"SELECT", "INSERT", "CREATE TABLE"});
+  std::vector<Need> needs = {{{"SELECT"}, "system.mutations"}, {{"SELECT"}, "system.parts"}};
+  add_needs_of_place(cluster, cluster.placement(database), data, needs);
+  add_needs_of_place(cluster, cluster.placement(config.state_database), state, needs);
+  if (config.fresh) needs.push_back({{"TABLE ENGINE"}, "Memory"});
+  // A table of its own is reloaded instead, if it may not be updated.
+  if (history || spec.record_source) data.privileges.emplace_back("ALTER UPDATE");
+  if (history) {
+    state.privileges.emplace_back("TRUNCATE");
+    needs.push_back({{"TABLE ENGINE"}, "MergeTree"});
+    needs.push_back({{"TABLE ENGINE"}, "Join"});
+  }
+  needs.insert(needs.begin(), {std::move(data), std::move(state)});
+  return needs;
+}
+
+void check_profile(Cluster& cluster, const std::string& database, const std::string& user) {
+  const Replication replication = cluster.placement(database).replication;
+  std::vector<Scope> scopes = {Scope::kEverywhere};
+  if (cluster.sharded()) scopes.push_back(Scope::kShards);
+  if (replication != Replication::kNone) {
+    scopes.push_back(replication == Replication::kCloud ? Scope::kCloud : Scope::kReplicas);
+  }
+  std::vector<std::string> forbidden;
+  for (const Scope scope : scopes) {
+    std::ranges::move(cluster.entry().facts().settings.forbidden(scope),
+                      std::back_inserter(forbidden));
+  }
+  if (forbidden.empty()) return;
+  fail(Fault::kConfig,
+       "the profile of the ClickHouse user \"{}\" forbids {}, without which rows could be lost or "
+       "misread; lift that constraint",
+       user, join(forbidden));
+}
+
 }  // namespace
 
-void check_access(Cluster& cluster, const DestinationConfig& config, const std::string& database,
-                  bool history) {
+void check_access(Cluster& cluster, const DestinationConfig& config, const TableSpec& spec) {
   Server& server = cluster.entry();
   const Row login = server.select("SELECT currentUser(), toString(getSetting('readonly'))").at(0);
   if (login.at(1) != "0") {
@@ -62,25 +128,9 @@ void check_access(Cluster& cluster, const DestinationConfig& config, const std::
          "the ClickHouse user \"{}\" can only read; use one whose profile has readonly = 0",
          login.at(0));
   }
-  const std::string engine =
-      cluster.replicated() ? "ReplicatedReplacingMergeTree" : "ReplacingMergeTree";
-  std::vector<Need> needs = {
-      need_in(database, {"SELECT", "INSERT", "ALTER COLUMN", "ALTER DELETE", "CREATE TABLE",
-                         "CREATE VIEW", "DROP TABLE", "DROP VIEW"}),
-      need_in(config.state_database, {"SELECT", "INSERT", "CREATE TABLE"}),
-      Need{{"TABLE ENGINE"}, engine}, Need{{"SELECT"}, "system.mutations"},
-      Need{{"SELECT"}, "system.parts"}};
-  if (config.fresh) {
-    needs.front().privileges.emplace_back("ALTER MODIFY COMMENT");
-    needs.push_back({{"TABLE ENGINE"}, "Memory"});
-  }
-  if (history) {
-    needs[0].privileges.emplace_back("ALTER UPDATE");
-    needs[1].privileges.emplace_back("TRUNCATE");
-    needs.push_back({{"TABLE ENGINE"}, "MergeTree"});
-    needs.push_back({{"TABLE ENGINE"}, "Join"});
-  }
-  const auto grants = each_of(lacking(server, std::move(needs)), [&](const Need& need) {
+  check_profile(cluster, spec.name.space, login.at(0));
+  const auto needs = needs_of(cluster, config, spec);
+  const auto grants = each_of(lacking(server, needs), [&](const Need& need) {
     return fmt::format("GRANT {} TO {};", need.text(), identifier(login.at(0)));
   });
   if (grants.empty()) return;

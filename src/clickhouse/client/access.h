@@ -7,9 +7,8 @@
 namespace walferry::clickhouse {
 
 // Finds out what the ClickHouse user may not do before it is first needed, which may be long after
-// the start. Throws kConfig, with the grants that are missing for tables in `database`. A server
-// that is too old to tell passes.
-void check_access(Cluster& cluster, const DestinationConfig& config, const std::string& database,
-                  bool history);
+// the start. Throws kConfig, with the settings that are forbidden or the grants that are missing
+// for a table like this one. A server that is too old to tell of grants passes.
+void check_access(Cluster& cluster, const DestinationConfig& config, const TableSpec& spec);
 
 }  // namespace walferry::clickhouse

@@ -7,58 +7,26 @@
 namespace walferry::clickhouse {
 namespace {
 
-constexpr std::array kTransientCodes = {
-    3,     // UNEXPECTED_END_OF_FILE: the request was cut short.
-    32,    // ATTEMPT_TO_READ_AFTER_EOF
-    33,    // CANNOT_READ_ALL_DATA
-    74,    // CANNOT_READ_FROM_FILE_DESCRIPTOR
-    75,    // CANNOT_WRITE_TO_FILE_DESCRIPTOR
-    76,    // CANNOT_OPEN_FILE
-    77,    // CANNOT_CLOSE_FILE
-    95,    // CANNOT_READ_FROM_SOCKET
-    96,    // CANNOT_WRITE_TO_SOCKET
-    159,   // TIMEOUT_EXCEEDED
-    173,   // CANNOT_ALLOCATE_MEMORY
-    198,   // DNS_ERROR
-    201,   // QUOTA_EXCEEDED
-    202,   // TOO_MANY_SIMULTANEOUS_QUERIES
-    203,   // NO_FREE_CONNECTION
-    204,   // CANNOT_FSYNC
-    209,   // SOCKET_TIMEOUT
-    210,   // NETWORK_ERROR
-    225,   // NO_ZOOKEEPER
-    236,   // ABORTED
-    241,   // MEMORY_LIMIT_EXCEEDED
-    242,   // TABLE_IS_READ_ONLY
-    243,   // NOT_ENOUGH_SPACE
-    244,   // UNEXPECTED_ZOOKEEPER_ERROR
-    252,   // TOO_MANY_PARTS
-    279,   // ALL_CONNECTION_TRIES_FAILED
-    285,   // TOO_FEW_LIVE_REPLICAS
-    286,   // UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE
-    289,   // REPLICA_IS_NOT_IN_QUORUM
-    319,   // UNKNOWN_STATUS_OF_INSERT
-    341,   // UNFINISHED
-    369,   // ALL_REPLICAS_ARE_STALE
-    394,   // QUERY_WAS_CANCELLED
-    425,   // SYSTEM_ERROR
-    439,   // CANNOT_SCHEDULE_TASK
-    473,   // DEADLOCK_AVOIDED
-    499,   // S3_ERROR
-    517,   // CANNOT_ASSIGN_ALTER
-    519,   // NO_REMOTE_SHARD_AVAILABLE
-    529,   // NOT_A_LEADER
-    692,   // TOO_MANY_MUTATIONS
-    696,   // ASYNC_LOAD_CANCELED
-    735,   // QUERY_WAS_CANCELLED_BY_CLIENT
-    745,   // SERVER_OVERLOADED
-    999,   // KEEPER_EXCEPTION
-    1000,  // POCO_EXCEPTION
-    1001,  // STD_EXCEPTION: file system errors arrive as this.
-};
+// The server is well, and refuses the statement or its rows for what they are, or for what the
+// table is. Any other code is taken to pass, as those of replication, storage and start-up do, and
+// each release brings more of them.
+constexpr std::array kRefusalCodes = {
+    // Syntax, names and functions.
+    1, 2, 34, 35, 37, 42, 46, 56, 59, 60, 62, 63, 78, 81, 115, 119, 125, 174, 179, 181, 182, 184,
+    206, 207, 215, 258, 288, 336, 352, 403, 446, 471, 620, 703, 721,
+    // Columns, types and the table's definition.
+    7, 8, 20, 50, 90, 122, 127, 169, 170, 282, 370, 377, 378, 419, 420, 432, 433, 455, 478, 479,
+    549, 582, 630, 708, 712, 727, 728, 774,
+    // Values, and what the user's constraints, defaults and materialized views make of them.
+    6, 11, 12, 25, 26, 27, 38, 41, 69, 72, 117, 128, 130, 131, 135, 153, 190, 248, 321, 349, 376,
+    395, 407, 427, 441, 467, 469, 563, 632, 675, 676, 691,
+    // Limits on one statement.
+    158, 161, 162, 165, 166, 167, 168, 191, 229, 277, 290, 306, 307, 359, 396, 565, 584,
+    // LOGICAL_ERROR: a fault in the server, which the same statement meets again.
+    49};
 
-// An ALTER gets these for what it says, or for what the table's definition has. They come again for
-// as long as both stay the same.
+// Refusals too. An ALTER gets these for what it says, or for what the table's definition has, and
+// again for as long as both stay the same.
 constexpr std::array kFinalAlterCodes = {
     10,   // NOT_FOUND_COLUMN_IN_BLOCK
     15,   // DUPLICATE_COLUMN
@@ -87,17 +55,35 @@ struct Advice {
   int code;
   Fault fault;
   std::string_view fix;
+  // It applies only to an error whose text has these.
+  std::string_view words = {};
 };
 
+constexpr std::string_view kWithoutKeeper =
+    "a cluster needs ClickHouse Keeper and <distributed_ddl> in its configuration; or else list "
+    "every server in destination.cluster_urls, and give its shards internal_replication = false";
+constexpr std::string_view kOverLimit = "drop some that are unused, or have that limit raised";
+
+// The first that applies counts.
 constexpr std::array kAdvice = {
-    Advice{139, Fault::kConfig,
-           "without ClickHouse Keeper, list every server in destination.cluster_urls and set "
-           "destination.replicated = false"},
+    Advice{36, Fault::kTransient, "", "is not finished yet"},
+    Advice{62, Fault::kRejected, "raise the limit on max_query_size in the user's profile",
+           "Max query size exceeded"},
+    Advice{139, Fault::kConfig, "give each server the macros {shard} and {replica}", "No macro"},
+    Advice{139, Fault::kConfig, kWithoutKeeper},
+    Advice{164, Fault::kTransient, "", "Replica is not active"},
     Advice{164, Fault::kConfig, "use a ClickHouse user whose profile has readonly = 0"},
+    Advice{225, Fault::kConfig, kWithoutKeeper, "without ZooKeeper"},
     Advice{452, Fault::kConfig, "lift that constraint from the ClickHouse user's profile"},
     // Grants go by table, so the other tables can go on.
     Advice{497, Fault::kRejected, "grant the ClickHouse user what docs/clickhouse.md lists"},
+    Advice{516, Fault::kConfig,
+           "the servers cannot log in to each other; give the cluster a <secret>, or the "
+           "Replicated database a collection_name",
+           "Received from"},
     Advice{701, Fault::kConfig, "set destination.cluster to a name in system.clusters"},
+    Advice{724, Fault::kRejected, kOverLimit},
+    Advice{725, Fault::kRejected, kOverLimit},
 };
 
 constexpr std::string_view kCodePrefix = "Code: ";
@@ -144,6 +130,14 @@ ServerError classify_status(const Refusal& refusal, std::string_view address) {
             0};
   }
   if (status == 401 || status == 403) return refused_login(address, 0);
+  if (status == 413 || status == 414) {
+    return {Fault::kConfig,
+            fmt::format("a proxy in front of ClickHouse at {} refused a request as too large (HTTP "
+                        "status {}); lift its limit, which in nginx is {}",
+                        address, status,
+                        status == 413 ? "client_max_body_size" : "large_client_header_buffers"),
+            0};
+  }
   if (status >= 500 || status == 408 || status == 429) {
     return {Fault::kTransient,
             fmt::format("ClickHouse at {} is unavailable: HTTP status {}", address, status), 0};
@@ -166,23 +160,23 @@ ServerError classify(const Refusal& refusal, std::string_view address) {
   const std::string text = summary(refusal.body);
   const int code = refusal.code != 0 ? refusal.code : code_in(text);
   if (code == 0) return classify_status(refusal, address);
-  if (std::ranges::count(kLoginCodes, code) != 0) return refused_login(address, code);
-
   const std::string message = fmt::format("ClickHouse at {}: {}", address, text);
   // ALL_CONNECTION_TRIES_FAILED is also how a shard that answers, but lacks the table, is reported.
   if (code == 279 && refusal.body.find("There is no table") != std::string_view::npos) {
     return {Fault::kRejected, message, kUnknownTable};
   }
-  const auto* advice = std::ranges::find(kAdvice, code, &Advice::code);
+  const auto* advice = std::ranges::find_if(kAdvice, [&](const Advice& one) {
+    return one.code == code && refusal.body.find(one.words) != std::string_view::npos;
+  });
   if (advice != kAdvice.end()) {
-    return {advice->fault, fmt::format("{}; {}", message, advice->fix), code};
+    return {advice->fault,
+            advice->fix.empty() ? message : fmt::format("{}; {}", message, advice->fix), code};
   }
-  // BAD_ARGUMENTS is also how an ALTER is told to wait for a mutation.
-  const bool transient = std::ranges::count(kTransientCodes, code) != 0 ||
-                         (code == 36 && text.find("is not finished yet") != std::string::npos);
-  const Error error(transient ? Fault::kTransient : Fault::kRejected, message);
-  const bool for_good = !transient && refusal.statement.starts_with("ALTER TABLE") &&
-                        std::ranges::count(kFinalAlterCodes, code) != 0;
+  if (std::ranges::count(kLoginCodes, code) != 0) return refused_login(address, code);
+  const bool ends_alter = std::ranges::count(kFinalAlterCodes, code) != 0;
+  const bool refused = ends_alter || std::ranges::count(kRefusalCodes, code) != 0;
+  const Error error(refused ? Fault::kRejected : Fault::kTransient, message);
+  const bool for_good = ends_alter && refusal.statement.starts_with("ALTER TABLE");
   return {for_good ? error.as_final() : error, code};
 }
 

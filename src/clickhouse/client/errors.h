@@ -8,11 +8,17 @@
 namespace walferry::clickhouse {
 
 // The server's error codes that some caller acts on.
+constexpr int kBadArguments = 36;
 constexpr int kIllegalColumn = 44;
 constexpr int kNotImplemented = 48;
 constexpr int kUnknownTable = 60;
 constexpr int kSyntaxError = 62;
 constexpr int kUnknownDatabase = 81;
+constexpr int kNotConfigured = 139;
+constexpr int kTimeoutExceeded = 159;
+constexpr int kTableIsReadOnly = 242;
+constexpr int kTooFewLiveReplicas = 285;
+constexpr int kUnknownStatusOfInsert = 319;
 constexpr int kAccessDenied = 497;
 
 class ServerError : public Error {
@@ -25,6 +31,10 @@ class ServerError : public Error {
   [[nodiscard]] int code() const { return code_; }
   // Whether the table or its database is not there.
   [[nodiscard]] bool missing() const { return code_ == kUnknownTable || code_ == kUnknownDatabase; }
+  // For a code that has several causes.
+  [[nodiscard]] bool says(int code, std::string_view words) const {
+    return code_ == code && std::string_view(what()).find(words) != std::string_view::npos;
+  }
 
  private:
   int code_;

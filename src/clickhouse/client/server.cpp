@@ -2,6 +2,7 @@
 
 #include <zstd.h>
 
+#include <algorithm>
 #include <new>
 
 #include "base/error.h"
@@ -16,18 +17,13 @@ namespace {
 constexpr int kOldestMajor = 24;
 constexpr int kOldestMinor = 3;
 
-// max_threads only saves work, so it counts as unknown where a profile forbids setting it to 1.
-// Likewise, Time64 is only turned on where the profile lets it be.
 constexpr std::string_view kProbe = R"(
-SELECT 'last year', toString(toYear(fromUnixTimestamp64Micro(253402300799000000, 'UTC')))
-UNION ALL SELECT 'time type', name FROM system.settings
-  WHERE name = 'enable_time_time64_type' AND value = '1'
-UNION ALL SELECT 'setting', name FROM system.settings
-  WHERE name NOT IN ('max_threads', 'enable_time_time64_type')
-    OR readonly = 0 AND ifNull(min, '') IN ('', '0', '1')
-UNION ALL SELECT 'table setting', name FROM system.merge_tree_settings WHERE readonly = 0
-UNION ALL SELECT 'no fsync', name FROM system.merge_tree_settings
-  WHERE name IN ('fsync_after_insert', 'fsync_part_directory') AND readonly != 0 AND value = '0')";
+SELECT 'last year', '', toString(toYear(fromUnixTimestamp64Micro(253402300799000000, 'UTC'))),
+  '', '', ''
+UNION ALL SELECT 'setting', name, value, toString(readonly), ifNull(min, ''), ifNull(max, '')
+  FROM system.settings
+UNION ALL SELECT 'table setting', name, value, toString(readonly), ifNull(min, ''), ifNull(max, '')
+  FROM system.merge_tree_settings)";
 
 // `plain` as one zstd frame.
 class ZstdBody final : public Body {
@@ -64,7 +60,7 @@ class ZstdBody final : public Body {
   bool finished_ = false;
 };
 
-void require_recent(std::string_view version, const std::string& address) {
+Release require_recent(std::string_view version, const std::string& address) {
   const std::size_t dot = version.find('.');
   const std::string_view rest = version.substr(dot + 1);
   const std::pair found(values::parse_number<int>(version.substr(0, dot)).value_or(0),
@@ -73,6 +69,7 @@ void require_recent(std::string_view version, const std::string& address) {
     fail(Fault::kConfig, "ClickHouse at {} is version {}; upgrade it to {}.{} or later", address,
          version, kOldestMajor, kOldestMinor);
   }
+  return found;
 }
 
 std::optional<std::vector<Row>> parse_rows(std::string_view in) {
@@ -88,33 +85,6 @@ std::optional<std::vector<Row>> parse_rows(std::string_view in) {
   }
   rows.erase(rows.begin());  // The columns' names.
   return rows;
-}
-
-[[noreturn]] void fail_incomplete(const std::string& address) {
-  fail(Fault::kTransient, "ClickHouse at {} sent an incomplete answer", address);
-}
-
-// A profile's limits must fail a read, never cut it short; and no part of it may be stale.
-void add_read_settings(Settings& settings, const std::string& heartbeat_ms) {
-  settings.insert(settings.end(), {{"read_overflow_mode", "throw"},
-                                   {"result_overflow_mode", "throw"},
-                                   {"timeout_overflow_mode", "throw"},
-                                   {"skip_unavailable_shards", "0"},
-                                   {"use_query_cache", "0"}});
-  // Progress headers keep a long query from looking like a silent connection.
-  settings.emplace_back("send_progress_in_http_headers", "1");
-  settings.emplace_back("http_headers_progress_interval_ms", heartbeat_ms);
-}
-
-void add_insert_settings(Settings& settings) {
-  // A block that repeats an earlier one may follow a delete, so it must not be dropped as a copy.
-  settings.insert(settings.end(), {{"async_insert", "0"},
-                                   {"insert_deduplicate", "0"},
-                                   {"timeout_overflow_mode", "throw"},
-                                   {"deduplicate_insert", "disable"},
-                                   {"input_format_skip_unknown_fields", "0"},
-                                   {"input_format_null_as_default", "0"},
-                                   {"max_partitions_per_insert_block", "0"}});
 }
 
 int exception_code(const HttpReply& reply) {
@@ -158,19 +128,29 @@ Server::Server(std::string_view url, const DestinationConfig& config)
       address_(url_.origin()),
       http_(config.timeout, config.clickhouse.ca_file),
       compress_(config.clickhouse.compress.value_or(!url_.server.is_loopback())),
-      heartbeat_ms_(std::to_string(config.timeout.count() / 3)) {}
+      heartbeat_ms_(std::to_string(config.timeout.count() / 3)),
+      patience_(std::max<std::int64_t>(config.timeout.count() / 3000, 1)) {}
 
 void Server::probe() {
   // Old servers fail on the probe itself, so the version is asked first.
-  require_recent(fetch("SELECT version()", "").at(0).at(0), address());
-  Facts facts{.features = {.wide_timestamps = false, .time_type = false}};
+  const Release release = require_recent(fetch("SELECT version()", "").at(0).at(0), address());
+  Facts facts{.release = release};
   for (Row& row : fetch(kProbe, "")) {
-    if (row.at(0) == "last year") facts.features.wide_timestamps = row.at(1) == "9999";
-    if (row.at(0) == "time type") facts.features.time_type = true;
-    if (row.at(0) == "setting") facts.settings.insert(row.at(1));
-    if (row.at(0) == "table setting") facts.table_settings.insert(row.at(1));
-    if (row.at(0) == "no fsync") facts.forbids_fsync = true;
+    if (row.at(0) == "last year") {
+      facts.features.wide_timestamps = row.at(2) == "9999";
+      continue;
+    }
+    Profile& profile = row.at(0) == "setting" ? facts.settings : facts.table_settings;
+    profile.add(std::move(row.at(1)), {row.at(2), row.at(3) != "0", row.at(4), row.at(5)});
   }
+  facts.cloud = facts.settings.value("cloud_mode") == "1";
+  // Cloud's data is in object storage, where there is nothing to sync.
+  facts.forbids_fsync = !facts.cloud && !(facts.table_settings.allows("fsync_after_insert", "1") &&
+                                          facts.table_settings.allows("fsync_part_directory", "1"));
+  facts.features.time_type = facts.settings.value(kTimeSetting) == "1";
+  facts.features.json_type = facts.release >= Release{25, 3};
+  facts.features.filters_converted = facts.release >= Release{25, 8};
+  facts.features.subcolumn_names = facts.release >= Release{26, 3};
   facts.features.wide_dates = facts.features.wide_timestamps;
   const std::scoped_lock lock(mutex_);
   if (!facts_) facts_ = std::move(facts);
@@ -183,27 +163,80 @@ const Server::Facts& Server::facts() {
   }
 }
 
+bool Server::is_several() {
+  constexpr int kTries = 8;
+  const auto name = [&] { return ask(fmt::format("SELECT {}", kServerName), "", true); };
+  const std::string first = name();
+  for (int tried = 1; tried < kTries; ++tried) {
+    if (name() != first) return true;
+  }
+  return false;
+}
+
+// A profile's limits must fail a read, never cut it short; and no part of it may be stale.
+void Server::add_read_settings(Settings& settings) {
+  settings.insert(settings.end(), {{"read_overflow_mode", "throw"},
+                                   {"result_overflow_mode", "throw"},
+                                   {"timeout_overflow_mode", "throw"},
+                                   {"skip_unavailable_shards", "0"},
+                                   {"use_query_cache", "0"}});
+  // Only on Cloud is this enough. Other replicas must catch up first: see Cluster::await_rows.
+  if (facts().cloud || facts().settings.allows("select_sequential_consistency", "1")) {
+    settings.emplace_back("select_sequential_consistency", "1");
+  }
+  // Progress headers keep a long query from looking like a silent connection.
+  settings.emplace_back("send_progress_in_http_headers", "1");
+  settings.emplace_back("http_headers_progress_interval_ms", heartbeat_ms_);
+}
+
+void Server::add_insert_settings(Settings& settings) {
+  // A block that repeats an earlier one may follow a delete, so it must not be dropped as a copy.
+  settings.insert(settings.end(), {{"async_insert", "0"},
+                                   {"insert_deduplicate", "0"},
+                                   {"timeout_overflow_mode", "throw"},
+                                   {"deduplicate_insert", "disable"},
+                                   {"input_format_skip_unknown_fields", "0"},
+                                   {"input_format_null_as_default", "0"},
+                                   {"max_partitions_per_insert_block", "0"}});
+  if (!facts().settings.allows("async_insert", "0")) {
+    settings.emplace_back("wait_for_async_insert", "1");
+  }
+}
+
 std::vector<Row> Server::select(std::string_view query, Settings settings) {
-  add_read_settings(settings, heartbeat_ms_);
+  add_read_settings(settings);
   return fetch(query, parameters(settings));
 }
 
 bool Server::affirms(std::string_view statement) {
   const std::string answer = ask(statement, "default_format=RowBinary");
-  if (answer.size() != 1) fail_incomplete(address());
+  if (answer.size() != 1) fail_incomplete(answer);
   return answer.front() != 0;
 }
 
-void Server::stream(std::string_view query, const Sink& sink, Settings settings) {
-  add_read_settings(settings, heartbeat_ms_);
+std::string Server::stream(std::string_view query, const Sink& sink, Settings settings) {
+  add_read_settings(settings);
   TextBody body(query);
-  post(parameters(settings), body, sink, {});
+  return post(parameters(settings), body, sink, {});
+}
+
+// Before 24.11, an answer that fails on the way ends in the error's text and then as any other. A
+// value can look like that too, so it counts only at the end of a result that is not whole.
+void Server::fail_incomplete(std::string_view end) const {
+  end.remove_prefix(std::min(end.rfind("Code: "), end.size()));
+  if (holds_exception(end)) throw classify({.status = 200, .body = end}, address_);
+  fail(Fault::kTransient, "ClickHouse at {} sent an incomplete answer", address_);
 }
 
 void Server::execute(std::string_view statement, Settings settings) {
+  const std::string wait = std::to_string(patience_.count());
+  // A replica that is down carries the statement out when it is back.
   settings.insert(settings.end(), {{"max_query_size", kLongestStatement},
                                    {"max_ast_elements", "10000000"},
-                                   {"distributed_ddl_output_mode", "throw"}});
+                                   {"distributed_ddl_output_mode", "throw_only_active"},
+                                   {"distributed_ddl_task_timeout", wait},
+                                   {"database_replicated_initial_query_timeout_sec", wait},
+                                   {"replication_wait_for_inactive_replica_timeout", wait}});
   TextBody body(statement);
   LeaseCheck::pass();
   post(parameters(settings) + "wait_end_of_query=1", body, {}, {.ddl = statement});
@@ -214,19 +247,18 @@ void Server::insert(Body& body, Settings settings) {
   // One part is one thread's work, and handing its blocks between threads adds a tenth to that.
   settings.emplace_back("max_threads", "1");
   const std::string query = parameters(settings) + "wait_end_of_query=1";
-  if (!compress_) return post(query, body, {}, {});
-  ZstdBody compressed(body);
-  post(query, compressed, {}, {.compressed = true});
+  std::optional<ZstdBody> compressed;
+  post(query, compress_ ? compressed.emplace(body) : body, {}, {.compressed = compress_});
 }
 
 void Server::insert_select(std::string_view statement, Settings settings) {
   add_insert_settings(settings);
   // Otherwise each shard would keep the rows that it selects, wherever their keys belong.
   settings.emplace_back("parallel_distributed_insert_select", "0");
-  stream(statement, {}, std::move(settings));
+  static_cast<void>(stream(statement, {}, std::move(settings)));
 }
 
-void Server::post(const std::string& parameters, Body& body, const Sink& sink, Sent sent) {
+std::string Server::post(const std::string& parameters, Body& body, const Sink& sink, Sent sent) {
   constexpr std::size_t kKeptBytes = std::size_t{32} << 10;
   HttpRequest request{.method = "POST",
                       .url = address_ + url_.path + "?" + parameters,
@@ -235,6 +267,7 @@ void Server::post(const std::string& parameters, Body& body, const Sink& sink, S
                       .user = url_.user,
                       .password = url_.password};
   if (sent.compressed) request.headers.emplace_back("Content-Encoding: zstd");
+  if (sent.last_on_connection) request.headers.emplace_back("Connection: close");
   // Where an error's text would be: the start of a refusal, or the end of an accepted answer.
   std::string kept;
   const HttpReply reply =
@@ -257,32 +290,39 @@ void Server::post(const std::string& parameters, Body& body, const Sink& sink, S
     throw classify({reply.status, exception_code(reply), kept, sent.ddl}, address_);
   }
   if (!reply.complete()) fail_transport(reply, address_);
+  return kept;
 }
 
 std::string Server::parameters(const Settings& settings) {
   const Facts& known = facts();
   std::string out;
   // A table keeps its Time64 columns when a profile stops allowing that type.
-  if (!known.features.time_type && known.settings.contains(kTimeSetting)) {
+  if (!known.features.time_type && known.settings.allows(kTimeSetting, "1")) {
     out = fmt::format("{}=1&", kTimeSetting);
   }
-  for (const auto& [name, value] : settings) {
-    if (known.settings.contains(name)) out += fmt::format("{}={}&", name, percent_encode(value));
+  for (auto at = settings.begin(); at != settings.end(); ++at) {
+    if (std::ranges::find(settings, at->first, &Settings::value_type::first) != at) continue;
+    if (const auto value = known.settings.to_send(at->first, at->second)) {
+      out += fmt::format("{}={}&", at->first, percent_encode(*value));
+    }
   }
   return out;
 }
 
-std::string Server::ask(std::string_view query, const std::string& parameters) {
+std::string Server::ask(std::string_view query, const std::string& parameters,
+                        bool last_on_connection) {
   TextBody body(query);
   std::string answer;
-  post(parameters, body, [&](std::string_view piece) { answer += piece; }, {});
+  post(parameters, body, [&](std::string_view piece) { answer += piece; },
+       {.last_on_connection = last_on_connection});
   return answer;
 }
 
 std::vector<Row> Server::fetch(std::string_view query, const std::string& parameters) {
-  auto rows =
-      parse_rows(ask(query, parameters + "default_format=RowBinaryWithNames&wait_end_of_query=1"));
-  if (!rows) fail_incomplete(address());
+  const std::string answer =
+      ask(query, parameters + "default_format=RowBinaryWithNames&wait_end_of_query=1");
+  auto rows = parse_rows(answer);
+  if (!rows) fail_incomplete(answer);
   return std::move(*rows);
 }
 

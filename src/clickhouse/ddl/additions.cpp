@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/final_settings.h"
 #include "clickhouse/ddl/storage.h"
 
 namespace walferry::clickhouse {
@@ -150,16 +151,18 @@ void feed_materialized_views(Cluster& cluster, const Node& node, const TableSpec
     return local ? identifier(object.name) : cluster.across_shards(object.name);
   };
   const auto insert = [&](const std::vector<std::string>& columns, const std::string& query) {
-    Settings settings = cluster.insert_settings();
-    settings.emplace_back("max_bytes_before_external_group_by", std::to_string(256 << 20));
-    node.server->insert_select(
+    const std::string statement =
         fmt::format("INSERT INTO {} ({}, {}, {}) SELECT {} SETTINGS {}",
                     local ? identifier(table.name)
                           : cluster.insert_target(table.name, shard_expression(key_names(spec))),
                     identifiers(columns), kVersion, kIsDeleted, identifiers(columns) + query,
-                    cluster.final_settings()),
-        std::move(settings));
+                    final_settings(cluster));
+    cluster.insert(table.name.space, [&](Settings settings) {
+      settings.emplace_back("max_bytes_before_external_group_by", std::to_string(256 << 20));
+      node.server->insert_select(statement, std::move(settings));
+    });
   };
+  if (old.name != table.name) cluster.await_rows(old.name);
   const std::string kept =
       fmt::format("FROM {} WHERE {} >= {}", source(table), kVersion, literal(floor));
   if (old.name != table.name) {

@@ -7,6 +7,7 @@
 #include "base/each_of.h"
 #include "base/error.h"
 #include "clickhouse/client/errors.h"
+#include "clickhouse/ddl/final_settings.h"
 #include "clickhouse/ddl/keyless_rows.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
@@ -137,7 +138,22 @@ void adjust_overlay(const Node& node, const DerivedObject& wanted) {
   run(node, {alter_statement(node, wanted.name, commands)});
 }
 
+// Whether the primary index or the partitions can serve a condition on the column. All versions of
+// a row are alike there. A name that is only part of the partitioning's text may be taken for one.
+bool locates(const Exposure& exposure, const std::string& name) {
+  const std::string& layout = exposure.layout;
+  return std::ranges::count(exposure.key, name) != 0 ||
+         layout.find(identifier(name)) != std::string::npos ||
+         layout.find(name, layout.find(", partition ")) != std::string::npos;
+}
+
 DerivedObject make_view(const Cluster& cluster, const Exposure& exposure) {
+  // No index is used for a condition on what this function gives.
+  const bool hides = !exposure.fresh && must_hide_from_indexes(cluster);
+  const auto value = [&](const std::string& name) {
+    return hides && !locates(exposure, name) ? fmt::format("identity({0}) AS {0}", identifier(name))
+                                             : identifier(name);
+  };
   std::vector<std::string> columns;
   for (const std::string& name : exposure.shown) {
     const StoredColumn* column = find_column(exposure.columns, name);
@@ -148,16 +164,17 @@ DerivedObject make_view(const Cluster& cluster, const Exposure& exposure) {
     }
     if (!is_hidden(name)) columns.push_back(column->view_definition());
   }
-  std::string live = fmt::format("{} = 0", kIsDeleted);
+  std::string live =
+      hides ? fmt::format("identity({}) = 0", kIsDeleted) : fmt::format("{} = 0", kIsDeleted);
   if (!exposure.floor.empty()) live += fmt::format(" AND {} >= {}", kVersion, exposure.floor);
   live = with_keyless_rules(std::move(live), exposure.name, exposure.key, exposure.floor);
-  const std::string query =
-      exposure.fresh ? overlaid_query(exposure, live)
-                     : fmt::format("SELECT {} FROM {} FINAL\nWHERE {}", identifiers(exposure.shown),
-                                   identifier(exposure.name), live);
+  const std::string query = exposure.fresh ? overlaid_query(exposure, live)
+                                           : fmt::format("SELECT {} FROM {} FINAL\nWHERE {}",
+                                                         join(each_of(exposure.shown, value)),
+                                                         identifier(exposure.name), live);
   return {current_view(exposure.name), Role::kCurrentView, exposure.id,
           fmt::format("({})\nAS ({}\nSETTINGS {})", join(columns), query,
-                      cluster.final_settings(exposure.fresh))};
+                      view_settings(cluster, exposure.fresh))};
 }
 
 DerivedObject make_distributed(const Cluster& cluster, const Exposure& exposure) {
@@ -331,8 +348,8 @@ void delete_from_overlay(Server& server, const TableName& table, const std::stri
 }
 
 void drop(const Node& node, const TableName& name) {
-  node.server->execute("DROP TABLE IF EXISTS " + identifier(name) + node.on_cluster,
-                       {{"max_table_size_to_drop", "0"}});
+  node.execute("DROP TABLE IF EXISTS " + identifier(name) + node.on_cluster,
+               {{"max_table_size_to_drop", "0"}});
 }
 
 void drop_owned(const Node& node, const Objects& objects, const std::string& owner) {
@@ -346,7 +363,7 @@ void drop_owned(const Node& node, const Objects& objects, const std::string& own
   };
   if (std::ranges::any_of(tables, is_others)) return;
   for (const Object& object : ours) {
-    node.server->execute(
+    node.execute(
         fmt::format("DROP TABLE IF EXISTS {}{} SYNC", identifier(object.name), node.on_cluster),
         {{"max_table_size_to_drop", "0"}});
   }

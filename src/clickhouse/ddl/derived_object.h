@@ -54,6 +54,7 @@ struct Exposure {
   std::string floor;               // An expression; empty if nothing is hidden.
   std::vector<std::string> key;
   bool fresh = false;
+  std::string layout;  // As in the table's marker.
 };
 
 // The Distributed table or the overlay, if there is to be one, and then the `_current` view. That

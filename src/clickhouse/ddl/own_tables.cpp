@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/ddl/additions.h"
+#include "clickhouse/ddl/census.h"
 #include "clickhouse/ddl/column_changes.h"
 #include "clickhouse/ddl/exact_column.h"
 #include "clickhouse/ddl/storage.h"
@@ -20,17 +21,17 @@ std::string floor_expression(Version floor) {
 }
 
 std::vector<DerivedObject> derived_from(const Cluster& cluster, const TableSpec& spec,
-                                        const std::string& id, const StoredColumns& columns,
+                                        const Marker& marker, const StoredColumns& columns,
                                         const std::string& floor) {
-  return make_derived(
-      cluster, {spec.name, id, columns, column_names(spec), floor, key_names(spec), spec.fresh});
+  return make_derived(cluster, {spec.name, marker.id, columns, column_names(spec), floor,
+                                key_names(spec), spec.fresh, marker.layout});
 }
 
 // `objects` is a survey that shows `table`. Returns the one that showed nothing left to do.
 Objects install_derived(const Cluster& cluster, const Node& node, const TableSpec& spec,
                         const Object& table, const std::string& floor, Objects objects) {
   constexpr int kRounds = 5;
-  const auto derived_objects = derived_from(cluster, spec, table.marker.id, table.columns, floor);
+  const auto derived_objects = derived_from(cluster, spec, table.marker, table.columns, floor);
   for (int round = 1; install(node, derived_objects, objects, Spares(spec.name)); ++round) {
     if (round == kRounds) fail(Fault::kTransient, "{}: its view keeps changing", spec.name.text());
     objects = survey(cluster, node, spec.name);
@@ -70,10 +71,11 @@ Opened open_table(Cluster& cluster, const TableRef& ref, const std::vector<Objec
     if (table == nullptr || table->marker.shards != cluster.shards()) return {};
     names.insert(table->name);
     const auto changes = changes_to(cluster, *table, ref.spec, ref.spec);
-    intact = intact && changes && changes->empty();
+    intact = intact && changes && changes->empty() && !is_stranded(cluster, *table);
     if (!intact || table->name != cluster.storage(ref.spec.name)) continue;
     const std::string floor = floor_expression(ref.floor);
-    intact = installed(derived_from(cluster, ref.spec, ref.id, table->columns, floor), objects);
+    intact =
+        installed(derived_from(cluster, ref.spec, table->marker, table->columns, floor), objects);
   }
   for (const Object& other : behind.all) {
     if (holds(&other, ref.id)) names.insert(other.name);
@@ -139,6 +141,7 @@ class Creation {
       drop_staged(nodes[at], surveys_[at], spec_->name);
       run(nodes[at], statements(at, floor));
     }
+    await_replicas(*cluster_, spec_->name, marker_.id);
     const std::vector<Objects> after = look();
     for (std::size_t at = 0; at < nodes.size(); ++at) finish(nodes[at], after[at]);
     // IF NOT EXISTS also passes when another got there first.
@@ -185,7 +188,7 @@ class Creation {
     }
     if (!starts_from_nothing()) floor = {};
     for (const DerivedObject& derived :
-         derived_from(*cluster_, *spec_, marker_.id, columns, floor_expression(floor))) {
+         derived_from(*cluster_, *spec_, marker_, columns, floor_expression(floor))) {
       const Object* present = objects.find(derived.name);
       // A view that is there has a floor, which must stay until `expose`.
       if (reused != nullptr && present != nullptr) continue;
@@ -253,7 +256,8 @@ class Creation {
       if (other.name == storage_ && other.marker.owner != spec_->owner) refuse_taken(other);
     }
     if (first == nullptr || !agree(others, *first) || first->marker.layout != marker_.layout ||
-        first->marker.shards != marker_.shards || first->marker.date_type != marker_.date_type) {
+        first->marker.shards != marker_.shards || first->marker.date_type != marker_.date_type ||
+        (first->marker.replicated.empty() && !marker_.replicated.empty())) {
       return false;
     }
     for (std::size_t node = 0; node < surveys_.size(); ++node) {
@@ -290,9 +294,6 @@ TargetPtr expose_on(Cluster& cluster, const Node& node, const TableSpec& spec,
   const auto is_staged = [prefix = staging_name(spec.name, id).table](const Object& object) {
     return object.name.table.starts_with(prefix);
   };
-  const auto derived_objects = [&](const StoredColumns& columns) {
-    return derived_from(cluster, spec, id, columns, floor_expression(floor));
-  };
   Objects objects = survey(cluster, node, spec.name);
   const Object* fresh = find_table(objects, id);
   if (fresh == nullptr) {
@@ -300,8 +301,15 @@ TargetPtr expose_on(Cluster& cluster, const Node& node, const TableSpec& spec,
                                               spec.name.text(), node.server->address()))
         .as_final();
   }
+  const auto derived_objects = [&, marker = fresh->marker](const StoredColumns& columns) {
+    return derived_from(cluster, spec, marker, columns, floor_expression(floor));
+  };
   // The old table stays until every server has swapped, so a later try knows to look at them all.
   const bool swaps = std::ranges::any_of(objects.all, is_staged);
+  // No replica may lose its old rows before it has the new. A swap that has begun has seen to that.
+  if (&node == &cluster.nodes().front() && (!swaps || fresh->name == staging_name(spec.name, id))) {
+    cluster.catch_up(fresh->name);
+  }
   if (swaps) {
     const Object* visible = visible_table(cluster, spec, objects);
     if (visible != nullptr && visible != fresh) carry_additions(node, *visible, *fresh, true);
@@ -343,7 +351,7 @@ class Migration {
       }
       if (step != &Migration::extend) continue;
       if (!look(cluster_->nodes().back()) ||
-          !follow_columns_in_exact(*cluster_, table_.name, *from_, to_->spec)) {
+          !follow_columns_in_exact(*cluster_, table_.name, *from_, to_->spec, changes_.backfills)) {
         return nullptr;
       }
     }
@@ -355,6 +363,8 @@ class Migration {
   [[nodiscard]] bool look(const Node& node) {
     if (std::exchange(seen_on_, &node) == &node) return true;
     const TableSpec& to = to_->spec;
+    if (from_->name != to.name) await_replicas(*cluster_, from_->name, to_->id);
+    await_replicas(*cluster_, to.name, to_->id);
     objects_ = survey(*cluster_, node, to.name);
     const Object* table = find_table(objects_, to_->id);
     if (table != nullptr && !is_settled(*cluster_, to, *table)) return false;
@@ -363,7 +373,7 @@ class Migration {
       before = survey(*cluster_, node, from_->name);
       table = visible_table(*cluster_, *from_, before);
     }
-    if (table == nullptr || !holds(table, to_->id)) return false;
+    if (table == nullptr || !holds(table, to_->id) || is_stranded(*cluster_, *table)) return false;
     table_ = *table;
     // Some node has swapped it in, and another has not.
     if (staged_.value_or(is_staged()) != is_staged()) return false;
@@ -395,7 +405,13 @@ class Migration {
     }
     seen_on_ = nullptr;
     run(node, database_statements(node, storage.space));
-    rename(node, table_.name, storage);
+    try {
+      rename(node, table_.name, storage);
+    } catch (const ServerError& error) {
+      // No table moves into or out of a Replicated database.
+      if (error.code() == kNotImplemented) throw error.as_final();
+      throw;
+    }
   }
 
   void show(const Node& node) {
@@ -443,6 +459,12 @@ TablePlan plan(Cluster& cluster, Surveys& shared, const TableSpec& spec) {
 
 Created create(Cluster& cluster, Surveys& shared, const TableSpec& spec, Version floor) {
   try {
+    await_replicas(cluster, spec.name, {});
+  } catch (const Error&) {
+    // Only a load brings a table to a server that has joined the cluster, or has failed a swap.
+    if (!cluster.sharded()) throw;
+  }
+  try {
     return Creation(cluster, shared, spec, true).carry_out(floor);
   } catch (const Error& error) {
     // Something of the user's, such as a TTL, can keep a column from being widened.
@@ -469,6 +491,7 @@ std::vector<Opened> open(Cluster& cluster, std::span<const TableRef> tables) {
 }
 
 TargetPtr expose(Cluster& cluster, const TableTarget& target, Version floor) {
+  await_replicas(cluster, target.spec().name, target.id());
   TargetPtr exposed;
   for (const Node& node : cluster.nodes()) {
     exposed = expose_on(cluster, node, target.spec(), target.id(), floor);

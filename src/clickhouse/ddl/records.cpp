@@ -16,7 +16,7 @@ constexpr std::array<std::string_view, 11> kRoleNames = {
     "",      "table", "unified",  "distributed", "current",      "union",
     "state", "fresh", "versions", "history",     "history union"};
 
-constexpr std::array<std::pair<const char*, std::string Marker::*>, 11> kMarkerFields = {{
+constexpr std::array<std::pair<const char*, std::string Marker::*>, 12> kMarkerFields = {{
     {"id", &Marker::id},
     {"owner", &Marker::owner},
     {"layout", &Marker::layout},
@@ -28,6 +28,7 @@ constexpr std::array<std::pair<const char*, std::string Marker::*>, 11> kMarkerF
     {"date_type", &Marker::date_type},
     {"origin", &Marker::origin},
     {"pipe", &Marker::pipe},
+    {"replicated", &Marker::replicated},
 }};
 
 std::string dump(const json& value) {

@@ -48,6 +48,8 @@ struct Marker {
   std::string origin;
   // Of an adopted table: what FINAL does with deleted rows there, as it did under the pipe.
   std::string pipe;
+  // "yes" if it was made with an engine that copies its rows to the other replicas.
+  std::string replicated;
 
   bool operator==(const Marker&) const = default;
 };

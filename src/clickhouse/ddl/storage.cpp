@@ -62,7 +62,12 @@ std::string describe_mismatch(const StoredColumns& columns, const Row& propertie
   return {};
 }
 
-void check_claimable(Server& server, const Object& table, const Design& design) {
+bool has_replicating_engine(const Placement& placement) {
+  return placement.replication == Replication::kTables ||
+         placement.replication == Replication::kDatabase;
+}
+
+void check_claimable(Server& server, const Object& table, const Design& design, bool replicated) {
   const Row properties =
       read_properties(server, table.name, "engine_full, sorting_key, partition_key, engine");
   // Reading from another engine could reach outside the server, or consume a queue.
@@ -80,7 +85,9 @@ void check_claimable(Server& server, const Object& table, const Design& design) 
          "another `name` or `database`",
          table.name.text());
   }
-  const std::string mismatch = describe_mismatch(columns, properties, design);
+  const std::string mismatch = replicated && !properties.at(3).starts_with("Replicated")
+                                   ? "its engine would keep the rows on one replica"
+                                   : describe_mismatch(columns, properties, design);
   if (!mismatch.empty()) {
     fail(Fault::kConfig,
          "{}: an empty table of this name is in ClickHouse, but {}; drop it and walferry makes its "
@@ -117,10 +124,10 @@ std::string create_statement(Cluster& cluster, const Node& node, const TableName
   const std::string arguments = marker.pipe == kShowsDeleted
                                     ? std::string(kVersion)
                                     : fmt::format("{}, {}", kVersion, kIsDeleted);
-  std::string text =
-      fmt::format("CREATE TABLE IF NOT EXISTS {}{} (\n  {}\n) ENGINE = {}\n", identifier(name),
-                  node.on_cluster, join(columns, ",\n  "),
-                  design.keeps_versions ? "MergeTree" : cluster.engine(marker.id, arguments));
+  std::string text = fmt::format(
+      "CREATE TABLE IF NOT EXISTS {}{} (\n  {}\n) ENGINE = {}\n", identifier(name), node.on_cluster,
+      join(columns, ",\n  "),
+      design.keeps_versions ? "MergeTree" : cluster.engine(name.space, marker.id, arguments));
   if (!design.partition_by.empty()) text += "PARTITION BY (" + design.partition_by + ")\n";
   text += "ORDER BY (" + identifiers(design.order) + ")\n";
   if (!settings.empty()) text += "SETTINGS " + join(settings) + "\n";
@@ -153,7 +160,14 @@ Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design
           .years = features.wide_timestamps ? kWideYears : kNarrowYears,
           .time_type = time64 ? "Time64" : "",
           .date_type = spec.native_types ? date_type : "",
-          .pipe = std::string(spec.pipe_types ? kShowsDeleted : "")};
+          .pipe = std::string(spec.pipe_types ? kShowsDeleted : ""),
+          .replicated = has_replicating_engine(cluster.placement(spec.name.space)) ? "yes" : ""};
+}
+
+bool is_stranded(Cluster& cluster, const Object& table) {
+  const Placement placement = cluster.placement(table.name.space);
+  return placement.replication == Replication::kDatabase && placement.can_lag() &&
+         table.marker.replicated.empty();
 }
 
 Features features_for(const Cluster& cluster, const Marker& marker) {
@@ -161,13 +175,19 @@ Features features_for(const Cluster& cluster, const Marker& marker) {
   if (!marker.years.empty()) features.wide_timestamps = marker.years == kWideYears;
   if (!marker.date_type.empty()) features.wide_dates = marker.date_type == kWideDates;
   features.padded_keys = marker.role == Role::kUnified && marker.date_type.empty();
-  if (!marker.time_type.empty() && cluster.entry().facts().settings.contains(kTimeSetting)) {
+  if (!marker.time_type.empty() && cluster.entry().facts().settings.allows(kTimeSetting, "1")) {
     features.time_type = true;
   }
   return features;
 }
 
-std::string sign_of_replicas(Server& server, const TableName& table) {
+std::string sign_of_replicas(Cluster& cluster, Server& server, const TableName& table) {
+  if (cluster.sharded() || cluster.placement(table.space).replication == Replication::kTables) {
+    return "the destination is a cluster";
+  }
+  if (!cluster.placement(table.space).creation.empty()) {
+    return "its database would be made Replicated, as others there are";
+  }
   const std::vector<Row> signs = server.select(
       fmt::format("SELECT 'the server is ClickHouse Cloud' FROM system.settings "
                   "WHERE name = 'cloud_mode' AND value = '1' "
@@ -179,10 +199,10 @@ std::string sign_of_replicas(Server& server, const TableName& table) {
   return signs.empty() ? "" : signs.front().at(0);
 }
 
-void check_names_free(const Cluster& cluster, Server& server, const TableSpec& spec,
-                      const Design& design, const Objects& objects) {
+void check_names_free(Cluster& cluster, Server& server, const TableSpec& spec, const Design& design,
+                      const Objects& objects) {
   check_name_length(spec.name);
-  if (const std::string sign = spec.fresh ? sign_of_replicas(server, spec.name) : "";
+  if (const std::string sign = spec.fresh ? sign_of_replicas(cluster, server, spec.name) : "";
       !sign.empty()) {
     fail(
         Fault::kConfig,
@@ -197,9 +217,15 @@ void check_names_free(const Cluster& cluster, Server& server, const TableSpec& s
                           ? marker.role == Role::kUnified
                           : marker.role == Role::kTable && marker.owner == spec.owner;
     if (marker.role == Role::kForeign) {
-      check_claimable(server, *table, design);
+      check_claimable(server, *table, design,
+                      has_replicating_engine(cluster.placement(spec.name.space)));
     } else if (!ours) {
       refuse_taken(*table);
+    } else if (spec.record_source && is_stranded(cluster, *table)) {
+      fail(Fault::kConfig,
+           "{}: its database is Replicated, but its engine keeps each row on one replica; drop the "
+           "table, and every source loads it again",
+           table->name.text());
     }
   }
   check_derived_names(cluster, spec.name, objects);
@@ -208,7 +234,10 @@ void check_names_free(const Cluster& cluster, Server& server, const TableSpec& s
 std::vector<std::string> database_statements(const Node& node, const std::string& database) {
   // Even with IF NOT EXISTS the statement needs a privilege that the user may lack.
   if (node.on_cluster.empty() && has_database(*node.server, database)) return {};
-  return {"CREATE DATABASE IF NOT EXISTS " + identifier(database) + node.on_cluster};
+  const Placement placement = node.cluster->placement(database);
+  if (!placement.refusal.empty()) throw Error(Fault::kConfig, placement.refusal);
+  return {"CREATE DATABASE IF NOT EXISTS " + identifier(database) + node.on_cluster +
+          placement.creation};
 }
 
 std::vector<std::string> claim_statements(Cluster& cluster, const Node& node, const TableName& name,
@@ -239,7 +268,9 @@ std::string alter_statement(const Node& node, const TableName& table,
 
 void run(const Node& node, const std::vector<std::string>& statements) {
   for (const std::string& statement : statements) {
-    node.server->execute(statement, {{"alter_sync", "2"}, {"data_type_default_nullable", "0"}});
+    // With 2, a replica that is down fails the statement. So does 3 on some releases, while on
+    // others it waits for no replica at all. `await_replicas` waits for those that are up.
+    node.execute(statement, {{"alter_sync", "1"}, {"data_type_default_nullable", "0"}});
   }
 }
 

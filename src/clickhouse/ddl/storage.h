@@ -20,16 +20,20 @@ constexpr std::string_view kKeyCodec = "CODEC(Delta, Default)";
 [[nodiscard]] Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design,
                                  const std::string& id);
 
+// Whether each replica of its database has the table with rows of its own.
+[[nodiscard]] bool is_stranded(Cluster& cluster, const Object& table);
+
 // What the server can do, for the table with this marker. Its timestamps keep their range, or the
 // rows that are there would differ from those that are written, and from what `verify` expects.
 [[nodiscard]] Features features_for(const Cluster& cluster, const Marker& marker);
 
 // What shows that readers of the table could land on another server; empty if nothing does.
-[[nodiscard]] std::string sign_of_replicas(Server& server, const TableName& table);
+[[nodiscard]] std::string sign_of_replicas(Cluster& cluster, Server& server,
+                                           const TableName& table);
 // Throws kConfig if the table cannot be at the spec's name on this server: `objects` holds what is
 // in the way. A foreign table passes only if it is empty and as the design says.
-void check_names_free(const Cluster& cluster, Server& server, const TableSpec& spec,
-                      const Design& design, const Objects& objects);
+void check_names_free(Cluster& cluster, Server& server, const TableSpec& spec, const Design& design,
+                      const Objects& objects);
 
 // Nothing, if the database is known to be there.
 [[nodiscard]] std::vector<std::string> database_statements(const Node& node,
@@ -43,7 +47,7 @@ void check_names_free(const Cluster& cluster, Server& server, const TableSpec& s
 
 [[nodiscard]] std::string alter_statement(const Node& node, const TableName& table,
                                           const std::vector<std::string>& commands);
-// Waits until each has taken effect on every replica.
+// Waits until each has taken effect. An ALTER may have yet to reach the other replicas.
 void run(const Node& node, const std::vector<std::string>& statements);
 void rename(const Node& node, const TableName& from, const TableName& to);
 

@@ -40,7 +40,7 @@ void exchange(const Node& node, const TableName& fresh, const Object& old,
 }
 
 // Behind ON CLUSTER, a server can be late with a statement or fail it, while the others go on.
-void require_everywhere(const Cluster& cluster, const TableName& name, const Object& table) {
+void require_everywhere(Cluster& cluster, const TableName& name, const Object& table) {
   if (agree(look_behind(cluster, name), table)) return;
   fail(Fault::kRejected,
        "{}: not every server of the cluster has swapped the fresh table in; see "
@@ -61,12 +61,15 @@ std::vector<Objects> survey_each(const Cluster& cluster, const Node& node,
   return look_up_each(*node.server, searches_for(cluster, tables), {.columns = true});
 }
 
-std::vector<Objects> look_behind_each(const Cluster& cluster, std::span<const TableName> tables,
+std::vector<Objects> look_behind_each(Cluster& cluster, std::span<const TableName> tables,
                                       bool skip_unavailable) {
   if (cluster.nodes().front().on_cluster.empty()) return std::vector<Objects>(tables.size());
-  return look_up_each(cluster.entry(), searches_for(cluster, tables),
-                      {.tables = cluster.across_servers({"system", "tables"}),
-                       .skip_unavailable = skip_unavailable});
+  if (tables.empty()) return {};
+  const std::string& database = tables.front().space;
+  return look_up_each(
+      cluster.entry(), searches_for(cluster, tables),
+      {.tables = cluster.across_servers(database, {"system", "tables"}),
+       .skip_unavailable = skip_unavailable || cluster.placement(database).replicated()});
 }
 
 bool holds(const Object* table, const std::string& id) {
@@ -86,7 +89,7 @@ bool agree(const Objects& objects, const Object& table) {
   });
 }
 
-void swap_in(const Cluster& cluster, const Node& node, const TableSpec& spec, const std::string& id,
+void swap_in(Cluster& cluster, const Node& node, const TableSpec& spec, const std::string& id,
              Objects objects, const MakeDerived& make_derived) {
   const TableName storage = cluster.storage(spec.name);
   const TableName staged = staging_name(spec.name, id);
@@ -126,7 +129,7 @@ void swap_in(const Cluster& cluster, const Node& node, const TableSpec& spec, co
   }
 }
 
-Objects survey_after_swap(const Cluster& cluster, const Node& node, const TableName& table,
+Objects survey_after_swap(Cluster& cluster, const Node& node, const TableName& table,
                           const std::string& id) {
   const TableName storage = cluster.storage(table);
   Objects objects = survey(cluster, node, table);

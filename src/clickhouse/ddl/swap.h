@@ -36,10 +36,11 @@ inline void drop_staged(const Node& node, const Objects& objects, const TableNam
   return survey_each(cluster, node, {&table, 1}).front();
 }
 // The same without the columns, on every server that ON CLUSTER reaches. Empty unless that is used.
-[[nodiscard]] std::vector<Objects> look_behind_each(const Cluster& cluster,
+// A replica that is down is always passed over; see InsertGuard.
+[[nodiscard]] std::vector<Objects> look_behind_each(Cluster& cluster,
                                                     std::span<const TableName> tables,
                                                     bool skip_unavailable);
-[[nodiscard]] inline Objects look_behind(const Cluster& cluster, const TableName& table) {
+[[nodiscard]] inline Objects look_behind(Cluster& cluster, const TableName& table) {
   return look_behind_each(cluster, {&table, 1}, false).front();
 }
 
@@ -53,10 +54,10 @@ inline void drop_staged(const Node& node, const Objects& objects, const TableNam
 // with it the derived objects for its columns. What they replace ends up under staging names.
 // `objects` is a survey.
 using MakeDerived = std::function<std::vector<DerivedObject>(const StoredColumns&)>;
-void swap_in(const Cluster& cluster, const Node& node, const TableSpec& spec, const std::string& id,
+void swap_in(Cluster& cluster, const Node& node, const TableSpec& spec, const std::string& id,
              Objects objects, const MakeDerived& make_derived);
 // A survey. Throws unless table `id` has the name `table` on every server behind `node`.
-[[nodiscard]] Objects survey_after_swap(const Cluster& cluster, const Node& node,
-                                        const TableName& table, const std::string& id);
+[[nodiscard]] Objects survey_after_swap(Cluster& cluster, const Node& node, const TableName& table,
+                                        const std::string& id);
 
 }  // namespace walferry::clickhouse

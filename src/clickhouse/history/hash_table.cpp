@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/error.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/encoding/binary.h"
 #include "clickhouse/history/design.h"
@@ -37,16 +36,13 @@ void store_hashes(Server& server, const TableName& table, const std::string& tex
     pending.erase(0, pending.size() - rest.size());
     if (insert.size() >= kHashesInsertBytes) flush();
   };
-  server.stream(
+  const std::string end = server.stream(
       fmt::format("SELECT concat(char(0), sipHash128(_walferry_text), _walferry_text) FROM "
                   "(SELECT ifNull({}, '') AS _walferry_text FROM {} GROUP BY _walferry_text) "
                   "FORMAT RowBinary",
                   text, identifier(table)),
       take, {{"max_bytes_before_external_group_by", "268435456"}});
-  if (!pending.empty()) {
-    fail(Fault::kTransient, "ClickHouse at {} stopped within the values of {}", server.address(),
-         table.text());
-  }
+  if (!pending.empty()) server.fail_incomplete(end);
   flush();
 }
 

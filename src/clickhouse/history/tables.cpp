@@ -68,9 +68,7 @@ Objects Tables::survey(const TableSpec& spec) const {
 }
 
 Objects Tables::survey_for_creation(const TableSpec& spec) const {
-  const std::string sign = cluster_.sharded() || cluster_.replicated()
-                               ? "the destination is a cluster"
-                               : sign_of_replicas(cluster_.entry(), storage_of(spec));
+  const std::string sign = sign_of_replicas(cluster_, cluster_.entry(), storage_of(spec));
   if (!sign.empty()) {
     fail(Fault::kConfig,
          "{}: a history needs all its readers on one ClickHouse server, but {}; remove `history`",
@@ -198,7 +196,7 @@ bool Tables::change_in_place(const TableSpec& from, const TableSpec& to) {
     if (!changes) return false;
     change(changes->additions);
     change(changes->renames);
-    if (!follow_columns_in_exact(cluster_, table, from, to)) return false;
+    if (!follow_columns_in_exact(cluster_, table, from, to, changes->backfills)) return false;
     changes = look();
     if (!changes) return false;
     // The views let go of the old names first.

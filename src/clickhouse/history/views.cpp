@@ -137,10 +137,17 @@ class ViewMaker {
 
   [[nodiscard]] DerivedObject view(TableName name, const StoredColumns& listed,
                                    std::string query) const {
+    const Profile& known = cluster_.entry().facts().settings;
+    std::vector<std::string> settings;
     // Otherwise view() could be given a list of parts from earlier in the query.
-    if (cluster_.entry().facts().settings.contains("enable_shared_storage_snapshot_in_query")) {
-      query += "\nSETTINGS enable_shared_storage_snapshot_in_query = 0";
+    if (known.has("enable_shared_storage_snapshot_in_query")) {
+      settings.emplace_back("enable_shared_storage_snapshot_in_query = 0");
     }
+    // A seal has a subquery, and so would fail each query that tried to apply it.
+    if (known.allows("apply_mutations_on_fly", "0")) {
+      settings.emplace_back("apply_mutations_on_fly = 0");
+    }
+    if (!settings.empty()) query += "\nSETTINGS " + join(settings);
     const std::string list =
         listed.empty() ? "" : "(" + join(each_of(listed, &StoredColumn::view_definition)) + ")\n";
     return {std::move(name), Role::kHistoryView, table_.marker.id, list + "AS (" + query + ")"};

@@ -60,7 +60,7 @@ class Takeover final : public PipeTables {
   }
 
   Plan plan(const TableSpec& wanted) override {
-    check_access(cluster_, config_, wanted.name.space, false);
+    check_access(cluster_, config_, wanted);
     const TableSpec spec = pipe_typed(wanted);
     const PipeTable table = read(spec);
     const Successor successor(spec, table, cluster_.features());
@@ -82,7 +82,7 @@ class Takeover final : public PipeTables {
     run(node(), creation(spec, successor, copy.name));
     carry_additions(node(), table.object, *look(spec).find(copy.name), true);
     copy.began = server().select("SELECT toString(toUnixTimestamp(now()))").at(0).at(0);
-    insert(successor.copy_statement(copy.name, "1"));
+    insert(copy.name, successor.copy_statement(copy.name, "1"));
   }
 
   void take_over(const TableSpec& wanted, Lsn lowest) override {
@@ -91,10 +91,11 @@ class Takeover final : public PipeTables {
     const Successor successor(spec, table, cluster_.features());
     const Copy& copy = copies_.at(spec.name);
     // A row has the time at which its insert began, which may be long before it could be read.
-    insert(successor.copy_statement(copy.name,
-                                    fmt::format("{} >= toDateTime({}) - INTERVAL 15 MINUTE",
-                                                identifier(successor.time_column()), copy.began)));
+    insert(copy.name, successor.copy_statement(
+                          copy.name, fmt::format("{} >= toDateTime({}) - INTERVAL 15 MINUTE",
+                                                 identifier(successor.time_column()), copy.began)));
     const std::string versions = pipe_columns(version_base(spec, lowest)).back().fill;
+    cluster_.catch_up(copy.name);
     run(node(), {alter_statement(node(), copy.name,
                                  {fmt::format("MODIFY COLUMN {} {}", kPipeVersion, versions)}),
                  exchange(spec, copy.name)});
@@ -129,7 +130,9 @@ class Takeover final : public PipeTables {
 
   // Throws unless the table is still the pipe's, and the names beside it are free.
   [[nodiscard]] PipeTable read(const TableSpec& spec) const {
-    if (cluster_.sharded() || cluster_.replicated()) {
+    const Placement placement = cluster_.placement(spec.name.space);
+    if (cluster_.sharded() ||
+        (placement.replicated() && placement.replication != Replication::kCloud)) {
       fail(Fault::kConfig,
            "{} cannot be adopted on a cluster; give the source's table another `name`, and "
            "walferry loads it anew",
@@ -159,11 +162,10 @@ class Takeover final : public PipeTables {
     return fmt::format("EXCHANGE TABLES {} AND {}", identifier(successor), identifier(spec.name));
   }
 
-  void insert(const std::string& statement) const {
-    Settings settings = cluster_.insert_settings();
-    settings.emplace_back("max_partitions_per_insert_block", "0");
-    settings.emplace_back("select_sequential_consistency", "1");
-    server().insert_select(statement, std::move(settings));
+  void insert(const TableName& table, const std::string& statement) const {
+    cluster_.insert(table.space, [&](Settings settings) {
+      server().insert_select(statement, std::move(settings));
+    });
   }
 
   // A pipe's versions are nanoseconds on its clock. Ours go on from there, two for each byte of the

@@ -16,6 +16,7 @@ namespace walferry::clickhouse {
 // Copies rows into the member's table.
 struct RowCopy {
   Cluster* cluster;
+  std::string database;
   std::string into;
   std::string condition;
   std::vector<std::string> columns;
@@ -33,8 +34,7 @@ struct RowCopy {
     // The conditions must apply after FINAL, or they would pick rows that have been replaced.
     Settings settings = {{"optimize_move_to_prewhere_if_final", "0"},
                          {"use_skip_indexes_if_final", "0"},
-                         {"do_not_merge_across_partitions_select_final", "0"},
-                         {"select_sequential_consistency", "1"}};
+                         {"do_not_merge_across_partitions_select_final", "0"}};
     const auto bounds = each_of(rising, [](std::string_view name) {
       return fmt::format("' AND {0} <= ''' || toString(max({0})) || ''''", name);
     });
@@ -43,13 +43,15 @@ struct RowCopy {
                                             join(bounds, " || "), source, condition),
                                 settings);
     if (found.empty()) return false;
-    std::ranges::move(cluster->insert_settings(), std::back_inserter(settings));
     settings.emplace_back("insert_null_as_default", "0");
-    LeaseCheck::pass();
-    cluster->entry().insert_select(
+    const std::string statement =
         fmt::format("INSERT INTO {} ({}) SELECT {} FROM (SELECT * FROM {} WHERE {}{})", into,
-                    identifiers(columns), join(values), source, condition, found[0].at(0)),
-        std::move(settings));
+                    identifiers(columns), join(values), source, condition, found[0].at(0));
+    cluster->insert(database, [&](Settings all) {
+      all.insert(all.end(), settings.begin(), settings.end());
+      LeaseCheck::pass();
+      cluster->entry().insert_select(statement, std::move(all));
+    });
     return true;
   }
 };
@@ -64,7 +66,8 @@ struct RowCopy {
                                    const std::vector<std::size_t>& positions,
                                    const StoredColumns& actual) {
   const TableSpec& spec = target.spec();
-  RowCopy copy{&cluster, cluster.insert_target(target.table(), shard_expression(key_names(spec)))};
+  RowCopy copy{&cluster, spec.name.space,
+               cluster.insert_target(target.table(), shard_expression(key_names(spec)))};
   std::vector<std::string> unfilled;
   std::vector<Backfill> backfills;
   for (std::size_t at = 0; at < spec.columns.size(); ++at) {
@@ -100,7 +103,8 @@ struct RowCopy {
   // A late insert of old rows may land between the two statements of a round.
   constexpr int kRounds = 5;
   for (int round = 0; round < kRounds; ++round) {
-    if (!copy.run(cluster.across_servers(target.table()) + " FINAL", {kVersion, kSyncedAt})) {
+    cluster.await_rows(target.table());
+    if (!copy.run(cluster.all_rows(target.table()) + " FINAL", {kVersion, kSyncedAt})) {
       return true;
     }
   }

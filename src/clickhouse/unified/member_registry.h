@@ -23,6 +23,10 @@ struct Group {
   std::string id;
 };
 
+[[nodiscard]] inline TableName members_table(const std::string& database) {
+  return {database, "_walferry_members"};
+}
+
 // Who takes part in each group. It is kept beside the group, in the table `_walferry_members`, so
 // that processes with different configurations see each other. A member writes only its own entry.
 class MemberRegistry {
@@ -95,7 +99,7 @@ class MemberRegistry {
     const std::scoped_lock lock(mutex_);
     const std::string& space = group.name.space;
     return tables_
-        .try_emplace(space, *cluster_, TableName{space, "_walferry_members"},
+        .try_emplace(space, *cluster_, members_table(space),
                      std::vector<std::string>{"index_granularity = 4"})
         .first->second;
   }

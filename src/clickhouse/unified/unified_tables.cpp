@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "clickhouse/client/errors.h"
 #include "clickhouse/client/sql.h"
+#include "clickhouse/ddl/census.h"
 #include "clickhouse/ddl/storage.h"
 #include "clickhouse/ddl/swap.h"
 #include "clickhouse/table_gc.h"
@@ -53,6 +54,7 @@ std::vector<DerivedObject> derived_from(const Cluster& cluster, const TableName&
   }
   if (!members.empty()) exposure.key = members.front().key;
   exposure.key.emplace(exposure.key.begin(), kRecordSource);
+  exposure.layout = marker.layout;
   exposure.fresh = std::ranges::any_of(members, &Member::fresh);
   return make_derived(cluster, exposure);
 }
@@ -206,12 +208,15 @@ TablePlan UnifiedTables::plan(const TableSpec& spec, std::span<const TableSpec> 
 }
 
 TargetPtr UnifiedTables::create(const TableSpec& spec) {
-  return enrol(spec, spec, read_table(spec.name, make_table(spec)), std::nullopt, true);
+  const Marker marker = make_table(spec);
+  await_replicas(*cluster_, spec.name, marker.id);
+  return enrol(spec, spec, read_table(spec.name, marker), std::nullopt, true);
 }
 
 TargetPtr UnifiedTables::alter(const TableSpec& from, const TableSpec& to, const std::string& id,
                                Version floor) {
   if (!keeps_rows(from, to, cluster_->features())) return nullptr;
+  await_replicas(*cluster_, to.name, id);
   std::optional<Stored> table = find_table(to.name, id);
   // A member's entry may be too old to have marks, so the types are compared as well.
   if (!table || !table->holds(table->entry(from, floor)) || !table->holds_exact(from))
@@ -221,7 +226,10 @@ TargetPtr UnifiedTables::alter(const TableSpec& from, const TableSpec& to, const
 
 TargetPtr UnifiedTables::expose(const TableTarget& target, Version floor) {
   const TableSpec& spec = target.spec();
+  await_replicas(*cluster_, spec.name, target.id());
   std::optional<Stored> table = find_table(spec.name, target.id());
+  // No replica may lose the member's old rows before it has the new.
+  if (table) cluster_->catch_up(target.table());
   TargetPtr exposed = table ? enrol(spec, spec, std::move(*table), floor, true) : nullptr;
   if (!exposed) {
     fail(Fault::kRejected,
@@ -423,6 +431,7 @@ bool UnifiedTables::widen_table(const TableSpec& spec, const Design& design, con
   const auto turn = registry_->take_turn(storage);
   for (const Node& node : cluster_->nodes()) {
     for (int round = 1;; ++round) {
+      await_replicas(*cluster_, spec.name, table.marker.id);
       const StoredColumns actual = read_columns(*node.server, storage);
       if (fits(actual)) break;
       if (round > kRounds) {
@@ -468,6 +477,7 @@ bool UnifiedTables::view_shows(const Stored& table, const Member& member) {
 void UnifiedTables::install_view(const TableName& name, const Marker& marker,
                                  const std::string& record_source) {
   const auto derive = [&](const Node& node, const std::vector<Member>& members) {
+    await_replicas(*cluster_, name, marker.id);
     return derived_from(*cluster_, name, marker,
                         read_columns(*node.server, cluster_->storage(name)), members);
   };

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <utility>
 
@@ -6,6 +7,7 @@
 #include "base/error.h"
 #include "clickhouse/client/sql.h"
 #include "clickhouse/history/views.h"
+#include "clickhouse/room.h"
 #include "clickhouse/unified/shared_columns.h"
 #include "clickhouse/unified/unified_tables.h"
 
@@ -48,19 +50,27 @@ struct Union {
 // Between a time of day and PostgreSQL's text for it.
 std::string convert_time(const std::string& value, const StoredType& to) {
   const std::string one = to.array ? "_walferry_time" : value;
-  const std::string result =
-      to.family == Family::kTime64
-          ? fmt::format("toTime64({}, {})", one, to.scale)
-          : fmt::format("replaceRegexpOne(toString({}), '[.]?0*$', '')", one);
-  return to.array ? fmt::format("arrayMap({} -> {}, {})", one, result, value) : result;
+  const std::string other = to.family == Family::kTime64
+                                ? fmt::format("toTime64({}, {})", one, to.scale)
+                                : fmt::format("replaceRegexpOne(toString({}), '[.]?0*$', '')", one);
+  return to.array ? fmt::format("arrayMap({} -> {}, {})", one, other, value) : other;
 }
 
 // Columns go by the table's alias, so that the aliases of the results cannot shadow them.
+std::string own_column(std::string_view name) {
+  return "_walferry_member." + identifier(name);
+}
+
+// The view has this for each column of each member, so it is kept short.
+std::string named(const std::string& value, std::string_view name) {
+  return value == own_column(name) ? identifier(name) : value + " AS " + identifier(name);
+}
+
 std::string value_of(const Member& member, const Claim& column) {
   const Claim* own = member.claim_on(column.name);
   std::string value = column.type.array ? "[]" : "NULL";
   if (column.type.map) value = "map()";
-  if (own != nullptr) value = "_walferry_member." + identifier(column.name);
+  if (own != nullptr) value = own_column(column.name);
   if (own != nullptr && own->stored) {
     const bool times =
         own->stored->family == Family::kTime64 || own->type.family == Family::kTime64;
@@ -72,34 +82,48 @@ std::string value_of(const Member& member, const Claim& column) {
   return converted(value, column.type);
 }
 
+// Before 25.8, a filter on a column fails if the member's view gives that column in another type than
+// the union's query does (code 352). No filter gets past LIMIT BY, so such a member is read whole.
+std::string member_rows(const Member& member, const std::vector<Claim>& shared,
+                        const Reading& reading, const Features& features) {
+  const std::string view = identifier(reading.view_of(member.table)) +
+                           (reading.takes_moment ? fmt::format("(at = {})", history::kAt) : "");
+  const auto is_converted = [&](const Claim& column) {
+    return member.claim_on(column.name) != nullptr &&
+           value_of(member, column) != own_column(column.name);
+  };
+  if (features.filters_converted || std::ranges::none_of(shared, is_converted)) return view;
+  return fmt::format("(SELECT *{} FROM {} LIMIT {} BY true)",
+                     member.exact && !reading.takes_moment ? ", " + identifier(kExactColumn) : "",
+                     view, std::numeric_limits<std::int64_t>::max());
+}
+
 std::string member_query(const Member& member, const std::vector<Claim>& shared,
-                         const std::string& hash_key, bool exact, const Reading& reading) {
+                         const std::string& hash_key, bool exact, const Reading& reading,
+                         const Features& features) {
   const std::string source = literal(member.record_source);
   std::vector<std::string> results = {
       fmt::format("toLowCardinality({}) AS {}", source, kRecordSource)};
   if (!hash_key.empty()) {
     std::vector<std::string> key = {source};
     for (const std::string& name : member.key) {
-      const Claim& column = *std::ranges::find(shared, name, &Claim::name);
+      Claim column = *std::ranges::find(shared, name, &Claim::name);
+      column.type = roomy(column.type);
       key.push_back(hashed(value_of(member, column), column.type));
     }
     results.push_back(fmt::format("cityHash64({}) AS {}", join(key), identifier(hash_key)));
   }
   for (const Claim& column : shared) {
-    results.push_back(value_of(member, column) + " AS " + identifier(column.name));
+    results.push_back(named(value_of(member, column), column.name));
   }
   if (exact) {
-    results.push_back(fmt::format("{} AS {}",
-                                  member.exact ? fmt::format("_walferry_member.{}", kExactColumn)
-                                               : fmt::format("CAST(map() AS {})", kExactType),
-                                  kExactColumn));
+    results.push_back(named(
+        member.exact ? own_column(kExactColumn) : fmt::format("CAST(map() AS {})", kExactType),
+        kExactColumn));
   }
-  for (const StoredColumn& column : reading.columns) {
-    results.push_back(fmt::format("_walferry_member.{0} AS {0}", column.name));
-  }
-  return fmt::format("SELECT {} FROM {}{} AS _walferry_member", join(results),
-                     identifier(reading.view_of(member.table)),
-                     reading.takes_moment ? fmt::format("(at = {})", history::kAt) : "");
+  for (const StoredColumn& column : reading.columns) results.push_back(identifier(column.name));
+  return fmt::format("SELECT {} FROM {} AS _walferry_member", join(results),
+                     member_rows(member, shared, reading, features));
 }
 
 Member member_of(const TableTarget& target, const std::string& record_source,
@@ -157,7 +181,8 @@ std::vector<Member> in_one_typing(std::vector<Member> members) {
 
 // The columns and query of a view over one view of each member. A member that conflicts with
 // an earlier one is left out.
-std::string union_definition(const std::vector<Member>& members, const Reading& reading) {
+std::string union_definition(const std::vector<Member>& members, const Reading& reading,
+                             const Features& features) {
   std::vector<Claim> shared;
   std::vector<Member> joined;
   std::string hash_key;
@@ -175,14 +200,17 @@ std::string union_definition(const std::vector<Member>& members, const Reading& 
     const auto lacks = [&](const Member& member) { return member.type_of(column.name) == nullptr; };
     if (!column.type.array && std::ranges::any_of(joined, lacks)) column.type.nullable = true;
     // As in a unified table, so that the hash keys are the same too.
-    if (std::ranges::count(key, column.name) != 0) column.type = roomy(column.type);
-    columns.push_back(identifier(column.name) + " " + column.type.text());
+    const StoredType listed =
+        std::ranges::count(key, column.name) != 0 ? roomy(column.type) : column.type;
+    columns.push_back(identifier(column.name) + " " + listed.text());
+    // Otherwise the list alone widens a key, so that no member is read whole for that.
+    if (features.filters_converted) column.type = listed;
   }
   const bool exact = !reading.takes_moment && std::ranges::any_of(joined, &Member::exact);
   if (exact) columns.push_back(exact_column().view_definition());
   for (const StoredColumn& column : reading.columns) columns.push_back(column.view_definition());
   const auto queries = each_of(
-      joined, [&](auto& one) { return member_query(one, shared, hash_key, exact, reading); });
+      joined, [&](auto& one) { return member_query(one, shared, hash_key, exact, reading, features); });
   return fmt::format("{}AS ({})", reading.takes_moment ? "" : "(" + join(columns) + ")\n",
                      join(queries, "\nUNION ALL "));
 }
@@ -190,8 +218,9 @@ std::string union_definition(const std::vector<Member>& members, const Reading& 
 void install_union(MemberRegistry& registry, const Union& whole, const std::string& record_source) {
   const auto derive = [&](const Node& node, const std::vector<Member>& members) {
     if (!members.empty()) {
-      return each_of(whole.readings, [typed = in_one_typing(members), &whole](const Reading& one) {
-        return DerivedObject{one.name, whole.role, "", union_definition(typed, one)};
+      const Features& features = node.server->facts().features;
+      return each_of(whole.readings, [&, typed = in_one_typing(members)](const Reading& one) {
+        return DerivedObject{one.name, whole.role, "", union_definition(typed, one, features)};
       });
     }
     for (const Object& object :
@@ -241,6 +270,11 @@ void join_union(Cluster& cluster, MemberRegistry& registry, const TableName& vie
     }
   };
   agree_with(members);
+  if (fan_in::find_member(members, record_source) == nullptr && passes_keeper(cluster, view)) {
+    std::vector<Member> all = members;
+    all.push_back(member);
+    require_keeper_takes(view, union_definition(in_one_typing(all), whole.readings.front(), cluster.features()).size());
+  }
   registry.put(group, member);
   // Another member may have joined at the same moment.
   agree_with(registry.read(group));

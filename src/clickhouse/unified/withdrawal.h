@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/each_of.h"
+#include "clickhouse/ddl/census.h"
 #include "clickhouse/ddl/derived_object.h"
 #include "clickhouse/ddl/design.h"
 #include "clickhouse/ddl/storage.h"
@@ -32,6 +33,7 @@ inline void withdraw_values(Cluster& cluster, const TableSpec& spec,
                             const std::vector<Column>& columns) {
   const TableName table = cluster.storage(spec.name);
   Server& server = *cluster.nodes().front().server;
+  await_replicas(cluster, spec.name, {});
   const Objects objects = look_up(server, {table});
   if (objects.all.empty() || objects.all.front().marker.role != Role::kUnified) return;
   const StoredColumns actual = read_columns(server, table);

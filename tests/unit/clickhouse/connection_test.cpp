@@ -1,4 +1,5 @@
 #include "clickhouse/client/errors.h"
+#include "clickhouse/client/settings.h"
 #include "specs.h"
 
 namespace walferry::clickhouse {
@@ -16,6 +17,9 @@ TEST(Errors, SayWhoHasToAct) {
       {{500, 279, "Code: 279. DB::Exception: Log: \n\nThere is no table t"}, Fault::kRejected},
       {{403, 497, "Code: 497. DB::Exception: Not enough privileges"}, Fault::kRejected},
       {{403, 516, "Code: 516. DB::Exception: Authentication failed"}, Fault::kConfig},
+      {{500, 164, "Code: 164. DB::Exception: Replica is not active right now"}, Fault::kTransient},
+      {{500, 164, "Code: 164. DB::Exception: Cannot execute query in readonly"}, Fault::kConfig},
+      {{500, 225, "Code: 225. DB::Exception: Can't create it without ZooKeeper"}, Fault::kConfig},
       {{401, 0, ""}, Fault::kConfig},
       {{400, 0, "Port 9000 is for clickhouse-client program"}, Fault::kConfig},
       {{301, 0, ""}, Fault::kConfig},
@@ -24,6 +28,27 @@ TEST(Errors, SayWhoHasToAct) {
   for (const auto& [refusal, fault] : answers) {
     EXPECT_EQ(classify(refusal, "http://h:1").fault(), fault) << refusal.body;
   }
+}
+
+TEST(Errors, PassUnlessTheyAreKnownToLast) {
+  for (const int code : {529, 392, 57, 492, 107, 571, 254, 500, 667, 722, 733, 4321}) {
+    EXPECT_EQ(classify({500, code, ""}, "http://h:1").fault(), Fault::kTransient) << code;
+  }
+}
+
+TEST(Profiles, BendOnlyTheSettingsThatNoRowDependsOn) {
+  Profile profile;
+  profile.add("max_query_size", {.value = "262144", .max = "500000"});
+  profile.add("max_partitions_per_insert_block", {.value = "100", .min = "1"});
+  profile.add("alter_sync", {.value = "2", .fixed = true});
+  profile.add("insert_deduplicate", {.value = "1", .fixed = true});
+  EXPECT_EQ(profile.to_send("max_query_size", "67108864"), "500000");
+  EXPECT_EQ(profile.to_send("max_partitions_per_insert_block", "0"), std::nullopt);
+  EXPECT_EQ(profile.to_send("alter_sync", "1"), std::nullopt);
+  EXPECT_EQ(profile.to_send("unknown", "1"), std::nullopt);
+  EXPECT_EQ(profile.to_send("insert_deduplicate", "0"), "0");
+  EXPECT_EQ(profile.forbidden(Scope::kEverywhere),
+            std::vector<std::string>{"insert_deduplicate = 0"});
 }
 
 TEST(Errors, AreFinalOnlyWhereThatIsKnownOfTheStatement) {

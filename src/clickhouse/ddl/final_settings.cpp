@@ -1,0 +1,52 @@
+#include "clickhouse/ddl/final_settings.h"
+
+#include <vector>
+
+namespace walferry::clickhouse {
+namespace {
+
+constexpr Release kIndexesUnderFinalByDefault{25, 6};
+constexpr Release kIndexesUnderFinalAreExact{26, 3};
+
+std::vector<std::string> common_final_settings(const Cluster& cluster) {
+  const Profile& known = cluster.entry().facts().settings;
+  std::vector<std::string> settings = {"optimize_move_to_prewhere_if_final = 0",
+                                       "do_not_merge_across_partitions_select_final = 0"};
+  // Before FINAL, a row policy would hide a delete marker and not the row that it deletes.
+  if (known.has("apply_row_policy_after_final")) {
+    settings.emplace_back("apply_row_policy_after_final = 1");
+  }
+  // A purge's deletion has a subquery, and so would fail each query that tried to apply it.
+  if (known.allows("apply_mutations_on_fly", "0")) {
+    settings.emplace_back("apply_mutations_on_fly = 0");
+  }
+  if (cluster.sharded()) settings.emplace_back("skip_unavailable_shards = 0");
+  return settings;
+}
+
+}  // namespace
+
+std::string final_settings(const Cluster& cluster) {
+  return "use_skip_indexes_if_final = 0, " + join(common_final_settings(cluster));
+}
+
+std::string view_settings(const Cluster& cluster, bool with_overlay) {
+  const Server::Facts& facts = cluster.entry().facts();
+  std::vector<std::string> settings = common_final_settings(cluster);
+  if (facts.release >= kIndexesUnderFinalAreExact) {
+    settings.emplace_back("use_skip_indexes_if_final_exact_mode = 1");
+  } else if (with_overlay || !must_hide_from_indexes(cluster)) {
+    settings.emplace_back("use_skip_indexes_if_final = 0");
+  }
+  if (with_overlay && facts.settings.has("enable_shared_storage_snapshot_in_query")) {
+    settings.emplace_back("enable_shared_storage_snapshot_in_query = 0");
+  }
+  return join(settings);
+}
+
+bool must_hide_from_indexes(const Cluster& cluster) {
+  const Release release = cluster.entry().facts().release;
+  return release >= kIndexesUnderFinalByDefault && release < kIndexesUnderFinalAreExact;
+}
+
+}  // namespace walferry::clickhouse
