@@ -114,7 +114,7 @@ def test_a_token_serves_on_while_it_cannot_be_renewed(ferry, source, stand_in):
     (service_account, {"private_key": "hunter2"}, ["key.json", "private_key"]),
     (service_account, {"client_email": ""}, ["key.json", "client_email"]),
     (service_account, {"client_email": "other@stand-in.invalid"},
-     ["key.json", "invalid_grant", "Invalid JWT"]),
+     ["key.json", "invalid_grant", "account not found"]),
     (service_account, {"type": "gdch_service_account"}, ["key.json", "does not support"]),
     (user, {"refresh_token": "hunter2"}, ["invalid_grant", "expired or revoked", "gcloud auth"]),
 ], ids=["bad key", "no email", "unknown account", "other kind", "revoked login"])
