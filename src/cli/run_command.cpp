@@ -122,20 +122,22 @@ void reload(Pipeline& pipeline, const ConfigFlags& flags, Config& config) {
 bool supervise(Pipeline& pipeline, SignalWatch& signals, DestinationHandle& handle,
                const ConfigFlags& flags, Config config) {
   LocalServer* const local = handle.local_server();
-  bool stopping = false;
+  std::optional<Clock::time_point> stopping;
   while (!pipeline.wait(100ms)) {
     if (local != nullptr) local->keep_alive();
     if (stopping) {
-      handle.destination().abandon();
+      // In time for it to take effect before SignalWatch ends the process.
+      if (Clock::now() > *stopping + 20s) handle.destination().abandon();
     } else if (signals.stop_requested) {
       log::info("stopping once what was received is stored; a second signal stops at once");
       pipeline.stop();
-      stopping = true;
+      stopping = Clock::now();
     } else if (signals.reload_requested.exchange(false)) {
       reload(pipeline, flags, config);
     }
   }
-  return stopping;
+  handle.destination().abandon();
+  return stopping.has_value();
 }
 
 }  // namespace
