@@ -60,7 +60,7 @@ def test_the_table_behind_the_view(ferry, source, destination, stand_in):
     assert table["clustering"]["fields"] == list("abde")
     assert table["maxStaleness"] == "0-0 0 0:15:0"
     assert "expirationTime" not in table | stand_in.rest.table(*ferry.table("t"))
-    assert ferry.rows("t") == [(1, "NaN", r"\x00", date(2024, 2, 29), "24:00:00", 6)]
+    assert ferry.rows("t") == [(1, "NaN", b"\x00", date(2024, 2, 29), "24:00:00", 6)]
     source.run("TRUNCATE t")
     ferry.start()
     ferry.wait_until_equal("t")
