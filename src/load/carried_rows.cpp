@@ -125,9 +125,17 @@ TargetPtr stash_rows(const LoadTools& tools, const TableRef& member, const Table
   if (!from) return to;
   RowBatch batch(stash.columns.size());
   const auto flush = [&] {
-    Delivery delivery{.target = to.get(), .rows = &batch};
-    if (!batch.empty()) write_rows(tools.destination, {&delivery, 1}, tools.health);
-    batch.clear();
+    while (!batch.empty()) {
+      try {
+        Delivery delivery{.target = to.get(), .rows = &batch};
+        write_rows(tools.destination, {&delivery, 1}, tools.health);
+        batch.clear();
+      } catch (const Error& error) {
+        // Another try would read the member's rows again.
+        if (!error.is_premature()) throw;
+        tools.executor->pause(std::chrono::seconds(1));
+      }
+    }
   };
   tools.destination.read_all(*from, member.floor, [&](const RowBatch& rows) {
     batch.append(rows);
