@@ -40,7 +40,9 @@ def play_exceptions(source, *tables):
 
 def play_aurora(source):
     for name in LOG_FUNCTIONS:
-        source.admin(f"CREATE OR REPLACE FUNCTION pg_catalog.{name}() RETURNS pg_lsn "
+        # The server would still run its own code for a function that is only replaced.
+        source.admin(f"ALTER FUNCTION {name} RENAME TO real_{name}",
+                     f"CREATE FUNCTION pg_catalog.{name}() RETURNS pg_lsn "
                      "LANGUAGE plpgsql AS $$BEGIN RAISE 'wal_level must be set to logical'; END$$")
 
 
@@ -65,8 +67,9 @@ def play_citus(source, table):
 
 
 def copied(ferry):
+    wait_for(lambda: ferry.status()["state"] == "running", "the source to run")
     return {f"{table['schema']}.{table['table']}": table["method"]
-            for table in ferry.status()["tables"] if table["state"] == "streaming"}
+            for table in ferry.status()["tables"]}
 
 
 def test_the_exceptions_of_a_publication_are_not_published(ferry, source):
