@@ -21,10 +21,11 @@ struct Performer {
     const TableSpec& spec = create.spec;
     if (spec.history != 0) destination.hash_versions(spec, create.desired->hashable);
     if (!create.withdrawn.empty()) destination.withdraw(spec, create.withdrawn);
-    const Created made =
-        create.first ? destination.create(
-                           typed_like_peers(destination, spec, create.desired->views), create.floor)
-                     : destination.create_after(create.former, spec, create.floor);
+    const TableSpec typed =
+        create.first ? typed_like_peers(destination, spec, create.desired->views) : spec;
+    const Created made = create.former.id.empty()
+                             ? destination.create(typed, create.floor)
+                             : destination.create_after(create.former, typed, create.floor);
     return {.target = made.target,
             .empty = made.empty,
             .replaces = made.replaces,

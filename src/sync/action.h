@@ -31,7 +31,7 @@ struct Create {
   bool first = false;
   // See FanIn::withdraw.
   std::vector<Column> withdrawn;
-  // What it was last copied to, unless it is the `first` time.
+  // What it was last copied to, under any name. Its id is empty if there is none.
   TableRef former;
 };
 

@@ -70,11 +70,21 @@ void TableSet::apply(const std::shared_ptr<const Selection>& selection,
     tell_once(log::Level::kError, table.text() + ": " + failure);
   }
   follow_renames(*selection);
+  // The latest copy of each table that has left its name, by the table and its spec's `history`.
+  std::map<std::pair<postgres::Oid, postgres::Oid>, const TableSync*> left;
+  for (const auto& [key, table] : tables_) {
+    const TableRecord& record = table->record();
+    if (selection->desired.contains(key) || record.target_id.empty()) continue;
+    const TableSync*& latest = left[{record.shape.oid, record.spec.history}];
+    if (latest == nullptr || latest->record().floor < record.floor) latest = table.get();
+  }
   for (const auto& [key, desired] : selection->desired) {
     std::unique_ptr<TableSync>& table = tables_[key];
     if (!table) {
       table =
           std::make_unique<TableSync>(context_, TableRecord{desired.source_table, desired.spec});
+      const auto former = left.find({desired.shape.oid, desired.spec.history});
+      if (former != left.end()) table->succeed(*former->second);
     }
     std::string obstacle;
     if (context_.setup.streams() && !desired.published) {

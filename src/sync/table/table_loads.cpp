@@ -54,7 +54,7 @@ void TableSync::create(Tick& tick) {
       std::max({record_.floor, record_.kept.loaded_at, Version{record_.history.sealed, 0}});
   action::Create create{
       desired_, typed_like(record_.spec, desired_->spec), {}, seen->position, highest, first};
-  create.former = ref(record_.spec);
+  create.former = first ? former_ : ref(record_.spec);
   for (Column& column : create.spec.columns) column.backfill.reset();
   if (keeps_of(record_, *desired_).any()) {
     create.spec = with_room_for_kept_rows(std::move(create.spec), record_, desired_->shape.oid);

@@ -59,6 +59,8 @@ class TableSync {
   // `position` is above every change that the catalog showed. `obstacle` is why the table cannot be
   // published, if that is known.
   void want(std::shared_ptr<const DesiredTable> desired, Lsn position, const std::string& obstacle);
+  // For a new copy: its source table has had that one, under another name.
+  void succeed(const TableSync& former) { former_ = former.ref(former.record_.spec); }
   // The table is gone or no longer selected. Its changes below `position` still arrive; with 0,
   // nothing more is written.
   void retire(const std::string& reason, Lsn position);
@@ -255,6 +257,7 @@ class TableSync {
   TableGc gc_;
   // The target has asked for a sweep, which the record does not call for yet.
   bool sweep_wanted_ = false;
+  TableRef former_;
   ChangeWatch watch_;
   HistorySealer sealer_{record_};
   // The last of a history's own actions has failed.
