@@ -18,7 +18,7 @@ def bills(ferry):
 def pass_for_large(source, table):
     """Two billion rows of two numbers, which is about 100 GB in BigQuery."""
     source.run(f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
-    source.run(f"UPDATE pg_class SET reltuples = 2e9 WHERE oid = '{table}'::regclass")
+    source.admin(f"UPDATE pg_class SET reltuples = 2e9 WHERE oid = '{table}'::regclass")
 
 
 def await_counts(source, table):

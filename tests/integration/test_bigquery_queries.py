@@ -40,9 +40,7 @@ def test_a_sweep_has_more_keys_than_a_result_holds(ferry, source, stand_in):
     create_numbers(source, rows=1000)
     ferry.once()
     stand_in.configure(result_limit=8000)
-    source.run("UPDATE t SET v = 1 WHERE id = 1")
-    ferry.command("resync", "t")
-    source.run("DELETE FROM t WHERE id > 2")
+    source.run("TRUNCATE t", "INSERT INTO t VALUES (1), (2)")
     ferry.once()
     assert stored_rows(ferry) == 2
     assert stand_in.counters()["sessions"]
@@ -102,7 +100,7 @@ def test_a_job_outlasts_polls_that_fail_and_a_lost_answer(ferry, source, stand_i
     needed = len(stand_in.jobs(WALFERRY)) - before
 
     stand_in.configure(incomplete_polls=1)
-    stand_in.inject("rest", "store_and_fail", match="/queries", status=502)
+    stand_in.inject("rest", "store_and_fail", match="/queries", status=502, reason="")
     stand_in.inject("rest", "fail", match="/queries/", status=503, reason="backendError", times=6)
     ferry.command("verify")
     assert len(stand_in.jobs(WALFERRY)) == before + 2 * needed
@@ -122,7 +120,7 @@ def test_a_job_is_cancelled_when_walferry_stops(ferry, source, stand_in):
     ferry.config["destination"]["timeout"] = "2s"
     ferry.follow()
     stand_in.inject("job", "hold", match=" AS c0")
-    ferry.command("resync", "t")
+    source.run("TRUNCATE t")
     wait_for(lambda: jobs_with(stand_in, " AS c0"), "the sweep")
     ferry.stop()
     assert {job.error for job in jobs_with(stand_in, " AS c0")} == {"stopped"}

@@ -4,6 +4,7 @@
 #include <random>
 #include <utility>
 
+#include "base/log.h"
 #include "bigquery/encoding/value.h"
 #include "config/url.h"
 #include "model/values.h"
@@ -13,7 +14,8 @@ namespace {
 
 using nlohmann::json;
 
-constexpr std::chrono::milliseconds kPollTime = std::chrono::seconds(10);
+// A process that is stopping waits this long to cancel a job.
+constexpr std::chrono::milliseconds kPollTime = std::chrono::seconds(4);
 constexpr std::chrono::milliseconds kJobLimit = std::chrono::hours(1);
 constexpr int kPageRows = 50'000;
 
@@ -117,21 +119,16 @@ std::optional<Refusal> Job::attempt(bool has_result) {
   const HttpReply reply = api_.send({"POST", "/queries", {}, to_text(request_)}, true);
   if (!reply.ok()) return Refusal::in(reply);
   take_page(reply);
-  if (!complete_) {
-    const std::string cancelling = path("jobs", "/cancel");
-    jobs_.unfinished_.with([&](auto& paths) { paths.insert(cancelling); });
-    std::optional<Refusal> refusal;
-    try {
-      refusal = await();
-    } catch (...) {
-      jobs_.cancel(cancelling);
-      throw;
-    }
-    if (refusal) {
-      jobs_.cancel(cancelling);
-      return refusal;
-    }
-    jobs_.unfinished_.with([&](auto& paths) { paths.erase(cancelling); });
+  std::optional<Refusal> refusal;
+  try {
+    refusal = await();
+  } catch (...) {
+    cancel();
+    throw;
+  }
+  if (refusal) {
+    cancel();
+    return refusal;
   }
   return read_json([&] { return failure_in(page_, has_result); });
 }
@@ -140,6 +137,7 @@ std::optional<Refusal> Job::attempt(bool has_result) {
 std::optional<Refusal> Job::await() {
   for (const auto deadline = Clock::now() + kJobLimit; !complete_;) {
     if (Clock::now() > deadline) return Refusal{0, "timeout", "it has not finished in an hour"};
+    if (jobs_.cancelling_) return Refusal{0, "stopped", "walferry is stopping"};
     if (auto refusal = fetch("")) return refusal;
   }
   return std::nullopt;
@@ -169,7 +167,7 @@ std::optional<Refusal> Job::fetch(const std::string& page_token) {
     }
     Refusal refusal = Refusal::in(reply);
     if (refusal.patience().count() == 0 || refusal.reason.starts_with("job") ||
-        Clock::now() > deadline || (!complete_ && has_failed())) {
+        Clock::now() > deadline || jobs_.cancelling_ || (!complete_ && has_failed())) {
       return refusal;
     }
   }
@@ -191,6 +189,15 @@ bool Job::has_failed() {
   return reply.ok() && read_reply(reply, [](const json& job) {
            return job.at("status").contains("errorResult");
          });
+}
+
+void Job::cancel() {
+  try {
+    const HttpReply reply = api_.send({"POST", path("jobs", "/cancel"), {}, "{}"});
+    if (!reply.ok()) Api::refuse("cancelling a job", reply);
+  } catch (const Error& error) {
+    log::debug("a job may run on until its time is up: {}", error.what());
+  }
 }
 
 std::string Job::path(std::string_view collection, std::string_view verb) const {

@@ -35,6 +35,8 @@ class Job {
   [[nodiscard]] std::optional<Refusal> fetch(const std::string& page_token);
   void take_page(const HttpReply& reply);
   [[nodiscard]] bool has_failed();
+  // Does not fail.
+  void cancel();
   [[nodiscard]] std::string path(std::string_view collection, std::string_view verb = "") const;
 
   Jobs& jobs_;

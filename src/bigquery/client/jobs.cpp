@@ -65,18 +65,4 @@ void Jobs::query_in_parts(std::string_view purpose, const std::string& sql,
   end_session();
 }
 
-void Jobs::cancel_all() {
-  for (const std::string& path : unfinished_.get()) cancel(path);
-}
-
-void Jobs::cancel(const std::string& path) {
-  if (unfinished_.with([&](auto& paths) { return paths.erase(path); }) == 0) return;
-  try {
-    const HttpReply reply = api_.send({"POST", path, {}, "{}"});
-    if (!reply.ok()) Api::refuse("cancelling a job", reply);
-  } catch (const Error& error) {
-    log::debug("a job runs on until its time is up: {}", error.what());
-  }
-}
-
 }  // namespace walferry::bigquery

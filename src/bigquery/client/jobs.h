@@ -1,14 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/guarded.h"
 #include "config/config.h"
 
 namespace walferry::bigquery {
@@ -33,21 +32,18 @@ class Jobs {
   void execute(std::string_view purpose, const std::string& sql);
   // Runs a query, and gives whether a row access policy has filtered what it read.
   [[nodiscard]] bool meets_row_policy(std::string_view purpose, const std::string& sql);
-  // Asks BigQuery to stop the jobs that are being waited for, whose callers then fail.
-  void cancel_all();
+  // From now on, a job that outlasts a poll is cancelled, and its caller fails.
+  void cancel_all() { cancelling_ = true; }
 
  private:
   friend class Job;
 
   void query_in_parts(std::string_view purpose, const std::string& sql, const ResultVisitor& visit);
-  // Does nothing unless it is in `unfinished_`, and does not fail.
-  void cancel(const std::string& path);
 
   Api& api_;
   const std::string location_;
   const std::chrono::milliseconds timeout_;
-  // The paths by which they are cancelled.
-  Guarded<std::set<std::string>> unfinished_;
+  std::atomic<bool> cancelling_ = false;
 };
 
 }  // namespace walferry::bigquery
