@@ -58,6 +58,18 @@ def test_a_load_has_many_calls_at_work_and_live_changes_pass_it(ferry, source, s
     assert len(sizes) == SPARE_CALLS + 1 and max(sizes.values()) < sizes.total() / 6
 
 
+def test_the_markers_that_cancel_keyless_rows_are_not_divided(ferry, source, stand_in):
+    source.run("CREATE TABLE t AS SELECT generate_series(1, 1500) AS v",
+               "ALTER TABLE t REPLICA IDENTITY FULL")
+    ferry.once()
+    source.run("DELETE FROM t")
+    ferry.once()
+    ferry.start()
+    markers = wait_for(lambda: [each.deletes for each in row_appends(stand_in) if each.deletes],
+                       "the removals to be cancelled")
+    assert markers == [3000]
+
+
 def test_more_tables_than_the_project_has_calls_for(ferry, source, stand_in):
     tables = [f"t{number}" for number in range(12)]
     create_notes(source, "large", rows=3000)

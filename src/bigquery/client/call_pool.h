@@ -29,6 +29,7 @@ class CallPool {
   // Adds `bytes` to the backlog of the call that it gives. `open(spare)` makes a new one.
   [[nodiscard]] std::shared_ptr<Call> choose(const AppendRoute& route, std::size_t bytes,
                                              Clock::time_point now, const auto& open) {
+    note_backlogs();
     forget([&](const Entry& entry) {
       const auto limit = entry.spare ? kSpareIdleLimit : kIdleLimit;
       return (entry.is_idle() && now - entry.used > limit) ||
@@ -39,13 +40,13 @@ class CallPool {
       chosen = least_busy(route, false);
       if (chosen == entries_.end()) chosen = add(route, false, now, open);
     }
-    if (route.bulk || chosen->call->backlog >= kLiveBacklog) {
+    if (route.bulk || chosen->backlog >= kLiveBacklog) {
       auto spare = least_busy(route, true);
       if (spare == entries_.end() ? route.bulk || make_room(true, now)
                                   : !spare->is_idle() && may_add_spare(route, now)) {
         spare = add(route, true, now, open);
       }
-      if (route.bulk || (spare != entries_.end() && spare->call->backlog < chosen->call->backlog)) {
+      if (route.bulk || (spare != entries_.end() && spare->backlog < chosen->backlog)) {
         chosen = spare;
       }
     }
@@ -65,6 +66,7 @@ class CallPool {
   void back_off(Clock::time_point now) {
     lowered_to_ = std::max<std::size_t>(entries_.size() / 2, 1);
     lowered_at_ = now;
+    note_backlogs();
     make_room(false, now);
   }
 
@@ -83,13 +85,20 @@ class CallPool {
     AppendRoute route;
     bool spare = false;
     Clock::time_point used;
+    // The call's, as last noted.
+    std::size_t backlog = 0;
 
-    [[nodiscard]] bool is_idle() const { return call->backlog == 0; }
+    [[nodiscard]] bool is_idle() const { return backlog == 0; }
     [[nodiscard]] bool serves(const AppendRoute& other) const {
       return route.stream == other.stream && route.fields == other.fields;
     }
   };
   using Place = typename std::list<Entry>::iterator;
+
+  // Replies come on another thread. A call that was chosen as busy must not then be closed as idle.
+  void note_backlogs() {
+    for (Entry& entry : entries_) entry.backlog = entry.call->backlog;
+  }
 
   void forget(const auto& unwanted) {
     std::erase_if(entries_,
@@ -101,7 +110,7 @@ class CallPool {
     auto best = entries_.end();
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
       if (entry->spare != spare || !entry->serves(route)) continue;
-      if (best == entries_.end() || entry->call->backlog <= best->call->backlog) best = entry;
+      if (best == entries_.end() || entry->backlog <= best->backlog) best = entry;
     }
     return best;
   }

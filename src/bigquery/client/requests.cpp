@@ -17,7 +17,9 @@ constexpr std::size_t kRowOverhead = 5;
 std::size_t request_bytes(const Parcel& parcel) {
   // About what a row has of walferry's.
   constexpr std::size_t kOwnBytes = 85;
-  if (!parcel.bulk) return std::size_t{8} << 20;
+  // A multiset's delete markers come in pairs, which must be stored together or not at all.
+  const bool paired = parcel.spec->has_removals() && parcel.rows->deleted(0);
+  if (!parcel.bulk || paired) return std::size_t{8} << 20;
   const std::size_t all = parcel.rows->text_bytes() + (parcel.rows->rows() * kOwnBytes);
   return std::clamp(all / kSpareCallsPerTable, std::size_t{128} << 10, std::size_t{2} << 20);
 }

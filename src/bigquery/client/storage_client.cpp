@@ -111,6 +111,12 @@ api::ProtoSchema describe_fields(const std::vector<Field>& fields) {
   return schema;
 }
 
+std::size_t bytes_in(const EncodedRows& rows) {
+  std::size_t bytes = 0;
+  for (const std::string& row : rows) bytes += row.size();
+  return bytes;
+}
+
 AppendOutcome outcome_of(const api::AppendRowsResponse& response) {
   if (response.row_errors_size() > 0) {
     const api::RowError& first = response.row_errors(0);
@@ -317,10 +323,12 @@ class Calls final : public StorageClient {
                                     std::span<const EncodedRows* const> requests) override {
     std::vector<std::pair<std::shared_ptr<Call>, Reply>> sent;
     sent.reserve(requests.size());
+    std::size_t all_bytes = 0;
+    for (const EncodedRows* rows : requests) all_bytes += bytes_in(*rows);
+    const std::shared_ptr<Call> only = route.bulk ? nullptr : lease(route, all_bytes);
     for (const EncodedRows* rows : requests) {
-      std::size_t bytes = 0;
-      for (const std::string& row : *rows) bytes += row.size();
-      const std::shared_ptr<Call> call = lease(route, bytes);
+      const std::size_t bytes = bytes_in(*rows);
+      const std::shared_ptr<Call> call = only ? only : lease(route, bytes);
       sent.emplace_back(call, call->send(*rows, bytes));
     }
     std::vector<AppendOutcome> outcomes;

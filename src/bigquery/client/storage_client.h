@@ -68,8 +68,8 @@ class StorageClient {
   [[nodiscard]] virtual bool reachable() = 0;
 
   // Sends all the requests without waiting for replies, to them or to other threads' requests on
-  // the same calls. Then waits, and returns an outcome for each. They are stored in no certain
-  // order.
+  // the same calls. Then waits, and returns an outcome for each. Bulk ones are spread over
+  // calls. Others keep their order, on one.
   [[nodiscard]] virtual std::vector<AppendOutcome> append(
       const AppendRoute& route, std::span<const EncodedRows* const> requests) = 0;
 };

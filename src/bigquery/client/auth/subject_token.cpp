@@ -46,6 +46,8 @@ std::string token_from_file(const CredentialsFile& source, TokenSearch& search) 
 std::string token_from_url(const CredentialsFile& source, TokenSearch& search) {
   const std::string field = token_field(source);
   HttpRequest request{"GET", source.required("url")};
+  // As on Azure. A proxy would reach its own machine's metadata server.
+  request.direct = request.url.starts_with("http://169.254.");
   if (const std::size_t query = request.url.find('?'); query != std::string::npos) {
     search.secret(request.url.substr(query + 1));
   }
