@@ -11,6 +11,7 @@
 #include "base/each_of.h"
 #include "plan/allow_lists.h"
 #include "plan/table_rules.h"
+#include "plan/twins.h"
 
 namespace walferry {
 namespace {
@@ -25,36 +26,6 @@ using Names = std::set<std::string>;
 // Excluding this schema says that chunks are no tables of their own, not that their rows are
 // secret.
 constexpr std::string_view kChunkSchema = "_timescaledb_internal";
-
-bool has_column(const SourceTable& table, const std::string& name) {
-  return std::ranges::count(table.columns, name, &SourceColumn::name) != 0;
-}
-
-// As users_new or _users_gho is named after users.
-bool is_named_after(const TableName& twin, const TableName& original) {
-  return twin.space == original.space && twin.table != original.table &&
-         twin.table.find(original.table) != std::string::npos;
-}
-
-std::size_t shared_columns(const SourceTable& table, const TableEntry& other) {
-  return std::ranges::count_if(other.column_names,
-                               [&](const std::string& name) { return has_column(table, name); });
-}
-
-// A migration tool makes a twin of a table, named after it, and alters that before it is seen.
-bool is_twin(const SourceTable& table, const TableEntry& original) {
-  if (!is_named_after(table.entry.name, original.name)) return false;
-  const std::size_t shared = shared_columns(table, original);
-  return shared != 0 && shared + 1 >= original.column_names.size();
-}
-
-// Whether it is a twin, or has nothing but some of the original's columns.
-bool looks_copied(const SourceTable& table, const TableEntry& original) {
-  if (table.entry.oid == original.oid) return false;
-  const auto tells = [](const SourceColumn& column) { return column.name != "id"; };
-  return is_twin(table, original) || (std::ranges::any_of(table.columns, tells) &&
-                                      shared_columns(table, original) == table.columns.size());
-}
 
 // A copy's table as the last look saw it. Since then it may have lost columns, or have gone.
 TableEntry as_last_seen(const TableRecord& copy) {
