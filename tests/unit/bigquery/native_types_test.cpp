@@ -1,3 +1,4 @@
+#include "bigquery/ddl/column_sql.h"
 #include "bigquery/member_rows.h"
 #include "encoding.h"
 #include "model/typing.h"
