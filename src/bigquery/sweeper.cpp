@@ -14,7 +14,7 @@ namespace walferry::bigquery {
 namespace {
 
 // A move takes some twenty calls, and copies whole rows where a sweep deletes keys.
-constexpr std::uint64_t kRowsWorthMoving = 10'000;
+constexpr std::uint64_t kRowsWorthMoving = 5'000;
 constexpr std::uint64_t kHiddenPerMovedRow = 4;
 constexpr std::size_t kMoveBytes = std::size_t{4} << 20;
 // Each new try at a move pays for a query, so it waits this long for a new table to take rows.
@@ -53,11 +53,10 @@ TargetPtr Sweeper::shed_hidden_rows(const TableTarget& target, const Manifest& m
 
 TargetPtr Sweeper::move(const TableTarget& target) {
   const TableSpec& spec = target.spec();
-  const TableName fresh =
-      fresh_table_name(rest_.datasets().ready_for_table(target.view().space), target.view());
+  const std::string home = rest_.datasets().ready_for_table(target.view().space);
   const Manifest begun = catalog_.change(target.view(), [&](Manifest& manifest) {
     if (manifest.live.table != target.table()) fail_as_gone(spec.name.text(), target.table());
-    begin_move(manifest, fresh);
+    begin_move(manifest, moved_table_name(home, target.key()));
   });
   const TableName table = begun.pending.value().table;
   copy_live_rows(target, *required_target(begun, table, spec));
@@ -94,8 +93,15 @@ void Sweeper::sweep(const TableTarget& target) {
   if (const Floor floor = member.floor; floor.hides_rows()) {
     rows_.rows_in(manifest, target.key(), member, Reads::kKeys, Misses::kNone)
         .sweep(appender_, floor.version);
-    manifest = settle(target, floor.version);
-    look_for_strays(manifest);
+    try {
+      manifest = settle(target, floor.version);
+      look_for_strays(manifest);
+    } catch (const Error& error) {
+      // The view is right as it is, and each new try would pay for the whole table again.
+      if (error.fault() == Fault::kTransient) throw;
+      log::warn("{} keeps its filter, which queries pay for, until the next start: {}",
+                target.spec().name.text(), error.what());
+    }
   }
   remove_retired_values(target, manifest);
 }
@@ -118,16 +124,9 @@ void Sweeper::remove_retired_values(const TableTarget& target, const Manifest& m
   require_unfiltered(rest_, manifest.live.table, drop_spare_fields(rest_, catalog_, manifest));
   const Manifest narrowed = rows_.manifest_with(target);
   member = narrowed.writer(target.key(), target.spec());
-  const std::string has_values =
-      has_values_sql(narrowed.find(target.key())->fields, member->retired);
-  if (has_values.empty()) return;
-  const auto rows = [&](Reads reads) {
-    return rows_.rows_in(narrowed, target.key(), *member, reads, Misses::kNone);
-  };
-  // Mostly there are none, and then walferry need not be a reader of the columns that are guarded.
-  const bool guarded = !narrowed.find(target.key())->guarded.empty();
-  if (guarded && rows(Reads::kKeys).count("sweep", has_values) == 0) return;
-  rows(Reads::kValues).clear_retired_fields(appender_);
+  if (has_values_sql(narrowed.find(target.key())->fields, member->retired).empty()) return;
+  rows_.rows_in(narrowed, target.key(), *member, Reads::kValues, Misses::kNone)
+      .clear_retired_fields(appender_);
 }
 
 // An eviction deletes its member's rows, but a process that still ran may have written more. So

@@ -26,6 +26,12 @@ void refuse_for_good(const std::function<void()>& check) {
   }
 }
 
+bool needs_new_table(const Manifest& manifest, const TableSpec& spec) {
+  if (manifest.live.members.size() > 1) return false;
+  Manifest trial = manifest;
+  return admit(trial, spec, {}) == TableName{};
+}
+
 }  // namespace
 
 TablePlan TableDdl::plan(const TableSpec& spec, std::span<const TableSpec> peers) {
@@ -55,10 +61,9 @@ TablePlan TableDdl::plan(const TableSpec& spec, std::span<const TableSpec> peers
 Created TableDdl::create(const TableRef* former, const TableSpec& spec, Version floor) {
   check_spec(spec, {});
   const TableName view = view_name(spec.name);
-  const TableName fresh = fresh_table_name(rest_.datasets().ready_for_table(view.space), view);
   const std::optional<TableName> model = model_for(former, spec);
   if (spec.history != 0) {
-    const Manifest stored = histories_.create(spec, fresh, model);
+    const Manifest stored = histories_.create(spec, model);
     return {required_target(stored, stored.live.table, spec)};
   }
   TableName table;
@@ -66,7 +71,11 @@ Created TableDdl::create(const TableRef* former, const TableSpec& spec, Version 
   try {
     stored = catalog_.change(view, [&](Manifest& manifest) {
       if (manifest.empty()) manifest.model = model;
-      table = admit(manifest, spec, fresh);
+      // Each run of this edit needs a name of its own. A reload in place authorizes no dataset.
+      table = admit(manifest, spec,
+                    needs_new_table(manifest, spec)
+                        ? fresh_table_name(rest_.datasets().ready_for_table(view.space), view)
+                        : TableName{});
     });
   } catch (const Error& error) {
     if (error.fault() == Fault::kConfig && spec.record_source) {

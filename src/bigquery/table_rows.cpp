@@ -161,6 +161,7 @@ void TableRows::require_sight(const Generation& generation, const Member& member
     needed = each_of(member.key, [&](std::size_t at) { return member.columns[at].field.name; });
   } else {
     needed.emplace_back(kExactField);
+    needed.insert(needed.end(), member.retired.begin(), member.retired.end());
   }
   needed.insert(needed.end(), {kRecordSource, kVersionField, kExactKeyField});
   std::erase_if(needed, [&](const std::string& name) {

@@ -56,7 +56,13 @@ def staff(ferry, source, destination):
     return destination.table_behind(ferry.table("t"))
 
 
-def test_a_new_table_has_the_rules_of_the_old(ferry, source, stand_in, destination, staff):
+def test_a_new_table_has_the_rules_of_the_old(ferry, source, stand_in, destination):
+    create_staff(source)
+    make_dataset(stand_in, source.name, defaultEncryptionConfiguration={
+        "kmsKeyName": KEY["kmsKeyName"] + "-usual"})
+    stand_in.grant(WALFERRY, OWNER, source.name)
+    ferry.once()
+    staff = destination.table_behind(ferry.table("t"))
     mask(destination, staff)
     restrict(destination, staff)
     stand_in.grant(BOB, VIEWER, *staff)
@@ -85,9 +91,9 @@ def test_rules_that_come_during_a_reload_hold_after_it(ferry, source, stand_in, 
     assert ann_reads(stand_in, ferry.table("t")) == [(1, None)]
 
 
-@pytest.mark.parametrize("how", ["truncate", "lost view", "history"])
+@pytest.mark.parametrize("how", ["truncate", "lost view", "rename", "history"])
 def test_other_new_tables_have_them_too(ferry, source, stand_in, destination, how):
-    create_staff(source, 10_000 if how == "truncate" else 2)
+    create_staff(source, 5_100 if how == "truncate" else 2)
     ferry.configure(on_gap="reload")
     ferry.once()
     view = shown = ferry.table("t")
@@ -96,6 +102,17 @@ def test_other_new_tables_have_them_too(ferry, source, stand_in, destination, ho
     restrict(destination, old)
     if how == "truncate":
         source.run("TRUNCATE t; INSERT INTO t VALUES (1, 'eu', 10), (2, 'us', 20)")
+        ferry.once()
+        assert destination.table_behind(view) != old
+        assert ann_reads(stand_in, view) == [(1, None)]
+        # The table that the rows have moved to is found even with no view, and under another name.
+        source.run("ALTER TABLE t RENAME TO u")
+        ferry.once()
+        shown = ferry.table("u")
+        stand_in.rest.call("DELETE", path_of(shown))
+    elif how == "rename":
+        source.run(f"{RETYPE}; ALTER TABLE t RENAME TO u")
+        shown = ferry.table("u")
     elif how == "lost view":
         stand_in.rest.call("DELETE", path_of(view))
     else:
@@ -213,7 +230,8 @@ def test_readers_get_the_views_and_not_the_tables(ferry, source, stand_in, desti
     create_staff(source)
     make_dataset(stand_in, source.name, defaultEncryptionConfiguration=KEY)
     stand_in.grant(WALFERRY, OWNER, source.name)
-    ferry.once()
+    stand_in.grant(BOB, EDITOR, source.name)
+    assert_said(ferry.once(), "authorized dataset", "bob@example.com")
     view = ferry.table("t")
     table = destination.table_behind(view)
     assert ann_reads(stand_in, view) == [(1, 10), (2, 20)]
@@ -277,7 +295,7 @@ def test_a_dataset_that_is_closed_does_not_pass_for_missing(ferry, source, stand
     source.run("INSERT INTO t VALUES (4)")
     process = ferry.start()
     wait_for(lambda: OWNER in process.log, "the role to be named")
-    process.kill()
+    ferry.kill()
     stand_in.grant(WALFERRY, EDITOR, names[closed])
     assert "loading" not in ferry.once()
     ferry.wait_until_equal("t", timeout=0)

@@ -7,9 +7,10 @@ from tests.bigquery.helpers import ON_STAND_IN, ROWS, wait_for_count
 from tests.integration.backing import backing_tables, described, make_dataset
 from tests.integration.helpers import assert_said, create_numbers
 from tests.support.destination import TableName
+from tests.support.system import wait_for
 
 pytestmark = ON_STAND_IN
-LARGE = 10_000
+LARGE = 5_100
 REFILL = "TRUNCATE t; INSERT INTO t VALUES (0, 7), (1, 8)"
 
 
@@ -92,6 +93,37 @@ def test_a_kill_while_a_truncated_table_is_replaced(ferry, source, stand_in, des
     assert deletes(stand_in) == 1
 
 
+def test_a_table_that_remembers_a_delete_is_not_replaced(ferry, source, destination):
+    create_numbers(source, rows=LARGE)
+    ferry.once()
+    table = destination.table_behind(ferry.table("t"))
+    source.run(f"{REFILL}; DELETE FROM t WHERE id = 0")
+    ferry.once()
+    assert destination.table_behind(ferry.table("t")) == table
+    assert destination.count(table) == 1
+
+
+def test_a_late_row_of_an_evicted_source_stays_hidden(ferry, stand_in, destination):
+    for name in ("jp", "us"):
+        create_numbers(ferry.add_source(name))
+    unified = TableName(f"{ferry.name}_all", "t")
+    settings = {"table": "t", "keep_source_tables": False}
+    ferry.config["unified"] = {str(unified): settings}
+    ferry.follow()
+    stand_in.inject("append", "hold", match=ROWS)
+    ferry.sources["us"].run("INSERT INTO t VALUES (4)")
+    wait_for_count(stand_in, "faults")
+    ferry.kill()
+    del ferry.config["sources"]["us"]
+    settings["evict"] = ["us"]
+    ferry.once()
+    stand_in.clear_faults()
+    wait_for(lambda: destination.count(destination.table_behind(unified)) == 4, "the late row")
+    ferry.sources["jp"].run("TRUNCATE t")
+    ferry.once()
+    assert destination.count(unified) == 0
+
+
 def test_any_columns_cluster_and_partition(ferry, source, destination):
     source.run("CREATE TABLE t (id int PRIMARY KEY, city text, at timestamptz, n int)",
                "INSERT INTO t VALUES (1, 'a', now(), 1), (2, NULL, NULL, 2), (3, 'c', now(), 3)")
@@ -138,4 +170,4 @@ def test_a_new_table_takes_few_calls_and_no_query(ferry, source, stand_in):
     assert [job.sql for job in stand_in.jobs(WALFERRY) if "newcomer" in job.sql] == []
     changes = [method for method, path in stand_in.requests()
                if "newcomer" in path and method != "GET"]
-    assert changes in ([], ["PATCH"])
+    assert changes == ["PATCH"]

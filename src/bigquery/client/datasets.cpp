@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <vector>
 
 #include "base/log.h"
 #include "base/timing.h"
@@ -57,6 +58,22 @@ json first_access(const json& backing, const json& shown) {
   return access;
 }
 
+void warn_of_editors(const json& shown, const std::string& views) {
+  std::vector<std::string> editors;
+  for (const json& entry : shown.value("access", json::array())) {
+    const std::string role = entry.value("role", "");
+    if (role != "WRITER" && role != "roles/bigquery.dataEditor") continue;
+    for (const char* kind : {"userByEmail", "groupByEmail", "domain", "iamMember"}) {
+      if (entry.contains(kind)) editors.push_back(entry.at(kind));
+    }
+  }
+  if (editors.empty()) return;
+  log::warn(
+      "{} is now an authorized dataset, so changing any view there takes roles/bigquery.dataOwner "
+      "on it; these are only its editors: {}",
+      views, fmt::join(editors, ", "));
+}
+
 }  // namespace
 
 std::string backing_dataset(const std::string& views) {
@@ -105,6 +122,7 @@ bool Datasets::authorize(const std::string& views, const std::string& tables) {
       return rest_request("PATCH", dataset_path(tables), {{"access", access}}, backing.at("etag"));
     });
     const HttpReply reply = api_.call("the dataset " + tables, request, {kForbidden, kStale});
+    if (reply.ok()) read_json([&] { warn_of_editors(shown, views); });
     if (reply.status != kStale) return reply.ok();
     if (!backoff.pause(kBriefPatience)) {
       fail(Fault::kTransient, "others keep changing the dataset {}", tables);

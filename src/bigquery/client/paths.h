@@ -39,8 +39,9 @@ namespace walferry::bigquery {
                               const char* entries, const auto& visit) {
   for (std::string token;;) {
     const std::string page = token.empty() ? "" : "?pageToken=" + percent_encode(token);
-    const HttpReply reply = api.call(subject, rest_request("GET", path + page), {kForbidden});
-    if (!reply.ok()) return false;
+    const HttpReply reply =
+        api.call(subject, rest_request("GET", path + page), {kForbidden, kNotFound});
+    if (!reply.ok()) return reply.status == kNotFound;
     token = read_reply(reply, [&](const nlohmann::json& body) {
       for (const nlohmann::json& entry : body.value(entries, nlohmann::json::array())) visit(entry);
       return body.value("nextPageToken", "");

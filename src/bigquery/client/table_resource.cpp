@@ -105,6 +105,7 @@ StoredTable read_table(const json& table) {
 json new_table_json(const TableDefinition& definition, const Inheritance& inheritance) {
   json body = inheritance.whole ? json::parse(inheritance.from->properties_json) : json::object();
   body["description"] = definition.description;
+  body["defaultCollation"] = "";
   for (const Field& field : definition.fields) {
     const bool in_key = std::ranges::count(definition.key, field.name) > 0;
     body["schema"]["fields"].push_back(field_json(field, in_key));

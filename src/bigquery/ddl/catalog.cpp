@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 
 #include "base/error.h"
 #include "base/lease_check.h"
@@ -56,14 +57,16 @@ std::optional<TableName> Catalog::last_table(const TableName& id, const TableNam
   const TableName table = moved_table(id, view);
   if (rest_.find(table)) return table;
   // Its rows may have been moved, and then the view that said where to was dropped.
-  const std::string home = rest_.datasets().ready_for_table(view.space);
   std::optional<TableName> newest;
   std::uint64_t made_at = 0;
-  for (const TableName& name : rest_.list(home, table_prefix(view))) {
-    const std::optional<StoredTable> stored = rest_.find(name);
-    if (!stored || view_in_signpost(*stored) != view || stored->created_at < made_at) continue;
-    newest = name;
-    made_at = stored->created_at;
+  const std::set<std::string> datasets{id.space, rest_.datasets().ready_for_table(view.space)};
+  for (const std::string& dataset : datasets) {
+    for (const TableName& name : rest_.list(dataset, id.table)) {
+      const std::optional<StoredTable> stored = rest_.find(name);
+      if (!stored || !view_in_signpost(*stored) || stored->created_at < made_at) continue;
+      newest = name;
+      made_at = stored->created_at;
+    }
   }
   return newest;
 }
@@ -246,11 +249,13 @@ bool Catalog::store(const TableName& view, const StoredView& before, const Manif
   const std::string query = view_query(rest_.project(), manifest);
   const bool edited = !manifest.empty() && is_edited(before.view, query);
   // A view is emptied, never dropped: a drop takes no etag, and another member may be joining.
-  if (manifest != before.manifest || edited || has_other_staleness(manifest)) {
-    // Tables come first, as a view cannot name what does not exist.
-    if (!tables_.store(view, before, manifest, created)) return false;
-    if (!rest_.put_view(view, query, before.view ? before.view->etag : "")) return false;
+  const bool changed = manifest != before.manifest || edited;
+  // Tables come first, as a view cannot name what does not exist.
+  if ((changed || has_other_staleness(manifest)) &&
+      !tables_.store(view, before, manifest, created)) {
+    return false;
   }
+  if (changed && !rest_.put_view(view, query, before.view ? before.view->etag : "")) return false;
   drop_discarded(manifest);
   return true;
 }

@@ -60,6 +60,11 @@ std::string with_hash(std::string_view stem, std::string_view name) {
   return fmt::format("{}_{:08x}", stem, hash);
 }
 
+std::string with_random_end(std::string_view stem) {
+  std::random_device random;
+  return fmt::format("{}_{:08x}{:08x}", stem, random(), random());
+}
+
 bool has_reserved_prefix(std::string_view name) {
   const std::string folded = fold_case(name);
   return std::ranges::any_of(kReservedPrefixes,
@@ -126,12 +131,11 @@ std::string plain_name(std::string_view name) {
 }
 
 TableName fresh_table_name(const std::string& dataset, const TableName& view) {
-  std::random_device random;
-  return {dataset, fmt::format("{}{:08x}{:08x}", table_prefix(view), random(), random())};
+  return {dataset, with_random_end("walferry_" + plain_name(view.table))};
 }
 
-std::string table_prefix(const TableName& view) {
-  return fmt::format("walferry_{}_", plain_name(view.table));
+TableName moved_table_name(const std::string& dataset, const TableName& origin) {
+  return {dataset, with_random_end(origin.table)};
 }
 
 TableName split_name(std::string_view text) {

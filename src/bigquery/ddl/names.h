@@ -40,10 +40,11 @@ inline constexpr const char* kOrderPrefix = "_order_";
 
 // A short ASCII identifier that resembles `name`, for use behind a view.
 [[nodiscard]] std::string plain_name(std::string_view name);
-// A name in `dataset` for the table behind a view, and how all such names start. None is used
-// twice: BigQuery loses track of a table that takes a dropped one's name.
+// A name in `dataset` for the table behind a view. None is used twice: BigQuery loses track of a
+// table that takes a dropped one's name.
 [[nodiscard]] TableName fresh_table_name(const std::string& dataset, const TableName& view);
-[[nodiscard]] std::string table_prefix(const TableName& view);
+// The same for one that the rows of `origin` move to. It starts with that name.
+[[nodiscard]] TableName moved_table_name(const std::string& dataset, const TableName& origin);
 // Undoes TableName::text, for a name that is legal in BigQuery.
 [[nodiscard]] TableName split_name(std::string_view text);
 

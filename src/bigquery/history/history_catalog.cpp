@@ -46,8 +46,7 @@ std::vector<std::string> HistoryCatalog::plan(const TableSpec& spec, const Table
   return statements;
 }
 
-Manifest HistoryCatalog::create(const TableSpec& spec, const TableName& fresh,
-                                const std::optional<TableName>& model) {
+Manifest HistoryCatalog::create(const TableSpec& spec, const std::optional<TableName>& model) {
   const TableName view = view_name(spec.name);
   require_free_names(spec.name, ViewKind::kHistory);
   announcements_.table().make();
@@ -57,7 +56,11 @@ Manifest HistoryCatalog::create(const TableSpec& spec, const TableName& fresh,
     if (!before.empty()) rest_.create_table(marks_table(table), define_marks(table));
   }
   Manifest stored = catalog_.change(view, [&](Manifest& manifest) {
-    if (manifest.empty()) manifest.model = model;
+    TableName fresh;
+    if (manifest.empty()) {
+      manifest.model = model;
+      fresh = fresh_table_name(rest_.datasets().ready_for_table(view.space), view);
+    }
     std::ignore = admit_history(manifest, spec, fresh, announcements_.table().name());
   });
   install_companions(spec.name, stored.kind);
@@ -126,8 +129,13 @@ void HistoryCatalog::leave(const TableName& name, const std::string& record_sour
 
 // The values go first: a dropped field's bytes stay for an unknown time, and its chains need them.
 void HistoryCatalog::remove_retired_values(const Manifest& manifest) {
-  if (manifest.live.members.front().retired.empty()) return;
-  rest_.access().require_full_sight(manifest.live.table, {});
+  const std::vector<std::string>& retired = manifest.live.members.front().retired;
+  if (retired.empty()) return;
+  std::vector<std::string> guarded = manifest.live.guarded;
+  std::erase_if(guarded, [&](const std::string& name) {
+    return name != kExactField && std::ranges::count(retired, name) == 0;
+  });
+  rest_.access().require_full_sight(manifest.live.table, guarded);
   HistoryRows(rest_, appender_, manifest).clear_retired_fields();
   std::ignore = drop_spare_fields(rest_, catalog_, manifest);
 }

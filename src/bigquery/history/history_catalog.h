@@ -21,8 +21,7 @@ class HistoryCatalog {
   // As in TableCatalog. `fresh` is the table of a history that has none, and `model` is as in
   // Manifest. The last two give the manifest that was stored.
   [[nodiscard]] std::vector<std::string> plan(const TableSpec& spec, const TableName& fresh);
-  [[nodiscard]] Manifest create(const TableSpec& spec, const TableName& fresh,
-                                const std::optional<TableName>& model);
+  [[nodiscard]] Manifest create(const TableSpec& spec, const std::optional<TableName>& model);
   [[nodiscard]] std::optional<Manifest> alter(const TableSpec& from, const TableSpec& to,
                                               const TableName& table);
   // Whether all that is made from the manifest is there, and right.
