@@ -197,18 +197,18 @@ def test_a_rest_call_that_may_succeed_later_is_sent_again(ferry, source, stand_i
 
 def test_lost_replies_leave_no_table_behind(ferry, source, stand_in):
     create_numbers(source)
-    tables = f"/bigquery/v2/projects/stand-in/datasets/{source.name}/tables"
-    # The first insert only learns that the dataset is missing.
-    stand_in.inject("rest", "store_and_fail", match=f"POST {tables}", skip=1)
-    stand_in.inject("rest", "store_and_fail", match=f"POST {tables}", skip=2)
-    stand_in.inject("rest", "store_and_fail", match="PATCH")
-    ferry.follow()
+    dataset = f"/bigquery/v2/projects/stand-in/datasets/{source.name}"
+    for call in (f"POST {dataset}_walferry/tables", f"POST {dataset}/tables",
+                 f"PATCH {dataset}_walferry", f"PATCH {dataset}/tables"):
+        stand_in.inject("rest", "store_and_fail", match=call)
+    process = ferry.follow()
     stand_in.inject("rest", "store_and_fail", match="PATCH")
     source.run("ALTER TABLE t ALTER v TYPE text USING 'n' || id")
     ferry.wait_until_equal("t")
     wait_for(lambda: len(stand_in.rest.tables(f"{source.name}_walferry", "TABLE")) == 1,
              "one table")
-    assert stand_in.counters()["faults"] == 4
+    assert stand_in.counters()["faults"] == 5
+    assert process.log.count("loading into") == 1
 
 
 def test_results_come_late_and_in_pages(ferry, source, stand_in, destination):
