@@ -1,6 +1,7 @@
 """`check` lists every problem at once, each with its fix, and changes nothing."""
 
 import json
+import re
 
 import psycopg
 import pytest
@@ -19,7 +20,8 @@ def test_a_fit_setup_has_only_warnings(ferry, source):
     output = ferry.command("check")
     assert_said(output, "ALTER TABLE", "keyless", "REPLICA IDENTITY FULL")
     assert_said(output, "warning", "ALTER SYSTEM SET max_slot_wal_keep_size")
-    assert "prices" not in output
+    # On BigQuery it has its line of the bill.
+    assert not re.search(r"(warning|problem):.*prices", output)
     assert_said(output, "3 tables", "ready to run")
     assert not ferry.created_anything()
 
@@ -56,6 +58,7 @@ def test_sources_on_one_server_share_its_slots(ferry, new_postgres):
     assert "1 free replication slots and needs 2" in finding["text"]
 
 
+@pytest.mark.clickhouse_at_least("25.8")
 def test_one_cause_for_many_tables_is_said_once(ferry, source, new_clickhouse):
     grants = "<loader><grants><query>GRANT SELECT ON *.*</query></grants>"
     server = new_clickhouse(users_xml({"loader": "secret"}).replace("<loader>", grants))
@@ -67,6 +70,7 @@ def test_one_cause_for_many_tables_is_said_once(ferry, source, new_clickhouse):
     assert_said(output, "1 problem")
 
 
+@pytest.mark.clickhouse_at_least("25.8")
 def test_a_grant_that_is_lost_after_the_load_is_a_problem(ferry, source, new_clickhouse):
     grants = "<reader><grants><query>GRANT SELECT ON *.*</query></grants>"
     server = new_clickhouse(users_xml({"reader": "secret"}).replace("<reader>", grants))

@@ -8,6 +8,7 @@ from tests.integration.helpers import (
 from tests.support.clickhouse import ClickHouseError, quote, users_xml
 from tests.support.destination import TableName
 from tests.support.proxy import TcpProxy
+from tests.support.release import clickhouse_has
 from tests.support.system import LOOPBACK, wait_for
 
 OURS = "_version UInt128, _is_deleted UInt8, _synced_at DateTime64(6, 'UTC') DEFAULT now64(6)"
@@ -67,7 +68,9 @@ def test_a_purge_never_brings_a_deleted_row_back(ferry, source, clickhouse):
     ferry.config["destination"]["purge_deleted_rows"] = "1s"
     ferry.follow()
     # Without merges, the rows and their markers stay in different parts.
-    clickhouse.run(f"ALTER TABLE {table} MODIFY SETTING min_parts_to_merge_at_once = 100")
+    no_merges = ("min_parts_to_merge_at_once = 100" if clickhouse_has("25.8")
+                 else "max_parts_to_merge_at_once = 1")
+    clickhouse.run(f"ALTER TABLE {table} MODIFY SETTING {no_merges}")
     source.run("DELETE FROM t WHERE id > 2")
     ferry.wait_until_equal("t")
     source.run("INSERT INTO t VALUES (3, 1)")
@@ -178,9 +181,10 @@ def test_the_view_is_right_under_a_readers_settings(ferry, source, clickhouse, t
     for statement in ["UPDATE t SET v = 1", "UPDATE t SET v = 2"]:
         source.run(statement)
         ferry.wait_until_equal("t")
-    careless = ("SETTINGS use_skip_indexes_if_final = 1, use_skip_indexes_if_final_exact_mode = 0, "
-                "optimize_move_to_prewhere_if_final = 1, "
+    careless = ("SETTINGS use_skip_indexes_if_final = 1, optimize_move_to_prewhere_if_final = 1, "
                 "do_not_merge_across_partitions_select_final = 1")
+    if clickhouse_has("25.8"):
+        careless += ", use_skip_indexes_if_final_exact_mode = 0"
     assert clickhouse.value(f"SELECT count() FROM {table} FINAL WHERE v = 1 {careless}") == 3
     assert clickhouse.value(
         f"SELECT count() FROM {source.name}.t_current WHERE v = 1 {careless}") == 0
@@ -335,6 +339,7 @@ def test_the_documented_grants_are_enough(new_clickhouse, ferry, source, table):
 
 
 @pytest.mark.usefixtures("table")
+@pytest.mark.clickhouse_at_least("25.8")
 def test_a_missing_grant_is_named_before_anything_is_made(new_clickhouse, ferry, source):
     log_in_with(ferry, new_clickhouse, [
         f"SELECT, INSERT, CREATE ON {source.name}.*", f"{TABLE_GRANTS} ON {ferry.name}_state.*",
