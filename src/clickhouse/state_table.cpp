@@ -8,26 +8,22 @@
 #include "model/values.h"
 
 namespace walferry::clickhouse {
-namespace {
-
-// Whether the table is there. Throws kConfig if another is in its place.
-bool check_present(Server& server, const TableName& name) {
-  if (!has_table(server, name)) return false;
-  const Objects objects = look_up(server, {name});
+bool StateTable::check_present(Server& server) const {
+  if (!has_table(server, name_)) return false;
+  const Objects objects = look_up(server, {name_});
   if (objects.all.empty()) return false;
   if (objects.all.front().marker.role != Role::kState) {
     fail(Fault::kConfig,
          "{}: walferry keeps its progress under this name, which another table has; drop or rename "
          "that table, or set destination.state_database to another database",
-         name.text());
+         name_.text());
   }
+  stranded_ = is_stranded(*cluster_, objects.all.front());
   return true;
 }
 
-}  // namespace
-
 std::vector<StateEntry> StateTable::read_where(const std::string& condition) const {
-  if (!created_ && !found_) found_ = check_present(cluster_->entry(), name_);
+  if (!created_ && !found_) found_ = check_present(cluster_->entry());
   if (!created_ && !found_ && !on_some_server()) return {};
   try {
     return select(condition);
@@ -48,6 +44,7 @@ bool StateTable::on_some_server() const {
 std::vector<StateEntry> StateTable::select(const std::string& condition) const {
   std::vector<Row> rows;
   cluster_->read_pooled(name_, [&](const std::string& table, Settings settings) {
+    if (stranded_) settings.emplace(settings.begin(), "skip_unavailable_shards", "0");
     rows = cluster_->entry().select(
         fmt::format("SELECT key, argMax(value, revision), toString(max(revision)) FROM {} "
                     "WHERE {} GROUP BY key ORDER BY key",
@@ -86,7 +83,7 @@ void StateTable::create() const {
   std::vector<std::string> settings = cluster_->table_settings();
   settings.insert(settings.end(), settings_.begin(), settings_.end());
   for (const Node& node : cluster_->nodes()) {
-    if (check_present(*node.server, name_) && node.on_cluster.empty()) continue;
+    if (check_present(*node.server) && node.on_cluster.empty()) continue;
     cluster_->refresh();
     const Census census = cluster_->sharded() ? take_census(*cluster_, name_) : Census{};
     if (!census.reached.empty() && census.sightings.size() == census.reached.size()) continue;
@@ -98,6 +95,7 @@ void StateTable::create() const {
     } else if (cluster_->placement(name_.space).replication == Replication::kTables) {
       marker.id = random_id();
     }
+    marker.replicated = cluster_->placement(name_.space).has_replicated_engines() ? "yes" : "";
     const std::string path = marker.id.empty() ? fingerprint(identifier(name_)) : marker.id;
     const std::string engine = cluster_->engine(name_.space, path, "revision");
     run(node, database_statements(node, name_.space));

@@ -36,6 +36,8 @@ class StateTable {
   [[nodiscard]] const TableName& name() const { return name_; }
 
  private:
+  // Whether the table is there. Throws kConfig if another is in its place.
+  [[nodiscard]] bool check_present(Server& server) const;
   [[nodiscard]] bool on_some_server() const;
   [[nodiscard]] std::vector<StateEntry> read_where(const std::string& condition) const;
   [[nodiscard]] std::vector<StateEntry> select(const std::string& condition) const;
@@ -46,6 +48,8 @@ class StateTable {
   std::atomic<bool> created_ = false;
   // On the server that is read from.
   mutable std::atomic<bool> found_ = false;
+  // Each replica has only the entries that were written to it, so a read needs them all.
+  mutable std::atomic<bool> stranded_ = false;
 };
 
 }  // namespace walferry::clickhouse

@@ -134,12 +134,27 @@ def test_a_table_whose_rows_are_on_one_replica_is_loaded_again(ferry, source, tw
     wait_until_equal_on(twins, ferry, source)
 
 
+@on(Kind.CLUSTER)
+def test_a_cluster_that_gains_internal_replication_replaces_its_tables(ferry, source, twins,
+                                                                       replicas):
+    unified = TableName(f"{ferry.name}_all", "t")
+    ferry.config["unified"] = {str(unified): {"table": "t"}}
+    replicas.internal_replication = False
+    ferry.once()
+    replicas.internal_replication = True
+    process = ferry.start()
+    process.wait_for_log("keeps each row on one")
+    process.wait_for_log("replaced by a fresh table")
+    wait_until_equal_on(twins, ferry, source)
+
+
 @pytest.mark.parametrize("kind, waits_for_all_hosts", [
     (Kind.DATABASE, False), (Kind.CLUSTER, False), (Kind.CLUSTER, True), (Kind.CLOUD, False)])
 def test_a_replica_that_is_down_stops_nothing(ferry, source, twins, replicas, waits_for_all_hosts):
     replicas.waits_for_all_hosts = waits_for_all_hosts
     ferry.once()
     twins[1].kill()
+    before = len(replicas.statements)
     process = ferry.start()
     source.run("TRUNCATE t; INSERT INTO t VALUES (1), (2)")
     wait_until_equal_on(twins[:1], ferry, source)
@@ -149,6 +164,7 @@ def test_a_replica_that_is_down_stops_nothing(ferry, source, twins, replicas, wa
              "the sweep")
     ferry.sync()
     assert "loading" not in process.log
+    assert not [text for text in replicas.statements[before:] if "SYNC REPLICA ON CLUSTER" in text]
     replicas.only = twins[0]
     twins[1].start()
     replicas.catch_up(twins[1])
@@ -161,8 +177,9 @@ def test_a_replica_that_missed_a_swap_takes_no_rows(ferry, source, twins, replic
     twins[1].kill()
     source.run(NEW_KEY)
     process.wait_for_log("replaced by a fresh table")
+    # It arrives only once the swap is over.
+    source.run("INSERT INTO t VALUES (99, 1)")
     wait_until_equal_on(twins[:1], ferry, source)
-    ferry.sync()
     replicas.only = twins[0]
     twins[1].start()
     replicas.only = twins[1]

@@ -51,11 +51,15 @@ def test_a_profile_that_would_lose_rows_is_refused(ferry, source, new_clickhouse
     assert_refused(ferry, "profile", needed)
 
 
-def test_a_reader_that_may_set_nothing_reads_with_either_analyzer(ferry, source, clickhouse):
+@pytest.mark.listeners
+@pytest.mark.parametrize("profile", [{}, {"compatibility": "23.8"}], ids=["default", "old"])
+def test_a_reader_that_may_set_nothing_reads_with_either_analyzer(ferry, source, new_clickhouse,
+                                                                  profile):
+    server = use_server(ferry, new_clickhouse, profile_xml(profile, {}))
     create_numbers(source)
     ferry.once()
     for analyzer in (0, 1):
-        assert clickhouse.value(
+        assert server.value(
             f"SELECT count() FROM {source.name}.t_current WHERE id = 2 SETTINGS force_primary_key "
             f"= 1, allow_experimental_analyzer = {analyzer}, readonly = 1") == 1
 

@@ -53,6 +53,8 @@ class Replicas(Balancer):
         self.lagging: set[ClickHouse] = set()
         # As in 24.8, where ON CLUSTER waits for hosts that are down, whatever the output mode.
         self.waits_for_all_hosts = False
+        # What system.clusters says. Either way, an insert goes to one server.
+        self.internal_replication = True
         # The next requests get these, as from a service that is waking.
         self.not_ready: list[Reply] = []
         # Of each table that was made with one, by the table's name.
@@ -97,8 +99,9 @@ class Replicas(Balancer):
         replicated = f"has([{', '.join(map(literal, ['', *self.databases]))}], name)"
         tables = {
             "clusters": f"arrayJoin([{', '.join(map(literal, clusters))}]) AS cluster, "
-                        f"* EXCEPT (cluster) FROM (SELECT * FROM system.clusters "
-                        f"WHERE cluster = '{CLUSTER}')",
+                        f"{int(self.internal_replication)} AS internal_replication, "
+                        "* EXCEPT (cluster, internal_replication) "
+                        f"FROM (SELECT * FROM system.clusters WHERE cluster = '{CLUSTER}')",
             "databases": f"name, if({replicated}, 'Replicated', 'Atomic') AS engine, "
                          "'Replicated(''/db/' || name || '/'', ''{shard}'', ''{replica}'')' "
                          "AS engine_full FROM system.databases"}

@@ -99,7 +99,8 @@ std::vector<Need> needs_of(Cluster& cluster, const DestinationConfig& config,
   return needs;
 }
 
-void check_profile(Cluster& cluster, const std::string& database, const std::string& user) {
+void check_profile(Cluster& cluster, const std::string& database, const std::string& quorum,
+                   const std::string& user) {
   const Replication replication = cluster.placement(database).replication;
   std::vector<Scope> scopes = {Scope::kEverywhere};
   if (cluster.sharded()) scopes.push_back(Scope::kShards);
@@ -110,6 +111,10 @@ void check_profile(Cluster& cluster, const std::string& database, const std::str
   for (const Scope scope : scopes) {
     std::ranges::move(cluster.entry().facts().settings.forbidden(scope),
                       std::back_inserter(forbidden));
+  }
+  if (quorum != "auto" && cluster.placement(database).has_replicated_engines() &&
+      !cluster.entry().facts().settings.allows("insert_quorum", quorum)) {
+    forbidden.push_back("insert_quorum = " + quorum);
   }
   if (forbidden.empty()) return;
   fail(Fault::kConfig,
@@ -128,7 +133,7 @@ void check_access(Cluster& cluster, const DestinationConfig& config, const Table
          "the ClickHouse user \"{}\" can only read; use one whose profile has readonly = 0",
          login.at(0));
   }
-  check_profile(cluster, spec.name.space, login.at(0));
+  check_profile(cluster, spec.name.space, config.clickhouse.insert_quorum, login.at(0));
   const auto needs = needs_of(cluster, config, spec);
   const auto grants = each_of(lacking(server, needs), [&](const Need& need) {
     return fmt::format("GRANT {} TO {};", need.text(), identifier(login.at(0)));

@@ -36,7 +36,7 @@ void Node::execute(std::string_view statement, Settings settings) const {
 }
 
 Cluster::Cluster(const DestinationConfig& config)
-    : config_(config.clickhouse), timeout_(config.timeout) {
+    : config_(config.clickhouse), state_database_(config.state_database), timeout_(config.timeout) {
   servers_.push_back(std::make_unique<Server>(config.url, config));
   for (const std::string& url : config_.cluster_urls) {
     servers_.push_back(std::make_unique<Server>(url, config));
@@ -145,12 +145,15 @@ void Cluster::catch_up(const TableName& table) {
   const Placement where = placement(table.space);
   if (!where.replicated() || (where.cluster.empty() && where.replicas == 1)) return;
   const Settings settings = {{"receive_timeout", std::to_string(entry().patience().count())}};
+  // The queue of ON CLUSTER keeps only its last entries for a server that is down, so none is added
+  // where one server is all that is left.
+  const bool alone = where.cluster.empty() || take_attendance(where.cluster).up.size() == 1;
   const auto sync = [&](const Node& node) {
     const auto statement = [&](const std::string& on) {
       return fmt::format("SYSTEM SYNC REPLICA{} {} LIGHTWEIGHT", on, identifier(table));
     };
-    if (sharded() || where.cluster.empty())
-      return node.execute(statement(node.on_cluster), settings);
+    if (alone) return node.server->execute(statement(""), settings);
+    if (sharded()) return node.execute(statement(node.on_cluster), settings);
     execute_on(where.cluster, statement(" ON CLUSTER " + literal(where.cluster)), settings);
   };
   for (Backoff backoff(500ms);;) {
@@ -177,9 +180,16 @@ void Cluster::read_pooled(const TableName& table, const Read& read) {
   if (!where.replicated() || where.replication == Replication::kCloud) {
     return read(across_shards(table), {});
   }
-  // Without a quorum, the newest rows may be only on a replica that is down.
-  if (where.cluster.empty() || (least_quorum(where) < 2 && count_down(where.cluster) != 0)) {
+  // With a whole quorum down, the newest rows may be only there. Once the others have caught up,
+  // they have all rows for as long as the same servers are down.
+  if (where.cluster.empty()) {
     catch_up(table);
+  } else if (const Attendance now = take_attendance(where.cluster); now.down == 0) {
+    caught_up_on_.exchange({});
+  } else if (now.down >= least_quorum(where) &&
+             caught_up_on_.with([&](auto& tables) { return tables[table] != now.up; })) {
+    catch_up(table);
+    caught_up_on_.with([&](auto& tables) { tables[table] = now.up; });
   }
   // It would hide all that came after the last insert with insert_quorum_parallel = 0.
   const Settings::value_type unordered = {"select_sequential_consistency", "0"};
@@ -209,20 +219,28 @@ void Cluster::execute_on(const std::string& cluster, std::string_view statement,
     some_are_down_ = false;
   } catch (const ServerError& error) {
     const std::optional<std::size_t> late = hosts_that_have_not_begun(error);
-    const bool only_those_down = late && *late <= count_down(cluster);
+    const bool only_those_down = late && *late <= take_attendance(cluster).down;
     some_are_down_ = only_those_down;
     if (!only_those_down) throw;
   }
 }
 
-std::size_t Cluster::count_down(const std::string& cluster) const {
-  const std::vector<Row> rows = entry().select(
-      fmt::format("SELECT 'listed' FROM system.clusters WHERE cluster = {0} UNION ALL "
-                  "SELECT 'up' FROM clusterAllReplicas({0}, system.one)",
-                  literal(cluster)),
-      {{"skip_unavailable_shards", "1"}});
-  const auto up = static_cast<std::size_t>(std::ranges::count(rows, Row{"up"}));
-  return rows.size() - std::min(2 * up, rows.size());
+Cluster::Attendance Cluster::take_attendance(const std::string& cluster) const {
+  Attendance attendance;
+  std::size_t listed = 0;
+  for (const Row& row : entry().select(
+           fmt::format("SELECT '' FROM system.clusters WHERE cluster = {0} UNION ALL "
+                       "SELECT * FROM clusterAllReplicas({0}, view(SELECT {1} AS server))",
+                       literal(cluster), kServerName),
+           {{"skip_unavailable_shards", "1"}})) {
+    if (row.at(0).empty()) {
+      ++listed;
+    } else {
+      attendance.up.insert(row.at(0));
+    }
+  }
+  attendance.down = listed - std::min(listed, attendance.up.size());
+  return attendance;
 }
 
 // The function takes its columns from the shards' table at each insert. A Distributed table has a
@@ -235,8 +253,10 @@ std::string Cluster::insert_target(const TableName& table, std::string_view shar
 // A majority, but two replicas have none to spare. The server's own "auto" would stop all inserts
 // while one of two is down, and waits for ever where a table has only one.
 std::size_t Cluster::least_quorum(const Placement& placement) const {
-  return values::parse_number<std::size_t>(config_.insert_quorum)
-      .value_or(placement.replicas > 2 ? (placement.replicas / 2) + 1 : 1);
+  if (const auto given = values::parse_number<std::size_t>(config_.insert_quorum)) return *given;
+  const std::size_t majority = (placement.replicas / 2) + 1;
+  const bool allowed = entry().facts().settings.allows("insert_quorum", std::to_string(majority));
+  return placement.replicas > 2 && allowed ? majority : 1;
 }
 
 void Cluster::insert(const std::string& database, const std::function<void(Settings)>& send) {
@@ -256,14 +276,17 @@ void Cluster::insert(const std::string& database, const std::function<void(Setti
     all.emplace_back("insert_quorum", std::to_string(quorum));
     send(std::move(all));
   };
-  if (config_.insert_quorum != "auto" || where.replicas > 2) return send_to(least_quorum(where));
-  if (where.replicas != 1 && Clock::now() >= alone_until_.get()) {
+  const std::size_t least = least_quorum(where);
+  if (config_.insert_quorum != "auto" || least > 1) return send_to(least);
+  if (where.replicas != 1 && entry().facts().settings.allows("insert_quorum", "2") &&
+      Clock::now() >= alone_until_.get()) {
     try {
       send_to(2);
       alone_until_.exchange({});
       return;
     } catch (const ServerError& error) {
       if (error.code() != kTooFewLiveReplicas && error.code() != kUnknownStatusOfInsert) throw;
+      caught_up_on_.exchange({});
       if (alone_until_.exchange(Clock::now() + timeout_) == Clock::time_point{}) {
         log::warn("until a second replica takes inserts, they wait for only one: {}", error.what());
       }
@@ -279,7 +302,7 @@ std::shared_ptr<const Topology> Cluster::topology() {
 }
 
 std::shared_ptr<const Topology> Cluster::read_topology() {
-  auto found = std::make_shared<const Topology>(entry(), config_);
+  auto found = std::make_shared<const Topology>(entry(), config_, state_database_);
   std::set<std::string> addresses;
   for (const Node& node : nodes_) addresses.insert(node.server->address());
   if (!config_.cluster_urls.empty() && addresses.size() != found->servers()) {

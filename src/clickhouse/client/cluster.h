@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -96,22 +98,31 @@ class Cluster {
  private:
   friend struct Node;
 
+  struct Attendance {
+    std::set<std::string> up;
+    std::size_t down = 0;
+  };
+
   [[nodiscard]] std::shared_ptr<const Topology> topology();
   [[nodiscard]] std::shared_ptr<const Topology> read_topology();
   [[nodiscard]] static std::string arguments(const std::string& cluster, const TableName& table);
   // For a statement that says ON CLUSTER, where the servers are replicas.
   void execute_on(const std::string& cluster, std::string_view statement, Settings settings);
-  [[nodiscard]] std::size_t count_down(const std::string& cluster) const;
+  [[nodiscard]] Attendance take_attendance(const std::string& cluster) const;
   // How many replicas must have an insert for it to count, where that is walferry's to say.
   [[nodiscard]] std::size_t least_quorum(const Placement& placement) const;
 
   ClickHouseConfig config_;
+  std::string state_database_;
   Clock::duration timeout_;
   std::vector<std::unique_ptr<Server>> servers_;
   std::vector<Node> nodes_;
   Guarded<std::shared_ptr<const Topology>> topology_;
   // The last statement ON CLUSTER timed out on servers that are down.
   std::atomic<bool> some_are_down_ = false;
+  // Each table that a pooled read has had catch up since all were last seen up, and on which
+  // servers.
+  Guarded<std::map<TableName, std::set<std::string>>> caught_up_on_;
   // Until then, inserts into a pair of replicas wait for only one.
   Guarded<Clock::time_point> alone_until_;
 };

@@ -69,6 +69,8 @@ constexpr std::array kAdvice = {
     Advice{36, Fault::kTransient, "", "is not finished yet"},
     Advice{62, Fault::kRejected, "raise the limit on max_query_size in the user's profile",
            "Max query size exceeded"},
+    // A Replicated database says this while it is being made.
+    Advice{81, Fault::kTransient, "", "is currently dropped or renamed"},
     Advice{139, Fault::kConfig, "give each server the macros {shard} and {replica}", "No macro"},
     Advice{139, Fault::kConfig, kWithoutKeeper},
     Advice{164, Fault::kTransient, "", "Replica is not active"},

@@ -16,7 +16,6 @@ constexpr auto kGivingWay = std::to_array<std::string_view>({
     "distributed_ddl_task_timeout",
     "http_headers_progress_interval_ms",
     "insert_allow_materialized_columns",
-    "insert_quorum",
     "insert_quorum_parallel",
     "insert_quorum_timeout",
     "join_algorithm",

@@ -32,7 +32,9 @@ std::vector<Row> read_clusters(Server& server, const std::string& query) {
 
 }  // namespace
 
-Topology::Topology(Server& server, const ClickHouseConfig& config) : config_(&config) {
+Topology::Topology(Server& server, const ClickHouseConfig& config,
+                   const std::string& state_database)
+    : config_(&config) {
   if (server.facts().cloud) {
     read_sizes(server, {kCloudCluster});
     usual_ = across(Replication::kCloud, kCloudCluster);
@@ -56,6 +58,8 @@ Topology::Topology(Server& server, const ClickHouseConfig& config) : config_(&co
   }
   if (replicated.empty() || !config.cluster.empty() || config.replicated == false) return;
   model_ = replicated.front();
+  const auto state = databases_.find(state_database);
+  follows_model_ = state == databases_.end() || !state->second.empty();
   read_sizes(server, replicated);
 }
 
@@ -127,7 +131,7 @@ Placement Topology::of(const std::string& database) const {
   const auto found = databases_.find(database);
   Placement placement = usual_;
   if (found == databases_.end()) {
-    if (!model_.empty()) placement = beside_model(database);
+    if (follows_model_) placement = beside_model(database);
   } else if (!found->second.empty()) {
     placement = in_replicated(database);
   }
@@ -164,9 +168,9 @@ Placement Topology::in_replicated(const std::string& database) const {
                       "database and set destination.cluster";
   } else {
     // A replica that was down when walferry made the database is not yet in its cluster.
-    const bool follows_model = databases_.at(database).find(kMadeBeside) != std::string::npos &&
-                               sizes_.at(model_).servers > sizes_.at(database).servers;
-    return across(Replication::kDatabase, follows_model ? model_ : database);
+    const bool is_short = databases_.at(database).find(kMadeBeside) != std::string::npos &&
+                          sizes_.at(model_).servers > sizes_.at(database).servers;
+    return across(Replication::kDatabase, is_short ? model_ : database);
   }
   return refused;
 }
@@ -183,7 +187,8 @@ Placement Topology::beside_model(const std::string& database) const {
   if (!fits_all || sizes_.at(model_).shards > 1) {
     placement.refusal = fmt::format(
         "the database {0} is missing, and cannot be made like the Replicated database {1}, {2}; "
-        "create {0} on each replica, with ENGINE = Replicated and one shard",
+        "create {0} on each replica, with ENGINE = Replicated and one shard, or set "
+        "destination.replicated = false to keep the copy on this server",
         database, model_,
         fits_all ? "which has several shards" : "whose replicas are not named by a macro");
     return placement;

@@ -31,6 +31,9 @@ struct Placement {
   std::string refusal;
 
   [[nodiscard]] bool replicated() const { return replication != Replication::kNone; }
+  [[nodiscard]] bool has_replicated_engines() const {
+    return replication == Replication::kTables || replication == Replication::kDatabase;
+  }
   // Whether a request can reach a server that has not yet carried out what another has.
   [[nodiscard]] bool can_lag() const { return replicated() && !cluster.empty(); }
 };
@@ -39,7 +42,7 @@ struct Placement {
 class Topology {
  public:
   // Throws kConfig if the configuration names no cluster of theirs, or contradicts it.
-  Topology(Server& server, const ClickHouseConfig& config);
+  Topology(Server& server, const ClickHouseConfig& config, const std::string& state_database);
 
   // Also for a database that is yet to be made.
   [[nodiscard]] Placement of(const std::string& database) const;
@@ -74,6 +77,8 @@ class Topology {
   std::map<std::string, std::string> databases_;
   // The Replicated database after which others are made.
   std::string model_;
+  // Not where walferry's progress is on this server alone, as its tables then may be.
+  bool follows_model_ = false;
   // Of Cloud's cluster, or of each Replicated database's.
   std::map<std::string, Size> sizes_;
 };

@@ -12,7 +12,8 @@ namespace walferry::clickhouse {
 namespace {
 
 // Each row has a database, a table, a column, a comment, a type and a fill. A database's own row
-// has no table. A table's has no column, and has its dependents in the place of the type.
+// has no table. A table's has no column, and has its dependents and its engine in the place of
+// the type and the fill.
 std::string catalog_query(std::span<const Search> searches, const Reach& reach) {
   std::set<std::string> databases;
   std::vector<std::string> names;
@@ -32,8 +33,8 @@ std::string catalog_query(std::span<const Search> searches, const Reach& reach) 
   };
   std::string rows = fmt::format(
       "SELECT database, name, '' AS part, comment, arrayStringConcat(arrayMap((d, t) -> "
-      "concat(d, '.', t), dependencies_database, dependencies_table), ', ') AS detail, '' AS fill, "
-      "0 AS place FROM {} WHERE {}",
+      "concat(d, '.', t), dependencies_database, dependencies_table), ', ') AS detail, "
+      "engine AS fill, 0 AS place FROM {} WHERE {}",
       reach.tables, wanted("name"));
   if (reach.columns) {
     rows += fmt::format(
@@ -67,7 +68,7 @@ std::vector<Objects> look_up_each(Server& server, std::span<const Search> search
        server.select(catalog_query(searches, reach), {{"max_query_size", kLongestStatement}})) {
     const TableName name{row.at(0), row.at(1)};
     if (row.at(2).empty()) {
-      found.emplace(name, Object{name, parse_marker(row.at(3)), row.at(4)});
+      found.emplace(name, Object{name, parse_marker(row.at(3)), row.at(4), {}, row.at(5)});
     } else if (const auto table = found.find(name); table != found.end()) {
       table->second.columns.push_back({row.at(2), row.at(4), row.at(5), row.at(3)});
     }

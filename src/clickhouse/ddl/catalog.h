@@ -19,6 +19,7 @@ struct Object {
   Marker marker;
   std::string dependents;  // The materialized views that it feeds, for messages.
   StoredColumns columns;   // If they were asked for.
+  std::string engine;
 };
 
 struct Objects {

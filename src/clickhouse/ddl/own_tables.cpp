@@ -257,7 +257,7 @@ class Creation {
     }
     if (first == nullptr || !agree(others, *first) || first->marker.layout != marker_.layout ||
         first->marker.shards != marker_.shards || first->marker.date_type != marker_.date_type ||
-        (first->marker.replicated.empty() && !marker_.replicated.empty())) {
+        is_stranded(*cluster_, *first)) {
       return false;
     }
     for (std::size_t node = 0; node < surveys_.size(); ++node) {

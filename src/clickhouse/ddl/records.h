@@ -48,7 +48,7 @@ struct Marker {
   std::string origin;
   // Of an adopted table: what FINAL does with deleted rows there, as it did under the pipe.
   std::string pipe;
-  // "yes" if it was made with an engine that copies its rows to the other replicas.
+  // "yes" if it was made with a Replicated engine, which a service may have turned into its own.
   std::string replicated;
 
   bool operator==(const Marker&) const = default;

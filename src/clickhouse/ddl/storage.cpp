@@ -62,11 +62,6 @@ std::string describe_mismatch(const StoredColumns& columns, const Row& propertie
   return {};
 }
 
-bool has_replicating_engine(const Placement& placement) {
-  return placement.replication == Replication::kTables ||
-         placement.replication == Replication::kDatabase;
-}
-
 void check_claimable(Server& server, const Object& table, const Design& design, bool replicated) {
   const Row properties =
       read_properties(server, table.name, "engine_full, sorting_key, partition_key, engine");
@@ -161,13 +156,20 @@ Marker make_marker(Cluster& cluster, const TableSpec& spec, const Design& design
           .time_type = time64 ? "Time64" : "",
           .date_type = spec.native_types ? date_type : "",
           .pipe = std::string(spec.pipe_types ? kShowsDeleted : ""),
-          .replicated = has_replicating_engine(cluster.placement(spec.name.space)) ? "yes" : ""};
+          .replicated = cluster.placement(spec.name.space).has_replicated_engines() ? "yes" : ""};
 }
 
 bool is_stranded(Cluster& cluster, const Object& table) {
   const Placement placement = cluster.placement(table.name.space);
-  return placement.replication == Replication::kDatabase && placement.can_lag() &&
-         table.marker.replicated.empty();
+  return placement.has_replicated_engines() && placement.can_lag() &&
+         !table.engine.starts_with("Replicated") && table.marker.replicated.empty();
+}
+
+Error stranded_error(const Object& unified) {
+  return {Fault::kConfig,
+          fmt::format("{}: the server has replicas, but this table's engine keeps each row on one "
+                      "of them; drop the table, and every source loads it again",
+                      unified.name.text())};
 }
 
 Features features_for(const Cluster& cluster, const Marker& marker) {
@@ -218,14 +220,11 @@ void check_names_free(Cluster& cluster, Server& server, const TableSpec& spec, c
                           : marker.role == Role::kTable && marker.owner == spec.owner;
     if (marker.role == Role::kForeign) {
       check_claimable(server, *table, design,
-                      has_replicating_engine(cluster.placement(spec.name.space)));
+                      cluster.placement(spec.name.space).has_replicated_engines());
     } else if (!ours) {
       refuse_taken(*table);
     } else if (spec.record_source && is_stranded(cluster, *table)) {
-      fail(Fault::kConfig,
-           "{}: its database is Replicated, but its engine keeps each row on one replica; drop the "
-           "table, and every source loads it again",
-           table->name.text());
+      throw stranded_error(*table);
     }
   }
   check_derived_names(cluster, spec.name, objects);

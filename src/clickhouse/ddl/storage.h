@@ -22,6 +22,8 @@ constexpr std::string_view kKeyCodec = "CODEC(Delta, Default)";
 
 // Whether each replica of its database has the table with rows of its own.
 [[nodiscard]] bool is_stranded(Cluster& cluster, const Object& table);
+// A table of its own is swapped for that, but a unified one never is.
+[[nodiscard]] Error stranded_error(const Object& unified);
 
 // What the server can do, for the table with this marker. Its timestamps keep their range, or the
 // rows that are there would differ from those that are written, and from what `verify` expects.

@@ -248,6 +248,8 @@ std::vector<Opened> UnifiedTables::open(std::span<const TableRef> members) {
   bool views_right = true;
   for (std::size_t at = 0; at < table->nodes.size(); ++at) {
     const Objects objects = survey(*cluster_, cluster_->nodes()[at], name);
+    const Object* stored = objects.find(cluster_->storage(name));
+    if (stored != nullptr && is_stranded(*cluster_, *stored)) throw stranded_error(*stored);
     const auto derived = derived_from(*cluster_, name, table->marker, table->nodes[at], entries);
     views_right = views_right && installed(derived, objects);
   }
