@@ -82,7 +82,7 @@ class BigQueryStandIn(Warehouse):
 
     def _acknowledged(self) -> list[float]:
         return [reply.time for reply in self._server.acknowledgements()
-                if reply.dataset == "analytics"]
+                if reply.dataset == "analytics_walferry"]
 
     def lag(self, commit: Callable[[], object], condition: str, rows: int) -> float:
         # The stand-in scans the whole table for a query, so polling would measure just that.
