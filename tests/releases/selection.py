@@ -1,5 +1,7 @@
 """Chooses the tests that say something about the release of ClickHouse that is being tried."""
 
+import re
+
 from tests.support.release import RELEASE, Form, clickhouse_has
 
 # These are about the engine that walferry embeds, or start their servers themselves.
@@ -21,7 +23,7 @@ def _applies(item):
         return False
     if form is Form.LIBRARY and item.get_closest_marker("listeners"):
         return False
-    return (item.path.name not in OWN_ENGINE and "bigquery" not in item.nodeid
+    return (item.path.name not in OWN_ENGINE and not re.search("bigquery|stand_in", item.nodeid)
             and not SERVER_FIXTURES.isdisjoint(item.fixturenames))
 
 
