@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.integration.backing import backing_tables
 from tests.integration.helpers import BIG, assert_said, reload
 from tests.integration.past import keep_history
 from tests.integration.privacy import (PLAIN, SECRET, assert_nothing_leaked, digest, holders,
@@ -149,10 +150,9 @@ def row_hashes(ferry):
     destination = ferry.destination
     if isinstance(destination, ClickHouse):
         return set(destination.rows(f"SELECT _walferry_hash FROM {ferry.history('t').stored}"))
-    [events] = [name for name in destination.rest.tables(ferry.table("t").database, "TABLE")
-                if "history" in name and not name.endswith("_marks")]
-    return set(destination.rest.query(
-        f"SELECT _chain FROM {destination.quote(ferry.table(events))}"))
+    [events] = [name for name in backing_tables(destination, ferry.table("t").database)
+                if "history" in name.table and not name.table.endswith("_marks")]
+    return set(destination.rest.query(f"SELECT _chain FROM {destination.quote(events)}"))
 
 
 @pytest.mark.every_destination
