@@ -278,8 +278,8 @@ def test_the_state_has_a_keeper_path_of_its_own(ferry, source, twins, replicas):
     replicas.only = twins[1]
     ferry.command("resync", "--all")
     ferry.once()
-    made, joined = replicas.keeper_paths["state"]
-    assert joined == made
+    made, *joined = replicas.keeper_paths["state"]
+    assert set(joined) == {made}
     for server in twins:
         server.drop_database(state)
     ferry.once()

@@ -164,7 +164,10 @@ class Replicas(Balancer):
                 return Reply.error(36, "It's not allowed to specify explicit zookeeper_path and "
                                        "replica_name in Replicated database")
             self.keeper_paths.setdefault(table[1], []).append(engine[1])
-        self._replicated_tables.add(identity := str(uuid.uuid4()))
+        # Tables with one Keeper path are replicas of each other.
+        identity = str(uuid.uuid5(uuid.NAMESPACE_URL, engine[1]) if engine and engine[1]
+                       else uuid.uuid4())
+        self._replicated_tables.add(identity)
         return (f"{table[0]} UUID '{identity}'"
                 + REPLICATED_ENGINE.sub("ReplacingMergeTree(", text[table.end():]))
 
