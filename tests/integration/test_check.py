@@ -59,6 +59,7 @@ def test_sources_on_one_server_share_its_slots(ferry, new_postgres):
 
 
 @pytest.mark.clickhouse_at_least("25.8")
+@pytest.mark.listeners
 def test_one_cause_for_many_tables_is_said_once(ferry, source, new_clickhouse):
     grants = "<loader><grants><query>GRANT SELECT ON *.*</query></grants>"
     server = new_clickhouse(users_xml({"loader": "secret"}).replace("<loader>", grants))
@@ -71,6 +72,7 @@ def test_one_cause_for_many_tables_is_said_once(ferry, source, new_clickhouse):
 
 
 @pytest.mark.clickhouse_at_least("25.8")
+@pytest.mark.listeners
 def test_a_grant_that_is_lost_after_the_load_is_a_problem(ferry, source, new_clickhouse):
     grants = "<reader><grants><query>GRANT SELECT ON *.*</query></grants>"
     server = new_clickhouse(users_xml({"reader": "secret"}).replace("<reader>", grants))

@@ -274,6 +274,7 @@ def test_a_view_is_put_in_place_though_the_reply_is_lost(ferry, source, clickhou
 
 
 @pytest.mark.usefixtures("table")
+@pytest.mark.listeners
 def test_a_view_follows_in_a_database_that_exchanges_nothing(new_clickhouse, ferry, source):
     use_profile(ferry, new_clickhouse,
                 "<allow_deprecated_database_ordinary>1</allow_deprecated_database_ordinary>")
@@ -293,6 +294,7 @@ def test_a_first_load_hides_older_rows_that_land_later(ferry, clickhouse, table)
 
 @pytest.mark.parametrize("constraint", ["<readonly/>", "<min>2</min>"])
 @pytest.mark.usefixtures("table")
+@pytest.mark.listeners
 def test_a_profile_may_fix_the_number_of_threads(new_clickhouse, ferry, constraint):
     use_profile(ferry, new_clickhouse, "<max_threads>2</max_threads><constraints>"
                 f"<max_threads>{constraint}</max_threads></constraints>")
@@ -303,6 +305,7 @@ def test_a_profile_may_fix_the_number_of_threads(new_clickhouse, ferry, constrai
 
 
 @pytest.mark.usefixtures("table")
+@pytest.mark.listeners
 def test_a_profile_that_forbids_fsync_is_told_of(new_clickhouse, ferry, source):
     create_numbers(source, "second")
     assert "power cut" not in ferry.command("check")
@@ -315,6 +318,7 @@ def test_a_profile_that_forbids_fsync_is_told_of(new_clickhouse, ferry, source):
 
 
 @pytest.mark.usefixtures("table")
+@pytest.mark.listeners
 def test_a_profile_may_end_lines_as_windows_does(new_clickhouse, ferry, source):
     use_profile(ferry, new_clickhouse,
                 "<output_format_tsv_crlf_end_of_line>1</output_format_tsv_crlf_end_of_line>")
@@ -324,6 +328,7 @@ def test_a_profile_may_end_lines_as_windows_does(new_clickhouse, ferry, source):
     assert ferry.rows("t") == [(9, 9)]
 
 
+@pytest.mark.listeners
 def test_the_documented_grants_are_enough(new_clickhouse, ferry, source, table):
     clickhouse = log_in_with(ferry, new_clickhouse, [
         f"{TABLE_GRANTS} ON {source.name}.*", f"{TABLE_GRANTS} ON {ferry.name}_state.*",
@@ -340,6 +345,7 @@ def test_the_documented_grants_are_enough(new_clickhouse, ferry, source, table):
 
 @pytest.mark.usefixtures("table")
 @pytest.mark.clickhouse_at_least("25.8")
+@pytest.mark.listeners
 def test_a_missing_grant_is_named_before_anything_is_made(new_clickhouse, ferry, source):
     log_in_with(ferry, new_clickhouse, [
         f"SELECT, INSERT, CREATE ON {source.name}.*", f"{TABLE_GRANTS} ON {ferry.name}_state.*",

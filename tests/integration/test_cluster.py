@@ -12,6 +12,8 @@ from tests.support.destination import TableName
 from tests.support.proxy import HttpProxy, Trap
 from tests.support.system import free_port, wait_for
 
+pytestmark = pytest.mark.listeners
+
 
 @pytest.fixture(scope="module")
 def shards():

@@ -159,6 +159,7 @@ def test_the_password_can_come_from_a_variable_in_the_file(ferry, source):
 
 
 @pytest.mark.parametrize("compress", [None, False, True])
+@pytest.mark.listeners
 def test_inserts_on_loopback_are_compressed_only_if_asked(ferry, source, clickhouse_proxy,
                                                           compress):
     source.run("CREATE TABLE t (id int PRIMARY KEY, pad text)",
@@ -172,6 +173,7 @@ def test_inserts_on_loopback_are_compressed_only_if_asked(ferry, source, clickho
 
 
 @pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.listeners
 def test_clickhouse_over_https_with_a_password(postgres, new_clickhouse, folder, cleanup, compress):
     clickhouse = new_clickhouse(users_xml({"loader": "ch/s3cret@"}))
     certificate, port = make_certificate(folder), free_port()

@@ -440,6 +440,7 @@ def test_a_copy_that_was_only_loaded(ferry, source):
     ferry.wait_until_equal("people")
 
 
+@pytest.mark.listeners
 def test_every_shard_of_a_cluster(ferry, source, shards):
     ferry.config["destination"] |= {"cluster": "pair",
                                     "cluster_urls": [shard.url for shard in shards]}
@@ -456,6 +457,7 @@ def test_every_shard_of_a_cluster(ferry, source, shards):
 
 
 @pytest.mark.parametrize("further", [False, True], ids=["usual", "further"])
+@pytest.mark.listeners
 def test_with_the_privileges_that_the_manual_lists(ferry, source, new_clickhouse, further):
     grants = [*SYSTEM_GRANTS, *(f"{TABLE_GRANTS} ON {database}.*"
                                 for database in (source.name, f"{ferry.name}_state"))]

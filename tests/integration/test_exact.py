@@ -114,6 +114,7 @@ def test_it_follows_the_columns_with_no_reload(ferry, source, clickhouse):
     assert "loading" not in process.log
 
 
+@pytest.mark.listeners
 def test_a_user_who_may_not_update_it_gets_a_reload(ferry, source, new_clickhouse):
     grants = "".join(f"<query>{grant}</query>" for grant in [
         "GRANT ALL ON *.*", "REVOKE ALTER UPDATE ON *.*"])

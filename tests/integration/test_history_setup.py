@@ -227,6 +227,7 @@ def test_bad_settings_are_refused(ferry, source):
     assert_refused(ferry, "absent")
 
 
+@pytest.mark.listeners
 def test_a_cluster_is_refused(new_clickhouse, ferry, source):
     port = free_port()
     server = ferry.destination = new_clickhouse(cluster_xml("main", [port]), tcp_port=port)
@@ -236,6 +237,7 @@ def test_a_cluster_is_refused(new_clickhouse, ferry, source):
     assert_refused(ferry, "history", "cluster")
 
 
+@pytest.mark.listeners
 def test_the_documented_grants_are_enough(new_clickhouse, ferry, source):
     clickhouse = log_in_with(ferry, new_clickhouse, [
         f"{TABLE_GRANTS} ON {source.name}.*", f"{TABLE_GRANTS} ON {ferry.name}_state.*",

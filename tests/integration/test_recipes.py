@@ -11,6 +11,7 @@ import pytest
 
 from tests.integration.helpers import writing
 from tests.support.clickhouse import users_xml
+from tests.support.release import clickhouse_has
 from tests.support.system import CACHE, LOOPBACK, PATIENCE, ROOT, wait_for, wait_until
 from tests.support.walferry import clean_environment, program
 
@@ -61,9 +62,11 @@ def with_bi_user(config):
 
 @pytest.fixture
 def warehouse(ferry, source, new_clickhouse):
+    config = with_bi_user(users_xml({"reader": "secret"}))
     # The views must not depend on how a reader has this setting.
-    config = with_bi_user(users_xml({"reader": "secret"})).replace(
-        "<readonly>", "<apply_row_policy_after_final>0</apply_row_policy_after_final><readonly>")
+    if clickhouse_has("26.3"):
+        config = config.replace("<readonly>", "<apply_row_policy_after_final>0"
+                                              "</apply_row_policy_after_final><readonly>")
     server = ferry.destination = new_clickhouse(config, password=True)
     ferry.config["destination"] = server.settings()
     ferry.configure(database="shop", history="7d")
@@ -75,6 +78,7 @@ def warehouse(ferry, source, new_clickhouse):
     return server
 
 
+@pytest.mark.listeners
 def test_dbt(ferry, source, warehouse):
     assert DBT.exists(), "dbt is missing: run `scripts/install test`"
     *files, job = blocks("dbt")
@@ -93,6 +97,7 @@ def test_dbt(ferry, source, warehouse):
     assert "PASS freshness of shop.latest_orders" in output
 
 
+@pytest.mark.listeners
 def test_a_read_only_user(ferry, source, warehouse):
     ferry.follow()
 
@@ -118,6 +123,7 @@ def test_a_read_only_user(ferry, source, warehouse):
     assert warehouse.value("SELECT count() FROM shop.orders_current") == 5
 
 
+@pytest.mark.listeners
 def test_a_dictionary(ferry, source, warehouse):
     dictionary, query = blocks("A dictionary")
     ferry.follow()
@@ -135,6 +141,7 @@ def test_a_dictionary(ferry, source, warehouse):
         assert not warehouse.value("SELECT dictHas(shop.customer, toInt64(1))")
 
 
+@pytest.mark.listeners
 def test_a_migration_that_changes_a_key(ferry, source, warehouse):
     migration, check = blocks("A migration that changes a key")
     ferry.follow()

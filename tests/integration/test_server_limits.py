@@ -6,6 +6,7 @@ from tests.integration.grants import SYSTEM_GRANTS, TABLE_GRANTS, log_in_with
 from tests.integration.helpers import INSERT_INTO, assert_refused, assert_said, create_numbers
 from tests.support.clickhouse import cluster_xml, quote, users_xml
 from tests.support.destination import TableName
+from tests.support.release import clickhouse_has
 from tests.support.system import free_port, wait_for
 
 ACCEPTED = {"X-ClickHouse-Query-Id": "1"}
@@ -51,8 +52,12 @@ def test_a_profile_that_would_lose_rows_is_refused(ferry, source, new_clickhouse
     assert_refused(ferry, "profile", needed)
 
 
+OLD_PROFILE = {"compatibility": "23.8",
+               **({"apply_row_policy_after_final": 1} if clickhouse_has("26.3") else {})}
+
+
 @pytest.mark.listeners
-@pytest.mark.parametrize("profile", [{}, {"compatibility": "23.8"}], ids=["default", "old"])
+@pytest.mark.parametrize("profile", [{}, OLD_PROFILE], ids=["default", "old"])
 def test_a_reader_that_may_set_nothing_reads_with_either_analyzer(ferry, source, new_clickhouse,
                                                                   profile):
     server = use_server(ferry, new_clickhouse, profile_xml(profile, {}))

@@ -104,6 +104,7 @@ def test_additions_by_hand_come_along_in_a_swap(ferry, source, source_proxy, cli
     assert "goes without" not in process.log
 
 
+@pytest.mark.listeners
 def test_a_readers_grants_and_row_policy_hold_after_a_swap(new_clickhouse, ferry, source, table):
     grants = "".join(f"<query>GRANT SELECT ON {source.name}.{name}</query>"
                      for name in ("t", "t_current"))

@@ -18,9 +18,9 @@ std::vector<std::string> common_final_settings(const Cluster& cluster) {
   const Profile& known = cluster.entry().facts().settings;
   std::vector<std::string> settings = {"optimize_move_to_prewhere_if_final = 0",
                                        "do_not_merge_across_partitions_select_final = 0"};
-  // Before FINAL, a row policy would hide a delete marker and not the row that it deletes.
-  if (known.has("apply_row_policy_after_final") &&
-      !is_off_for_old_readers(known, "apply_row_policy_after_final")) {
+  // Before FINAL, a row policy would hide a delete marker and not the row that it deletes. A
+  // reader who may not set this is better refused than shown deleted rows.
+  if (known.has("apply_row_policy_after_final")) {
     settings.emplace_back("apply_row_policy_after_final = 1");
   }
   // A purge's deletion has a subquery, and so would fail each query that tried to apply it.

@@ -164,7 +164,7 @@ TEST(ColumnChanges, LeaveToAReloadWhatWouldBeWrongInPlace) {
   renamed_key.columns[0].name = "key";
   EXPECT_FALSE(plan_column_changes(from, renamed_key, columns_of(from), {}));
 
-  const TableSpec added = spec_with({{.name = "n", .type = {Kind::kNumeric}, .backfill = "NaN"}});
+  const TableSpec added = spec_with({{.name = "d", .type = {Kind::kDate}, .backfill = "infinity"}});
   EXPECT_FALSE(plan_column_changes(from, added, columns_of(from), {}));
 
   const TableSpec earlier = spec_with({{.name = "v"}});
