@@ -80,7 +80,8 @@ StoredType column_type(const TableSpec& spec, std::size_t position, const Featur
 bool passes_for_subcolumn(std::string_view name, const StoredColumns& columns,
                           const Features& features) {
   const std::size_t dot = name.rfind('.');
-  const StoredColumn* whole = dot == name.npos ? nullptr : find_column(columns, name.substr(0, dot));
+  const StoredColumn* whole =
+      dot == name.npos ? nullptr : find_column(columns, name.substr(0, dot));
   if (whole == nullptr) return false;
   const std::string_view part = name.substr(dot + 1);
   if (part == "keys" || part == "values") return whole->type.starts_with("Map");

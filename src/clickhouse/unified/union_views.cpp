@@ -82,8 +82,9 @@ std::string value_of(const Member& member, const Claim& column) {
   return converted(value, column.type);
 }
 
-// Before 25.8, a filter on a column fails if the member's view gives that column in another type than
-// the union's query does (code 352). No filter gets past LIMIT BY, so such a member is read whole.
+// Before 25.8, a filter on a column fails if the member's view gives that column in another type
+// than the union's query does (code 352). No filter gets past LIMIT BY, so such a member is read
+// whole.
 std::string member_rows(const Member& member, const std::vector<Claim>& shared,
                         const Reading& reading, const Features& features) {
   const std::string view = identifier(reading.view_of(member.table)) +
@@ -209,8 +210,9 @@ std::string union_definition(const std::vector<Member>& members, const Reading& 
   const bool exact = !reading.takes_moment && std::ranges::any_of(joined, &Member::exact);
   if (exact) columns.push_back(exact_column().view_definition());
   for (const StoredColumn& column : reading.columns) columns.push_back(column.view_definition());
-  const auto queries = each_of(
-      joined, [&](auto& one) { return member_query(one, shared, hash_key, exact, reading, features); });
+  const auto queries = each_of(joined, [&](auto& one) {
+    return member_query(one, shared, hash_key, exact, reading, features);
+  });
   return fmt::format("{}AS ({})", reading.takes_moment ? "" : "(" + join(columns) + ")\n",
                      join(queries, "\nUNION ALL "));
 }
@@ -273,7 +275,9 @@ void join_union(Cluster& cluster, MemberRegistry& registry, const TableName& vie
   if (fan_in::find_member(members, record_source) == nullptr && passes_keeper(cluster, view)) {
     std::vector<Member> all = members;
     all.push_back(member);
-    require_keeper_takes(view, union_definition(in_one_typing(all), whole.readings.front(), cluster.features()).size());
+    require_keeper_takes(
+        view,
+        union_definition(in_one_typing(all), whole.readings.front(), cluster.features()).size());
   }
   registry.put(group, member);
   // Another member may have joined at the same moment.

@@ -41,9 +41,8 @@ class HoldPolicy {
     if (trouble && trouble->is_final) return Verdict::kGiveUp;
     // A reload does not help a server that is away or overloaded, so for such an error another
     // table must show that it is not.
-    const bool its_own =
-        trouble ? trouble->is_its_own() || facts.others_stored > facts.since
-                : facts.now - facts.since > std::chrono::seconds(1);
+    const bool its_own = trouble ? trouble->is_its_own() || facts.others_stored > facts.since
+                                 : facts.now - facts.since > std::chrono::seconds(1);
     // A wait for the destination to catch up has an end of its own, and a reload would wait too.
     const bool too_much = facts.does_harm || (facts.past_limit && !is_premature(trouble));
     if (!its_own || !too_much) {

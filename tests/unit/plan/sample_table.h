@@ -37,7 +37,8 @@ struct SampleTable {
   [[nodiscard]] DesiredTable desired() const {
     std::vector<std::string> notices;
     const MethodChoice choice = choose_method(catalog, table, source, settings, limits);
-    return plan_table(catalog, table, source, settings, choice, excluded, hashed, nullptr, false, notices);
+    return plan_table(catalog, table, source, settings, choice, excluded, hashed, nullptr, false,
+                      notices);
   }
 
   [[nodiscard]] TableRecord loaded() const {
