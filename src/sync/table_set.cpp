@@ -29,6 +29,21 @@ bool in_union_view(const SourceSetup& setup, const TableName& table) {
   return !union_views_of(setup, table).empty();
 }
 
+// Why the table's changes do not reach the stream; empty if they do.
+std::string obstacle_to(const DesiredTable& desired, const SourceSetup& setup,
+                        const postgres::Catalog& catalog,
+                        const std::map<TableName, std::string>& unpublished) {
+  if (!setup.streams() || desired.published) return "";
+  const auto failure = unpublished.find(desired.source_table);
+  if (failure != unpublished.end()) return failure->second;
+  if (!setup.keeps_publication()) return "it is not published yet";
+  for (const postgres::Oid oid : desired.to_publish) {
+    const auto of_child = unpublished.find(catalog.entries.at(oid).name);
+    if (of_child != unpublished.end()) return of_child->second;
+  }
+  return "";
+}
+
 }  // namespace
 
 TableSet::TableSet(Context& context, SourceRecord& stored, std::string system)
@@ -86,17 +101,8 @@ void TableSet::apply(const std::shared_ptr<const Selection>& selection,
       const auto former = left.find({desired.shape.oid, desired.spec.history});
       if (former != left.end()) table->succeed(*former->second);
     }
-    std::string obstacle;
-    if (context_.setup.streams() && !desired.published) {
-      const auto failure = unpublished.find(desired.source_table);
-      if (!context_.setup.keeps_publication()) obstacle = "it is not published yet";
-      if (failure != unpublished.end()) obstacle = failure->second;
-      for (const postgres::Oid oid : desired.to_publish) {
-        const auto of_child = unpublished.find(catalog.entries.at(oid).name);
-        if (obstacle.empty() && of_child != unpublished.end()) obstacle = of_child->second;
-      }
-    }
-    table->want({selection, &desired}, catalog.position, obstacle);
+    table->want({selection, &desired}, catalog.position,
+                obstacle_to(desired, context_.setup, catalog, unpublished));
   }
   retire_unwanted(*selection, catalog);
   show(*selection);

@@ -54,7 +54,7 @@ TableName Catalog::moved_table(const TableName& id, const TableName& view) {
 }
 
 std::optional<TableName> Catalog::last_table(const TableName& id, const TableName& view) {
-  const TableName table = moved_table(id, view);
+  TableName table = moved_table(id, view);
   if (rest_.find(table)) return table;
   // Its rows may have been moved, and then the view that said where to was dropped.
   std::optional<TableName> newest;

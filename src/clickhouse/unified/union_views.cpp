@@ -87,8 +87,8 @@ std::string value_of(const Member& member, const Claim& column) {
 // whole.
 std::string member_rows(const Member& member, const std::vector<Claim>& shared,
                         const Reading& reading, const Features& features) {
-  const std::string view = identifier(reading.view_of(member.table)) +
-                           (reading.takes_moment ? fmt::format("(at = {})", history::kAt) : "");
+  std::string view = identifier(reading.view_of(member.table)) +
+                     (reading.takes_moment ? fmt::format("(at = {})", history::kAt) : "");
   const auto is_converted = [&](const Claim& column) {
     return member.claim_on(column.name) != nullptr &&
            value_of(member, column) != own_column(column.name);

@@ -152,7 +152,7 @@ class Grants {
                  {"subject_token", subject_token(file, search_)},
                  {"options", project.empty() ? "" : json{{"userProject", project}}.dump()}});
     add_client(file, request);
-    const AccessToken token = oauth_token(
+    AccessToken token = oauth_token(
         {"the token exchange",
          "check the audience, and that the pool's provider trusts the subject token's issuer"},
         request);
