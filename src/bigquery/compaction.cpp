@@ -34,7 +34,8 @@ void Compaction::tend(std::uint64_t created_at) {
       return look();
     } catch (const Error& error) {
       log::warn("cannot have the changes to {} applied: {}", table_.text(), error.what());
-      return false;
+      // Its staleness may be on, so the next look comes soon.
+      return true;
     }
   });
 }

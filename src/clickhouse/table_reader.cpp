@@ -10,6 +10,7 @@
 #include "clickhouse/ddl/design.h"
 #include "clickhouse/ddl/exact_column.h"
 #include "clickhouse/ddl/final_settings.h"
+#include "clickhouse/ddl/storage.h"
 #include "clickhouse/encoding/binary.h"
 #include "clickhouse/encoding/collection.h"
 #include "clickhouse/encoding/digest.h"
@@ -214,11 +215,18 @@ void read_latest(Cluster& cluster, const TableTarget& target, const RowBatch& ke
 
 void read_all(Cluster& cluster, const TableTarget& target, Version floor,
               const BatchVisitor& visit) {
+  const TableName& table = target.table();
+  // A table that does not replicate has some of its rows on each replica.
+  const bool scattered =
+      cluster.placement(table.space).can_lag() &&
+      std::ranges::any_of(look_up(cluster.entry(), {table}).all,
+                          [&](const Object& object) { return is_stranded(cluster, object); });
   const std::string query = fmt::format(
       "SELECT {} FROM {} FINAL WHERE {} AND {} = 0 AND {} >= {} SETTINGS {} FORMAT RowBinary",
-      row_expression(target, false), cluster.across_shards(target.table()), own_rows(target.spec()),
-      kIsDeleted, kVersion, literal(floor), final_settings(cluster));
-  cluster.await_rows(target.table());
+      row_expression(target, false),
+      scattered ? cluster.across_servers(table.space, table) : cluster.across_shards(table),
+      own_rows(target.spec()), kIsDeleted, kVersion, literal(floor), final_settings(cluster));
+  cluster.await_rows(table);
   read_rows(cluster, target, query, false, visit);
 }
 

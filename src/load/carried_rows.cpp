@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "base/lease_check.h"
 #include "plan/kept_rows.h"
 
 namespace walferry {
@@ -133,6 +134,7 @@ TargetPtr stash_rows(const LoadTools& tools, const TableRef& member, const Table
       } catch (const Error& error) {
         // Another try would read the member's rows again.
         if (!error.is_premature()) throw;
+        LeaseCheck::pass();
         tools.executor->pause(std::chrono::seconds(1));
       }
     }

@@ -87,12 +87,12 @@ class ReplayCheck {
     return expected_.empty() && !unproven_ && reached_ >= checkpoint_.lsn;
   }
 
- private:
   [[noreturn]] static void forked(Lsn lsn) {
     throw restored(
         fmt::format("the source's log at {} is not the one that was replicated", format_lsn(lsn)));
   }
 
+ private:
   Position checkpoint_;
   Lsn reached_;
   std::vector<postgres::Commit> expected_;  // The next one last.

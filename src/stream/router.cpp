@@ -1,5 +1,7 @@
 #include "stream/router.h"
 
+#include <algorithm>
+
 #include "postgres/table/copy.h"
 
 namespace walferry {
@@ -12,7 +14,30 @@ using postgres::RowChange;
 constexpr std::size_t kOpenBytes = std::size_t{1} << 20;
 constexpr std::chrono::milliseconds kBetweenTendings{50};
 
+// A floor cannot hide one child's rows. Its new file shows in the catalog.
+bool takes_truncate(const Route& route, const Commit& commit) {
+  return !route.keeps.truncated && commit.lsn >= route.accept_from &&
+         !route.spec.has_child_column();
+}
+
 }  // namespace
+
+bool Router::takes(const Commit& commit, const RowChange& change) {
+  const auto found = tables_.find(change.relation);
+  if (found == tables_.end()) postgres::WireReader::malformed();
+  bind(found->second);
+  return std::ranges::any_of(found->second.bindings, [&](const Binding& binding) {
+    return binding.takes(change) &&
+           commit.lsn >= std::max(binding.accept_from(), binding.route().exact_from);
+  });
+}
+
+bool Router::takes(const Commit& commit, const std::vector<postgres::Oid>& truncated) {
+  return std::ranges::any_of(truncated, [&](postgres::Oid table) {
+    return std::ranges::any_of(
+        routes_.find(table), [&](const RoutePtr& route) { return takes_truncate(*route, commit); });
+  });
+}
 
 void Router::relation(Relation relation) {
   const postgres::Oid oid = relation.oid;
@@ -120,10 +145,7 @@ void Router::truncate(const Commit& commit, Lsn lsn, const std::vector<postgres:
   announced_ = {};
   for (const postgres::Oid table : tables) {
     for (const RoutePtr& route : routes_.find(table)) {
-      // A floor cannot hide one child's rows. Its new file shows in the catalog.
-      if (route->keeps.truncated || commit.lsn < route->accept_from ||
-          route->spec.has_child_column())
-        continue;
+      if (!takes_truncate(*route, commit)) continue;
       const Truncation truncation{route->channel, Version::at(route->epoch, commit.lsn, lsn),
                                   moment_of(commit.wall_time()),
                                   link_.acks->add_pending(route->channel.get())};

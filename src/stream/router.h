@@ -35,6 +35,10 @@ class Router {
   void relation(postgres::Relation relation);
   void row(const postgres::Commit& commit, Lsn lsn, const postgres::RowChange& change);
   void truncate(const postgres::Commit& commit, Lsn lsn, const std::vector<postgres::Oid>& tables);
+  // Whether those two would hold the checkpoint back for the change.
+  [[nodiscard]] bool takes(const postgres::Commit& commit, const postgres::RowChange& change);
+  [[nodiscard]] bool takes(const postgres::Commit& commit,
+                           const std::vector<postgres::Oid>& truncated);
   // For a change that is not routed.
   void skip() { announced_ = {}; }
 

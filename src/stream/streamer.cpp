@@ -319,10 +319,15 @@ void Streamer::begin(const postgres::Commit& commit) {
 
 // Returns whether the change is new. A commit's LSN can equal the end of the one before, so only
 // those strictly below the checkpoint are not.
-bool Streamer::note_change() {
+bool Streamer::note_change(const auto& change) {
   if (!commit_changed_tables_ && !continuous_) start_.replay_check.saw(*commit_);
   commit_changed_tables_ = true;
   if (commit_->lsn >= new_from_) return true;
+  // An idle slot has passed only commits that no copy took, so this one is from another log.
+  const Lsn idle_from = continuous_ ? 0 : link_.acks->received().idle_from;
+  if (idle_from != 0 && commit_->lsn >= idle_from && router_.takes(*commit_, change)) {
+    ReplayCheck::forked(commit_->lsn);
+  }
   router_.skip();
   return false;
 }
@@ -333,11 +338,12 @@ void Streamer::relation(postgres::Relation relation) {
 }
 
 void Streamer::row(Lsn lsn, const postgres::RowChange& change) {
-  if (note_change()) router_.row(*commit_, lsn, decoder_ ? decoder_->decoded(change) : change);
+  if (note_change(change))
+    router_.row(*commit_, lsn, decoder_ ? decoder_->decoded(change) : change);
 }
 
 void Streamer::truncate(Lsn lsn, const std::vector<postgres::Oid>& relations) {
-  if (note_change()) router_.truncate(*commit_, lsn, relations);
+  if (note_change(relations)) router_.truncate(*commit_, lsn, relations);
 }
 
 void Streamer::commit(Lsn end) {

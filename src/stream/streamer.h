@@ -115,7 +115,7 @@ class Streamer final : private postgres::ChangeSink {
   void truncate(Lsn lsn, const std::vector<postgres::Oid>& relations) override;
   void commit(Lsn end) override;
   void still_working() override;
-  [[nodiscard]] bool note_change();
+  [[nodiscard]] bool note_change(const auto& change);
   void reached(Lsn lsn);
 
   std::unique_ptr<postgres::Connection> connection_;

@@ -1,5 +1,7 @@
 #include "sync/checkpointer.h"
 
+#include <algorithm>
+
 #include "state/idle_position.h"
 #include "state/state_format.h"
 
@@ -115,8 +117,9 @@ bool Checkpointer::pass_idly(const Tick& tick, Checkpoint next, const postgres::
   const Lsn before = confirmable();
   idle_position_ = idle_position(position(), reached);
   // Where the log comes to rest after a flood, the server frees it only for the last few bytes.
+  const std::uint64_t most = std::min(tick.most_held_wal, ties_.context.stream.max_held_wal);
   return confirmable() > before || link.monitor->status.with([&](const SourceStatus& status) {
-    return !status.slot || status.slot->retained_bytes <= tick.most_held_wal;
+    return !status.slot || status.slot->retained_bytes <= most;
   });
 }
 

@@ -29,6 +29,13 @@ bool in_union_view(const SourceSetup& setup, const TableName& table) {
   return !union_views_of(setup, table).empty();
 }
 
+// What a copy is of, under any name: a source table, and as its history or as a unified member.
+using CopyOf = std::tuple<postgres::Oid, postgres::Oid, std::optional<std::string>>;
+
+CopyOf copy_of(const Shape& shape, const TableSpec& spec) {
+  return {shape.oid, spec.history, spec.record_source};
+}
+
 // Why the table's changes do not reach the stream; empty if they do.
 std::string obstacle_to(const DesiredTable& desired, const SourceSetup& setup,
                         const postgres::Catalog& catalog,
@@ -85,12 +92,15 @@ void TableSet::apply(const std::shared_ptr<const Selection>& selection,
     tell_once(log::Level::kError, table.text() + ": " + failure);
   }
   follow_renames(*selection);
-  // The latest copy of each table that has left its name, by the table and its spec's `history`.
-  std::map<std::pair<postgres::Oid, postgres::Oid>, const TableSync*> left;
+  // The latest copy of each table that has left its name.
+  std::map<CopyOf, const TableSync*> left;
   for (const auto& [key, table] : tables_) {
     const TableRecord& record = table->record();
-    if (selection->desired.contains(key) || record.target_id.empty()) continue;
-    const TableSync*& latest = left[{record.shape.oid, record.spec.history}];
+    const auto wanted = selection->desired.find(key);
+    const bool stays =
+        wanted != selection->desired.end() && wanted->second.shape.oid == record.shape.oid;
+    if (stays || record.target_id.empty()) continue;
+    const TableSync*& latest = left[copy_of(record.shape, record.spec)];
     if (latest == nullptr || latest->record().floor < record.floor) latest = table.get();
   }
   for (const auto& [key, desired] : selection->desired) {
@@ -98,7 +108,7 @@ void TableSet::apply(const std::shared_ptr<const Selection>& selection,
     if (!table) {
       table =
           std::make_unique<TableSync>(context_, TableRecord{desired.source_table, desired.spec});
-      const auto former = left.find({desired.shape.oid, desired.spec.history});
+      const auto former = left.find(copy_of(desired.shape, desired.spec));
       if (former != left.end()) table->succeed(*former->second);
     }
     table->want({selection, &desired}, catalog.position,

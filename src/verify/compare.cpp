@@ -9,7 +9,6 @@
 
 #include "base/error.h"
 #include "postgres/catalog/server.h"
-#include "postgres/replication/slot.h"
 #include "verify/kept_rows.h"
 #include "write/table_channel.h"
 
@@ -179,10 +178,8 @@ void repair(const Comparison& comparison, std::span<const Suspect> differing) {
   Lsn position = 0;
   bool decoded = false;
   table.pool().use([&](postgres::Connection& source) {
-    const SourceSetup& setup = comparison.stream.setup;
-    // The stream could go on from that slot, and no change would outrank a version by the clock.
-    if (!setup.streams() && !comparison.state.is_versioned_by_clock() &&
-        postgres::read_slot(source, setup.slot())) {
+    // The stream could go on from its slot, and no change would outrank a version by the clock.
+    if (!comparison.stream.setup.streams() && !comparison.state.is_versioned_by_clock()) {
       fail(Fault::kConfig, "it has been streamed; repair it in that mode, or run walferry first");
     }
     // Strictly above, since the rows at fault may have been loaded at the log's present end.

@@ -10,6 +10,7 @@ import pytest
 from tests.drills import standbys
 from tests.drills.probes import is_ready, loads, slot_value, wait_until_flowing, wait_until_ready
 from tests.integration.helpers import LOCK, assert_said, create_numbers, line_with, scaled
+from tests.integration.test_idle import idle_past_the_checkpoint, make_noise
 from tests.support.postgres import OWNER
 from tests.support.proxy import TcpProxy
 from tests.support.system import PATIENCE, wait_for
@@ -286,6 +287,27 @@ def test_a_snapshot_that_lacks_only_what_a_load_has_read_is_a_gap(ferry, scene):
     ferry.command("resync", "--all")
     ferry.once()
     assert ferry.rows("later") == [(1, 0), (2, 0), (3, 0)]
+
+
+@pytest.mark.parametrize("change", ["UPDATE quiet SET v = 1", "TRUNCATE quiet"])
+def test_a_snapshot_from_an_idle_stretch_is_a_gap_once_it_is_written_to(ferry, scene, change):
+    """The checkpoint knows of no commit there that the slot could fail to replay."""
+    source, server = scene.source, scene.source.server
+    create_numbers(source, "quiet")
+    source.run("CREATE TABLE noise (v text)")
+    ferry.configure(tables=["quiet"])
+    ferry.config["stream"]["idle_after"] = "1s"
+    ferry.follow()
+    idle_past_the_checkpoint(ferry, source)
+    ferry.kill()
+    restore = scene.take_snapshot()
+    make_noise(source)
+    ferry.once()
+    server.stop("immediate")
+    restore()
+    source.run(change)
+    scene.outgrow_the_old_log()
+    assert_said(ferry.once(status=1), "changes may be missing", "not the one that was replicated")
 
 
 @pytest.mark.every_destination

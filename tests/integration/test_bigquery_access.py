@@ -91,7 +91,7 @@ def test_rules_that_come_during_a_reload_hold_after_it(ferry, source, stand_in, 
     assert ann_reads(stand_in, ferry.table("t")) == [(1, None)]
 
 
-@pytest.mark.parametrize("how", ["truncate", "lost view", "rename", "history"])
+@pytest.mark.parametrize("how", ["truncate", "lost view", "rename", "swap", "history"])
 def test_other_new_tables_have_them_too(ferry, source, stand_in, destination, how):
     create_staff(source, 5_100 if how == "truncate" else 2)
     ferry.configure(on_gap="reload")
@@ -112,6 +112,9 @@ def test_other_new_tables_have_them_too(ferry, source, stand_in, destination, ho
         stand_in.rest.call("DELETE", path_of(shown))
     elif how == "rename":
         source.run(f"{RETYPE}; ALTER TABLE t RENAME TO u")
+        shown = ferry.table("u")
+    elif how == "swap":
+        source.run("ALTER TABLE t RENAME TO u; CREATE TABLE t (LIKE u INCLUDING ALL)")
         shown = ferry.table("u")
     elif how == "lost view":
         stand_in.rest.call("DELETE", path_of(view))

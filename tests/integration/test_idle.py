@@ -109,6 +109,25 @@ def test_a_gap_is_found_after_idling(ferry, source, idling, mishap):
     assert_said(ferry.once(status=1), "changes may be missing", "past the stored position")
 
 
+def test_an_idle_slot_lets_go_of_a_flood_after_which_the_log_rests(ferry, source, idling):
+    ferry.config["stream"]["max_held_wal"] = "1MiB"
+    ferry.follow()
+    idle_past_the_checkpoint(ferry, source)
+    before = ferry.status()["checkpoint"]
+    source.run("INSERT INTO noise (v) SELECT repeat('x', 1000) FROM generate_series(1, 5000)")
+    wait_for(lambda: ferry.status()["checkpoint"] != before, "a checkpoint that frees the log")
+
+
+def test_wait_does_not_pass_a_table_that_it_could_not_look_at(ferry, source, idling,
+                                                              clickhouse_proxy):
+    ferry.follow()
+    idle_past_the_checkpoint(ferry, source)
+    ferry.destination.drop_database(source.name)
+    clickhouse_proxy.answer("system.tables", 503, "Waking", times=3)
+    ferry.command("wait")
+    assert ferry.rows("t") == [(1, 0), (2, 0), (3, 0)]
+
+
 def test_the_first_change_waits_for_a_destination_that_is_slow_to_wake(ferry, source, idling,
                                                                        clickhouse_proxy):
     ferry.config["destination"]["timeout"] = "2s"

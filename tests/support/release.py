@@ -20,6 +20,8 @@ class Form(Enum):
 
 
 _EMBEDDED = "26.7"
+# clickhouse-local logs nothing unless it is given a logger, and then everything.
+_QUIET = "<logger><console>1</console><level>fatal</level></logger>"
 FORMS = {"24.8": Form.WHOLE_SERVER, "25.8": Form.WHOLE_SERVER, "26.3": Form.LIBRARY,
          "26.11": Form.LISTENERS}
 
@@ -38,11 +40,10 @@ class Release:
             raise FileNotFoundError(f"there is no {python}: run `scripts/install releases`")
         return [python, ROOT / "tests/releases/serve.py", self.form.value]
 
-    @staticmethod
-    def server_xml(data: Path, http_port: int, tcp_port: int) -> str:
+    def server_xml(self, data: Path, http_port: int, tcp_port: int) -> str:
         return (f"<path>{data}/</path><listen_host>{LOOPBACK}</listen_host>"
                 f"<http_port>{http_port}</http_port><tcp_port>{tcp_port}</tcp_port>"
-                "<logger><console>1</console><level>fatal</level></logger>"
+                f"{_QUIET if self.form is Form.WHOLE_SERVER else ''}"
                 "<asynchronous_metrics_update_period_s>600</asynchronous_metrics_update_period_s>"
                 "<background_merges_mutations_concurrency_ratio>16"
                 "</background_merges_mutations_concurrency_ratio>")

@@ -181,13 +181,14 @@ void Cluster::read_pooled(const TableName& table, const Read& read) {
     return read(across_shards(table), {});
   }
   // With a whole quorum down, the newest rows may be only there. Once the others have caught up,
-  // they have all rows for as long as the same servers are down.
+  // they have all rows for as long as the same servers are down. One alone syncs at no cost.
   if (where.cluster.empty()) {
     catch_up(table);
   } else if (const Attendance now = take_attendance(where.cluster); now.down == 0) {
     caught_up_on_.exchange({});
   } else if (now.down >= least_quorum(where) &&
-             caught_up_on_.with([&](auto& tables) { return tables[table] != now.up; })) {
+             (now.up.size() == 1 ||
+              caught_up_on_.with([&](auto& tables) { return tables[table] != now.up; }))) {
     catch_up(table);
     caught_up_on_.with([&](auto& tables) { tables[table] = now.up; });
   }

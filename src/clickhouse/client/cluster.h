@@ -99,7 +99,7 @@ class Cluster {
   friend struct Node;
 
   struct Attendance {
-    std::set<std::string> up;
+    std::multiset<std::string> up;
     std::size_t down = 0;
   };
 
@@ -122,7 +122,7 @@ class Cluster {
   std::atomic<bool> some_are_down_ = false;
   // Each table that a pooled read has had catch up since all were last seen up, and on which
   // servers.
-  Guarded<std::map<TableName, std::set<std::string>>> caught_up_on_;
+  Guarded<std::map<TableName, std::multiset<std::string>>> caught_up_on_;
   // Until then, inserts into a pair of replicas wait for only one.
   Guarded<Clock::time_point> alone_until_;
 };

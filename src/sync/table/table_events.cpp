@@ -320,7 +320,8 @@ bool TableSync::settled() const {
   if (record_.stale) return !desired_;
   return desired_ && phase() == Phase::kStreaming && !planned_ && record_.truncations.empty() &&
          !record_.unswept && record_.kept.stashes.empty() && !inspection_due_ &&
-         desired_->views == joined_ && (!watches() || watch_.settled()) &&
+         !(unwatched_ && wait_goal_) && desired_->views == joined_ &&
+         (!watches() || watch_.settled()) &&
          (!has_history() || (sealer_.is_announced() && !history_failing_));
 }
 

@@ -129,7 +129,6 @@ bool TableSync::is_saved(Tick& tick, std::uint64_t revision) const {
 void TableSync::take_outcome(Tick& tick) {
   Planned done = *std::exchange(planned_, std::nullopt);
   const Action& action = done.action;
-  if (is_one_of<action::Open, action::Create>(action)) unwatched_ = false;
   Outcome outcome;
   try {
     outcome = done.outcome.get();
@@ -137,6 +136,7 @@ void TableSync::take_outcome(Tick& tick) {
     if (failed(action, error)) throw;
     return;
   }
+  if (is_one_of<action::Open, action::Create>(action)) unwatched_ = false;
 
   if (const auto* create = std::get_if<action::Create>(&action)) {
     if (phase() == Phase::kCreating) created(*create, outcome);
@@ -180,7 +180,10 @@ void TableSync::take_outcome(Tick& tick) {
 bool TableSync::failed(const Action& action, const Error& error) {
   if (is_one_of<action::Open>(action) && (target_ || record_.stale)) {
     log::debug("{}: cannot look at its destination table: {}", label(), error.what());
-    return false;
+    // A `wait` goes on only once that look has succeeded.
+    const bool awaited = unwatched_ && wait_goal_ && !record_.stale;
+    if (awaited) recheck();
+    return awaited;
   }
   if (is_one_of<action::Expire>(action)) {
     log::warn("{}: cannot remove the versions that are past `history`: {}", label(), error.what());
