@@ -300,6 +300,10 @@ def test_a_snapshot_from_an_idle_stretch_is_a_gap_once_it_is_written_to(ferry, s
     ferry.follow()
     idle_past_the_checkpoint(ferry, source)
     ferry.kill()
+    wait_for(lambda: not slot_value(source, "active"), "a free slot")
+    # Or the server would forget where the slot is, as it writes that down only now and then.
+    source.run("SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn) "
+               "FROM pg_replication_slots")
     restore = scene.take_snapshot()
     make_noise(source)
     ferry.once()
