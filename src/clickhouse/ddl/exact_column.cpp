@@ -6,9 +6,17 @@
 #include "model/column_diff.h"
 
 namespace walferry::clickhouse {
+namespace {
+
+// Of a bare column 24.8 would read just the keys, and that fails in parts that are older than it.
+std::string has_exact_text(const std::string& column) {
+  return fmt::format("mapContains(materialize({}), {})", kExactColumn, literal(column));
+}
+
+}  // namespace
 
 std::string exact_text(const std::string& column) {
-  return fmt::format("if(mapContains({0}, {1}), {0}[{1}], NULL)", kExactColumn, literal(column));
+  return fmt::format("if({}, {}[{}], NULL)", has_exact_text(column), kExactColumn, literal(column));
 }
 
 std::string with_exact_texts(std::string map, const std::vector<Backfill>& backfills) {
@@ -28,16 +36,16 @@ bool follow_columns_in_exact(Cluster& cluster, const TableName& table, const Tab
     if (!exact) continue;
     // A try that has timed out may land once rows have values there.
     const std::string name = identifier(column);
-    conditions.push_back(fmt::format("{} = 0 AND {} AND NOT mapContains({}, {})", kIsDeleted,
+    conditions.push_back(fmt::format("{} = 0 AND {} AND NOT {}", kIsDeleted,
                                      value.empty() ? "empty(" + name + ")" : name + " = " + value,
-                                     kExactColumn, literal(column)));
+                                     has_exact_text(column)));
   }
   for (const auto& [old, column] : diff_columns(from, to)) {
     if (old == nullptr) continue;
     const bool keeps_name = column != nullptr && column->name == old->name;
     if (keeps_name || !keeps_exact(from, old - from.columns.data())) continue;
     const std::string name = literal(old->name);
-    conditions.push_back(fmt::format("mapContains({}, {})", kExactColumn, name));
+    conditions.push_back(has_exact_text(old->name));
     map = column == nullptr
               ? fmt::format("mapFilter((_walferry_k, _walferry_v) -> _walferry_k != {}, {})", name,
                             map)
