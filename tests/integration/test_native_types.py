@@ -312,6 +312,8 @@ def test_a_users_materialized_column_shows_in_the_view(ferry, source, clickhouse
         source.run(change)
         assert_shown()
     ferry.stop()
+    # The last change reads alike before its reload has ended.
+    ferry.once()
     clickhouse.run(f"ALTER TABLE {table} DROP COLUMN twice")
     ferry.once()
     assert "twice" not in clickhouse.read(table).columns
