@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
@@ -205,6 +206,17 @@ class Replicas(Balancer):
         if name := self._name_of(server, identity):
             send(server, settings, f"INSERT INTO {name}".encode() + rest)
 
+    @staticmethod
+    def _as_stored(server: ClickHouse, table: tuple[str, str], began: int, rest: bytes) -> bytes:
+        """The insert with the times that its server filled in, since replicas fetch parts."""
+        if not server.rows("SELECT 1 FROM system.columns WHERE (database, table, name) = "
+                           f"({literal(table[0])}, {literal(table[1])}, '_synced_at')"):
+            return rest
+        rows = send(server, {}, f"SELECT * FROM {quote(*table)} WHERE toUnixTimestamp64Micro("
+                                f"_synced_at) >= {began} FORMAT Native".encode())
+        assert rows.status == 200, rows.body
+        return b" FORMAT Native\n" + rows.body
+
     def _insert(self, server: ClickHouse, settings: Settings, table: tuple[str, str],
                 rest: bytes) -> Reply:
         asked = "0" if self.kind is Kind.CLOUD else settings.get("insert_quorum", "0")
@@ -216,9 +228,11 @@ class Replicas(Balancer):
             replicated = identity in self._replicated_tables
             if replicated and sum(bool(self._name_of(s, identity)) for s in self.up()) < quorum:
                 return Reply.error(285, "Number of alive replicas is less than requested quorum")
+            began = time.time_ns() // 1000
             reply = send(server, settings, f"INSERT INTO {quote(*table)}".encode() + rest)
             if reply.status != 200 or not replicated:
                 return reply
+            rest = self._as_stored(server, table, began, rest)
             holders = 1
             for each in set(self.servers) - {server}:
                 copy = partial(self._copy, each, settings, identity, rest)
