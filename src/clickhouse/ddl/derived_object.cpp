@@ -147,13 +147,18 @@ bool locates(const Exposure& exposure, const std::string& name) {
          layout.find(name, layout.find(", partition ")) != std::string::npos;
 }
 
-DerivedObject make_view(const Cluster& cluster, const Exposure& exposure) {
-  // No index is used for a condition on what this function gives.
-  const bool hides = !exposure.fresh && must_hide_from_indexes(cluster);
+// No index is used for a condition on what `identity` gives. It is applied outside the read, since
+// a Distributed table cannot give an ALIAS column to an expression of the same name.
+std::string hide_from_indexes(const Exposure& exposure, const std::string& query) {
   const auto value = [&](const std::string& name) {
-    return hides && !locates(exposure, name) ? fmt::format("identity({0}) AS {0}", identifier(name))
-                                             : identifier(name);
+    return locates(exposure, name) ? identifier(name)
+                                   : fmt::format("identity({0}) AS {0}", identifier(name));
   };
+  return fmt::format("SELECT {} FROM ({})", join(each_of(exposure.shown, value)), query);
+}
+
+DerivedObject make_view(const Cluster& cluster, const Exposure& exposure) {
+  const bool hides = !exposure.fresh && must_hide_from_indexes(cluster);
   std::vector<std::string> columns;
   for (const std::string& name : exposure.shown) {
     const StoredColumn* column = find_column(exposure.columns, name);
@@ -168,10 +173,11 @@ DerivedObject make_view(const Cluster& cluster, const Exposure& exposure) {
       hides ? fmt::format("identity({}) = 0", kIsDeleted) : fmt::format("{} = 0", kIsDeleted);
   if (!exposure.floor.empty()) live += fmt::format(" AND {} >= {}", kVersion, exposure.floor);
   live = with_keyless_rules(std::move(live), exposure.name, exposure.key, exposure.floor);
-  const std::string query = exposure.fresh ? overlaid_query(exposure, live)
-                                           : fmt::format("SELECT {} FROM {} FINAL\nWHERE {}",
-                                                         join(each_of(exposure.shown, value)),
-                                                         identifier(exposure.name), live);
+  std::string query =
+      exposure.fresh ? overlaid_query(exposure, live)
+                     : fmt::format("SELECT {} FROM {} FINAL\nWHERE {}", identifiers(exposure.shown),
+                                   identifier(exposure.name), live);
+  if (hides) query = hide_from_indexes(exposure, query);
   return {current_view(exposure.name), Role::kCurrentView, exposure.id,
           fmt::format("({})\nAS ({}\nSETTINGS {})", join(columns), query,
                       view_settings(cluster, exposure.fresh))};
