@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "bigquery/bill.h"
+#include "bigquery/client/api.h"
 #include "bigquery/sweeper.h"
 #include "bigquery/table_ddl.h"
 #include "bigquery/table_rows.h"
@@ -48,7 +49,7 @@ class BigQueryDestination final : public Destination {
     try {
       rest_.jobs().query("connect", "SELECT 1", [](ResultRow&) {});
     } catch (const Error& error) {
-      if (error.fault() != Fault::kRejected) throw;
+      if (error.fault() != Fault::kRejected || is_spent_quota(error)) throw;
       fail(Fault::kConfig, "{}; check the project and the location", error.what());
     }
     if (!storage_->reachable()) {

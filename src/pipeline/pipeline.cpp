@@ -84,7 +84,8 @@ bool Pipeline::try_to_start() {
       log::warn("{}", warning);
     }
   } catch (const Error& error) {
-    if (error.fault() != Fault::kTransient || !await_destination(error)) throw;
+    // A refusal passes too, as when the day's quota of queries is spent.
+    if (error.fault() == Fault::kConfig || !await_destination(error)) throw;
     return false;
   }
   services_.health.exchange("");

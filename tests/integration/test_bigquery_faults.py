@@ -41,6 +41,17 @@ def test_a_spent_quota_shows_and_is_waited_out(ferry, source, stand_in):
     assert "loading" not in process.log
 
 
+def test_a_start_waits_for_the_quota_of_queries(ferry, source, stand_in):
+    create_numbers(source)
+    ferry.once()
+    stand_in.inject("job", "fail", reason="quotaExceeded", status=403, times=1000)
+    process = ferry.start()
+    process.wait_for_log("once the quota has refilled")
+    stand_in.clear_faults()
+    change_and_compare(ferry, source)
+    assert "loading" not in process.log
+
+
 def test_only_the_one_request_of_three_that_failed_is_sent_again(ferry, source, stand_in):
     source.run("CREATE TABLE t (id int PRIMARY KEY, body text COMPRESSION lz4)",
                f"INSERT INTO t SELECT g, repeat('x', {9 * MIB // 2}) FROM generate_series(1, 3) g")
