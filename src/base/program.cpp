@@ -22,12 +22,6 @@ namespace {
 constexpr std::size_t kMostOutput = std::size_t{1} << 20;
 constexpr int kSliceMilliseconds = 5;
 
-std::vector<char*> pointers_to(std::vector<std::string>& texts) {
-  std::vector<char*> pointers(texts.size() + 1);
-  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
-  return pointers;
-}
-
 void add_own_environment(std::vector<std::string>& environment) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view own = *entry;
@@ -57,7 +51,7 @@ int spawn(pid_t& child, std::vector<std::string>& arguments, std::vector<std::st
   posix_spawnattr_setflags(&attributes,
                            POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
   const int error = posix_spawnp(&child, arguments.front().c_str(), &files, &attributes,
-                                 pointers_to(arguments).data(), pointers_to(environment).data());
+                                 argv_of(arguments).data(), argv_of(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   return error;
@@ -114,6 +108,12 @@ ProgramResult not_started(int error) {
 }
 
 }  // namespace
+
+std::vector<char*> argv_of(std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1);
+  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
+  return pointers;
+}
 
 ProgramResult run_program(std::vector<std::string> arguments, std::vector<std::string> environment,
                           std::chrono::milliseconds timeout, const std::stop_token& abort) {

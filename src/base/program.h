@@ -8,6 +8,9 @@
 
 namespace walferry {
 
+// As `main` gets them, with a null at the end. They point into `texts`.
+[[nodiscard]] std::vector<char*> argv_of(std::vector<std::string>& texts);
+
 struct ProgramResult {
   // None unless it exited by itself.
   std::optional<int> status;

@@ -18,6 +18,7 @@ void MemberRows::erase(Appender& appender, Version floor) {
 
 void MemberRows::sweep(Appender& appender, Version floor) {
   if (floor == Version{}) return;
+  // The deletes outrank every late copy of a hidden row, and nothing that readers are to see.
   const auto [commit, change] = floor;
   write_back(appender, version_is("<", floor), true,
              change == 0 ? Version{commit - 1, UINT64_MAX} : Version{commit, change - 1});

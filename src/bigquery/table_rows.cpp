@@ -102,6 +102,7 @@ void TableRows::delete_unseen(const TableTarget& target, const Erasure& erasure)
   if (erasure.below == Version{} || !std::ranges::all_of(target.spec().key, is_given)) return;
   const auto [commit, change] = erasure.below;
   RowBatch marker(key.width());
+  // Its version is noted as the newest, so it must not pass for that of a streamed commit.
   marker.add_row(
       change == 0 ? Version{commit - 1, Version::kLowestChange - 1} : Version{commit, change - 1},
       true);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/program.h"
 #include "cli/command.h"
 #include "cli/local/engine.h"
 

@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cerrno>
@@ -54,12 +53,6 @@ std::string last_system_error() {
 
 std::filesystem::path own_program() {
   return std::filesystem::read_symlink("/proc/self/exe");
-}
-
-std::vector<char*> argv_of(std::vector<std::string>& arguments) {
-  std::vector<char*> argv(arguments.size() + 1);
-  std::ranges::transform(arguments, argv.begin(), [](std::string& text) { return text.data(); });
-  return argv;
 }
 
 std::string read_text(const std::filesystem::path& file) {

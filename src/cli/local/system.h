@@ -10,7 +10,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 // The few things that the commands ask of the operating system.
 namespace walferry::cli {
@@ -57,8 +56,6 @@ struct Pipe {
 // The text for the present errno.
 [[nodiscard]] std::string last_system_error();
 [[nodiscard]] std::filesystem::path own_program();
-// As `main` gets them. They point into `arguments`.
-[[nodiscard]] std::vector<char*> argv_of(std::vector<std::string>& arguments);
 
 // Empty if the file cannot be read.
 [[nodiscard]] std::string read_text(const std::filesystem::path& file);

@@ -11,8 +11,9 @@ namespace walferry::clickhouse {
 [[nodiscard]] std::string final_settings(const Cluster& cluster);
 
 // The same for a view, which must be right whatever its readers have set. The old analyzer refuses
-// a reader with readonly = 1 any setting that differs from the reader's, so these are all the
-// server's defaults. A view with an overlay needs the new analyzer anyway.
+// a reader with readonly = 1 any setting that differs from the reader's, so these are the
+// server's defaults, but for the one that row policies need. A view with an overlay needs the new
+// analyzer anyway.
 [[nodiscard]] std::string view_settings(const Cluster& cluster, bool with_overlay);
 
 // Whether the release uses skipping indexes under FINAL by default, and can then be wrong. A view
