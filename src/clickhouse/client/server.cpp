@@ -180,6 +180,8 @@ void Server::add_read_settings(Settings& settings) {
                                    {"timeout_overflow_mode", "throw"},
                                    {"skip_unavailable_shards", "0"},
                                    {"use_query_cache", "0"}});
+  // 25.8 remembers where a condition met no row, also for a read that takes in the masked ones.
+  settings.emplace_back("use_query_condition_cache", "0");
   // Only on Cloud is this enough. Other replicas must catch up first: see Cluster::await_rows.
   if (facts().cloud || facts().settings.allows("select_sequential_consistency", "1")) {
     settings.emplace_back("select_sequential_consistency", "1");
