@@ -13,6 +13,17 @@
 namespace walferry::bigquery {
 namespace {
 
+// Where there is no one table to blame, a spent quota is waited out like an outage.
+template <typename Query>
+auto for_no_table(const Query& query) {
+  try {
+    return query();
+  } catch (const Error& error) {
+    if (!is_spent_quota(error)) throw;
+    throw Error(Fault::kTransient, error.what());
+  }
+}
+
 // Puts the parts together, and passes each call to the one whose job it is.
 class BigQueryDestination final : public Destination {
  public:
@@ -47,9 +58,9 @@ class BigQueryDestination final : public Destination {
 
   void connect() override {
     try {
-      rest_.jobs().query("connect", "SELECT 1", [](ResultRow&) {});
+      for_no_table([&] { rest_.jobs().query("connect", "SELECT 1", [](ResultRow&) {}); });
     } catch (const Error& error) {
-      if (error.fault() != Fault::kRejected || is_spent_quota(error)) throw;
+      if (error.fault() != Fault::kRejected) throw;
       fail(Fault::kConfig, "{}; check the project and the location", error.what());
     }
     if (!storage_->reachable()) {
@@ -58,7 +69,7 @@ class BigQueryDestination final : public Destination {
   }
 
   std::vector<StateEntry> read_state(const std::string& prefix) override {
-    return state_.read(prefix);
+    return for_no_table([&] { return state_.read(prefix); });
   }
 
   void write_state(std::span<const StateEntry> entries) override { state_.write(entries); }

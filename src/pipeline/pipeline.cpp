@@ -77,15 +77,17 @@ bool Pipeline::try_to_start() {
   Preflight result;
   try {
     // Looking at the sources is spared until there is a point to it.
-    if (awaits_destination_) services_.destination.connect();
+    if (awaits_destination_) {
+      services_.destination.connect();
+      std::ignore = services_.destination.read_state(slot_prefix(config_.name));
+    }
     result = preflight(config_, &services_.destination, Occasion::kStart);
     for (const std::string& warning :
          check::leftover_slots(config_, result, &services_.destination)) {
       log::warn("{}", warning);
     }
   } catch (const Error& error) {
-    // A refusal passes too, as when the day's quota of queries is spent.
-    if (error.fault() == Fault::kConfig || !await_destination(error)) throw;
+    if (error.fault() != Fault::kTransient || !await_destination(error)) throw;
     return false;
   }
   services_.health.exchange("");

@@ -41,15 +41,23 @@ def test_a_spent_quota_shows_and_is_waited_out(ferry, source, stand_in):
     assert "loading" not in process.log
 
 
-def test_a_start_waits_for_the_quota_of_queries(ferry, source, stand_in):
+@pytest.mark.parametrize("queries", ["", "_state"], ids=["all", "those that read a table"])
+def test_a_start_waits_for_the_quota_of_queries(ferry, source, stand_in, queries):
     create_numbers(source)
     ferry.once()
-    stand_in.inject("job", "fail", reason="quotaExceeded", status=403, times=1000)
+    stand_in.inject("job", "fail", match=queries, reason="quotaExceeded", status=403, times=ALWAYS)
     process = ferry.start()
     process.wait_for_log("once the quota has refilled")
     stand_in.clear_faults()
     change_and_compare(ferry, source)
     assert "loading" not in process.log
+
+
+def test_a_start_does_not_wait_for_a_refusal_that_lasts(ferry, source, stand_in):
+    create_numbers(source)
+    ferry.once()
+    stand_in.inject("job", "fail", match="_state", reason="invalidQuery", status=400, times=ALWAYS)
+    assert_said(ferry.command("run", status=1), "Injected fault")
 
 
 def test_only_the_one_request_of_three_that_failed_is_sent_again(ferry, source, stand_in):
