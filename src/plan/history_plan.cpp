@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "model/expression.h"
 #include "model/history.h"
-#include "plan/table_plan.h"
 
 namespace walferry {
 

@@ -22,9 +22,6 @@ namespace walferry {
                                       const ExcludedColumns& hashed, const TableSpec* copied,
                                       bool free_layout, std::vector<std::string>& notices);
 
-// The names that an SQL expression uses, other than those of functions.
-[[nodiscard]] std::vector<std::string> names_in(std::string_view expression);
-
 // For MethodChoice::by_leaf. This completes a plan that has been made as for a table without
 // children: it adds kChildColumn, and decides for each leaf whether it is streamed or polled.
 void plan_children(const postgres::Catalog& catalog, const postgres::SourceTable& table,

@@ -72,9 +72,11 @@ def test_a_reader_that_may_set_nothing_reads_with_either_analyzer(ferry, source,
 def test_no_skipping_index_is_used_on_a_release_that_gets_that_wrong(ferry, source, clickhouse,
                                                                      clickhouse_proxy):
     clickhouse_proxy.answer("SELECT version()", 200, "\1\1v\00425.8", headers=ACCEPTED)
-    source.run("CREATE TABLE t (id int PRIMARY KEY, v int NOT NULL, day int NOT NULL)",
-               "ALTER TABLE t REPLICA IDENTITY FULL", "INSERT INTO t VALUES (1, 1, 1)")
-    ferry.configure_table("t", order_by=["day", "id"])
+    source.run("CREATE TABLE t (id int PRIMARY KEY, v int NOT NULL, day int NOT NULL, "
+               "era int NOT NULL)",
+               "ALTER TABLE t REPLICA IDENTITY FULL", "INSERT INTO t VALUES (1, 1, 1, 1)")
+    # The function's name has a v in it.
+    ferry.configure_table("t", order_by=["day", "id"], partition_by="intDiv(era, 10)")
     ferry.once()
     table, view = quote(*ferry.table("t")), f"{source.name}.t_current"
     clickhouse.run(f"ALTER TABLE {table} ADD INDEX by_v v TYPE minmax GRANULARITY 1")
@@ -86,6 +88,7 @@ def test_no_skipping_index_is_used_on_a_release_that_gets_that_wrong(ferry, sour
 
     assert "by_v" not in plan("v = 1")
     assert "day in [1, 1]" in plan("day = 1")
+    assert "identity(era)" not in clickhouse.value(f"SHOW CREATE {view}")
 
 
 def test_a_pending_purge_fails_no_reader(ferry, source, clickhouse):
@@ -152,12 +155,13 @@ def test_each_alter_grant_that_is_missing_is_named(ferry, source, new_clickhouse
 
 @pytest.mark.listeners
 @pytest.mark.parametrize("limit, what", [("max_table_num_to_throw", "4 more tables"),
+                                         ("max_view_num_to_throw", "3 more views"),
                                          ("max_database_num_to_throw", "4 more databases")])
 def test_tables_and_databases_are_counted_against_the_limits(ferry, new_clickhouse, limit, what):
-    server = use_server(ferry, new_clickhouse, f"<{limit}>3</{limit}>")
+    server = use_server(ferry, new_clickhouse, f"<{limit}>2</{limit}>")
     for name in ("a", "b", "c"):
         create_numbers(ferry.add_source(name))
-    assert_refused(ferry, what, f"{limit} is 3")
+    assert_refused(ferry, what, f"{limit} is 2")
     assert not server.tables(f"{ferry.name}_a")
 
 

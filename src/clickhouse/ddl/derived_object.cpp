@@ -139,12 +139,9 @@ void adjust_overlay(const Node& node, const DerivedObject& wanted) {
 }
 
 // Whether the primary index or the partitions can serve a condition on the column. All versions of
-// a row are alike there. A name that is only part of the partitioning's text may be taken for one.
+// a row are alike there.
 bool locates(const Exposure& exposure, const std::string& name) {
-  const std::string& layout = exposure.layout;
-  return std::ranges::count(exposure.key, name) != 0 ||
-         layout.find(identifier(name)) != std::string::npos ||
-         layout.find(name, layout.find(", partition ")) != std::string::npos;
+  return std::ranges::count(exposure.key, name) != 0 || is_in_layout(exposure.layout, name);
 }
 
 // No index is used for a condition on what `identity` gives. It is applied outside the read, since

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "clickhouse/encoding/binary.h"
 #include "clickhouse/encoding/collection.h"
+#include "model/expression.h"
 #include "model/values.h"
 
 namespace walferry::clickhouse {
@@ -17,6 +18,10 @@ namespace {
 // MergeTree tables keep these for themselves.
 constexpr std::array<std::string_view, 3> kServerColumns = {"_row_exists", "_block_number",
                                                             "_block_offset"};
+
+// What the last two parts of a layout start with.
+constexpr const char* kPartitionLabel = ", partition ";
+constexpr const char* kHashKeyLabel = ", hash key ";
 
 // Two changes to one key are ordered by their commits and by their own positions, so the sum of the
 // two rises as `_version` does. A loaded row has no position of its own, and counts its commit's.
@@ -243,9 +248,17 @@ Design design_table(const TableSpec& spec, const Features& features, const Store
   design.layout = "key (" + key + ")";
   if (design.order != key_names(spec))
     design.layout += ", order (" + identifiers(design.order) + ")";
-  if (!spec.partition_by.empty()) design.layout += ", partition " + spec.partition_by;
-  if (!spec.hash_key.empty()) design.layout += ", hash key " + identifier(spec.hash_key);
+  if (!spec.partition_by.empty()) design.layout += kPartitionLabel + spec.partition_by;
+  if (!spec.hash_key.empty()) design.layout += kHashKeyLabel + identifier(spec.hash_key);
   return design;
+}
+
+bool is_in_layout(std::string_view layout, const std::string& name) {
+  layout = layout.substr(0, layout.rfind(kHashKeyLabel));
+  // The columns before the label are quoted. After it is an expression, as the user wrote it.
+  const auto [before, after] = std::ranges::search(layout, std::string_view(kPartitionLabel));
+  return std::string_view(layout.begin(), before).find(identifier(name)) != std::string::npos ||
+         std::ranges::count(names_in({after, layout.end()}), name) != 0;
 }
 
 std::string chosen_note(const Column& column) {

@@ -97,6 +97,8 @@ struct Design {
 // its type, if some server would have given it that.
 [[nodiscard]] Design design_table(const TableSpec& spec, const Features& features,
                                   const StoredColumns& present = {});
+// Whether a table with that layout is ordered or partitioned by the column.
+[[nodiscard]] bool is_in_layout(std::string_view layout, const std::string& name);
 // The type like `stored` that the spec's column gets on some server, if there is one.
 [[nodiscard]] std::optional<StoredType> type_like(const StoredType& stored, const TableSpec& spec,
                                                   std::size_t position);

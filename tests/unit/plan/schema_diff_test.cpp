@@ -189,10 +189,5 @@ TEST_F(SchemaDiff, SortAndPartitionColumnsMustComeWithDeletes) {
   EXPECT_THROW(static_cast<void>(desired()), Error);
 }
 
-TEST(NamesIn, SkipsFunctionsAndLiterals) {
-  EXPECT_EQ(names_in(R"(concat (toYYYYMM(at), 'it''s n', "a ""b", `c\`d`))"),
-            (std::vector<std::string>{"at", "a \"b", "c`d"}));
-}
-
 }  // namespace
 }  // namespace walferry
