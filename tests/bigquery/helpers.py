@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.bigquery.client import TESTER
 from tests.support.system import wait_for
 
 ON_STAND_IN = pytest.mark.parametrize("destination", ["stand_in"], indirect=True)
@@ -11,6 +12,12 @@ ROWS = "/tables/walferry_"
 
 def wait_for_count(stand_in, counter, at_least=1):
     wait_for(lambda: stand_in.counters()[counter] >= at_least, f"{at_least} {counter}")
+
+
+def billed_columns(stand_in, view, selected):
+    """For each table that the query reads."""
+    stand_in.rest.query(f"SELECT {selected} FROM {view}")
+    return list(stand_in.jobs(TESTER)[-1].columns.values())
 
 
 def has_confirmed(source, position):

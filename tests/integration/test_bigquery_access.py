@@ -126,7 +126,12 @@ def test_other_new_tables_have_them_too(ferry, source, stand_in, destination, ho
     assert ann_reads(stand_in, shown) == [(1, None)]
 
 
-@pytest.mark.parametrize("rule, words", [(mask, "setCategory"), (restrict, "row access policies")])
+def share(destination, table):
+    destination.stand_in.grant(BOB, VIEWER, *table)
+
+
+@pytest.mark.parametrize("rule, words", [(mask, "setCategory"), (restrict, "row access policies"),
+                                         (share, "grants")])
 def test_rules_that_cannot_be_carried_over_stop_a_swap(ferry, source, stand_in, destination, rule,
                                                        words):
     create_staff(source)
@@ -141,7 +146,10 @@ def test_rules_that_cannot_be_carried_over_stop_a_swap(ferry, source, stand_in, 
     assert destination.table_behind(view) == old
     stand_in.grant(WALFERRY, OWNER, source.name)
     ferry.wait_until_equal("t")
-    assert (2, "20") not in ann_reads(stand_in, view)
+    if rule is share:
+        assert stand_in.as_member(BOB).query(f"SELECT id FROM {destination.table_behind(view)}")
+    else:
+        assert (2, "20") not in ann_reads(stand_in, view)
 
 
 @pytest.mark.parametrize("change", ["DROP region", "DROP region, ALTER pay TYPE text"])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.bigquery.client import ALWAYS, TESTER, WALFERRY
-from tests.bigquery.helpers import ON_STAND_IN, ROWS, wait_for_count
+from tests.bigquery.client import ALWAYS, WALFERRY
+from tests.bigquery.helpers import ON_STAND_IN, ROWS, billed_columns, wait_for_count
 from tests.integration.backing import backing_tables, described, make_dataset
 from tests.integration.helpers import assert_said, create_numbers
 from tests.support.destination import TableName
@@ -16,8 +16,7 @@ REFILL = "TRUNCATE t; INSERT INTO t VALUES (0, 7), (1, 8)"
 
 def assert_settled(stand_in, view):
     assert "CURRENT_TIMESTAMP" not in stand_in.rest.table(*view)["view"]["query"]
-    stand_in.rest.query(f"SELECT SUM(v) FROM {view}")
-    assert list(stand_in.jobs(TESTER)[-1].columns.values()) == [["v"]]
+    assert billed_columns(stand_in, view, "SUM(v)") == [["v"]]
 
 
 def deletes(stand_in):
@@ -163,6 +162,7 @@ def test_a_default_collation_reaches_no_table(ferry, source, stand_in, destinati
 def test_a_new_table_takes_few_calls_and_no_query(ferry, source, stand_in):
     create_numbers(source)
     ferry.follow()
+    calls_before = len(stand_in.requests())
     create_numbers(source, "newcomer")
     ferry.wait_until_equal("newcomer")
     ferry.sync()
@@ -171,3 +171,4 @@ def test_a_new_table_takes_few_calls_and_no_query(ferry, source, stand_in):
     changes = [method for method, path in stand_in.requests()
                if "newcomer" in path and method != "GET"]
     assert changes == ["PATCH"]
+    assert len(stand_in.requests()) - calls_before <= 6

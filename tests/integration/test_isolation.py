@@ -123,6 +123,7 @@ def test_an_overloaded_table_is_given_up_only_if_another_is_being_stored(
     source.run("UPDATE good SET v = 2")
     if another_flows:
         ferry.wait_until_equal("good")
+        process.wait_for_log("reloading")
     else:
         time.sleep(hold + 3)
     busy.release()

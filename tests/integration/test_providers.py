@@ -101,6 +101,19 @@ def test_a_wal_level_that_rises_with_the_first_slot_will_do(ferry, source):
     ferry.wait_until_equal("t")
 
 
+@pytest.mark.postgres_at_least(16)
+@pytest.mark.parametrize("effective, status", [("replica", 1), ("logical", 0)])
+def test_a_standby_cannot_raise_its_wal_level(ferry, new_postgres, effective, status):
+    primary = new_postgres()
+    source = ferry.add_source("src", server=primary)
+    create_numbers(source)
+    source.admin("CREATE PUBLICATION everything FOR ALL TABLES")
+    play_settings(source, wal_level="replica", effective_wal_level=effective)
+    standby = new_postgres(copy_of=primary, standby=True)
+    ferry.configure(url=standby.url(source.name), publication="everything")
+    assert ("must be logical" in ferry.command("check", status=status)) == bool(status)
+
+
 @pytest.mark.every_destination
 @pytest.mark.parametrize("reader", [False, True], ids=["writer", "reader"])
 def test_a_load_needs_none_of_the_functions_that_aurora_refuses(ferry, new_postgres, reader):

@@ -86,12 +86,18 @@ def test_databases_are_made_like_a_replicated_one(ferry, twins, replicas):
 
 @on(Kind.DATABASE)
 def test_members_are_unified_and_evicted_on_each_replica(ferry, source, twins, replicas):
-    create_numbers(ferry.add_source("other"))
+    other = ferry.add_source("other")
+    create_numbers(other)
     unified = TableName(f"{ferry.name}_all", "t")
     ferry.config["unified"] = {str(unified): {"table": "t"}}
     ferry.config["destination"]["insert_quorum"] = 0
     replicas.lagging = set(twins)
     ferry.once()
+    # The replica that evicts has yet to fetch this row.
+    other.run("INSERT INTO t VALUES (4)")
+    replicas.only = twins[0]
+    ferry.once()
+    replicas.only = twins[1]
     ferry.config["unified"][str(unified)] |= {"sources": ["src"], "evict": ["other"]}
     ferry.once()
     for server in twins:

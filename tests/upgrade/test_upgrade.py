@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.bigquery.helpers import billed_columns
+from tests.support.system import wait_for
 from tests.upgrade import shop
 from tests.upgrade.replication import RELEASES, loads_in
 
@@ -26,6 +28,11 @@ def test_the_work_goes_on_where_a_release_left_it(left_by, release, kind):
     shop.change_after_the_upgrade(ferry)
     shop.assert_copied(ferry)
     assert loads_in(ferry.wait_until_streaming()) == just_the_rest_of_the_load
+
+    if kind == "bigquery":
+        stand_in = ferry.destination.stand_in
+        wait_for(lambda: billed_columns(stand_in, ferry.table("orders", "eu"), "SUM(total)")
+                 == [["total"]], "the view to lose its filter")
 
     # Now the state is the present build's own, over tables that the release made.
     ferry.stop()
