@@ -135,6 +135,8 @@ void read_rows(Cluster& cluster, const TableTarget& target, const std::string& q
     pending.erase(0, pending.size() - rest.size());
   };
   settings.emplace_back("max_query_size", kLongestStatement);
+  // In several steps, 25.8 can fail on an IN with "column with this name already exists".
+  settings.emplace_back("enable_multiple_prewhere_read_steps", "0");
   const std::string end = cluster.entry().stream(query, take, std::move(settings));
   if (!pending.empty()) cluster.entry().fail_incomplete(end);
 }
