@@ -8,18 +8,20 @@ import pytest
 
 from tests.integration.helpers import COPY, line_with
 from tests.support.clickhouse import ClickHouseError, quote, users_xml
+from tests.support.proxy import ACCEPTED
 from tests.support.system import wait_for
 
 PLAIN_AND_FRESH = pytest.mark.parametrize("destination", ["clickhouse", "fresh"], indirect=True)
 ADDITIONS = {
     "MODIFY SETTING deduplicate_merge_projection_mode = 'rebuild'": "mode = 'rebuild'",
-    "MODIFY SETTING merge_selector_base = 7": "merge_selector_base = 7",
+    # walferry gives this setting a value of its own.
+    "MODIFY SETTING min_rows_to_fsync_after_merge = 7": "fsync_after_merge = 7",
     "ADD COLUMN `a, (b` Int64 MATERIALIZED length('), ') + id": "MATERIALIZED length('), ') + id",
     "MODIFY COLUMN at CODEC(DoubleDelta, ZSTD(3))": "ZSTD(3)",
     "ADD INDEX by_v v TYPE minmax": "INDEX by_v v TYPE minmax",
     "ADD PROJECTION by_time (SELECT id, at ORDER BY at)": "PROJECTION by_time",
     "ADD CONSTRAINT small CHECK id < 1000": "CONSTRAINT small",
-    "MODIFY TTL at + INTERVAL 90 YEAR WHERE _is_deleted = 0": "TTL at + toIntervalYear(90)",
+    "MODIFY TTL toDate(at) + INTERVAL 90 YEAR WHERE _is_deleted = 0": "+ toIntervalYear(90)",
 }
 
 
@@ -220,12 +222,20 @@ def test_no_reader_fails_during_renames(ferry, source, clickhouse):
     assert answers == {3}
 
 
-def test_a_materialized_view_keeps_a_renamed_columns_old_name(ferry, source, clickhouse, table):
+@pytest.mark.parametrize("release", [None, "25.8"], ids=["as it is", "as 25.8"])
+def test_a_materialized_view_keeps_a_renamed_columns_old_name(ferry, source, clickhouse, table,
+                                                              clickhouse_proxy, release):
+    if release:
+        clickhouse_proxy.pass_for(release)
+        # That release would not refuse this.
+        clickhouse_proxy.answer("DROP COLUMN `v`", 200, "", headers=ACCEPTED)
     process = ferry.follow()
     feed = f"{source.name}.feed"
     clickhouse.run(f"CREATE MATERIALIZED VIEW {feed} ENGINE = Memory AS SELECT id, v FROM {table}")
-    source.run("ALTER TABLE t RENAME v TO w", "INSERT INTO t VALUES (4, 7)")
+    source.run("ALTER TABLE t RENAME v TO w; ALTER TABLE t RENAME price TO cost",
+               "INSERT INTO t VALUES (4, 7)")
     ferry.wait_until_equal("t")
+    assert "price" not in clickhouse.column_types(ferry.table("t"))
     assert clickhouse.rows(f"SELECT * FROM {feed}") == [(4, 7)]
     process.wait_for_log(line_with('"v" stays as an alias'))
     assert "loading" not in process.log

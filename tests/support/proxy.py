@@ -11,6 +11,9 @@ from urllib.parse import unquote_to_bytes
 
 from tests.support.system import LOOPBACK, PATIENCE, wait_for
 
+# The header by which walferry knows an answer for ClickHouse's.
+ACCEPTED = {"X-ClickHouse-Query-Id": "1"}
+
 
 class Trap:
     """Catches the client's messages that hold `needle`: `times` of them, after the first `skip`."""
@@ -244,6 +247,9 @@ class HttpProxy(TcpProxy):
                              *(f"{name}: {value}" for name, value in fields.items()), "", body])
         self._faults.append((trap := Trap(needle, skip, times), lambda _: reply.encode()))
         return trap
+
+    def pass_for(self, release: str) -> None:
+        self.answer("SELECT version()", 200, f"\1\1v{chr(len(release))}{release}", headers=ACCEPTED)
 
     def precede(self, needle: str, action: Callable[[], object], *, skip: int = 0,
                 times: int | None = 1) -> Trap:

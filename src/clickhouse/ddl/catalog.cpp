@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
 #include "clickhouse/client/errors.h"
 #include "clickhouse/client/sql.h"
+#include "model/expression.h"
 
 namespace walferry::clickhouse {
 namespace {
@@ -118,6 +120,18 @@ StoredColumns read_columns(Server& server, const TableName& table) {
     columns.push_back({row.at(0), row.at(1), fill, row.at(4)});
   }
   return columns;
+}
+
+bool feeds_view_that_names(Server& server, const TableName& table, const std::string& name) {
+  const std::vector<Row> views = server.select(fmt::format(
+      "SELECT as_select FROM system.tables WHERE (database, name) IN (SELECT arrayJoin(arrayZip("
+      "dependencies_database, dependencies_table)) FROM system.tables WHERE database = {} AND "
+      "name = {})",
+      literal(table.space), literal(table.table)));
+  const auto without = std::ranges::count_if(
+      views, [&](const Row& view) { return std::ranges::count(names_in(view.at(0)), name) == 0; });
+  return read_properties(server, table, "toString(length(dependencies_table))").at(0) !=
+         std::to_string(without);
 }
 
 bool has_database(Server& server, const std::string& database) {

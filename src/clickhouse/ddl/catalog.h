@@ -56,6 +56,9 @@ struct Reach {
 [[nodiscard]] Row read_properties(Server& server, const TableName& table,
                                   std::string_view expressions);
 [[nodiscard]] StoredColumns read_columns(Server& server, const TableName& table);
+// Whether the table feeds a materialized view whose query has that name in it, or cannot be seen.
+[[nodiscard]] bool feeds_view_that_names(Server& server, const TableName& table,
+                                         const std::string& name);
 [[nodiscard]] bool has_database(Server& server, const std::string& database);
 [[nodiscard]] bool has_table(Server& server, const TableName& table);
 [[nodiscard]] bool has_rows(Server& server, const TableName& table);

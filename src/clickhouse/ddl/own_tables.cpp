@@ -420,14 +420,24 @@ class Migration {
         install_derived(*cluster_, node, to_->spec, table_, floor_expression(to_->floor), objects_);
   }
 
+  // Before 26.3 the server drops an alias that a materialized view reads, and then fails inserts.
+  void require_unread(Server& server, const std::string& alias) const {
+    if (table_.dependents.empty() || server.facts().release >= Release{26, 3}) return;
+    if (!feeds_view_that_names(server, table_.name, alias)) return;
+    throw Error(Fault::kRejected, "it may be in the materialized view " + table_.dependents)
+        .as_final();
+  }
+
   void trim(const Node& node) {
     for (const std::string& name : changes_.drops) {
+      const bool is_old_name = find_column(table_.columns, name)->is_old_name();
       try {
+        if (is_old_name) require_unread(*node.server, name);
         change(node, {"DROP COLUMN " + identifier(name)});
       } catch (const Error& error) {
         // An old name holds no values, and can stay for as long as something of the user's needs
         // it.
-        if (!error.is_final() || !find_column(table_.columns, name)->is_old_name()) throw;
+        if (!error.is_final() || !is_old_name) throw;
         log::warn("{}: the old name \"{}\" stays as an alias until nothing uses it: {}",
                   table_.name.text(), name, error.what());
       }
