@@ -7,7 +7,13 @@ from tests.support.destination import TableName
 from tests.support.proxy import HttpProxy
 
 OLD_PROFILE = "compatibility='25.8'"
-each_direction = pytest.mark.parametrize("made_old", [True, False], ids=["gained", "lost"])
+# The first releases among those tried that have Time64, and all years.
+TIME64, ALL_YEARS = "26.3", "26.7"
+
+
+def each_direction(since):
+    lost = pytest.param(False, marks=pytest.mark.clickhouse_at_least(since))
+    return pytest.mark.parametrize("made_old", [True, lost], ids=["gained", "lost"])
 
 
 class AgeingProxy(HttpProxy):
@@ -50,7 +56,7 @@ def assert_old_profile_reads(clickhouse, table):
     assert clickhouse.rows(f"{query} SETTINGS {OLD_PROFILE}") == clickhouse.rows(query)
 
 
-@each_direction
+@each_direction(TIME64)
 @pytest.mark.parametrize("destination", ["clickhouse", "fresh"], indirect=True)
 def test_a_table_of_its_own(ferry, source, clickhouse, server, made_old):
     create_times(source)
@@ -78,6 +84,7 @@ def test_a_table_of_its_own(ferry, source, clickhouse, server, made_old):
     ferry.command("verify")
 
 
+@pytest.mark.clickhouse_at_least(TIME64)
 @pytest.mark.parametrize("made_old", [False])
 def test_a_time_that_was_text_by_choice_takes_the_default_type(ferry, source, clickhouse, server):
     create_times(source)
@@ -88,7 +95,7 @@ def test_a_time_that_was_text_by_choice_takes_the_default_type(ferry, source, cl
     assert clickhouse.column_types(ferry.table("t"))["at"] == "Time64(6)"
 
 
-@each_direction
+@each_direction(TIME64)
 @pytest.mark.parametrize("kind", ["table", "view"])
 def test_a_unified_table_and_its_new_member(ferry, clickhouse, server, made_old, kind):
     us = ferry.add_source("us")
@@ -112,7 +119,7 @@ def test_a_unified_table_and_its_new_member(ferry, clickhouse, server, made_old,
     ferry.command("verify")
 
 
-@each_direction
+@each_direction(ALL_YEARS)
 @pytest.mark.parametrize("kind", ["table", "view"])
 def test_dates_keep_their_type_and_lose_nothing(ferry, clickhouse, server, made_old, kind):
     def add_member(name):
@@ -137,7 +144,7 @@ def test_dates_keep_their_type_and_lose_nothing(ferry, clickhouse, server, made_
     ferry.command("verify")
 
 
-@each_direction
+@each_direction(ALL_YEARS)
 def test_timestamps_keep_their_range(ferry, source, clickhouse, server, made_old):
     source.run("CREATE TABLE t (id int PRIMARY KEY, at timestamp)",
                "INSERT INTO t VALUES (1, '9000-01-01')")

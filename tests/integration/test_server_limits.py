@@ -6,10 +6,9 @@ from tests.integration.grants import SYSTEM_GRANTS, TABLE_GRANTS, log_in_with
 from tests.integration.helpers import INSERT_INTO, assert_refused, assert_said, create_numbers
 from tests.support.clickhouse import cluster_xml, quote, users_xml
 from tests.support.destination import TableName
+from tests.support.proxy import ACCEPTED
 from tests.support.release import clickhouse_has
 from tests.support.system import free_port, wait_for
-
-ACCEPTED = {"X-ClickHouse-Query-Id": "1"}
 
 
 def use_server(ferry, new_clickhouse, config):
@@ -30,10 +29,12 @@ def profile_xml(values, constraints):
 def test_settings_give_way_to_a_profile(ferry, source, new_clickhouse):
     fixed = ["max_ast_elements", "max_table_size_to_drop", "async_insert", "alter_sync",
              "distributed_ddl_output_mode", "send_progress_in_http_headers"]
-    use_server(ferry, new_clickhouse, profile_xml(
-        {"async_insert": 1, "alter_sync": 2},
-        {"max_query_size": "<max>500000</max>", "max_partitions_per_insert_block": "<min>1</min>",
-         "merge_tree_merge_selector_base": "<max>6</max>", **dict.fromkeys(fixed, "<readonly/>")}))
+    bounds = {"max_query_size": "<max>500000</max>",
+              "max_partitions_per_insert_block": "<min>1</min>"}
+    if clickhouse_has("25.8"):
+        bounds["merge_tree_merge_selector_base"] = "<max>6</max>"
+    use_server(ferry, new_clickhouse, profile_xml({"async_insert": 1, "alter_sync": 2},
+                                                  bounds | dict.fromkeys(fixed, "<readonly/>")))
     create_numbers(source)
     ferry.once()
     source.run("ALTER TABLE t ADD w int DEFAULT 1", "ALTER TABLE t ALTER v TYPE text")
@@ -71,7 +72,7 @@ def test_a_reader_that_may_set_nothing_reads_with_either_analyzer(ferry, source,
 
 def test_no_skipping_index_is_used_on_a_release_that_gets_that_wrong(ferry, source, clickhouse,
                                                                      clickhouse_proxy):
-    clickhouse_proxy.answer("SELECT version()", 200, "\1\1v\00425.8", headers=ACCEPTED)
+    clickhouse_proxy.pass_for("25.8")
     source.run("CREATE TABLE t (id int PRIMARY KEY, v int NOT NULL, day int NOT NULL, "
                "era int NOT NULL)",
                "ALTER TABLE t REPLICA IDENTITY FULL", "INSERT INTO t VALUES (1, 1, 1, 1)")
@@ -87,7 +88,7 @@ def test_no_skipping_index_is_used_on_a_release_that_gets_that_wrong(ferry, sour
             "use_skip_indexes_if_final = 1"))
 
     assert "by_v" not in plan("v = 1")
-    assert "day in [1, 1]" in plan("day = 1")
+    assert "Parts: 0/1" in plan("day = 2")
     assert "identity(era)" not in clickhouse.value(f"SHOW CREATE {view}")
 
 
@@ -154,9 +155,10 @@ def test_each_alter_grant_that_is_missing_is_named(ferry, source, new_clickhouse
 
 
 @pytest.mark.listeners
-@pytest.mark.parametrize("limit, what", [("max_table_num_to_throw", "4 more tables"),
-                                         ("max_view_num_to_throw", "3 more views"),
-                                         ("max_database_num_to_throw", "4 more databases")])
+@pytest.mark.parametrize("limit, what", [
+    ("max_table_num_to_throw", "4 more tables"), ("max_database_num_to_throw", "4 more databases"),
+    pytest.param("max_view_num_to_throw", "3 more views",
+                 marks=pytest.mark.clickhouse_at_least("25.8"))])
 def test_tables_and_databases_are_counted_against_the_limits(ferry, new_clickhouse, limit, what):
     server = use_server(ferry, new_clickhouse, f"<{limit}>2</{limit}>")
     for name in ("a", "b", "c"):

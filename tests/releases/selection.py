@@ -6,7 +6,7 @@ from tests.support.release import RELEASE, Form, clickhouse_has
 
 # These are about the engine that walferry embeds, or start their servers themselves.
 OWN_ENGINE = {"test_embedded.py", "test_bench.py", "test_demo.py", "test_package.py"}
-SERVER_FIXTURES = {"clickhouse", "new_clickhouse", "destination"}
+SERVER_FIXTURES = {"clickhouse", "new_clickhouse", "destination", "left_by"}
 
 
 def pytest_report_header():

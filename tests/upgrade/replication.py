@@ -4,12 +4,17 @@ import json
 from itertools import chain
 from pathlib import Path
 
+import pytest
+
 from tests.support.ferry import Ferry
 from tests.support.postgres import Database
 from tests.support.system import NotYet, wait_for
 from tests.upgrade import bigquery_dump, clickhouse_dump
 
 RELEASES = Path(__file__).parent / "releases"
+# A data folder opens only in its own PostgreSQL, and tables in no ClickHouse older than theirs.
+ON_RECORDED_VERSIONS = [pytest.mark.postgres_at_least(15), pytest.mark.postgres_before(16),
+                        pytest.mark.clickhouse_at_least("26.7")]
 SOURCE_ARCHIVE = "source.tar.xz"
 
 

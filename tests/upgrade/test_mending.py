@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.system import wait_for
 from tests.upgrade import mistakes
-from tests.upgrade.replication import RELEASES, loads_in
+from tests.upgrade.replication import ON_RECORDED_VERSIONS, RELEASES, loads_in
 
 # The version that wrote the source's data folder.
-pytestmark = [pytest.mark.postgres_at_least(15), pytest.mark.postgres_before(16)]
+pytestmark = ON_RECORDED_VERSIONS
 
 # What each copy but `prices` must equal.
 COPIES = {

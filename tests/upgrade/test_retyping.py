@@ -7,9 +7,9 @@ from tests.support.destination import TableName
 from tests.support.postgres import OWNER, Database
 from tests.support.system import wait_for
 from tests.upgrade import shop
-from tests.upgrade.replication import RELEASES
+from tests.upgrade.replication import ON_RECORDED_VERSIONS, RELEASES
 
-pytestmark = [pytest.mark.postgres_at_least(15), pytest.mark.postgres_before(16)]
+pytestmark = ON_RECORDED_VERSIONS
 
 FIRST_RELEASE = RELEASES / "0.1.0"
 
