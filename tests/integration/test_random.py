@@ -62,6 +62,8 @@ def play(ferry, pick, transact, compare, pasts, unified=None):
     pasts = [(workload, past) for workload, past in pasts if past]
     ferry.config["load"]["rows_per_range"] = pick.choice([100, 100_000])
     ferry.config["destination"]["batch_rows"] = pick.choice([100, 200_000])
+    # On a busy machine, the usual share puts the next copy of a polled child a minute away.
+    ferry.config["stream"]["recopy_share"] = 1
     # With the small one, whatever is written while walferry is down is read in windows.
     ferry.config["stream"]["catch_up_window"] = pick.choice(["64KiB", "256KiB", "off"])
     ferry.start()
@@ -137,7 +139,6 @@ def test_tables_of_every_method(ferry, seed, new_past):
     workload = Workload(source, pick)
     tables = [f"t{number}" for number in range(len(KEYLESS_KINDS))]
     ferry.configure(tables=["public.t*"])
-    ferry.config["stream"]["recopy_share"] = 1
     for table, kind in zip(tables, KEYLESS_KINDS):
         workload.create_keyless_table(table, kind)
     steps = workload.row_steps() | {workload.delete_one: 15, workload.alter_columns: 3 * (seed % 3)}
