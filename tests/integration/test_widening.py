@@ -9,6 +9,7 @@ import pytest
 from tests.integration.helpers import COPY, line_with
 from tests.support.clickhouse import ClickHouseError, quote, users_xml
 from tests.support.proxy import ACCEPTED
+from tests.support.release import clickhouse_has
 from tests.support.system import wait_for
 
 PLAIN_AND_FRESH = pytest.mark.parametrize("destination", ["clickhouse", "fresh"], indirect=True)
@@ -69,7 +70,9 @@ def test_a_column_is_widened_in_place(ferry, source, clickhouse, table, column, 
                f"INSERT INTO t (id, {column}) VALUES (4, {value})")
     wait_until_equal_with_additions(ferry)
     assert clickhouse.column_types(ferry.table("t"))[column] == stored
-    assert identity(clickhouse, source) == before
+    # Older releases change the type of no column that has a skipping index.
+    swapped = column == "v" and not clickhouse_has("26.3")
+    assert (identity(clickhouse, source) != before) == swapped
     assert not lost_additions(clickhouse, table)
 
 
