@@ -281,10 +281,15 @@ def test_rows_in_the_overlay_are_no_lag_and_make_a_steady_rate(ferry, source):
     ferry.stop()
     ferry.start()
     ferry.command("wait")
-    source.run("INSERT INTO t VALUES (10, 10)")
-    ferry.wait_until_equal("t")
-    wait_until_current(ferry)
-    assert ferry.report()["destination"]["buffered_bytes"] > 0
+
+    def is_current_with_a_row_in_the_overlay():
+        source.run("INSERT INTO t SELECT max(id) + 1 FROM t")
+        ferry.wait_until_equal("t")
+        wait_until_current(ferry)
+        return ferry.report()["destination"]["buffered_bytes"] > 0
+
+    # The writes that closely follow a `wait` are still hurried.
+    wait_for(is_current_with_a_row_in_the_overlay, "a row that is not written at once")
 
 
 def test_new_tables_and_a_small_limit_on_the_slot_raise_no_alarm(ferry, new_postgres):
