@@ -6,6 +6,7 @@ import pytest
 
 from tests.integration.helpers import (
     COPY, INSERT_INTO, assert_refused, assert_said, line_with, wait_until_received, writing)
+from tests.integration.watching import table_status
 from tests.support.clickhouse import quote
 from tests.support.compare import wait_until_equal
 from tests.support.destination import TableName
@@ -293,6 +294,9 @@ def test_sources_share_inserts(ferry, clickhouse_proxy):
     ferry.once()
     ferry.config["destination"]["sync_interval"] = "1h"
     ferry.start()
+    # A member that is still being opened at the stop would write alone.
+    wait_for(lambda: all(table_status(ferry, "orders", name)["behind"] is None for name in shops),
+             "every member to be open")
     inserts = clickhouse_proxy.count(INSERT_INTO.format(unified))
     for shop in shops.values():
         shop.run("INSERT INTO orders VALUES (4, 4)")
