@@ -36,6 +36,7 @@ def test_a_mistake_in_the_destination(ferry, settings, words):
     assert_refused(ferry, *words)
 
 
+@pytest.mark.listeners
 def test_clickhouses_native_port(ferry, clickhouse):
     ferry.config["destination"]["url"] = f"http://{LOOPBACK}:{clickhouse.tcp_port}"
     assert_refused(ferry, str(clickhouse.tcp_port), "native", "HTTP")

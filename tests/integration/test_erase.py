@@ -126,7 +126,8 @@ def test_no_file_keeps_an_erased_value(ferry, source, clickhouse, fresh):
     wait_for(lambda: stored(ferry, ferry.table("people_snapshot")) == ["again"], "the snapshot")
 
 
-@pytest.mark.parametrize("how", ["merged", "masked", "swapped"])
+@pytest.mark.parametrize("how", ["merged", "masked",
+                                 pytest.param("swapped", marks=pytest.mark.listeners)])
 def test_what_no_query_sees_leaves_the_disk_too(ferry, source, clickhouse, how):
     name = secret()
     people(source, name)

@@ -109,7 +109,7 @@ def test_a_read_only_user(ferry, source, warehouse):
     wait_until_it_sees("1 2 3")
     assert "ACCESS_DENIED" in as_bi(warehouse, "SELECT * FROM shop.customers_current")
     assert "ACCESS_DENIED" in as_bi(warehouse, "TRUNCATE shop.orders")
-    assert "READONLY" in as_bi(warehouse, "SELECT 1 SETTINGS max_threads = 99")
+    assert "READONLY" in as_bi(warehouse, "SELECT 1 SETTINGS readonly = 0")
 
     warehouse.run("SYSTEM STOP MERGES shop.orders")
     # The policy hides these rows' newest versions, which must not bring back the older ones.

@@ -39,7 +39,7 @@ def serve_listeners():
     pipe, _ = os.pipe()
     ended = engine_module().query(
         "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; "
-        f"SELECT * FROM file('/dev/fd/{pipe}', RawBLOB) FORMAT Null", path=str(DATA))
+        f"SELECT * FROM file('/dev/fd/{pipe}', RawBLOB) FORMAT Null", "TSV", path=str(DATA))
     sys.exit(ended.error_message())
 
 

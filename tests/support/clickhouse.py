@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from tests.support import row_binary
 from tests.support.destination import Destination, Rows, TableName
-from tests.support.release import RELEASE, Release
+from tests.support.release import RELEASE, Form, Release
 from tests.support.system import LOOPBACK, PATIENCE, NotYet, Process, free_port, wait_for
 from tests.support.walferry import clean_environment, program
 
@@ -106,7 +106,9 @@ class ClickHouse(Destination):
             config += users_xml({})
         if self.password_file:
             self.password_file.parent.mkdir()
-            self.password_file.write_text(secrets.token_hex())
+            # clickhouse-local logs in to itself, with no password.
+            whole = release.form is Form.WHOLE_SERVER
+            self.password_file.write_text(secrets.token_hex() if whole else "")
             config = config.replace("<![CDATA[]]>", self.password, 1)
         self._write_config(
             release.server_xml(self.folder / "data", self.http_port, self.tcp_port) + config)

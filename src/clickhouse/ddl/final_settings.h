@@ -10,10 +10,10 @@ namespace walferry::clickhouse {
 // What follows SETTINGS in a query of walferry's own that uses FINAL.
 [[nodiscard]] std::string final_settings(const Cluster& cluster);
 
-// The same for a view, which must be right whatever its readers have set. The old analyzer refuses
-// a reader with readonly = 1 any setting that differs from the reader's, so these are the
-// server's defaults, but for the one that row policies need. A view with an overlay needs the new
-// analyzer anyway.
+// The same for a view. For a reader with readonly = 1, the old analyzer refuses any setting that
+// differs from the reader's, and from 26.8 the new one ignores it. So these are the server's
+// defaults, but for the one that row policies need. A view with an overlay needs the new analyzer
+// anyway.
 [[nodiscard]] std::string view_settings(const Cluster& cluster, bool with_overlay);
 
 // Whether the release uses skipping indexes under FINAL by default, and can then be wrong. A view
