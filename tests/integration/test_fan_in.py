@@ -294,9 +294,13 @@ def test_sources_share_inserts(ferry, clickhouse_proxy):
     ferry.once()
     ferry.config["destination"]["sync_interval"] = "1h"
     ferry.start()
+
+    def is_open(name):
+        status = table_status(ferry, "orders", name)
+        return status["method"] and not status["behind"]
+
     # A member that is still being opened at the stop would write alone.
-    wait_for(lambda: all(table_status(ferry, "orders", name)["behind"] is None for name in shops),
-             "every member to be open")
+    wait_for(lambda: all(map(is_open, shops)), "every member to be open")
     inserts = clickhouse_proxy.count(INSERT_INTO.format(unified))
     for shop in shops.values():
         shop.run("INSERT INTO orders VALUES (4, 4)")

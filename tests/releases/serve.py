@@ -71,6 +71,16 @@ class Library(BaseHTTPRequestHandler):
         self.rfile.readline()
         return b"".join(chunks)
 
+    @staticmethod
+    def insert(session, *into_file_format):
+        try:
+            return session.query(b"%s FROM INFILE '%s' FORMAT %s" % into_file_format).bytes()
+        except RuntimeError as error:
+            # INFILE fills no MATERIALIZED column. SELECT does, but it would convert a wrong type.
+            if "There is no column" not in str(error):
+                raise
+            return session.query(b"%s SELECT * FROM file('%s', %s)" % into_file_format).bytes()
+
     def run(self, statement, parameters):
         settings = {name: value for name, value in parameters.items()
                     if name not in self.NOT_SETTINGS}
@@ -86,10 +96,8 @@ class Library(BaseHTTPRequestHandler):
                 if insert := self.INSERT.match(statement):
                     rows.write(statement[insert.end():])
                     rows.flush()
-                    statement = b"%s FROM INFILE '%s' FORMAT %s" % (
-                        insert[1], rows.name.encode(), insert[2])
-                result = session.query(statement, parameters.get("default_format", "TSV"))
-            return result.bytes()
+                    return self.insert(session, insert[1], rows.name.encode(), insert[2])
+            return session.query(statement, parameters.get("default_format", "TSV")).bytes()
         finally:
             if settings:
                 session.query("SET " + ", ".join(f"{name} = DEFAULT" for name in settings))

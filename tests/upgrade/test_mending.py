@@ -6,7 +6,6 @@ from tests.support.system import wait_for
 from tests.upgrade import mistakes
 from tests.upgrade.replication import ON_RECORDED_VERSIONS, RELEASES, loads_in
 
-# The version that wrote the source's data folder.
 pytestmark = ON_RECORDED_VERSIONS
 
 # What each copy but `prices` must equal.

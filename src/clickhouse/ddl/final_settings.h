@@ -11,7 +11,7 @@ namespace walferry::clickhouse {
 [[nodiscard]] std::string final_settings(const Cluster& cluster);
 
 // The same for a view. For a reader with readonly = 1, the old analyzer refuses any setting that
-// differs from the reader's, and from 26.8 the new one ignores it. So these are the server's
+// differs from the reader's, and recent releases' new one ignores it. So these are the server's
 // defaults, but for the one that row policies need. A view with an overlay needs the new analyzer
 // anyway.
 [[nodiscard]] std::string view_settings(const Cluster& cluster, bool with_overlay);
