@@ -123,7 +123,8 @@ def test_unions(ferry, recording):
         "a unified table": r"view .*CASE WHEN r.`record_source` IN .*TO_HEX\(MD5",
         "one with no key": r"view .*PARTITION BY r.`record_source`",
         # Either member may have joined first.
-        "a union view": r"view .*'(jp|us)' AS `record_source`.*UNION ALL.*'(?!\1)(jp|us)' AS `rec",
+        "a union view": r"view .*'(jp|us)' AS `record_source`.*UNION ALL.*"
+                        r"'(?!\1)(jp|us)' AS `record_source`",
         "a union of histories": r"view .*UNION ALL.*AS `_gap`",
         "its function": r"function .*_all\.t_history",
         "an eviction": r"statement SELECT .* AS c0.*r._version < .*r.record_source = 'jp'",

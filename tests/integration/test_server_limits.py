@@ -155,15 +155,17 @@ def test_each_alter_grant_that_is_missing_is_named(ferry, source, new_clickhouse
 
 
 @pytest.mark.listeners
-@pytest.mark.parametrize("limit, what", [
-    ("max_table_num_to_throw", "4 more tables"), ("max_database_num_to_throw", "4 more databases"),
-    pytest.param("max_view_num_to_throw", "3 more views",
+@pytest.mark.parametrize("limit, most, what", [
+    ("max_table_num_to_throw", 3, "4 more tables"),
+    ("max_database_num_to_throw", 3, "4 more databases"),
+    pytest.param("max_view_num_to_throw", 2, "3 more views",
                  marks=pytest.mark.clickhouse_at_least("25.8"))])
-def test_tables_and_databases_are_counted_against_the_limits(ferry, new_clickhouse, limit, what):
-    server = use_server(ferry, new_clickhouse, f"<{limit}>2</{limit}>")
+def test_tables_and_databases_are_counted_against_the_limits(ferry, new_clickhouse, limit, most,
+                                                             what):
+    server = use_server(ferry, new_clickhouse, f"<{limit}>{most}</{limit}>")
     for name in ("a", "b", "c"):
         create_numbers(ferry.add_source(name))
-    assert_refused(ferry, what, f"{limit} is 2")
+    assert_refused(ferry, what, f"{limit} is {most}")
     assert not server.tables(f"{ferry.name}_a")
 
 

@@ -22,7 +22,8 @@ ADDITIONS = {
     "ADD INDEX by_v v TYPE minmax": "INDEX by_v v TYPE minmax",
     "ADD PROJECTION by_time (SELECT id, at ORDER BY at)": "PROJECTION by_time",
     "ADD CONSTRAINT small CHECK id < 1000": "CONSTRAINT small",
-    "MODIFY TTL toDate(at) + INTERVAL 50 YEAR WHERE _is_deleted = 0": "+ toIntervalYear(50)",
+    "MODIFY TTL toDate(at) + INTERVAL 50 YEAR WHERE _is_deleted = 0":
+        "TTL toDate(at) + toIntervalYear(50)",
 }
 
 
