@@ -36,11 +36,19 @@ class Error : public std::runtime_error {
     error.premature_ = premature;
     return error;
   }
+  // For kRejected: a quota is spent, which may be one table's or that of them all.
+  [[nodiscard]] bool is_spent_quota() const { return spent_quota_; }
+  [[nodiscard]] Error as_spent_quota() const {
+    Error error = *this;
+    error.spent_quota_ = true;
+    return error;
+  }
 
  private:
   Fault fault_;
   bool final_ = false;
   bool premature_ = false;
+  bool spent_quota_ = false;
 };
 
 // Any other exception, such as running out of memory, counts against the one table.

@@ -19,7 +19,7 @@ auto for_no_table(const Query& query) {
   try {
     return query();
   } catch (const Error& error) {
-    if (!is_spent_quota(error)) throw;
+    if (!error.is_spent_quota()) throw;
     throw Error(Fault::kTransient, error.what());
   }
 }

@@ -54,8 +54,9 @@ class HttpClient::Transfer {
     set(CURLOPT_TCP_KEEPALIVE, 1L);
     set(CURLOPT_CONNECTTIMEOUT_MS, request.connect_timeout.value_or(client_.timeout_).count());
     if (request.direct) set(CURLOPT_PROXY, "");
-    // A server may then close the connection without saying so in its answer.
-    if (std::ranges::count(request.headers, "Connection: close") != 0) {
+    if (request.last_on_connection) {
+      curl_slist_append(headers_.get(), "Connection: close");
+      // A server may then close the connection without saying so in its answer.
       set(CURLOPT_FORBID_REUSE, 1L);
     }
     if (!client_.ca_file_.empty()) set(CURLOPT_CAINFO, client_.ca_file_.c_str());

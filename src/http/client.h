@@ -27,7 +27,8 @@ struct HttpRequest {
   std::string url;
   std::vector<std::string> headers;  // Whole lines.
   std::string body;
-  bool direct = false;  // Past any proxy that the environment names.
+  bool direct = false;              // Past any proxy that the environment names.
+  bool last_on_connection = false;  // The next request gets a new connection.
   // If unset, it is the client's timeout.
   std::optional<std::chrono::milliseconds> connect_timeout;
   // For basic authentication, unless the user is empty.

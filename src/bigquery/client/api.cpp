@@ -13,7 +13,6 @@ constexpr long kUnauthorized = 401;
 // Twice the time in which a table may be changed five times.
 constexpr std::chrono::seconds kRatePatience{20};
 constexpr const char* kLacksScope = "insufficientPermissions";
-constexpr const char* kQuotaAdvice = "this goes on once the quota has refilled";
 
 bool is_among(std::string_view reason, std::initializer_list<std::string_view> reasons) {
   return std::ranges::count(reasons, reason) != 0;
@@ -69,13 +68,11 @@ Error Refusal::as_error(std::string_view subject, std::string_view need) const {
   if (reason == "accessNotConfigured") {
     return error(Fault::kConfig, "enable bigquery.googleapis.com in the project");
   }
-  if (reason == "quotaExceeded") return error(Fault::kRejected, kQuotaAdvice);
+  if (reason == "quotaExceeded") {
+    return error(Fault::kRejected, "this goes on once the quota has refilled").as_spent_quota();
+  }
   if (status != kForbidden || reason == "responseTooLarge") return error(Fault::kRejected);
   return error(Fault::kConfig, "check the organization's policies, any proxy, and rest_endpoint");
-}
-
-bool is_spent_quota(const Error& error) {
-  return std::string_view(error.what()).ends_with(kQuotaAdvice);
 }
 
 Api::Api(std::string project, const DestinationConfig& config, HttpClient& http,

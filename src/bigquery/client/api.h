@@ -35,9 +35,6 @@ struct Refusal {
   [[nodiscard]] Error as_error(std::string_view subject, std::string_view need = {}) const;
 };
 
-// Such a refusal may concern one table alone, and so is kRejected, but it passes with time.
-[[nodiscard]] bool is_spent_quota(const Error& error);
-
 // Sends requests to BigQuery's REST API for one project. Thread-safe.
 class Api {
  public:

@@ -151,6 +151,7 @@ void Server::probe() {
   facts.features.json_type = facts.release >= Release{25, 3};
   facts.features.filters_converted = facts.release >= Release{25, 8};
   facts.features.subcolumn_names = facts.release >= Release{26, 3};
+  facts.features.guards_aliases = facts.release >= Release{26, 3};
   facts.features.wide_dates = facts.features.wide_timestamps;
   const std::scoped_lock lock(mutex_);
   if (!facts_) facts_ = std::move(facts);
@@ -266,10 +267,10 @@ std::string Server::post(const std::string& parameters, Body& body, const Sink& 
                       .url = address_ + url_.path + "?" + parameters,
                       .headers = {"Content-Type: application/octet-stream"},
                       .direct = url_.server.is_loopback(),
+                      .last_on_connection = sent.last_on_connection,
                       .user = url_.user,
                       .password = url_.password};
   if (sent.compressed) request.headers.emplace_back("Content-Encoding: zstd");
-  if (sent.last_on_connection) request.headers.emplace_back("Connection: close");
   // Where an error's text would be: the start of a refusal, or the end of an accepted answer.
   std::string kept;
   const HttpReply reply =

@@ -22,6 +22,8 @@ struct Features {
   bool json_type = true;  // There is JSON, and it can be Nullable.
   // A query can filter by a column that one view has from another in a different type.
   bool filters_converted = true;
+  // An ALIAS column that a materialized view reads cannot be dropped.
+  bool guards_aliases = true;
   // A unified table that was made without native types has padded char(n) values in its key. It is
   // retyped in place, where trimmed ones would be other keys.
   bool padded_keys = false;
