@@ -8,11 +8,15 @@ import random
 import pytest
 
 from tests.integration.bank import SUMS, Auditor, booked, create_bank, start_pgbench
-from tests.integration.helpers import scaled, seeds
+from tests.integration.helpers import create_numbers, scaled, seeds
 from tests.integration.past import keep_history
+from tests.support.clickhouse import ClickHouseError
+from tests.support.history import now
+from tests.support.release import clickhouse_has
 from tests.support.system import LOOPBACK, free_port, wait_for
 
 ACCOUNTS = scaled(2000, 100_000)
+SHARED_PARTS = "enable_shared_storage_snapshot_in_query"
 # Each list keeps its order. Most of these move money with no row in the log to say so.
 MIGRATIONS = [
     ["ALTER TABLE tellers ADD note text DEFAULT 'none'",
@@ -102,3 +106,42 @@ def test_no_read_is_torn(ferry, source, clickhouse_proxy, cleanup, seed):
     assert len(auditor.states) > len(events) / 2
     for table in SUMS:
         ferry.wait_until_snapshot(table, timeout=0)
+
+
+@pytest.mark.clickhouse_at_least("25.8")
+def test_a_read_is_whole_when_seals_come_while_it_is_planned(ferry, source, cleanup):
+    create_bank(source, ACCOUNTS)
+    keep_history(ferry)
+    cleanup.callback(start_pgbench(source, ferry.folder, ACCOUNTS, 30, seed=1).kill)
+    ferry.follow()
+    # The server then pauses each time that it takes a table's parts.
+    with Auditor(ferry, source, "merge_tree_storage_snapshot_sleep_ms = 100") as auditor:
+        auditor.wait_for_reads()
+        auditor.wait_until_current()
+
+
+@pytest.mark.clickhouse_at_least("26.3")
+@pytest.mark.parametrize("analyzer", [0, 1])
+def test_a_view_whose_settings_are_ignored_fails_rather_than_tears(ferry, source, clickhouse,
+                                                                   analyzer):
+    create_numbers(source)
+    keep_history(ferry)
+    ferry.follow()
+    ferry.wait_until_snapshot("t")
+    history, moment = ferry.history("t"), now(source)
+    ferry.sync()
+    ferry.stop()
+    if not clickhouse_has("26.8"):
+        # Later releases leave the settings out by themselves, for a reader who may set none.
+        for [statement] in clickhouse.rows(
+                f"SELECT create_table_query FROM system.tables WHERE database = '{source.name}' "
+                "AND name IN ('t_snapshot', 't_history', 't_as_of')"):
+            clickhouse.run(statement.replace("CREATE", "CREATE OR REPLACE", 1)
+                           .replace(f"{SHARED_PARTS} = 0, ", ""))
+    for view in (history.snapshot, history.view, history.as_of(moment)):
+        query = f"SELECT count() FROM {view} SETTINGS enable_analyzer = {analyzer}"
+        advice = "readonly" if analyzer == 0 else "cannot be read exactly by this user"
+        with pytest.raises(ClickHouseError) as refusal:
+            clickhouse.value(f"{query}, readonly = 1")
+        assert advice in str(refusal.value).partition(": while ")[0]
+        assert clickhouse.value(f"{query}, {SHARED_PARTS} = 0, readonly = 1") == 3

@@ -12,6 +12,9 @@
 namespace walferry::clickhouse::history {
 namespace {
 
+// With it, a query keeps the first list of a table's parts that it takes, even for view().
+constexpr std::string_view kSharedParts = "enable_shared_storage_snapshot_in_query";
+
 std::string snapshot_key(const std::string& owner) {
   return "source/" + owner;
 }
@@ -24,7 +27,10 @@ class ViewMaker {
  public:
   ViewMaker(const Cluster& cluster, const TableSpec& spec, const Object& table,
             const TableName& announcements)
-      : cluster_(cluster), spec_(spec), table_(table), announcements_(announcements) {
+      : known_(cluster.entry().facts().settings),
+        spec_(spec),
+        table_(table),
+        announcements_(announcements) {
     for (const Column& column : spec.columns) {
       const StoredColumn* stored = find_column(table.columns, column.name);
       if (stored != nullptr && !is_hidden(column.id)) shown_.push_back(*stored);
@@ -38,12 +44,11 @@ class ViewMaker {
     const std::string position =
         fmt::format("JSONExtractUInt({}, 'positions', {})", announced(snapshot_key(spec_.owner)),
                     literal(table_.marker.id));
-    const std::string below = fmt::format(
-        "assumeNotNull((SELECT _walferry_position + {} FROM (SELECT {} AS _walferry_position)))",
+    const std::string below = checked(
+        position,
         refusal("_walferry_position = 0",
                 "is not in the snapshot: it is still being loaded, is in trouble, or its history "
-                "is no longer kept. `walferry status` says which"),
-        position);
+                "is no longer kept. `walferry status` says which"));
     // With AND, each comparison would filter the columns by itself, which costs a seventh of a
     // scan.
     return view(snapshot_view(name_), shown_,
@@ -116,12 +121,26 @@ class ViewMaker {
                        literal(fmt::format("walferry: {} {}", name_.text(), problem)));
   }
 
-  [[nodiscard]] std::string sealed(const std::string& refusals) const {
+  // The position as a scalar subquery, which fails if one of a sum of refusals does.
+  [[nodiscard]] std::string checked(const std::string& position, std::string refusals) const {
+    // Recent releases ignore a view's settings for a reader who may set none.
+    if (known_.has(kSharedParts)) {
+      refusals += " + " + refusal(fmt::format("getSetting({})", literal(kSharedParts)),
+                                  fmt::format("cannot be read exactly by this user, for whom the "
+                                              "server ignores a view's settings. Put {} = 0 in "
+                                              "the user's profile, or readonly = 2",
+                                              kSharedParts));
+    }
     return fmt::format(
-        "assumeNotNull((SELECT _walferry_position + {}{} FROM (SELECT JSONExtractUInt({}, "
-        "'sealed') AS _walferry_position)))",
-        refusal("_walferry_position = 0", "has no history yet, as it is still being loaded"),
-        refusals, entry_);
+        "assumeNotNull((SELECT _walferry_position + {} FROM (SELECT {} AS _walferry_position)))",
+        refusals, position);
+  }
+
+  [[nodiscard]] std::string sealed(const std::string& refusals) const {
+    return checked(
+        fmt::format("JSONExtractUInt({}, 'sealed')", entry_),
+        refusal("_walferry_position = 0", "has no history yet, as it is still being loaded") +
+            refusals);
   }
 
   static std::string is_sealed() {
@@ -137,14 +156,10 @@ class ViewMaker {
 
   [[nodiscard]] DerivedObject view(TableName name, const StoredColumns& listed,
                                    std::string query) const {
-    const Profile& known = cluster_.entry().facts().settings;
     std::vector<std::string> settings;
-    // Otherwise view() could be given a list of parts from earlier in the query.
-    if (known.has("enable_shared_storage_snapshot_in_query")) {
-      settings.emplace_back("enable_shared_storage_snapshot_in_query = 0");
-    }
+    if (known_.has(kSharedParts)) settings.push_back(fmt::format("{} = 0", kSharedParts));
     // A seal has a subquery, and so would fail each query that tried to apply it.
-    if (known.allows("apply_mutations_on_fly", "0")) {
+    if (known_.allows("apply_mutations_on_fly", "0")) {
       settings.emplace_back("apply_mutations_on_fly = 0");
     }
     if (!settings.empty()) query += "\nSETTINGS " + join(settings);
@@ -153,7 +168,7 @@ class ViewMaker {
     return {std::move(name), Role::kHistoryView, table_.marker.id, list + "AS (" + query + ")"};
   }
 
-  const Cluster& cluster_;
+  const Profile& known_;
   const TableSpec& spec_;
   const Object& table_;
   const TableName& announcements_;
