@@ -71,7 +71,7 @@ class Auditor:
     No read may fail, find the sums unequal, or be older than the one before.
     """
 
-    def __init__(self, ferry, source, *settings):
+    def __init__(self, ferry, source):
         self._source, self._clickhouse = source, ferry.destination
         sums = [f"SELECT toInt64(sum({column})) AS {table} FROM {ferry.history(table).snapshot}"
                 for table, column in SUMS.items()]
@@ -83,7 +83,7 @@ class Auditor:
                   "SELECT x FROM (" + " UNION ALL ".join(
                       f"SELECT {at} AS at, {name} AS x FROM ({each})"
                       for at, (name, each) in enumerate(zip([*SUMS, "n"], sums))) + ") ORDER BY at"]
-        self._queries = [f"{shape} SETTINGS {', '.join([analyzer, *settings])}" for shape in shapes
+        self._queries = [f"{shape} SETTINGS {analyzer}" for shape in shapes
                          for analyzer in _analyzers(self._clickhouse)]
         self.reads = 0
         # The branch's count in each state that was seen.

@@ -53,6 +53,22 @@ def test_a_profile_that_would_lose_rows_is_refused(ferry, source, new_clickhouse
     assert_refused(ferry, "profile", needed)
 
 
+@pytest.mark.listeners
+@pytest.mark.clickhouse_at_least("25.8")
+@pytest.mark.parametrize("feature", ["history", "fresh"])
+def test_a_profile_that_would_tear_reads_is_refused_where_it_would(ferry, source, new_clickhouse,
+                                                                   feature):
+    setting = "enable_shared_storage_snapshot_in_query"
+    use_server(ferry, new_clickhouse, profile_xml({setting: 1}, {setting: "<readonly/>"}))
+    create_numbers(source)
+    ferry.command("check")
+    if feature == "history":
+        ferry.config["history"] = "forever"
+    else:
+        ferry.config["destination"]["fresh"] = True
+    assert_refused(ferry, "profile", f"{setting} = 0")
+
+
 OLD_PROFILE = {"compatibility": "23.8",
                **({"apply_row_policy_after_final": 1} if clickhouse_has("26.3") else {})}
 

@@ -8,7 +8,7 @@ import random
 import pytest
 
 from tests.integration.bank import SUMS, Auditor, booked, create_bank, start_pgbench
-from tests.integration.helpers import create_numbers, scaled, seeds
+from tests.integration.helpers import create_numbers, scaled, seeds, writing
 from tests.integration.past import keep_history
 from tests.support.clickhouse import ClickHouseError
 from tests.support.history import now
@@ -109,15 +109,26 @@ def test_no_read_is_torn(ferry, source, clickhouse_proxy, cleanup, seed):
 
 
 @pytest.mark.clickhouse_at_least("25.8")
-def test_a_read_is_whole_when_seals_come_while_it_is_planned(ferry, source, cleanup):
-    create_bank(source, ACCOUNTS)
+def test_a_read_is_whole_when_seals_come_while_it_is_planned(ferry, source, clickhouse):
+    for table in "ab":
+        create_numbers(source, table)
     keep_history(ferry)
-    cleanup.callback(start_pgbench(source, ferry.folder, ACCOUNTS, 30, seed=1).kill)
     ferry.follow()
-    # The server then pauses each time that it takes a table's parts.
-    with Auditor(ferry, source, "merge_tree_storage_snapshot_sleep_ms = 100") as auditor:
-        auditor.wait_for_reads()
-        auditor.wait_until_current()
+    for table in "ab":
+        ferry.wait_until_snapshot(table)
+    sums = ", ".join(f"(SELECT sum(v) FROM {ferry.history(table).snapshot})" for table in "ab")
+    states = set()
+
+    def has_seen_changes():
+        # The server pauses each time that it takes a table's parts.
+        [(a, b)] = clickhouse.rows(
+            f"SELECT {sums} SETTINGS merge_tree_storage_snapshot_sleep_ms = 300")
+        states.add((a, b))
+        return len(states) > 3
+
+    with writing(source, "UPDATE a SET v = v + 1; UPDATE b SET v = v + 1"):
+        wait_for(has_seen_changes, "four states")
+    assert all(a == b for a, b in states), states
 
 
 @pytest.mark.clickhouse_at_least("26.3")

@@ -99,11 +99,14 @@ std::vector<Need> needs_of(Cluster& cluster, const DestinationConfig& config,
   return needs;
 }
 
-void check_profile(Cluster& cluster, const std::string& database, const std::string& quorum,
+void check_profile(Cluster& cluster, const DestinationConfig& config, const TableSpec& spec,
                    const std::string& user) {
+  const std::string& database = spec.name.space;
+  const std::string& quorum = config.clickhouse.insert_quorum;
   const Replication replication = cluster.placement(database).replication;
   std::vector<Scope> scopes = {Scope::kEverywhere};
   if (cluster.sharded()) scopes.push_back(Scope::kShards);
+  if (spec.history != 0 || config.fresh) scopes.push_back(Scope::kOrderedReads);
   if (replication != Replication::kNone) {
     scopes.push_back(replication == Replication::kCloud ? Scope::kCloud : Scope::kReplicas);
   }
@@ -133,7 +136,7 @@ void check_access(Cluster& cluster, const DestinationConfig& config, const Table
          "the ClickHouse user \"{}\" can only read; use one whose profile has readonly = 0",
          login.at(0));
   }
-  check_profile(cluster, spec.name.space, config.clickhouse.insert_quorum, login.at(0));
+  check_profile(cluster, config, spec, login.at(0));
   const auto needs = needs_of(cluster, config, spec);
   const auto grants = each_of(lacking(server, needs), [&](const Need& need) {
     return fmt::format("GRANT {} TO {};", need.text(), identifier(login.at(0)));

@@ -83,6 +83,7 @@ constexpr auto kNeededSettings = std::to_array<NeededSetting>({
     {"select_sequential_consistency", "0", Scope::kReplicas},
     {"skip_unavailable_shards", "1", Scope::kCloud},
     {"select_sequential_consistency", "1", Scope::kCloud},
+    {kSharedParts, "0", Scope::kOrderedReads},
 });
 
 }  // namespace

@@ -25,8 +25,11 @@ struct Constraint {
   [[nodiscard]] std::string nearest(const std::string& wanted) const;
 };
 
-// Where a setting is needed.
-enum class Scope : std::uint8_t { kEverywhere, kShards, kReplicas, kCloud };
+// With it, a query keeps the first list of a table's parts that it takes, even for view().
+constexpr std::string_view kSharedParts = "enable_shared_storage_snapshot_in_query";
+
+// Where a setting is needed. An ordered read takes a table's parts after its position or overlay.
+enum class Scope : std::uint8_t { kEverywhere, kShards, kReplicas, kCloud, kOrderedReads };
 
 class Profile {
  public:

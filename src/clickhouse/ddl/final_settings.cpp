@@ -46,8 +46,8 @@ std::string view_settings(const Cluster& cluster, bool with_overlay) {
   } else if (with_overlay || !must_hide_from_indexes(cluster)) {
     settings.emplace_back("use_skip_indexes_if_final = 0");
   }
-  if (with_overlay && facts.settings.has("enable_shared_storage_snapshot_in_query")) {
-    settings.emplace_back("enable_shared_storage_snapshot_in_query = 0");
+  if (with_overlay && facts.settings.has(kSharedParts)) {
+    settings.push_back(fmt::format("{} = 0", kSharedParts));
   }
   return join(settings);
 }

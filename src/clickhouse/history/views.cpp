@@ -12,9 +12,6 @@
 namespace walferry::clickhouse::history {
 namespace {
 
-// With it, a query keeps the first list of a table's parts that it takes, even for view().
-constexpr std::string_view kSharedParts = "enable_shared_storage_snapshot_in_query";
-
 std::string snapshot_key(const std::string& owner) {
   return "source/" + owner;
 }
@@ -123,13 +120,17 @@ class ViewMaker {
 
   // The position as a scalar subquery, which fails if one of a sum of refusals does.
   [[nodiscard]] std::string checked(const std::string& position, std::string refusals) const {
-    // Recent releases ignore a view's settings for a reader who may set none.
+    // Recent releases ignore a view's settings where the reader may not set them.
     if (known_.has(kSharedParts)) {
-      refusals += " + " + refusal(fmt::format("getSetting({})", literal(kSharedParts)),
-                                  fmt::format("cannot be read exactly by this user, for whom the "
-                                              "server ignores a view's settings. Put {} = 0 in "
-                                              "the user's profile, or readonly = 2",
-                                              kSharedParts));
+      refusals +=
+          " + " +
+          refusal(
+              fmt::format("getSetting({})", literal(kSharedParts)),
+              fmt::format(
+                  "cannot be read exactly by this user, for whom the "
+                  "server ignores a view's settings. Put {} = 0 in "
+                  "the user's profile, or let the user set it, with readonly = 2 and no constraint",
+                  kSharedParts));
     }
     return fmt::format(
         "assumeNotNull((SELECT _walferry_position + {} FROM (SELECT {} AS _walferry_position)))",
