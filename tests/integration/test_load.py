@@ -207,6 +207,7 @@ def test_progress_is_logged_without_a_terminal(ferry, ranges):
 
 
 def test_a_terminal_shows_the_rate_and_the_time_left(ferry, source_proxy, ranges, cleanup):
+    early = source_proxy.hold(COPY, skip=2)
     source_proxy.hold(COPY, skip=10)
     terminal, device = pty.openpty()
     cleanup.callback(os.close, terminal)
@@ -217,12 +218,15 @@ def test_a_terminal_shows_the_rate_and_the_time_left(ferry, source_proxy, ranges
     os.set_blocking(terminal, False)
     shown = bytearray()
 
-    def bar():
+    def shows(pattern):
         with suppress(BlockingIOError):
             shown.extend(os.read(terminal, 1 << 16))
-        return re.search(rb"\d+%.*rows/s.*left", shown)
+        return re.search(pattern, shown)
 
     try:
-        wait_for(bar, "a progress bar")
+        # The time left comes from the progress between two frames.
+        wait_for(lambda: shows(rb"\d+%.*rows/s"), "a progress bar")
+        early.release()
+        wait_for(lambda: shows(rb"\d+%.*rows/s.*left"), "the time left")
     finally:
         process.kill()

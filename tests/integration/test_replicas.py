@@ -65,6 +65,9 @@ def test_each_replica_has_every_change(ferry, source, twins, replicas):
     for statement in ["ALTER TABLE t ADD w int DEFAULT 1; UPDATE t SET v = id", NEW_KEY,
                       "TRUNCATE t; INSERT INTO t VALUES (1), (2)"]:
         source.run(statement, "DELETE FROM t WHERE id = (SELECT min(id) FROM t)")
+        # Until it is replaced, the old table goes on getting changes, and so can be equal too.
+        if statement == NEW_KEY:
+            process.wait_for_log("replaced by a fresh table")
         wait_until_equal_on(twins, ferry, source)
     assert process.log.count("loading into") == 1 and "power cut" not in process.log
     ferry.command("verify")

@@ -65,6 +65,8 @@ def test_each_replica_has_every_change(ferry, source, twins, balancer):
                       "UPDATE t SET id = -id WHERE id > 18", "ALTER TABLE t RENAME w TO x", NEW_KEY,
                       "TRUNCATE t; INSERT INTO t VALUES (1), (2)"]:
         source.run(statement, "DELETE FROM t WHERE id = (SELECT min(abs(id)) FROM t)")
+        if statement == NEW_KEY:
+            process.wait_for_log("replaced by a fresh table")
         wait_until_equal_on(twins, ferry, source)
     for server in twins:
         wait_for(lambda: server.rows(f"SELECT id FROM {storage(ferry)}") == [(2,)],
