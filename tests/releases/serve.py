@@ -99,6 +99,9 @@ class Library(BaseHTTPRequestHandler):
                     return self.insert(session, insert[1], rows.name.encode(), insert[2])
             return session.query(statement, parameters.get("default_format", "TSV")).bytes()
         finally:
+            # DEFAULT would leave in place all the settings that this one has changed.
+            if "compatibility" in settings:
+                session.query("SET compatibility = ''")
             if settings:
                 session.query("SET " + ", ".join(f"{name} = DEFAULT" for name in settings))
             self.idle_sessions.put(session)
